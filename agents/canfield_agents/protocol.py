@@ -1,0 +1,82 @@
+"""What an agent is, and what it is told."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from canfield_env.errors import CanfieldError
+from canfield_env.game import Game
+from canfield_env.rules import Rules
+
+
+class Agent(Protocol):
+    """A player of many games at once.
+
+    Three more attributes are optional: `rules` and `repeats`, which it plays unless told
+    otherwise, and `batch_size`, the most games that it wants in one turn.
+    """
+
+    @property
+    def view(self) -> str:
+        """`table`, `memory` or `oracle`."""
+
+    @property
+    def stock(self) -> str:
+        """`press` or `reach`."""
+
+    def act(self, turn: "Turn") -> ArrayLike:
+        """One action for each row of `turn`.
+
+        If this raises, the rows are offered again one by one, to find the games at fault.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """What the player knows in each unfinished game, one game a row. The arrays are its own."""
+
+    observations: NDArray[np.uint8]
+    masks: NDArray[np.bool_]
+    slots: NDArray[np.intp]
+    """A game keeps its slot to the end, so an agent can file its notes under it."""
+    steps: NDArray[np.intp]
+    """Actions taken so far. At 0, a new game has taken the slot."""
+    rules: Rules
+    view: str
+    stock: str
+    _sample_game: Callable[[int, np.random.Generator], Game] = field(repr=False)
+    _action_of: Callable[[int, str], int] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def seeds(self, seed: int = 0) -> NDArray[np.uint64]:
+        """64 random bits a row, from `seed`, the row's observation and its step alone."""
+        rows, width = self.observations.shape
+        padded = np.zeros((rows, -(-width // 8) * 8), np.uint8)
+        padded[:, :width] = self.observations
+        words = padded.view("<u8")
+        salts = _mix(np.arange(1, words.shape[1] + 1, dtype=np.uint64))
+        seen = _mix(words ^ salts).sum(axis=1, dtype=np.uint64)
+        return _mix(_mix(seen + self.steps.astype(np.uint64)) ^ np.uint64(seed % 2**64))
+
+    def game(self, row: int, seed: int = 0) -> Game:
+        """A `Game` to search: the row's position, with the cards that it cannot see shuffled."""
+        if self.view == "table":
+            raise CanfieldError("a game to search needs a view with memory, not 'table'")
+        known = [seed % 2**64, int(self.steps[row]), *self.observations[row].tolist()]
+        return self._sample_game(int(self.slots[row]), np.random.default_rng(known))
+
+    def action_of(self, row: int, move: str) -> int:
+        """The action for a move such as `7H-8S` in the row's game."""
+        return self._action_of(int(self.slots[row]), move)
+
+
+def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The finaliser of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -1,0 +1,175 @@
+"""Reading text files as people save them, and writing files whole or not at all."""
+
+import codecs
+import io
+import json
+import os
+import secrets
+import shutil
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from canfield_env.errors import CanfieldError
+
+FilePath = str | os.PathLike[str]
+
+MAX_LINE_CHARACTERS = 4_000_000
+MAX_DOCUMENT_CHARACTERS = 4_000_000
+
+# UTF-32 goes first, because its little-endian mark starts with UTF-16's.
+_MARKED_ENCODINGS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
+_PACKED_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\x1f\x8b": "compressed"}
+_DOS_END_OF_FILE = "\x1a"
+
+
+def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
+    """The error for a fault on one line of a file."""
+    return CanfieldError(f"{path}, line {line}: {cause}")
+
+
+def check_format(found: object, newest: int, what: str) -> None:
+    """Refuse a stored `format` number that this version cannot read."""
+    if type(found) is not int or found < 1:
+        raise CanfieldError(f'{what} needs a "format" from 1 to {newest}, not {found!r:.40}')
+    if found > newest:
+        raise CanfieldError(
+            f"{what} has format {found}, but this version reads up to format {newest}; "
+            "upgrade canfield-env"
+        )
+
+
+def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
+    """Stream (line number, text), whatever the encoding and the line endings."""
+    try:
+        with Path(path).open("rb") as raw:
+            encoding = _encoding_of(path, raw.peek(256)[:256])
+            errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
+            with io.TextIOWrapper(raw, encoding, errors) as text:
+                lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), "")
+                for number, line in enumerate(lines, 1):
+                    yield number, _clean(path, number, line.removesuffix("\n"))
+    except OSError as error:
+        raise CanfieldError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: FilePath) -> str:
+    """All of a small text file, with plain line endings."""
+    lines, size = [], 0
+    for _, line in read_lines(path):
+        size += len(line) + 1
+        if size > MAX_DOCUMENT_CHARACTERS:
+            raise CanfieldError(
+                f"{path} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters"
+            )
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def read_toml(path: FilePath) -> dict[str, Any]:
+    """A TOML file's table."""
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise CanfieldError(f"{path}: not valid TOML: nested too deeply") from None
+    except ValueError as error:
+        last_line = text.count("\n") + 1
+        cause = str(error).replace("end of document", f"line {last_line}, where the file ends")
+        raise CanfieldError(f"{path}: not valid TOML: {cause}") from None
+
+
+def read_json(path: FilePath) -> dict[str, Any]:
+    """A JSON file's object."""
+    return parse_json(read_text(path), path, 1)
+
+
+def parse_json(text: str, path: FilePath, line: int) -> dict[str, Any]:
+    """The JSON object in `text`, which starts on `line` of `path`."""
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        cut_short = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "it is cut short" if cut_short else f"{error.msg}, column {error.colno}"
+        raise error_at(path, line + error.lineno - 1, f"not valid JSON: {cause}") from None
+    except (RecursionError, ValueError):
+        raise error_at(path, line, "not valid JSON: too deep, or a number too long") from None
+    if not isinstance(value, dict):
+        raise error_at(path, line, f"expected a JSON object, not {value!r:.40}")
+    return value
+
+
+@contextmanager
+def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only if the block ends without an error.
+
+    Missing folders are made. A device or a pipe cannot be replaced, so it is written directly.
+    """
+    if Path(path).exists() and not Path(path).is_file():
+        with _open_for_writing(Path(path), path) as stream:
+            yield stream
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
+    file = _open_for_writing(draft, path)
+    try:
+        with file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file by itself
+            error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: FilePath, content: str | bytes) -> None:
+    """Replace `path` with `content` (text as UTF-8), whole or not at all."""
+    with atomic_writer(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def _open_for_writing(file: Path, shown_as: FilePath) -> BinaryIO:
+    try:
+        if not file.parent.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+        return file.open("wb")
+    except OSError as error:
+        raise CanfieldError(f"cannot write {shown_as}: {error.strerror}") from None
+
+
+def _encoding_of(path: FilePath, start: bytes) -> str:
+    for signature, kind in _PACKED_FORMATS.items():
+        if start.startswith(signature):
+            raise CanfieldError(f"{path} is {kind}; unpack it, or save it as plain text or CSV")
+    for marks, encoding in _MARKED_ENCODINGS.items():
+        if start.startswith(marks):
+            return encoding
+    # In UTF-16 without a mark, every other byte of Latin text is zero.
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if abs(even - odd) > len(start) / 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8-sig"
+
+
+def _clean(path: FilePath, number: int, line: str) -> str:
+    if "\0" in line:
+        raise error_at(path, number, "binary data, where text was expected")
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise error_at(path, number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters a line")
+    try:
+        line.encode()
+    except UnicodeEncodeError:  # not UTF-8, so most likely from an older Windows program
+        line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
+    # Files that were joined keep a mark at each seam.
+    return line.lstrip("\ufeff").rstrip(_DOS_END_OF_FILE)

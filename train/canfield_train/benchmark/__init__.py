@@ -1,0 +1,1 @@
+"""The benchmark: playing fixed deals, the statistics, and the reports."""

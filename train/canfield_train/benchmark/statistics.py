@@ -1,0 +1,49 @@
+"""Intervals and tests for win rates. Every interval is at 95%."""
+
+from collections.abc import Sequence
+from math import sqrt
+from statistics import fmean, stdev
+
+from scipy import stats
+
+Interval = tuple[float, float]
+
+CONFIDENCE = 0.95
+
+
+def wilson(wins: int, games: int) -> Interval:
+    """Wilson's interval for a share. With no games, any share is possible."""
+    if games == 0:
+        return 0.0, 1.0
+    low, high = stats.binomtest(wins, games).proportion_ci(CONFIDENCE, method="wilson")
+    return float(low), float(high)
+
+
+def p_above(wins: int, games: int, rate: float) -> float:
+    """The exact one-sided test: the chance of so many wins or more from a player at `rate`."""
+    return float(stats.binomtest(wins, games, rate, alternative="greater").pvalue)
+
+
+def paired_p(only_first: int, only_second: int) -> float:
+    """McNemar's exact two-sided test, on the deals that just one of two players won."""
+    split = only_first + only_second
+    return float(stats.binomtest(only_first, split).pvalue) if split else 1.0
+
+
+def paired_interval(only_first: int, only_second: int, games: int) -> Interval:
+    """The first player's rate less the second's, on the same deals.
+
+    This is the adjusted Wald interval of Bonett and Price, which adds one deal to each side and
+    so keeps its width when few deals or none tell the players apart.
+    """
+    first, second = (only_first + 1) / (games + 2), (only_second + 1) / (games + 2)
+    error = sqrt((first + second - (first - second) ** 2) / (games + 2))
+    margin = float(stats.norm.interval(CONFIDENCE)[1]) * error
+    return max(first - second - margin, -1.0), min(first - second + margin, 1.0)
+
+
+def interval_across_seeds(rates: Sequence[float]) -> Interval:
+    """Student's interval for the mean of two or more runs' win rates."""
+    error = stdev(rates) / sqrt(len(rates))
+    margin = float(stats.t.interval(CONFIDENCE, len(rates) - 1)[1]) * error
+    return max(fmean(rates) - margin, 0.0), min(fmean(rates) + margin, 1.0)

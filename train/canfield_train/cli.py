@@ -1,0 +1,100 @@
+"""The `canfield` command. Only the chosen subcommand is imported, so that help is instant."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+COMMANDS = {
+    "train": "train a masked PPO agent",
+    "eval": "measure an agent's win rate",
+    "compare": "set agents or runs side by side, in tables and plots",
+    "solve": "decide which deals can be won with all cards known",
+    "play": "play a game yourself",
+    "replay": "step through a recorded game, or write a GIF of it",
+    "speed": "time the environments",
+    "sweep": "train over several seeds and settings",
+    "export": "turn game records into a Minari data set",
+}
+EXTRA_OF_MODULE = {
+    "torch": "train",
+    "stable_baselines3": "train",
+    "sb3_contrib": "train",
+    "safetensors": "train",
+    "tensorboard": "train",
+    "matplotlib": "plot",
+    "pygame": "render",
+    "PIL": "render",
+    "ray": "ray",
+    "minari": "minari",
+    "h5py": "minari",
+}
+_KILLED_BY_SIGNAL = 128  # the shell's convention: this plus the signal's number
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, raised like Ctrl-C so that the same clean-up runs."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand, and return the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    previous_handler = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        args = _parser(chosen=words[0] if words else "").parse_args(words or ["--help"])
+        return _run(args)
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        if module not in EXTRA_OF_MODULE:
+            raise
+        extra = EXTRA_OF_MODULE[module]
+        return _fail(f"this needs {module}: install it with pip install 'canfield-env[{extra}]'")
+    except KeyboardInterrupt as stop:
+        print("canfield: interrupted", file=sys.stderr)
+        cause = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
+        return _KILLED_BY_SIGNAL + cause
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+
+
+def _run(args: argparse.Namespace) -> int:
+    from canfield_env.errors import CanfieldError  # importing the package brings in Gymnasium
+
+    try:
+        args.run_command(args)
+        sys.stdout.flush()
+    except CanfieldError as error:
+        return _fail(str(error))
+    except BrokenPipeError:  # the reader has gone, as in `canfield ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return 0
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="canfield", description="Canfield solitaire for reinforcement learning."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        # Abbreviated flags would break whenever a flag is added.
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"canfield_train.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run_command=module.run)
+    return parser
+
+
+def _fail(message: str) -> int:
+    print(f"canfield: error: {message}", file=sys.stderr)
+    return 1
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
