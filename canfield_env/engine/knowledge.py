@@ -1,0 +1,75 @@
+"""Which cards a player can place, and deals that the player cannot tell from the true one."""
+
+from canfield_env.engine.bits import below, count, lowest
+from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.shuffle import random_below
+from canfield_env.engine.state import (
+    STOCK_AT,
+    STOCK_SIZE,
+    Deal,
+    Position,
+    index_stock,
+    reserve_top,
+    talon_cards,
+)
+from canfield_env.engine.stock import CARDS_A_PRESS, cards_at
+
+# The views.
+TABLE = 0
+MEMORY = 1
+ORACLE = 2
+
+
+@inline
+def _face_down_in_reserve(position: Position) -> int:
+    return max(position.reserve - 1, 0)
+
+
+@inline
+def unseen_indexes(position: Position) -> int:
+    """The indexes in the deal of the cards that have never been face up."""
+    in_stock = below(position.unturned) << (STOCK_AT + STOCK_SIZE - position.unturned)
+    return below(_face_down_in_reserve(position)) | in_stock
+
+
+@inline
+def _cards_dealt_at(deal: Deal, indexes: int) -> int:
+    cards = 0
+    while indexes:
+        cards |= 1 << int(deal.cards[lowest(indexes)])
+        indexes &= indexes - 1
+    return cards
+
+
+@inline
+def reserve_cards(position: Position, deal: Deal) -> int:
+    return _cards_dealt_at(deal, below(position.reserve))
+
+
+@inline
+def unplaced_cards(position: Position, deal: Deal, view: int) -> int:
+    """The cards of which the player cannot say whether they are in the reserve, or else where."""
+    if view == TABLE:
+        fanned = below(CARDS_A_PRESS) << (position.waste + 1) >> CARDS_A_PRESS
+        face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
+        return face_down | talon_cards(position, deal) & ~cards_at(position, deal, fanned)
+    if view == ORACLE or position.unturned == 0:
+        return 0
+    unseen = unseen_indexes(position)
+    return _cards_dealt_at(deal, unseen) if count(unseen) > 1 else 0
+
+
+@kernel
+def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
+    """Deal the unseen cards again, uniformly. The result depends on their set and `key` alone."""
+    indexes = unseen_indexes(position)
+    cards = _cards_dealt_at(deal, indexes)
+    while indexes:
+        index = lowest(indexes)
+        choices = cards
+        for _ in range(random_below(key, index, count(cards))):
+            choices &= choices - 1
+        deal.cards[index] = lowest(choices)
+        cards &= ~(1 << lowest(choices))
+        indexes &= indexes - 1
+    index_stock(deal)

@@ -1,0 +1,185 @@
+"""The records that kernels work on, and what can be read from them without knowing any rule."""
+
+from typing import Annotated
+
+import numpy as np
+
+from canfield_env.engine.bits import below, count, has, lowest
+from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.pack import (
+    ALL_CARDS,
+    CARDS,
+    CLUBS_AND_DIAMONDS,
+    CROSSED,
+    STRAIGHT,
+    SUITS,
+    count_in_suit,
+    guest,
+    twins,
+)
+from canfield_env.engine.structs import Array, Struct
+from canfield_env.rules import Rules
+
+RESERVE_SIZE = 13
+COLUMNS = 4
+STOCK_SIZE = 34
+
+# Where each part of the layout lies in a deal's order.
+BASE_AT = RESERVE_SIZE
+COLUMNS_AT = BASE_AT + 1
+STOCK_AT = COLUMNS_AT + COLUMNS
+
+
+class RuleFlags(Struct):
+    """`Rules`, for kernels."""
+
+    any_group: bool
+    auto_fill: bool
+    any_into_space: bool
+    worry_back: bool
+    auto_home: bool
+    build_on_base: bool
+
+
+class Deal(Struct):
+    """What never changes in a game."""
+
+    cards: Annotated[Array, np.int8, CARDS]  # in dealing order
+    stock_slot: Annotated[Array, np.int8, CARDS]  # by card: where in the stock it was dealt
+    stock_cards: int
+    base_rank: int  # 0 for an ace
+
+
+class Position(Struct):
+    """What moves change. The *talon* is the waste and then the stock, in the order dealt."""
+
+    columns: Annotated[Array, np.int64, COLUMNS]  # the set of cards in each
+    tops: int  # the top card of each column
+    bottoms: int  # the bottom card of each column
+    crossed: int  # the cards that lie on their crossed host
+    home: int
+    talon: int  # the stock slots that still hold their card
+    waste: int  # how many cards of the talon are in the waste
+    reserve: int  # how many cards are in the reserve
+    unturned: int  # how many cards at the end of the stock have never been seen
+
+
+def rule_flags(rules: Rules) -> RuleFlags:
+    flags = RuleFlags.new()
+    flags.any_group = rules.groups == "any"
+    flags.auto_fill = rules.auto_fill
+    flags.any_into_space = rules.spaces == "any"
+    flags.worry_back = rules.worry_back
+    flags.auto_home = rules.auto_home
+    flags.build_on_base = rules.build_on_base
+    return flags
+
+
+@kernel
+def lay_out(position: Position, deal: Deal) -> None:
+    """Start the game whose `deal.cards` are filled in with numbers from `canfield_env.cards`."""
+    deal.base_rank = deal.cards[BASE_AT] // SUITS
+    for index in range(CARDS):
+        deal.cards[index] = (deal.cards[index] + CARDS - SUITS * deal.base_rank) % CARDS
+    index_stock(deal)
+    for column in range(COLUMNS):
+        position.columns[column] = 1 << np.int64(deal.cards[COLUMNS_AT + column])
+    position.tops = position.bottoms = tableau(position)
+    position.crossed = 0
+    position.home = 1 << np.int64(deal.cards[BASE_AT])  # type: ignore[assignment]
+    position.talon = below(STOCK_SIZE)
+    position.waste = 0
+    position.reserve = RESERVE_SIZE
+    position.unturned = STOCK_SIZE
+
+
+@inline
+def index_stock(deal: Deal) -> None:
+    deal.stock_cards = 0
+    for slot in range(STOCK_SIZE):
+        card = card_in_slot(deal, slot)
+        deal.stock_slot[card] = slot
+        deal.stock_cards |= 1 << card
+
+
+@inline
+def card_in_slot(deal: Deal, slot: int) -> int:
+    return int(deal.cards[STOCK_AT + slot])
+
+
+@inline
+def tableau(position: Position) -> int:
+    """All the cards in columns."""
+    columns = position.columns
+    return int(columns[0] | columns[1] | columns[2] | columns[3])
+
+
+@inline
+def column_of(position: Position, card: int) -> int:
+    """The column that holds `card`, which must be in one."""
+    columns = position.columns
+    return has(columns[1], card) + 2 * has(columns[2], card) + 3 * has(columns[3], card)
+
+
+@inline
+def way_of(position: Position, card: int) -> int:
+    """Whether a card that lies on another lies STRAIGHT or CROSSED."""
+    return CROSSED if has(position.crossed, card) else STRAIGHT
+
+
+@inline
+def card_on(position: Position, card: int) -> int:
+    """The card that lies on `card`, which must be a covered column card."""
+    crossed_guest = guest(card, CROSSED)
+    return crossed_guest if has(position.crossed, crossed_guest) else guest(card, STRAIGHT)
+
+
+@inline
+def has_space(position: Position) -> bool:
+    return count(position.tops) < COLUMNS
+
+
+@inline
+def foundation_tops(position: Position) -> int:
+    return position.home & ~(position.home >> SUITS)
+
+
+@inline
+def reserve_top(position: Position, deal: Deal) -> int:
+    """The set of the reserve's top card, or the empty set."""
+    return 1 << int(deal.cards[position.reserve - 1]) if position.reserve else 0
+
+
+@inline
+def talon_cards(position: Position, deal: Deal) -> int:
+    return deal.stock_cards & ~(position.home | tableau(position))
+
+
+@inline
+def talon_place(position: Position, deal: Deal, card: int) -> int:
+    """A talon card's place, from 1: it is the waste's top when `position.waste` equals this."""
+    return count(position.talon & below(int(deal.stock_slot[card]))) + 1
+
+
+@inline
+def is_won(position: Position) -> bool:
+    return position.home == ALL_CARDS
+
+
+@inline
+def position_key(position: Position) -> tuple[int, int]:
+    """Two words that tell a deal's positions apart exactly, but for the order of the columns.
+
+    The first holds the talon, the reserve and the foundations, with `waste` in its lowest 6 bits.
+    """
+    piles = position.talon << 4 | position.reserve
+    for suit in range(SUITS):
+        piles = piles << 4 | count_in_suit(position.home, suit)
+    # Twins that both lie on hosts lie the same way, so one bit serves each pair.
+    ways = (position.crossed | twins(position.crossed)) & CLUBS_AND_DIAMONDS
+    columns = ways & below(28) | ways >> 28 << 2
+    bottoms = position.bottoms
+    for _ in range(COLUMNS):
+        columns = columns << 6 | min(lowest(bottoms), CARDS)
+        bottoms &= bottoms - 1
+    return piles << 6 | position.waste, columns

@@ -1,0 +1,62 @@
+"""Pressing the stock, and which cards that can bring up."""
+
+from canfield_env.engine.bits import below, count, has, lowest
+from canfield_env.engine.jit import inline
+from canfield_env.engine.state import (
+    STOCK_SIZE,
+    Deal,
+    Position,
+    card_in_slot,
+    talon_cards,
+    talon_place,
+)
+
+CARDS_A_PRESS = 3
+LOOK_PRESSES = 13  # once through a full stock, and the waste turned back
+
+_EVERY_THIRD = sum(1 << place for place in range(0, STOCK_SIZE + 1, CARDS_A_PRESS))
+
+
+@inline
+def press(position: Position) -> None:
+    size = count(position.talon)
+    position.waste = 0 if position.waste == size else min(position.waste + CARDS_A_PRESS, size)
+    position.unturned = min(position.unturned, size - position.waste)
+
+
+@inline
+def places_in_reach(size: int, waste: int) -> int:
+    """The places, from 1, of a talon of `size` cards that presses alone can put on top."""
+    return (_EVERY_THIRD << waste | _EVERY_THIRD | 1 << size) & below(size + 1) & ~1
+
+
+@inline
+def places_on_offer(position: Position, reach: bool) -> int:
+    """The places that a move may take a card from: all in reach, or just the waste's top."""
+    if reach:
+        return places_in_reach(count(position.talon), position.waste)
+    return 1 << position.waste & ~1
+
+
+@inline
+def cards_at(position: Position, deal: Deal, places: int) -> int:
+    """The talon cards at `places`."""
+    cards, slots = 0, position.talon
+    places >>= 1
+    while places and slots:
+        cards |= (places & 1) << card_in_slot(deal, lowest(slots))
+        slots &= slots - 1
+        places >>= 1
+    return cards
+
+
+@inline
+def wanted_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
+    """`cards_at(places) & wanted`, faster when few cards are wanted."""
+    cards = 0
+    wanted &= talon_cards(position, deal)
+    while wanted:
+        card = lowest(wanted)
+        cards |= has(places, talon_place(position, deal, card)) << card
+        wanted &= wanted - 1
+    return cards

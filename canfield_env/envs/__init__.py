@@ -1,0 +1,1 @@
+"""The Gymnasium environments and the compiled batch behind them."""

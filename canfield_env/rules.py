@@ -1,0 +1,112 @@
+"""The six rule fields, the four presets and house rules."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from canfield_env.errors import CanfieldError, unknown_name
+from canfield_env.textfiles import read_toml
+
+FORMAT = 1
+
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "groups": ("any", "whole"),
+    "auto_fill": (True, False),
+    "spaces": ("any", "waste"),
+    "worry_back": (True, False),
+    "auto_home": (True, False),
+    "build_on_base": (True, False),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """One mix of the rule fields. The defaults are the `standard` preset."""
+
+    groups: Literal["any", "whole"] = "any"
+    auto_fill: bool = True
+    spaces: Literal["any", "waste"] = "any"
+    worry_back: bool = True
+    auto_home: bool = False
+    build_on_base: bool = True
+
+    def __post_init__(self) -> None:
+        for field, choices in _CHOICES.items():
+            value = getattr(self, field)
+            if not isinstance(value, type(choices[0])) or value not in choices:
+                allowed = " or ".join(repr(choice).lower() for choice in choices)
+                raise CanfieldError(f"the rule {field} must be {allowed}, not {value!r:.40}")
+        if self.auto_home and self.worry_back:
+            raise CanfieldError(
+                "auto_home cannot go with worry_back: a card would bounce straight back"
+            )
+
+    @property
+    def name(self) -> str | None:
+        """The preset that these rules equal, or None for house rules."""
+        return next((name for name, preset in PRESETS.items() if preset == self), None)
+
+    def to_json(self) -> str | dict[str, Any]:
+        """The `rules` of a game record: the preset's name, else the six fields."""
+        return self.name or asdict(self)
+
+    def __str__(self) -> str:
+        fields = ", ".join(f"{field}={value}".lower() for field, value in asdict(self).items())
+        return self.name or f"house rules ({fields})"
+
+
+PRESETS = {
+    "standard": Rules(),
+    "strict": Rules(
+        groups="whole", auto_fill=False, spaces="waste", worry_back=False, auto_home=True
+    ),
+    "published": Rules(worry_back=False, build_on_base=False),
+    "published-whole": Rules(groups="whole", spaces="waste", worry_back=False, build_on_base=False),
+}
+
+RulesLike: TypeAlias = Rules | str | os.PathLike[str] | Mapping[str, Any]
+
+
+def load_rules(rules: RulesLike) -> Rules:
+    """Rules from a preset's name, a TOML file or a mapping of rule fields."""
+    if isinstance(rules, Rules):
+        return rules
+    if isinstance(rules, Mapping):
+        return _from_fields(rules)
+    if isinstance(rules, str) and rules.lower() in PRESETS:
+        return PRESETS[rules.lower()]
+    if isinstance(rules, str | os.PathLike) and _names_a_file(rules):
+        fields = read_toml(Path(rules))
+        try:
+            return _from_fields(fields)
+        except CanfieldError as error:
+            raise CanfieldError(f"{rules}: {error}") from None
+    raise unknown_name("rules preset", rules, PRESETS)
+
+
+def _names_a_file(rules: str | os.PathLike[str]) -> bool:
+    if not isinstance(rules, str) or rules.lower().endswith(".toml"):
+        return True
+    return os.path.isfile(rules)  # noqa: PTH113 (Path.is_file raises on an over-long name)
+
+
+def _from_fields(given: Mapping[str, Any]) -> Rules:
+    """Fields that are left out come from `preset`, which defaults to `standard`."""
+    fields = {str(key).lower(): value for key, value in given.items()}
+    if len(fields) < len(given):
+        raise CanfieldError("a rule is given twice, in different letter case")
+    fields = {k: v.lower() if isinstance(v, str) else v for k, v in fields.items()}
+    version = fields.pop("format", FORMAT)
+    if version != FORMAT:
+        raise CanfieldError(f"rules format {version!r:.20} is unknown; this version reads {FORMAT}")
+    if not fields:
+        raise CanfieldError(f"no rule is given; the fields are {', '.join(_CHOICES)}")
+    preset = fields.pop("preset", "standard")
+    if not isinstance(preset, str) or preset not in PRESETS:
+        raise unknown_name("rules preset", preset, PRESETS)
+    for field in fields:
+        if field not in _CHOICES:
+            raise unknown_name("rule", field, [*_CHOICES, "preset"])
+    return replace(PRESETS[preset], **fields)
