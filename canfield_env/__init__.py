@@ -1,0 +1,36 @@
+"""Canfield solitaire for reinforcement learning. Importing this registers the environments."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from canfield_env.errors import CanfieldError
+from canfield_env.rules import Rules
+
+if TYPE_CHECKING:
+    from canfield_env.envs.layout import CardRow, Global
+    from canfield_env.game import Game
+
+__all__ = ["CanfieldError", "CardRow", "Game", "Global", "Rules"]
+
+# These import numba, which takes longer than all the rest.
+_HOMES = {
+    "CardRow": "canfield_env.envs.layout",
+    "Global": "canfield_env.envs.layout",
+    "Game": "canfield_env.game",
+}
+
+for _id, _rules in (("Canfield-v0", "standard"), ("CanfieldStrict-v0", "strict")):
+    gymnasium.register(
+        _id,
+        entry_point="canfield_env.envs.single:CanfieldEnv",
+        vector_entry_point="canfield_env.envs.vector:CanfieldVectorEnv",
+        kwargs={"rules": _rules},
+    )
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,45 @@
+"""A cheap proof that a game can make no more progress."""
+
+from canfield_env.engine.bits import count
+from canfield_env.engine.jit import kernel
+from canfield_env.engine.legal import fits_home, fits_on, group_leaders
+from canfield_env.engine.pack import SUITS, crossed, rank_above, straight
+from canfield_env.engine.state import (
+    Deal,
+    Position,
+    RuleFlags,
+    foundation_tops,
+    has_space,
+    reserve_top,
+    tableau,
+)
+from canfield_env.engine.stock import places_on_offer, wanted_at
+
+
+@kernel
+def is_dead_end(position: Position, deal: Deal, rules: RuleFlags, home_high: int) -> bool:
+    """True only if no card can ever leave the reserve or the talon, nor `home_high` be passed.
+
+    It plays a relaxed game in which a card that has been on top once stays on offer for ever.
+    It reads the order of the talon, but no face-down card of the reserve.
+    """
+    if has_space(position):
+        return False
+    tops, home, home_tops = position.tops, position.home, foundation_tops(position)
+    leaders, in_columns = group_leaders(position, rules), tableau(position)
+    while True:
+        guests = fits_on(tops, rules)
+        more_home = home | tops & fits_home(home)
+        leaving = leaders & guests | in_columns & tops & more_home
+        if leaving & position.bottoms or count(more_home) > home_high:
+            return False
+        uncovered = straight(leaving & ~position.crossed) | crossed(leaving & position.crossed)
+        worried = home_tops & guests if rules.worry_back else 0
+        more_tops = tops | rank_above(uncovered) | worried
+        if more_tops == tops and more_home == home:
+            break
+        tops, home, home_tops = more_tops, more_home, home_tops | worried >> SUITS
+    wanted = guests | fits_home(home)
+    if reserve_top(position, deal) & wanted:
+        return False
+    return wanted_at(position, deal, places_on_offer(position, True), wanted) == 0
