@@ -26,9 +26,8 @@ from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.errors import CanfieldError
 from canfield_env.notation import card_names, move_names, parse_move
 from canfield_env.piles import Layout, layout_of
+from canfield_env.records import RECORD_FORMAT
 from canfield_env.rules import Rules, RulesLike, load_rules
-
-RECORD_FORMAT = 1
 
 
 class Game:

@@ -96,8 +96,8 @@ def step_share(
 ) -> None:
     """One thread's share of a step. With `redeal`, a finished table starts its next game."""
     begin_share(previous_job, leader)
-    done = 0
-    while (first := claim(job)) < len(tables):
+    done, first = 0, claim(job)
+    while first < len(tables):
         for row in range(first, min(first + CHUNK, len(tables))):
             table = tables[row]
             if redeal and table.ending != PLAYING:
@@ -106,6 +106,7 @@ def step_share(
                 shown.rewards[row] = take_action(table, histories[row], logs[row], actions[row])
             _show(table, shown, row)
             done += 1
+        first = claim(job)
     end_share(job, len(tables), done, leader)
 
 

@@ -52,7 +52,7 @@ class Options(Struct):
     mask_repeats: bool
     play_repeats: bool  # a move that only the history hides is played all the same
     reward_progress: bool
-    view: int
+    sight: int  # the view; numba keeps that name for arrays
     stall_limit: int
     step_limit: int  # 0 for none
 
@@ -87,7 +87,7 @@ def options_for(settings: Settings, *, play_repeats: bool = False, step_limit: i
     options.mask_repeats = settings.repeats == "mask"
     options.play_repeats = play_repeats
     options.reward_progress = settings.reward == "progress"
-    options.view = VIEWS.index(settings.view)
+    options.sight = VIEWS.index(settings.view)
     options.stall_limit = settings.stall_limit
     options.step_limit = step_limit
     return options
@@ -236,6 +236,6 @@ def is_terminated(table: Table) -> bool:
 def _sees_dead_end(table: Table) -> bool:
     position, deal = table.position, table.deal
     talon = talon_cards(position, deal)
-    if offered_cards(table) & talon or unplaced_cards(position, deal, table.options.view) & talon:
+    if offered_cards(table) & talon or unplaced_cards(position, deal, table.options.sight) & talon:
         return False
     return is_dead_end(position, deal, table.options.rules, table.home_high)

@@ -32,7 +32,7 @@ def observe(table: Table, observation: Array) -> None:
     for index in range(OBSERVATION_SIZE):
         observation[index] = 0
     position = table.position
-    unplaced = unplaced_cards(position, table.deal, table.options.view)
+    unplaced = unplaced_cards(position, table.deal, table.options.sight)
     _mark(observation, CardRow.UNKNOWN.value, unplaced)
     _mark(observation, CardRow.PLAYABLE.value, offered_cards(table))
     tops = position.tops | foundation_tops(position) | reserve_top(position, table.deal)
@@ -120,7 +120,7 @@ def _write_column_gaps(table: Table, observation: Array) -> None:
 
 @inline
 def _write_reserve(table: Table, observation: Array, unplaced: int) -> None:
-    size, oracle = table.position.reserve, table.options.view == ORACLE
+    size, oracle = table.position.reserve, table.options.sight == ORACLE
     for index in range(size):
         card = int(table.deal.cards[index])
         _put(observation, card, CardRow.RESERVE.value, int(not has(unplaced, card)))
