@@ -139,6 +139,20 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+def refuse_to_overwrite(out: FilePath | None, *inputs: object) -> None:
+    """Raise if `out` is one of `inputs`, by any name. Inputs that name no file are passed over."""
+    if out is None or not is_file(out):
+        return
+    for given in inputs:
+        if isinstance(given, str | os.PathLike) and is_file(given) and Path(given).samefile(out):
+            raise CanfieldError(f"{out} is also an input; write to another file")
+
+
+def is_file(path: FilePath) -> bool:
+    """Unlike `Path.is_file`, this does not raise on text that is too long to be a name."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def _open_for_writing(file: Path, shown_as: FilePath) -> BinaryIO:
     try:
         if not file.parent.exists():

@@ -34,6 +34,15 @@ class Agent(Protocol):
         """
 
 
+def check_agent(agent: object) -> None:
+    missing = [name for name in ("view", "stock", "act") if not hasattr(agent, name)]
+    if missing:
+        raise CanfieldError(
+            f"an agent needs view, stock and act(turn), but {agent!r:.60} has no "
+            + " and no ".join(missing)
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Turn:
     """What the player knows in each unfinished game, one game a row. The arrays are its own."""
@@ -47,7 +56,7 @@ class Turn:
     rules: Rules
     view: str
     stock: str
-    _sample_game: Callable[[int, np.random.Generator], Game] = field(repr=False)
+    _sample_game: Callable[[int, int], Game] = field(repr=False)
     _action_of: Callable[[int, str], int] = field(repr=False)
 
     def __len__(self) -> int:
@@ -55,24 +64,30 @@ class Turn:
 
     def seeds(self, seed: int = 0) -> NDArray[np.uint64]:
         """64 random bits a row, from `seed`, the row's observation and its step alone."""
-        rows, width = self.observations.shape
-        padded = np.zeros((rows, -(-width // 8) * 8), np.uint8)
-        padded[:, :width] = self.observations
-        words = padded.view("<u8")
-        salts = _mix(np.arange(1, words.shape[1] + 1, dtype=np.uint64))
-        seen = _mix(words ^ salts).sum(axis=1, dtype=np.uint64)
-        return _mix(_mix(seen + self.steps.astype(np.uint64)) ^ np.uint64(seed % 2**64))
+        return _digest(self.observations, self.steps, seed)
 
     def game(self, row: int, seed: int = 0) -> Game:
         """A `Game` to search: the row's position, with the cards that it cannot see shuffled."""
         if self.view == "table":
             raise CanfieldError("a game to search needs a view with memory, not 'table'")
-        known = [seed % 2**64, int(self.steps[row]), *self.observations[row].tolist()]
-        return self._sample_game(int(self.slots[row]), np.random.default_rng(known))
+        bits = _digest(self.observations[[row]], self.steps[[row]], seed)
+        return self._sample_game(int(self.slots[row]), int(bits[0]))
 
     def action_of(self, row: int, move: str) -> int:
         """The action for a move such as `7H-8S` in the row's game."""
         return self._action_of(int(self.slots[row]), move)
+
+
+def _digest(
+    observations: NDArray[np.uint8], steps: NDArray[np.intp], seed: int
+) -> NDArray[np.uint64]:
+    rows, width = observations.shape
+    padded = np.zeros((rows, -(-width // 8) * 8), np.uint8)
+    padded[:, :width] = observations
+    words = padded.view("<u8")
+    salts = _mix(np.arange(1, words.shape[1] + 1, dtype=np.uint64))
+    seen = _mix(words ^ salts).sum(axis=1, dtype=np.uint64)
+    return _mix(_mix(seen + steps.astype(np.uint64)) ^ np.uint64(seed % 2**64))
 
 
 def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -44,6 +44,29 @@ def add_out(parser: ArgumentParser) -> None:
     )
 
 
+def add_evaluation(parser: ArgumentParser) -> None:
+    """What `eval` and `compare` both take, for `evaluate`."""
+    add_rules(parser, default=None)
+    own = "default: the agent's own"
+    parser.add_argument(
+        "--view", metavar="V", type=str.lower, help=f"table, memory or oracle ({own})"
+    )
+    parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
+    add_deals(parser)
+    parser.add_argument(
+        "--winnable",
+        action="store_true",
+        help="pass over the deals that are not known to be winnable; the result is marked",
+    )
+    parser.add_argument(
+        "--workers",
+        metavar="N",
+        type=count,
+        default=1,
+        help="play on N processes; the games are the same (default: 1)",
+    )
+
+
 def _whole_number(text: str, least: int) -> int:
     head, *groups = text.split(",")
     try:

@@ -51,7 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if module not in EXTRA_OF_MODULE:
             raise
         extra = EXTRA_OF_MODULE[module]
-        return _fail(f"this needs {module}: install it with pip install 'canfield-env[{extra}]'")
+        return _fail(
+            f"this needs {module}, from the extra '{extra}'. In a clone of canfield-env, run: "
+            f'pip install ".[{extra}]" (or, from git: pip install "canfield-env[{extra}] @ git+URL")'
+        )
     except KeyboardInterrupt as stop:
         print("canfield: interrupted", file=sys.stderr)
         cause = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT

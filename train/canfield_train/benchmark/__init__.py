@@ -1,1 +1,1 @@
-"""The benchmark: playing fixed deals, the statistics, and the reports."""
+"""The benchmark: playing fixed deals, and the statistics of the games."""

@@ -1,0 +1,93 @@
+"""From the name of an agent, as the command line takes it, to the agent."""
+
+import os
+import re
+import runpy
+import sys
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import cast
+
+from canfield_agents.baselines import Greedy, Random
+from canfield_agents.protocol import Agent, check_agent
+from canfield_env.errors import CanfieldError, unknown_name
+from canfield_env.rules import RulesLike, load_rules
+from canfield_env.textfiles import FilePath, is_file
+
+NAMES = ("random", "greedy", "tips", "ppo", "planner")
+
+_BASELINES = {"random": Random, "greedy": Greedy}
+_FACTORY = re.compile(r"(?P<module>\w+(\.\w+)*|.+\.py):(?P<name>\w+(\.\w+)*)")
+
+
+def load_agent(
+    name: FilePath,
+    *,
+    rules: RulesLike | None = None,
+    view: str | None = None,
+    stock: str | None = None,
+    seed: int = 0,
+    budget: int | None = None,
+) -> Agent:
+    """A shipped agent by name, a run's folder, an SB3 `.zip` or `module:factory`.
+
+    `rules`, `view` and `stock` choose among the shipped weights. `seed` is for the baselines'
+    lots, and `budget` for the planner. A shipped name comes before a folder: write `./ppo`.
+    """
+    shipped = name.lower() if isinstance(name, str) else None
+    if budget is not None and shipped != "planner":
+        raise CanfieldError(f"only the planner takes a budget, not {name}")
+    if shipped in _BASELINES:
+        return _BASELINES[shipped](seed)
+    if shipped == "ppo":
+        from canfield_agents.trained import shipped_agent
+
+        return shipped_agent(load_rules("standard" if rules is None else rules), view, stock)
+    if shipped == "planner":
+        from canfield_agents.planner import Planner
+
+        chosen = load_rules("standard" if rules is None else rules)
+        return Planner(chosen) if budget is None else Planner(chosen, budget)
+    return _users_agent(os.fspath(name))
+
+
+def names_a_model(path: FilePath) -> bool:
+    return os.fspath(path).lower().endswith(".zip")
+
+
+def _users_agent(name: str) -> Agent:
+    if os.path.isdir(name):  # noqa: PTH112 (Path.is_dir raises on an over-long name)
+        from canfield_agents.trained import run_agent
+
+        return run_agent(Path(name))
+    if names_a_model(name) and is_file(name):
+        from canfield_agents.trained import sb3_agent
+
+        return sb3_agent(Path(name))
+    if factory := _FACTORY.fullmatch(name):
+        return _made_by(factory["module"], factory["name"])
+    if names_a_model(name) or (os.sep in name and not is_file(name)):
+        raise CanfieldError(f"{name:.200}: no such file or folder")
+    raise CanfieldError(
+        f"{unknown_name('agent', name, NAMES)}; or a run's folder, an SB3 .zip or module:factory"
+    )
+
+
+def _made_by(module: str, factory: str) -> Agent:
+    # As with `python -m` and `python FILE`, the user's own modules can be imported.
+    folder = str(Path(module).resolve().parent)
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        first, *rest = factory.split(".")
+        names = runpy.run_path(module) if module.endswith(".py") else vars(import_module(module))
+        if first not in names:
+            raise CanfieldError(f"{module} has no {first}")
+        found = reduce(getattr, rest, names[first])
+        agent = found() if isinstance(found, type) or not hasattr(found, "act") else found
+    except (Exception, SystemExit) as error:
+        cause = error if isinstance(error, CanfieldError) else f"{type(error).__name__}: {error}"
+        raise CanfieldError(f"cannot load the agent {module}:{factory}: {cause}") from error
+    check_agent(agent)
+    return cast(Agent, agent)

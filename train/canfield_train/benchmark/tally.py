@@ -1,0 +1,71 @@
+"""Counting games as they come, and holding each against the solver's verdict."""
+
+from dataclasses import fields
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from canfield_env.errors import CanfieldError
+from canfield_env.rules import Rules
+from canfield_env.suite import suite_index
+from canfield_train.benchmark.result import OUTCOME, Entry, Result
+
+
+class Outcome(NamedTuple):
+    deal: str
+    won: bool
+    cards_home: int
+    ending: str | None
+
+
+class Tally:
+    """One entry's games, at 15 bytes each."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        self._packed = bytearray()
+
+    def __len__(self) -> int:
+        return len(self._packed) // OUTCOME.itemsize
+
+    def add(self, game: Outcome) -> None:
+        verdict = shipped_verdict(game.deal, self._entry.rules)
+        if game.won and verdict == "lost":
+            raise CanfieldError(
+                f"{self._entry.agent} WON A DEAL THAT THE SOLVER MARKS AS LOST under "
+                f"{self._entry.rules}. The engine or the verdicts are wrong, so no result can be "
+                f"trusted. Please report this deal: {game.deal}"
+            )
+        winnable = game.won or verdict == "won"
+        row = (
+            deal_key(game.deal),
+            game.cards_home,
+            game.won,
+            game.ending == "illegal",
+            game.ending == "error",
+            winnable and verdict is not None,
+            verdict == "unknown" and not winnable,
+            verdict == "lost",
+        )
+        self._packed += np.array(row, OUTCOME).tobytes()
+
+    def result(self, **details: Any) -> Result:
+        terms = {field.name: getattr(self._entry, field.name) for field in fields(Entry)}
+        return Result(**terms, **details, outcomes=np.frombuffer(self._packed, OUTCOME))
+
+
+def deal_key(deal: str) -> int:
+    return int.from_bytes(blake2b(deal.encode(), digest_size=8).digest(), signed=True)
+
+
+def shipped_verdict(deal: str, rules: Rules) -> str | None:
+    verdicts = suite_verdicts(rules)
+    if verdicts is None:
+        return None
+    index = suite_index(deal)
+    return verdicts[index] if index is not None and index < len(verdicts) else None
+
+
+def suite_verdicts(rules: Rules) -> Any:
+    return None

@@ -1,0 +1,128 @@
+"""Results as rows of text, for the terminal and for Markdown alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from canfield_env.rules import Rules
+from canfield_train.benchmark.references import QUOTED, Quoted
+from canfield_train.benchmark.result import Entry, Result
+from canfield_train.benchmark.statistics import Interval
+
+_SMALLEST_P = 1e-6
+_LONGEST_NAME = 200
+
+
+class Table(NamedTuple):
+    """Rows by column name. A cell that a row lacks is blank."""
+
+    title: str
+    rows: list[dict[str, str]]
+    notes: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        """The first row's columns, but for those that are blank throughout."""
+        return [name for name in self.rows[0] if any(row.get(name) for row in self.rows)]
+
+
+def win_rates(results: Sequence[Result]) -> Table:
+    """One row a result, then the quoted figures that belong beside them."""
+    quoted = quoted_beside(results)
+    rows = [_row(result) for result in results]
+    rows += [
+        {"agent": f"{figure.who} (quoted)", "rules": "standard", "win rate": percent(figure.rate)}
+        for figure in quoted
+    ]
+    notes = [note for result in results for note in _notes(result)]
+    if quoted:
+        sources = " and ".join(figure.source for figure in quoted)
+        notes.append(f"Quoted, with no sample size, from {sources}.")
+    deals = "; ".join(dict.fromkeys(printable(result.deals) for result in results))
+    return Table(f"Win rates on {deals}", rows, list(dict.fromkeys(notes)))
+
+
+def quoted_beside(results: Sequence[Result]) -> list[Quoted]:
+    views = {result.view for result in results if not result.winnable_only}
+    return [figure for figure in QUOTED if views & set(figure.views)]
+
+
+def label(entry: Entry) -> str:
+    """An entry's name, with what must always be said beside it."""
+    marks = {
+        f"budget {entry.budget or 0:,}": entry.budget is not None,
+        "unfair": entry.view == "oracle",
+        "repeats masked": entry.view == "table" and entry.repeats == "mask",
+        "winnable only": entry.winnable_only,
+    }
+    said = ", ".join(mark for mark, applies in marks.items() if applies)
+    return printable(entry.agent)[:_LONGEST_NAME] + (f" ({said})" if said else "")
+
+
+def printable(text: str) -> str:
+    """Names come from files too, and must not steer a terminal or break a row."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def rules_name(rules: Rules) -> str:
+    return rules.name or "house"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def span(interval: Interval) -> str:
+    return " to ".join(dict.fromkeys(map(percent, interval)))
+
+
+def p_text(p: float | None) -> str:
+    if p is None:
+        return ""
+    return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
+
+
+def _row(result: Result) -> dict[str, str]:
+    return {
+        "agent": label(result),
+        "rules": rules_name(result.rules),
+        "view": result.view or "?",
+        "stock": result.stock or "?",
+        "games": f"{result.games:,}",
+        "win rate": percent(result.win_rate),
+        "95% interval": span(result.interval),
+        "p > 1/14": p_text(result.p_value),
+        "of winnable": percent(result.share_of_winnable),
+        "cards home": f"{result.mean_cards_home:.1f}",
+        "time a game": _duration(result.seconds_a_game),
+    }
+
+
+def _notes(result: Result) -> list[str]:
+    notes = []
+    if result.rules.name is None:
+        notes.append(f"{label(result)} played {result.rules}.")
+    if result.winnable_only:
+        notes.append("Winnable only: not comparable with any win rate on random deals.")
+    elif result.ceiling:
+        notes.append(
+            f"Ceiling: {span(result.ceiling)} of these {result.games:,} deals can be won under "
+            f'{result.rules} with all cards known; "of winnable" is the share of winnable deals won.'
+        )
+    if result.view == "oracle":
+        notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
+    if result.illegal_moves:
+        notes.append(f"{label(result)}: {_games(result.illegal_moves)} lost to an illegal move.")
+    if result.errors:
+        first = f" The first: {printable(result.first_error)}" if result.first_error else ""
+        notes.append(f"{label(result)}: {_games(result.errors)} lost to an error.{first}")
+    return notes
+
+
+def _games(count: int) -> str:
+    return f"{count:,} game" + "s" * (count != 1)
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.2f} ms"
