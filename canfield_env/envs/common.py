@@ -1,4 +1,4 @@
-"""What the single environment and the batch share: spaces, seeds, reset options and pictures."""
+"""What the single environment and the batch share: spaces, seeds and reset options."""
 
 import operator
 from collections.abc import Mapping
@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from canfield_env.ansi import draw_text
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.shuffle import stream_key
-from canfield_env.engine.structs import Array
 from canfield_env.envs.layout import highest_values
 from canfield_env.envs.tables import Tables
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game import Game
 from canfield_env.settings import one_of, whole_number
 
-RENDER_MODES = ("ansi",)
+RENDER_MODES = ("ansi", "rgb_array", "human")
 RENDER_FPS = 4
 
 
@@ -68,7 +66,3 @@ def requested_game(tables: Tables, deal: Any, moves: Any) -> Game | None:
     if moves is not None:
         raise CanfieldError("the reset option 'moves' needs a 'deal' to make them in")
     return None
-
-
-def picture(tables: Tables, row: int, render_mode: str) -> str | Array:
-    return draw_text(tables.layout(row))

@@ -8,6 +8,7 @@ import numpy as np
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.structs import Array
 from canfield_env.envs import common
+from canfield_env.envs.rendering import Renderer
 from canfield_env.envs.tables import Tables
 from canfield_env.game import Game
 from canfield_env.settings import Settings
@@ -54,6 +55,9 @@ class CanfieldEnv(gym.Env[Array, Any]):
     ## Reset options
     `deal` starts from a given deal, and `moves` from that deal after those moves.
 
+    ## Render modes
+    `ansi` is text, `rgb_array` a picture of 720 x 960, and `human` that picture in a window.
+
     ## Versions
     - v0: the first.
     """
@@ -65,6 +69,7 @@ class CanfieldEnv(gym.Env[Array, Any]):
         self.observation_space = common.observation_space()
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self._tables = Tables(Settings.choose(**options), 1)
+        self._renderer = Renderer()
         self._started = False
 
     def reset(
@@ -81,19 +86,27 @@ class CanfieldEnv(gym.Env[Array, Any]):
         else:
             self._tables.resume(0, game)
         self._started = True
+        if self.render_mode == "human":
+            self.render()
         shown = self._tables.show(_ONLY_ROW)
         return shown.observations[0], _info(shown.masks[0], False, False, int(shown.cards_home[0]))
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         observation, mask, outcome = self._in_play().step_alone(common.checked_action(action))
         reward, terminated, won, illegal, cards_home = outcome
+        if self.render_mode == "human":
+            self.render()
         return observation, reward, terminated, False, _info(mask, won, illegal, cards_home)
 
     def render(self) -> Any:
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, as in gym.make(..., render_mode='ansi')")
             return None
-        return common.picture(self._in_play(), 0, self.render_mode)
+        fps = self.metadata["render_fps"]
+        return self._renderer.render(self._in_play(), self.render_mode, fps)[0]
+
+    def close(self) -> None:
+        self._renderer.close()
 
     def action_masks(self) -> Array:
         """1 for each action on offer, as int8."""

@@ -12,6 +12,7 @@ from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.structs import Array
 from canfield_env.envs import common
 from canfield_env.envs.batch import Step
+from canfield_env.envs.rendering import Renderer
 from canfield_env.envs.tables import Tables
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game import Game
@@ -42,6 +43,7 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         settings = Settings.choose(**options)
         self._tables = Tables(settings, num_envs, threads=threads, step_limit=step_limit)
         self._mode = _autoreset_mode(autoreset_mode)
+        self._renderer = Renderer()
         self._started = False
         self.num_envs = self._tables.count
         self.render_mode = common.checked_render_mode(render_mode)
@@ -76,6 +78,8 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
                 self._tables.resume(row, game)
         self._tables.deal(np.array([row for row in rows if not games[row]], np.int64))
         self._started = True
+        if self.render_mode == "human":
+            self.render()
         shown = self._tables.show()
         return shown.observations, _infos_of(shown, chosen)
 
@@ -93,13 +97,14 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
             rows = np.flatnonzero(ended)
             tables.deal(rows)
             tables.show(rows, into=shown)
+        if self.render_mode == "human":
+            self.render()
         return shown.observations, shown.rewards, terminated, truncated, _infos(shown) | final
 
     def render(self) -> Any:
         if self.render_mode is None:
             return (None,) * self.num_envs
-        tables, rows = self._in_play(), range(self.num_envs)
-        return tuple(common.picture(tables, row, self.render_mode) for row in rows)
+        return self._renderer.render(self._in_play(), self.render_mode, self.metadata["render_fps"])
 
     def action_masks(self) -> Array:
         """1 for each action on offer in each env, as int8."""
@@ -110,8 +115,9 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         return self._in_play().record(whole_number("index", index, 0, self.num_envs - 1))
 
     def close_extras(self, **kwargs: Any) -> None:
-        if hasattr(self, "_tables"):  # not if the options were refused
+        if hasattr(self, "_renderer"):  # not if the options were refused
             self._tables.close()
+            self._renderer.close()
 
     def _in_play(self) -> Tables:
         if not self._started:
