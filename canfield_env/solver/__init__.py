@@ -1,0 +1,1 @@
+"""The exact solver, which sees every card. docs/solver.md proves its shortcuts."""

@@ -1,0 +1,110 @@
+"""The solver's file of records: written as results come, and taken up again after a kill."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from canfield_env.cards import deal_text
+from canfield_env.errors import CanfieldError
+from canfield_env.records import RECORD_FORMAT, parse_record, record_line
+from canfield_env.solver.chunks import SolveChunk
+from canfield_env.solver.verdicts import VERDICTS
+from canfield_env.textfiles import MAX_LINE_CHARACTERS, error_at
+
+_ADVICE = "To resume, repeat the command that wrote the file; otherwise write to another file"
+
+
+class Journal:
+    """The verdicts so far, and the file, if any, that holds their records."""
+
+    def __init__(self, file: BinaryIO | None = None) -> None:
+        self.verdicts: Counter[str] = Counter()
+        self._file = file
+
+    def add(self, records: list[dict[str, Any]]) -> None:
+        self.verdicts.update(record["verdict"] for record in records)
+        if self._file is not None:
+            self._file.write(b"".join(map(record_line, records)))
+            self._file.flush()
+
+
+@contextmanager
+def open_journal(path: Path | None, job: SolveChunk, deals: Iterator[str]) -> Iterator[Journal]:
+    """A journal that goes on from the records in `path`, whose deals it takes from `deals`.
+
+    A file that is anything but the start of this very run is refused, and left as it is.
+    """
+    if path is None:
+        yield Journal()
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            journal = Journal(file)
+            if path.is_file():
+                _lock(file, path)
+                file.truncate(_take_up(path, job, deals, journal.verdicts))
+            yield journal
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file by itself
+            error.filename = str(path)
+        raise
+
+
+def _take_up(path: Path, job: SolveChunk, deals: Iterator[str], verdicts: Counter[str]) -> int:
+    """Count the whole records, and return where they end: a kill may have cut the last short."""
+    own_start = record_line({"format": RECORD_FORMAT, "rules": job.rules.to_json()})[: -len("}\n")]
+    end = 0
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), b""), 1):
+            if not line.endswith(b"\n") and _is_cut_short(line, own_start):
+                break
+            try:
+                record = parse_record(line.decode(errors="replace"), path, number)
+            except CanfieldError as error:
+                raise CanfieldError(f"{error}. {_ADVICE}") from None
+            fields, deal = record.fields, next(deals, None)
+            faults = {
+                "the solver did not write this record": fields.get("verdict") not in VERDICTS,
+                f"the rules are {record.rules}": record.rules != job.rules,
+                "the file holds more deals than this run": deal is None,
+                "this is another deal than this run's": deal != deal_text(record.deal),
+                f"it was solved with another limit, {fields.get('limits')!r:.80}": (
+                    fields.get("limits") != job.limits
+                ),
+            }
+            for fault in filter(faults.get, faults):
+                raise error_at(path, number, f"{fault}. {_ADVICE}")
+            verdicts[fields["verdict"]] += 1
+            end += len(line)
+            if not line.endswith(b"\n"):
+                with path.open("ab") as tail:
+                    end += tail.write(b"\n")
+                break
+    return end
+
+
+def _is_cut_short(line: bytes, own_start: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        begins_well = line.startswith(own_start) or own_start.startswith(line)
+        return begins_well and len(line) < MAX_LINE_CHARACTERS
+    return False
+
+
+def _lock(file: BinaryIO, path: Path) -> None:
+    """Keep a second run out until this one ends, where the system has such locks."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CanfieldError(f"another run is writing {path}") from None
+        except OSError:  # some network file systems have none
+            return

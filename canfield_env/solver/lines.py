@@ -1,0 +1,88 @@
+"""Winning lines: making them short, and writing out their presses."""
+
+from typing import Annotated
+
+import numpy as np
+
+from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, action_for
+from canfield_env.engine.bits import lowest
+from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.legal import card_moves
+from canfield_env.engine.play import play
+from canfield_env.engine.presses import needs_press
+from canfield_env.engine.state import Deal, Position, RuleFlags, position_key
+from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.structs import Array, Struct
+
+MOST_PRESSES = 2 * LOOK_PRESSES * 34  # in a line whose presses are all needed
+
+
+class Replay(Struct):
+    """Scratch for going along a line."""
+
+    now: Position
+    ahead: Position
+    actions: Annotated[Array, np.int64, ACTIONS]  # the moves from `now`...
+    piles: Annotated[Array, np.int64, ACTIONS]  # ...and the keys of where they lead
+    columns: Annotated[Array, np.int64, ACTIONS]
+
+
+@kernel
+def shorten(
+    start: Position, deal: Deal, rules: RuleFlags, line: Array, length: int, replay: Replay
+) -> int:
+    """Rewrite `line` so that each move skips as far ahead as one move can. Returns its length.
+
+    No position is then met twice.
+    """
+    replay.now = start
+    read = kept = 0
+    while read < length:
+        choices = _list_successors(replay, deal, rules)
+        now, ahead = replay.now, replay.ahead
+        replay.ahead = now
+        best, reached = np.int64(line[read]), read
+        for index in range(read, length):
+            play(ahead, deal, rules, np.int64(line[index]))  # type: ignore[arg-type]
+            piles, columns = position_key(ahead)
+            for choice in range(choices if index > read else 0):
+                if replay.piles[choice] == piles and replay.columns[choice] == columns:
+                    best, reached = replay.actions[choice], index
+            if ahead.talon != now.talon or ahead.reserve < now.reserve - 1:
+                break
+        play(now, deal, rules, best)  # type: ignore[arg-type]
+        line[kept] = best
+        read, kept = reached + 1, kept + 1
+    return kept
+
+
+@inline
+def _list_successors(replay: Replay, deal: Deal, rules: RuleFlags) -> int:
+    moves = card_moves(replay.now, deal, rules, np.bool_(True))  # type: ignore[arg-type]
+    found = 0
+    for destination in range(DESTINATIONS):
+        cards = moves[destination]
+        while cards:
+            replay.actions[found] = action_for(lowest(cards), destination)
+            replay.ahead = replay.now
+            play(replay.ahead, deal, rules, replay.actions[found])
+            replay.piles[found], replay.columns[found] = position_key(replay.ahead)
+            found += 1
+            cards &= cards - 1
+    return found
+
+
+@kernel
+def add_presses(
+    position: Position, deal: Deal, rules: RuleFlags, line: Array, pressed: Array
+) -> int:
+    """Play `line`, and write it to `pressed` as a person would play it. Returns that length."""
+    length = 0
+    for index in range(len(line)):
+        action, wanted = -1, np.int64(line[index])
+        while action != wanted:
+            action = DRAW if needs_press(position, deal, wanted) else wanted  # type: ignore[arg-type,assignment]
+            play(position, deal, rules, action)
+            pressed[length] = action
+            length += 1
+    return length

@@ -1,0 +1,23 @@
+"""The ways in which the search leaves out moves and positions, and the rules that allow each."""
+
+from canfield_env.engine.jit import inline
+from canfield_env.engine.state import RuleFlags
+
+REACH = 1  # presses are no moves of their own, and only new places in reach make a position new
+SAFE_HOME = 2  # a card that no other needs goes home at once
+EARLY_FILL = 4  # a space takes the reserve's top at once
+TWINS = 8  # positions that differ only in which twin lies where are one
+LATE_SPLIT = 16  # part of a column goes to a space only when the card under it is wanted
+ALL_SHORTCUTS = 31
+
+
+@inline
+def sound_shortcuts(rules: RuleFlags, wanted: int) -> int:
+    """Those of the `wanted` shortcuts that are proved for these rules."""
+    if rules.worry_back:
+        wanted &= ~SAFE_HOME
+    if rules.auto_home or not rules.any_group:
+        wanted &= ~TWINS
+    if not (wanted & TWINS and wanted & REACH):
+        wanted &= ~LATE_SPLIT
+    return wanted

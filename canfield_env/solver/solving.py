@@ -1,0 +1,110 @@
+"""`solve`: whether a deal, or a game in progress, can be won with all cards known."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from canfield_env.engine.state import rule_flags
+from canfield_env.errors import CanfieldError
+from canfield_env.game import Game, engine_state
+from canfield_env.notation import move_names
+from canfield_env.rules import RulesLike, load_rules
+from canfield_env.settings import whole_number
+from canfield_env.solver.limits import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
+from canfield_env.solver.lines import MOST_PRESSES, add_presses
+from canfield_env.solver.search import (
+    UNKNOWN,
+    WON,
+    advance,
+    begin,
+    is_full,
+    new_workspace,
+    write_line,
+)
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS
+from canfield_env.solver.verdicts import VERDICTS
+
+_NODES_BETWEEN_SIGNALS = 200_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What the solver found."""
+
+    verdict: str
+    """"won", "lost" (no winning line exists) or "unknown" (the limit came first)."""
+    moves: list[str]
+    """The moves that win from where the game stood; none unless the verdict is "won"."""
+    nodes: int
+    """How many positions the search met."""
+    _start: dict[str, Any] = field(repr=False)
+
+    def record(self) -> dict[str, Any]:
+        """The game record from the deal on, with the verdict, ready for `json.dumps`."""
+        return self._start | {
+            "moves": self._start["moves"] + self.moves,
+            "won": self.verdict == "won",
+            "verdict": self.verdict,
+            "nodes": self.nodes,
+        }
+
+
+def solve(
+    game: Game | str,
+    rules: RulesLike | None = None,
+    *,
+    max_nodes: int = DEFAULT_MAX_NODES,
+    memory_mb: int = DEFAULT_MEMORY_MB,
+) -> Solution:
+    """Solve a `Game` from where it stands, or a deal under `rules` (by default `standard`).
+
+    The game is left as it was. The same arguments always give the same solution.
+    """
+    if not isinstance(game, Game):
+        game = Game(game, "standard" if rules is None else rules)
+    elif rules is not None and load_rules(rules) != game.rules:
+        raise CanfieldError(f"the game is played under {game.rules}, not {load_rules(rules)}")
+    return Solver(*check_limits(max_nodes, memory_mb)).solve(game)
+
+
+def check_limits(max_nodes: object, memory_mb: object) -> tuple[int, int]:
+    return (
+        whole_number("max_nodes", max_nodes, 1),
+        whole_number("the memory in MB", memory_mb, 1, MAX_MEMORY_MB),
+    )
+
+
+class Solver:
+    """Solves one game after another in the same memory."""
+
+    def __init__(
+        self, max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB, shortcuts: int = ALL_SHORTCUTS
+    ) -> None:
+        self._max_nodes = max_nodes
+        self._workspace = new_workspace(max_nodes, memory_mb)
+        self._shortcuts = shortcuts
+
+    def decide(self, game: Game) -> str:
+        """The verdict alone. The search comes back to Python often, so Ctrl-C is heard."""
+        workspace = self._workspace
+        begin(*engine_state(game), rule_flags(game.rules), self._shortcuts, workspace)
+        limit = 0
+        while True:
+            limit = min(limit + _NODES_BETWEEN_SIGNALS, self._max_nodes)
+            verdict = advance(limit, workspace)
+            if verdict != UNKNOWN or limit == self._max_nodes or is_full(workspace):
+                return VERDICTS[verdict]
+
+    def solve(self, game: Game) -> Solution:
+        verdict = self.decide(game)
+        moves = self._winning_moves(game) if verdict == VERDICTS[WON] else []
+        return Solution(verdict, moves, int(self._workspace.search[0].nodes), game.record())
+
+    def _winning_moves(self, game: Game) -> list[str]:
+        line = self._workspace.line[: write_line(self._workspace)]
+        position, deal = engine_state(game)
+        pressed = np.empty(len(line) + MOST_PRESSES, np.uint8)
+        length = add_presses(position.copy(), deal, rule_flags(game.rules), line, pressed)
+        names = move_names(int(deal.base_rank))
+        return [names[action] for action in pressed[:length].tolist()]

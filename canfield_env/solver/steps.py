@@ -1,0 +1,150 @@
+"""The search's steps: a move, the swaps that prepare it and the forced moves that follow it."""
+
+from canfield_env.engine.actions import HOME, SPACE, Moves, action_for, card_of, destination_of
+from canfield_env.engine.bits import count, has, lowest
+from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.legal import card_moves, fits_home, fits_on
+from canfield_env.engine.pack import (
+    CROSSED,
+    RANKS,
+    STRAIGHT,
+    TWIN,
+    crossed,
+    host,
+    other_colour,
+    rank_above,
+    rank_below,
+    straight,
+    twins,
+)
+from canfield_env.engine.play import play
+from canfield_env.engine.state import (
+    Deal,
+    Position,
+    RuleFlags,
+    card_on,
+    column_of,
+    has_space,
+    reserve_top,
+    tableau,
+    way_of,
+)
+from canfield_env.engine.structs import Array, Struct
+from canfield_env.solver.shortcuts import EARLY_FILL, LATE_SPLIT, REACH, SAFE_HOME, TWINS
+
+FULL_TURN = 2 * RANKS  # a column this long has a card of every rank and colour
+MOST_MOVES_A_STEP = 3  # forced moves aside
+MOST_FORCED_MOVES = 65  # in a whole game: each card home, and each reserve card to a space
+
+
+class Player(Struct):
+    """What every step needs."""
+
+    deal: Deal
+    rules: RuleFlags
+    shortcuts: int
+    written: int  # how many moves are in the line
+
+
+@inline
+def useful_moves(position: Position, player: Player) -> Moves:
+    """The card moves that the search tries. Some need `take_step` to make them legal first."""
+    moves = card_moves(position, player.deal, player.rules, player.shortcuts & REACH != 0)
+    if not player.shortcuts & TWINS:
+        return moves
+    in_columns = tableau(position)
+    lying = in_columns & ~position.bottoms
+    to_home = moves.home | in_columns & twins(position.tops) & fits_home(position.home)
+    # A bottom card whose only host tops its own column is missing from the legal moves.
+    merging = position.bottoms & fits_on(position.tops, player.rules)
+    to_straight = (moves.straight & ~lying | merging) & rank_below(straight(position.tops))
+    to_crossed = (moves.crossed & ~lying | merging) & rank_below(crossed(position.tops))
+    to_space = moves.space
+    if to_space & lying and player.shortcuts & LATE_SPLIT:
+        hosts_wanted = fits_on(in_columns & fits_home(position.home), player.rules)
+        to_space &= ~lying | hosts_wanted | twins(to_space & ~lying | position.bottoms)
+    return Moves(to_home, to_straight, to_crossed & ~to_straight, to_space)
+
+
+@inline
+def is_lone_ring(position: Position) -> bool:
+    """Whether all the tableau is one column, so long that twins may be unable to swap."""
+    return count(position.tops) == 1 and count(tableau(position)) >= FULL_TURN
+
+
+@inline
+def take_step(position: Position, player: Player, action: int, line: Array) -> None:
+    """Play one of the `useful_moves`, or `draw`, and add the moves made to `line`."""
+    card = card_of(action)
+    if player.shortcuts & TWINS and has(tableau(position), card):
+        destination = destination_of(action)
+        if destination == HOME:
+            if not has(position.tops, card):
+                _uncover(position, player, card, line)
+        elif destination != SPACE:
+            _part(position, player, card, host(card, destination), line)
+    make_move(position, player, action, line)
+    make_forced_moves(position, player, line)
+
+
+@kernel
+def make_move(position: Position, player: Player, action: int, line: Array) -> None:
+    play(position, player.deal, player.rules, action)
+    line[player.written] = action
+    player.written += 1
+
+
+@inline
+def make_forced_moves(position: Position, player: Player, line: Array) -> None:
+    while True:
+        from_reserve = reserve_top(position, player.deal)
+        if from_reserve and player.shortcuts & EARLY_FILL and has_space(position):
+            make_move(position, player, action_for(lowest(from_reserve), SPACE), line)
+            continue
+        if not player.shortcuts & SAFE_HOME:
+            return
+        on_offer = position.tops | from_reserve
+        if player.shortcuts & TWINS and not is_lone_ring(position):
+            on_offer |= tableau(position) & twins(position.tops)
+        going = on_offer & fits_home(position.home)
+        if going:
+            going &= _safe_at_home(position.home, player.rules)
+        if not going:
+            return
+        card = lowest(going)
+        if not has(position.tops | from_reserve, card):
+            _uncover(position, player, card, line)
+        make_move(position, player, action_for(card, HOME), line)
+
+
+@inline
+def _safe_at_home(home: int, rules: RuleFlags) -> int:
+    """The largest set of cards that fit home and can host only each other."""
+    safe = fits_home(home)
+    while True:
+        needy = ~(home | safe) & fits_on(safe, rules)
+        if not needy:
+            return safe
+        safe &= ~other_colour(rank_above(needy))
+
+
+@kernel
+def _uncover(position: Position, player: Player, card: int, line: Array) -> None:
+    """Move the run on `card` to its twin, which tops a column."""
+    _part(position, player, card, card ^ TWIN, line)
+    _swap(position, player, card, line)
+
+
+@inline
+def _part(position: Position, player: Player, card: int, top: int, line: Array) -> None:
+    """If `top` ends the column of `card`, a full turn above it, hand it to another column."""
+    own = position.columns[column_of(position, card)]
+    if has(own, top):
+        _swap(position, player, lowest(position.tops & ~own) ^ TWIN, line)
+
+
+@inline
+def _swap(position: Position, player: Player, card: int, line: Array) -> None:
+    cover = card_on(position, card)
+    other_way = STRAIGHT + CROSSED - way_of(position, cover)
+    make_move(position, player, action_for(cover, other_way), line)
