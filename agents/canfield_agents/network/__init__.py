@@ -1,0 +1,4 @@
+"""The card network. `graph` says who hears whom; `forward` and `backward` are its CPU kernels.
+
+Only `module` imports torch.
+"""

@@ -1,0 +1,91 @@
+"""The network's weights and working memory, in the form that kernels take."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.network.features import EMBEDDINGS
+from canfield_agents.network.graph import (
+    GRAPH,
+    HEAD_NODES,
+    HEAD_RELATIONS,
+    LAYER_MATRICES,
+    NODES,
+    OUTPUT_KINDS,
+    OUTPUTS,
+    Rows,
+)
+from canfield_agents.network.lanes import MAX_LANES
+from canfield_env.errors import CanfieldError
+
+MAX_WIDTH = 512
+MAX_LAYERS = 32
+CACHE_LINE = 64
+
+# The rows of `Network.vectors`, after the embeddings.
+FIRST_OUTPUT_BIAS = EMBEDDINGS
+FIRST_READOUT = FIRST_OUTPUT_BIAS + OUTPUT_KINDS
+FIRST_LAYER_BIAS = FIRST_READOUT + OUTPUT_KINDS
+
+
+class Network(NamedTuple):
+    """All weights, in two arrays, which keeps an optimiser's step short."""
+
+    matrices: Rows  # those of each layer, then those of the head
+    vectors: Rows
+
+
+class Scratch(NamedTuple):
+    """What the forward pass computes, for each of several positions."""
+
+    graphs: NDArray[Any]
+    states: Rows  # the nodes before each layer, and after the last
+    hidden: Rows
+    head: Rows
+    outputs: Rows
+
+
+def weight_shapes(width: int, layers: int) -> tuple[tuple[int, int, int], tuple[int, int]]:
+    """The shapes of `Network.matrices` and `Network.vectors`."""
+    if not (0 < width <= MAX_WIDTH and width % MAX_LANES == 0):
+        raise CanfieldError(
+            f"width must be a multiple of {MAX_LANES} up to {MAX_WIDTH}, not {width}"
+        )
+    if not 0 < layers <= MAX_LAYERS:
+        raise CanfieldError(f"layers must be from 1 to {MAX_LAYERS}, not {layers}")
+    matrices = layers * LAYER_MATRICES + HEAD_RELATIONS
+    return (matrices, width, width), (FIRST_LAYER_BIAS + layers, width)
+
+
+def size_of(network: Network) -> tuple[int, int]:
+    """The width and the number of layers."""
+    rows, width = network.vectors.shape
+    return width, rows - FIRST_LAYER_BIAS
+
+
+def aligned_zeros(*shape: int) -> Rows:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = 4 * math.prod(shape)
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(np.float32).reshape(shape)
+
+
+def aligned_copy(array: NDArray[Any]) -> Rows:
+    copy = aligned_zeros(*array.shape)
+    copy[...] = array
+    return copy
+
+
+def make_scratch(network: Network, positions: int = 1) -> Scratch:
+    """Working memory for one thread."""
+    width, layers = size_of(network)
+    return Scratch(
+        graphs=np.zeros(positions, GRAPH),
+        states=aligned_zeros(positions, layers + 1, NODES, width),
+        hidden=aligned_zeros(positions, layers, NODES, width),
+        head=aligned_zeros(positions, HEAD_NODES, width),
+        outputs=aligned_zeros(positions, OUTPUTS),
+    )

@@ -1,0 +1,138 @@
+"""The network's inputs. A card starts as the sum of one learned vector for each fact about it."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.network.graph import Graph
+from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.pack import CARDS, RANKS, SUITS
+from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, STOCK_SIZE
+from canfield_env.envs.layout import CARD_FEATURES, GLOBALS_AT, MAX_COLUMN_GAP, CardRow, Global
+
+Observation = NDArray[np.uint8]
+
+FLAGS = int(CardRow.THIRD_2) + 1
+# The network may be told who lies on whom, but not which suit is which.
+UNUSED_FLAG = int(CardRow.CROSSED)
+# One vector for each mark that the stall count has passed. Those that training never reached
+# stay zero, so an agent can play under a longer stall limit than it learned with.
+STALL_MARKS = (1, 2, 3, 5, 8, 12, 16, 24, 32, 48)
+
+
+class Facts(NamedTuple):
+    """A number for each kind of fact: first those about a card, then those about the game."""
+
+    flag: int = FLAGS
+    rank: int = RANKS
+    home_gap: int = RANKS
+    column_gap: int = MAX_COLUMN_GAP + 1
+    depth: int = RESERVE_SIZE
+    place: int = STOCK_SIZE + 1
+    places_after: int = 6
+    third_from_waste: int = 3
+    playable_before: int = 4
+    playable_thirds_before: int = 3
+    fitting_thirds_after: int = 3
+    reserve: int = RESERVE_SIZE + 1
+    undealt: int = STOCK_SIZE + 1
+    undealt_third: int = 3
+    stock_presses: int = 13
+    waste_third: int = 3
+    spaces: int = COLUMNS + 1
+    home: int = RANKS + 1
+    below_high: int = 4
+    stall: int = len(STALL_MARKS)
+
+
+SIZE = Facts()
+*_starts, EMBEDDINGS = accumulate(SIZE, initial=0)
+FIRST = Facts(*_starts)
+CARD_EMBEDDINGS = FIRST.reserve
+
+
+@inline
+def seen(observation: Observation, card: int, feature: CardRow) -> int:
+    return int(np.int64(observation[np.uint64(card * CARD_FEATURES + feature.value)]))
+
+
+@inline
+def overall(observation: Observation, feature: Global) -> int:
+    return int(np.int64(observation[GLOBALS_AT + feature.value]))
+
+
+@inline
+def _note(graph: Graph, node: int, first: int, size: int, value: int) -> None:
+    count = graph.input_counts[node]
+    graph.inputs[node, count] = first + min(max(value, 0), size - 1)
+    graph.input_counts[node] = count + 1
+
+
+@inline
+def describe_card(observation: Observation, card: int, graph: Graph) -> None:
+    count = 0
+    for flag in range(FLAGS):  # without a branch, which would seldom be predicted
+        if flag != UNUSED_FLAG:
+            graph.inputs[card, count] = FIRST.flag + flag
+            count += observation[np.uint64(card * CARD_FEATURES + flag)] != 0
+    graph.input_counts[card] = count
+    _note(graph, card, FIRST.rank, SIZE.rank, card // SUITS)
+    _note(graph, card, FIRST.home_gap, SIZE.home_gap, seen(observation, card, CardRow.HOME_GAP))
+    gap = seen(observation, card, CardRow.COLUMN_GAP)
+    _note(graph, card, FIRST.column_gap, SIZE.column_gap, gap)
+    depth = seen(observation, card, CardRow.DEPTH)
+    if depth:
+        _note(graph, card, FIRST.depth, SIZE.depth, depth)
+
+
+@kernel
+def describe_stock(observation: Observation, graph: Graph) -> None:
+    """Playing a stock card shifts all later ones, and brings each third of them in reach."""
+    waste = overall(observation, Global.WASTE)
+    last = min(waste + overall(observation, Global.STOCK), STOCK_SIZE)
+    playable = 0
+    for place in range(1, last + 1):
+        card = graph.card_at[place]
+        if card >= 0:
+            _note(graph, card, FIRST.place, SIZE.place, place)
+            _note(graph, card, FIRST.places_after, SIZE.places_after, last - place)
+            _note(graph, card, FIRST.playable_before, SIZE.playable_before, playable)
+            if place > waste:
+                third = (place - waste) % 3
+                _note(graph, card, FIRST.third_from_waste, SIZE.third_from_waste, third)
+            playable += seen(observation, card, CardRow.PLAYABLE)
+    for third in range(3):
+        playable = fitting = 0
+        for place in range(1 + third, last + 1, 3):
+            card = graph.card_at[place]
+            if card >= 0:
+                _note(
+                    graph, card, FIRST.playable_thirds_before, SIZE.playable_thirds_before, playable
+                )
+                playable += seen(observation, card, CardRow.PLAYABLE)
+        for place in range(last - third, 0, -3):
+            card = graph.card_at[place]
+            if card >= 0:
+                _note(graph, card, FIRST.fitting_thirds_after, SIZE.fitting_thirds_after, fitting)
+                fits_home = seen(observation, card, CardRow.FITS_HOME)
+                fitting += fits_home | seen(observation, card, CardRow.FITS_COLUMN)
+
+
+@kernel
+def describe_game(observation: Observation, graph: Graph) -> None:
+    stock, waste = overall(observation, Global.STOCK), overall(observation, Global.WASTE)
+    home = overall(observation, Global.HOME)
+    below_high = overall(observation, Global.HOME_HIGH) - home
+    _note(graph, CARDS, FIRST.reserve, SIZE.reserve, overall(observation, Global.RESERVE))
+    _note(graph, CARDS, FIRST.undealt, SIZE.undealt, stock + waste)
+    _note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % 3)
+    _note(graph, CARDS, FIRST.stock_presses, SIZE.stock_presses, (stock + 2) // 3)
+    _note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % 3)
+    _note(graph, CARDS, FIRST.spaces, SIZE.spaces, overall(observation, Global.SPACES))
+    _note(graph, CARDS, FIRST.home, SIZE.home, home // SUITS)
+    _note(graph, CARDS, FIRST.below_high, SIZE.below_high, below_high)
+    for index, mark in enumerate(STALL_MARKS):
+        if overall(observation, Global.STALL) >= mark:
+            _note(graph, CARDS, FIRST.stall, SIZE.stall, index)

@@ -1,0 +1,131 @@
+"""The shape of the network for one position: its nodes, and the edges between them.
+
+Every relation has its own matrix. A node's vector, times that matrix, is added to the node at the
+edge's other end. Cards buried at home have no edges and cost nothing.
+"""
+
+from enum import IntEnum, auto
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, destination_of
+from canfield_env.engine.jit import inline
+from canfield_env.engine.pack import CARDS
+from canfield_env.engine.state import STOCK_SIZE
+
+# The nodes of a layer: the cards, then sums of them.
+FIRST_PAIR = CARDS  # a card and its twin
+FIRST_LATER = FIRST_PAIR + CARDS // 2  # for each place, the stock cards 3, 6, 9... places later
+MEAN = FIRST_LATER + STOCK_SIZE + 1
+MAXIMUM = MEAN + 1
+EVERY_CARD = MAXIMUM + 1  # what is sent here reaches all cards
+NODES = EVERY_CARD + 1
+
+# The nodes of the head: the actions, then two halves of the value.
+FIRST_VALUE = ACTIONS
+OUTPUTS = FIRST_VALUE + 2
+EVERY_OUTPUT = OUTPUTS
+HEAD_NODES = EVERY_OUTPUT + 1
+
+# Constant divisors keep the sums about as large as one card, and still let them count.
+MEAN_SCALE = 1 / 32
+LATER_SCALE = 1 / 3
+MASKED_LOGIT = -1e8
+
+MAX_INPUTS = 28  # as many as a card would have with every flag set
+
+
+class Relation(IntEnum):
+    """Whom a node hears."""
+
+    ITSELF = 0
+    SUIT_BELOW = auto()
+    SUIT_ABOVE = auto()
+    HOSTS = auto()
+    GUESTS = auto()
+    STOCK_BEFORE = auto()
+    STOCK_AFTER = auto()
+    STOCK_LATER = auto()
+    RESERVE_TOP = auto()
+    POOLED_MEAN = auto()
+    POOLED_MAXIMUM = auto()
+    # The head's relations.
+    SENT_HOME = auto()
+    SENT_TO_HOST = auto()
+    SENT_TO_SPACE = auto()
+    HOST = auto()
+    UNCOVERED = auto()
+    NEXT_WASTE_TOP = auto()
+    BROUGHT_IN_REACH = auto()
+    WASTE_TOP = auto()
+    OUTPUT_MEAN = auto()
+    OUTPUT_MAXIMUM = auto()
+    FIRST_VALUE_MEAN = auto()
+    FIRST_VALUE_MAXIMUM = auto()
+    SECOND_VALUE_MEAN = auto()
+    SECOND_VALUE_MAXIMUM = auto()
+    # Plain sums, with no matrix.
+    INTO_LATER = auto()
+
+
+LAYER_RELATIONS = int(Relation.SENT_HOME)
+HEAD_RELATIONS = int(Relation.INTO_LATER) - LAYER_RELATIONS
+LAYER_MATRICES = LAYER_RELATIONS + 1  # the last one writes the layer's result
+
+
+class Output(IntEnum):
+    """The kinds of output. Each has its own bias and read-out vector."""
+
+    TO_HOME = 0
+    TO_HOST = auto()
+    TO_SPACE = auto()
+    DRAW = auto()
+    FIRST_VALUE = auto()
+    SECOND_VALUE = auto()
+
+
+OUTPUT_KINDS = len(Output)
+
+GRAPH = np.dtype(
+    [
+        ("edge_counts", np.int64, len(Relation)),
+        ("output_count", np.int64),
+        ("live_count", np.int64),
+        ("live", np.uint8, CARDS),  # the cards that are not buried at home
+        ("inputs", np.uint16, (CARDS + 1, MAX_INPUTS)),  # embeddings to add; last, for all cards
+        ("input_counts", np.uint8, CARDS + 1),
+        ("card_at", np.int8, STOCK_SIZE + 2),  # by place in the stock; -1 where none is known
+        ("outputs", np.uint8, OUTPUTS),
+        ("senders", np.uint8, (len(Relation), ACTIONS)),
+        ("receivers", np.uint8, (len(Relation), ACTIONS)),
+    ],
+    align=True,
+)
+Graph = Any  # one GRAPH record
+Rows = NDArray[np.float32]
+
+
+@inline
+def pair_of(card: int) -> int:
+    """The node that `card` shares with its twin."""
+    return FIRST_PAIR + 2 * (card >> 2) + ((card ^ (card >> 1)) & 1)
+
+
+@inline
+def connect(graph: Graph, relation: Relation, sender: int, receiver: int) -> None:
+    edge = graph.edge_counts[relation.value]
+    graph.senders[relation.value, edge] = sender
+    graph.receivers[relation.value, edge] = receiver
+    graph.edge_counts[relation.value] = edge + 1
+
+
+@inline
+def kind_of(output: int) -> int:
+    """The `Output` of a node of the head."""
+    if output >= DRAW:
+        return Output.DRAW.value + output - DRAW
+    if destination_of(output) == HOME:
+        return Output.TO_HOME.value
+    return Output.TO_SPACE.value if destination_of(output) == SPACE else Output.TO_HOST.value

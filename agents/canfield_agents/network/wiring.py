@@ -1,0 +1,166 @@
+"""From an observation and its mask to the graph that the network runs on.
+
+Any bytes give a graph that is safe to run: compiled code checks no bounds.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.network.features import (
+    Observation,
+    describe_card,
+    describe_game,
+    describe_stock,
+    overall,
+    seen,
+)
+from canfield_agents.network.graph import (
+    EVERY_CARD,
+    EVERY_OUTPUT,
+    FIRST_LATER,
+    FIRST_VALUE,
+    MAXIMUM,
+    MEAN,
+    OUTPUTS,
+    Graph,
+    Relation,
+    connect,
+    pair_of,
+)
+from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, card_of, destination_of
+from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, TWIN, host
+from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.envs.layout import CardRow, Global
+
+RELATIONS = len(Relation)
+
+
+@kernel
+def build_graph(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+    for relation in range(RELATIONS):
+        graph.edge_counts[relation] = 0
+    for node in range(CARDS + 1):
+        graph.input_counts[node] = 0
+    for place in range(len(graph.card_at)):
+        graph.card_at[place] = -1
+    _connect_cards(observation, graph)
+    _connect_pairs(observation, graph)
+    _connect_stock(graph)
+    _connect_outputs(observation, mask, graph)
+    describe_stock(observation, graph)
+    describe_game(observation, graph)
+
+
+@kernel
+def build_graphs(observations: Observation, masks: NDArray[np.bool_], graphs: NDArray[Any]) -> None:
+    for row in range(len(graphs)):
+        build_graph(observations[row], masks[row], graphs[row])
+
+
+@inline
+def _is_live(observation: Observation, card: int) -> bool:
+    return seen(observation, card, CardRow.HOME) <= seen(observation, card, CardRow.TOP)
+
+
+@inline
+def _place(observation: Observation, card: int) -> int:
+    return min(seen(observation, card, CardRow.PLACE), STOCK_SIZE)
+
+
+@kernel
+def _connect_cards(observation: Observation, graph: Graph) -> None:
+    graph.live_count = 0
+    for card in range(CARDS):
+        if not _is_live(observation, card):
+            continue
+        graph.live[graph.live_count] = card
+        graph.live_count += 1
+        describe_card(observation, card, graph)
+        connect(graph, Relation.ITSELF, card, card)
+        if card >= SUITS and _is_live(observation, card - SUITS):
+            connect(graph, Relation.SUIT_BELOW, card - SUITS, card)
+            connect(graph, Relation.SUIT_ABOVE, card, card - SUITS)
+        place = _place(observation, card)
+        if place:
+            graph.card_at[place] = card
+        if seen(observation, card, CardRow.TOP):
+            if seen(observation, card, CardRow.RESERVE):
+                connect(graph, Relation.RESERVE_TOP, card, EVERY_CARD)
+            if seen(observation, card, CardRow.WASTE):
+                connect(graph, Relation.WASTE_TOP, card, DRAW)
+    connect(graph, Relation.POOLED_MEAN, MEAN, EVERY_CARD)
+    connect(graph, Relation.POOLED_MAXIMUM, MAXIMUM, EVERY_CARD)
+
+
+@kernel
+def _connect_pairs(observation: Observation, graph: Graph) -> None:
+    """Twins have the same hosts and guests, so one edge serves both."""
+    guests = CARDS if overall(observation, Global.BUILD_ON_BASE) else CARDS - SUITS
+    for rank_start in range(0, guests, SUITS):
+        for card in (rank_start, rank_start + 1):  # one of each colour
+            straight, crossed = host(card, STRAIGHT), host(card, CROSSED)
+            guest_is_live = _is_live(observation, card) or _is_live(observation, card ^ TWIN)
+            if guest_is_live and (
+                _is_live(observation, straight) or _is_live(observation, crossed)
+            ):
+                connect(graph, Relation.HOSTS, pair_of(straight), pair_of(card))
+                connect(graph, Relation.GUESTS, pair_of(card), pair_of(straight))
+
+
+@kernel
+def _connect_stock(graph: Graph) -> None:
+    for place in range(1, STOCK_SIZE + 1):
+        card, after = graph.card_at[place], graph.card_at[place + 1]
+        if card < 0:
+            continue
+        if after >= 0:
+            connect(graph, Relation.STOCK_BEFORE, card, after)
+            connect(graph, Relation.STOCK_AFTER, after, card)
+        if place > 3:
+            connect(graph, Relation.INTO_LATER, card, FIRST_LATER + place - 3)
+            earlier = graph.card_at[place - 3]
+            if earlier >= 0:
+                connect(graph, Relation.STOCK_LATER, FIRST_LATER + place - 3, earlier)
+
+
+@kernel
+def _connect_outputs(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+    graph.output_count = 0
+    for output in range(OUTPUTS):
+        if output >= ACTIONS or mask[output]:
+            graph.outputs[graph.output_count] = output
+            graph.output_count += 1
+            if output < DRAW and _is_live(observation, card_of(output)):
+                _connect_move(observation, output, graph)
+    connect(graph, Relation.OUTPUT_MEAN, MEAN, EVERY_OUTPUT)
+    connect(graph, Relation.OUTPUT_MAXIMUM, MAXIMUM, EVERY_OUTPUT)
+    connect(graph, Relation.FIRST_VALUE_MEAN, MEAN, FIRST_VALUE)
+    connect(graph, Relation.FIRST_VALUE_MAXIMUM, MAXIMUM, FIRST_VALUE)
+    connect(graph, Relation.SECOND_VALUE_MEAN, MEAN, FIRST_VALUE + 1)
+    connect(graph, Relation.SECOND_VALUE_MAXIMUM, MAXIMUM, FIRST_VALUE + 1)
+
+
+@kernel
+def _connect_move(observation: Observation, action: int, graph: Graph) -> None:
+    """A move hears from its card, its host, and the cards that it frees."""
+    card, destination = card_of(action), destination_of(action)
+    if destination == HOME:
+        connect(graph, Relation.SENT_HOME, card, action)
+    elif destination == SPACE:
+        connect(graph, Relation.SENT_TO_SPACE, card, action)
+    else:
+        connect(graph, Relation.SENT_TO_HOST, card, action)
+        if _is_live(observation, host(card, destination)):
+            connect(graph, Relation.HOST, host(card, destination), action)
+    if seen(observation, card, CardRow.COLUMN) and not seen(observation, card, CardRow.BOTTOM):
+        under = host(card, CROSSED if seen(observation, card, CardRow.CROSSED) else STRAIGHT)
+        if _is_live(observation, under):
+            connect(graph, Relation.UNCOVERED, under, action)
+    place = _place(observation, card)
+    if place:
+        connect(graph, Relation.BROUGHT_IN_REACH, FIRST_LATER + place, action)
+        if graph.card_at[place - 1] >= 0:
+            connect(graph, Relation.NEXT_WASTE_TOP, graph.card_at[place - 1], action)

@@ -1,0 +1,79 @@
+"""Trained agents: the shipped `ppo`, a run's folder, and a user's own SB3 model."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.network.arrays import Network, make_scratch
+from canfield_agents.network.forward import assess_all
+from canfield_agents.protocol import Agent, Turn
+from canfield_agents.weightfiles import Weights, read_weights, weights_of_run
+from canfield_env.engine.actions import ACTIONS
+from canfield_env.errors import CanfieldError
+from canfield_env.rules import Rules
+from canfield_env.settings import Settings
+
+SHIPPED_FOLDER = Path(__file__).parent / "weights"
+# The name of the weights, and of their recipe, for each preset, view and stock mode.
+SHIPPED = {
+    ("standard", "memory", "reach"): "standard",
+    ("published", "memory", "reach"): "published",
+    ("strict", "memory", "reach"): "strict",
+    ("standard", "table", "press"): "standard-table",
+}
+
+
+class NetworkAgent:
+    """Plays the card network's most likely move, with no search. It needs no torch."""
+
+    def __init__(self, network: Network, settings: Settings) -> None:
+        self.network = network
+        self.rules, self.view = settings.rules, settings.view
+        self.stock, self.repeats = settings.stock, settings.repeats
+
+    def act(self, turn: Turn) -> NDArray[np.intp]:
+        choice = turn.masks.sum(axis=1) > 1
+        observations, masks = turn.observations[choice], turn.masks[choice]
+        logits = np.empty((len(masks), ACTIONS), np.float32)
+        values = np.empty(len(masks), np.float32)
+        assess_all(self.network, observations, masks, make_scratch(self.network), logits, values)
+        actions: NDArray[np.intp] = turn.masks.argmax(axis=1)
+        actions[choice] = logits.argmax(axis=1)
+        return actions
+
+
+def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = None) -> Weights:
+    settings = Settings.choose(rules, view or "memory", stock)
+    name = SHIPPED.get((rules.name or "", settings.view, settings.stock))
+    if name is None:
+        shipped = "; ".join(", ".join(row) for row in SHIPPED)
+        raise CanfieldError(
+            f"no weights are shipped for {rules}, view {settings.view}, stock {settings.stock}. "
+            f"There are weights for: {shipped}. `canfield train` makes others"
+        )
+    return read_weights(SHIPPED_FOLDER / f"{name}.safetensors")
+
+
+def shipped_agent(rules: Rules, view: str | None = None, stock: str | None = None) -> Agent:
+    return agent_of(shipped_weights(rules, view, stock))
+
+
+def run_agent(path: Path) -> Agent:
+    """The agent of a run's folder, or of one of its `.safetensors` files."""
+    return agent_of(weights_of_run(path) if path.is_dir() else read_weights(path))
+
+
+def agent_of(weights: Weights) -> Agent:
+    if weights.config["policy"] == "cards":
+        return NetworkAgent(weights.network(), weights.settings())
+    from canfield_agents.sb3_agents import mlp_agent  # needs torch
+
+    return mlp_agent(weights)
+
+
+def sb3_agent(path: Path) -> Agent:
+    """The agent of a `.zip` that SB3 has saved. SB3 unpickles it, so it must be trusted."""
+    from canfield_agents.sb3_agents import saved_agent  # needs torch
+
+    return saved_agent(path)

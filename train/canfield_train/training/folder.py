@@ -1,0 +1,81 @@
+"""A run's folder: choosing one, holding it, and which recipe goes on in it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from canfield_env.errors import CanfieldError
+from canfield_env.textfiles import FilePath
+from canfield_train.training.recipe import Recipe, load_recipe, recipe_file
+
+CONFIG = "config.toml"
+RUNS = Path("runs")
+MAY_CHANGE_ON_RESUME = ("steps", "device", "threads", "final_games", "save_seconds")
+
+_LOCK = ".lock"
+_DRAFT = re.compile(r"\.(config\.toml|run\.json|(best|last)\.safetensors)\.\w+\.tmp")
+
+
+def default_folder(config: FilePath | None, resume: bool) -> Path:
+    """`runs/NAME-N`, with a new number, or the highest in use to resume."""
+    name = recipe_file(config).stem
+    matches = (re.fullmatch(rf"{re.escape(name)}-(\d+)", each.name) for each in RUNS.glob("*"))
+    highest = max((int(match[1]) for match in matches if match), default=0)
+    return RUNS / f"{name}-{highest if resume and highest else highest + 1}"
+
+
+def choose_recipe(
+    config: FilePath | None, overrides: Mapping[str, Any], folder: Path, resume: bool
+) -> Recipe:
+    """The recipe that is asked for. To resume, it is the folder's own, or must agree with that."""
+    if not (resume and (folder / CONFIG).exists()):
+        if resume and config is None and not overrides:
+            raise CanfieldError(f"there is no run to resume in {folder}")
+        return load_recipe(config, overrides)
+    recipe = load_recipe(folder / CONFIG if config is None else config, overrides)
+    check_same_run(recipe, load_recipe(folder / CONFIG).to_json(), folder)
+    return recipe
+
+
+def check_same_run(recipe: Recipe, began_with: Mapping[str, Any], folder: Path) -> None:
+    for key, value in recipe.to_json().items():
+        if key not in MAY_CHANGE_ON_RESUME and began_with.get(key, value) != value:
+            raise CanfieldError(
+                f"cannot resume {folder} with {key} = {value!r}: it began with "
+                f"{began_with[key]!r}. Only {', '.join(MAY_CHANGE_ON_RESUME)} may change"
+            )
+
+
+@contextmanager
+def holding(folder: Path, resume: bool) -> Iterator[None]:
+    """Make the folder, and keep other trainers out of it. The lock dies with its process."""
+    _check_free(folder, resume)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise CanfieldError(f"another process is training in {folder}") from None
+    with held:
+        _check_free(folder, resume)  # again, as another may have finished in the meantime
+        for path in folder.iterdir():
+            if _DRAFT.fullmatch(path.name):  # left by a process that was killed while it wrote
+                path.unlink()
+        yield
+
+
+def _check_free(folder: Path, resume: bool) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise CanfieldError(f"{folder} is a file, where a folder is needed")
+    if (folder / CONFIG).exists():
+        if not resume:
+            raise CanfieldError(
+                f"{folder} already holds a run: go on with --resume, or choose another --out"
+            )
+    elif any(path.name != _LOCK and not _DRAFT.fullmatch(path.name) for path in folder.iterdir()):
+        raise CanfieldError(f"{folder} is not empty and has no {CONFIG}: choose another --out")

@@ -1,0 +1,163 @@
+"""sb3-contrib's MaskablePPO, set up from a recipe."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
+from stable_baselines3.common.callbacks import BaseCallback
+
+from canfield_agents.policy import CardPolicy
+from canfield_env.engine.structs import Array
+from canfield_env.errors import CanfieldError
+from canfield_train.training.games import TrainingGames
+from canfield_train.training.recipe import Recipe, Schedule
+from canfield_train.training.soap import Soap
+
+
+def scheduled(points: Schedule, progress_remaining: float) -> float:
+    """The value on the straight lines through `points`, which are spread evenly over the run."""
+    return float(np.interp(1 - progress_remaining, np.linspace(0, 1, len(points)), points))
+
+
+class RecipePPO(MaskablePPO):
+    """Adds two schedules, and random streams that depend on the seed and the step count alone."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._callback: BaseCallback | None = None
+        self.games = TrainingGames(
+            recipe.settings(), recipe.envs, recipe.skip_forced, recipe.step_cost
+        )
+        super().__init__(
+            CardPolicy if recipe.policy == "cards" else "MlpPolicy",
+            self.games,
+            learning_rate=partial(scheduled, recipe.learning_rate),
+            n_steps=recipe.rollout_steps,
+            batch_size=recipe.minibatch,
+            n_epochs=recipe.epochs,
+            gamma=recipe.gamma,
+            gae_lambda=recipe.gae_lambda,
+            clip_range=recipe.clip_range,
+            vf_coef=recipe.value_weight,
+            max_grad_norm=recipe.max_grad_norm,
+            target_kl=recipe.target_kl or None,
+            rollout_buffer_class=ThinnedBuffer,
+            rollout_buffer_kwargs={"keep": recipe.keep},
+            stats_window_size=1000,
+            policy_kwargs=_policy_options(recipe),
+            device=checked_device(recipe.device),
+            seed=_hashed(recipe.seed),
+        )
+        self.games.seed(recipe.seed)
+
+    def learn_one_rollout(self) -> None:
+        """One turn of `learn`'s loop, after which the run can be validated, saved or stopped."""
+        recipe = self.recipe
+        if self._callback is None:
+            steps_left = recipe.steps - self.num_timesteps
+            _, self._callback = self._setup_learn(steps_left, reset_num_timesteps=False)
+        seed = _hashed(recipe.seed, self.num_timesteps + 1)
+        np.random.seed(seed)
+        torch.manual_seed(seed)
+        self._current_progress_remaining = remaining = 1 - self.num_timesteps / recipe.steps
+        self.ent_coef = scheduled(recipe.entropy_weight, remaining)
+        self.games.progress_reward = scheduled(recipe.progress_reward, remaining)
+        self.collect_rollouts(self.games, self._callback, self.rollout_buffer, self.n_steps)
+        self.train()
+
+    def state(self) -> dict[str, Array]:
+        """All that the next rollout depends on, but for the weights and the step count."""
+        state = {f"games.{name}": array for name, array in self.games.state().items()}
+        for index, moments in self.policy.optimizer.state_dict()["state"].items():
+            state |= {
+                f"optimizer.{index}.{key}": kept.cpu().numpy() for key, kept in moments.items()
+            }
+        return state
+
+    def restore(self, state: dict[str, Array], steps: int) -> None:
+        optimizer, games = self.policy.optimizer.state_dict(), {}
+        for name, array in state.items():
+            match name.split("."):
+                case "games", key:
+                    games[key] = array
+                case "optimizer", index, key:
+                    optimizer["state"].setdefault(int(index), {})[key] = torch.tensor(array)
+        self.policy.optimizer.load_state_dict(optimizer)
+        self._last_obs = self.games.restore(games)
+        self._last_episode_starts = games["lengths"] == 0
+        self.num_timesteps = steps
+
+
+class ThinnedBuffer(MaskableRolloutBuffer):
+    """Trains on the share `keep` of a rollout, drawn by the size of the advantage.
+
+    The gradients of both losses grow with the advantage, so steps that went as expected teach
+    little. A step that is drawn has its advantage divided by its chance, which leaves no bias.
+    """
+
+    def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
+        self._keep = keep
+        super().__init__(*args, **kwargs)
+
+    def get(  # type: ignore[override]
+        self, batch_size: int
+    ) -> Generator[MaskableRolloutBufferSamples, None, None]:
+        if self._keep == 1:
+            yield from super().get(batch_size)
+            return
+        advantages, values = self.advantages.ravel(), self.values.ravel()
+        size = len(advantages)
+        wanted = min(max(round(self._keep * size / batch_size), 1) * batch_size, size)
+        kept, chances = draw_by_size(np.abs(advantages), wanted)
+        for start in range(0, wanted, batch_size):
+            rows = kept[start : start + batch_size]
+            weighted = advantages[rows] / chances[start : start + batch_size]
+            arrays = (
+                self.observations.reshape(size, -1)[rows],
+                self.actions.ravel()[rows],
+                values[rows],
+                self.log_probs.ravel()[rows],
+                weighted,
+                values[rows] + weighted,
+                self.action_masks.reshape(size, -1)[rows],
+            )
+            yield MaskableRolloutBufferSamples(*(self.to_torch(each, False) for each in arrays))
+
+
+def draw_by_size(sizes: Array, wanted: int) -> tuple[Array, Array]:
+    """`wanted` indices in random order, and the chance that each had.
+
+    This is priority sampling (Duffield, Lund and Thorup), under which size / chance is unbiased.
+    """
+    sizes = sizes.astype(np.float64) + np.finfo(np.float32).tiny
+    priorities = sizes / (1 - np.random.random(len(sizes)))
+    ranked = np.argsort(-priorities, kind="stable")
+    threshold = priorities[ranked[wanted]] if wanted < len(sizes) else sizes.min()
+    kept = np.random.permutation(ranked[:wanted])
+    return kept, np.minimum(sizes[kept] / threshold, 1).astype(np.float32)
+
+
+def _policy_options(recipe: Recipe) -> dict[str, Any]:
+    options: dict[str, Any] = {"width": recipe.width, "layers": recipe.layers}
+    if recipe.policy == "mlp":
+        options = {"net_arch": [recipe.width] * recipe.layers}
+    decay = {"weight_decay": recipe.weight_decay}
+    if recipe.optimizer == "soap":
+        return options | {"optimizer_class": Soap, "optimizer_kwargs": decay}
+    # With no decay, this is the Adam that SB3 sets up by itself.
+    adam = decay | {"eps": 1e-5, "decoupled_weight_decay": True}
+    return options | {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": adam}
+
+
+def checked_device(device: str) -> str:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise CanfieldError("device is 'cuda', but torch finds no GPU; use 'auto' or 'cpu'")
+    return device
+
+
+def _hashed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])

@@ -1,0 +1,239 @@
+"""A recipe: every hyperparameter of a run, read from TOML and checked. It needs no torch."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
+from canfield_env.errors import CanfieldError, unknown_name
+from canfield_env.rules import Rules, load_rules
+from canfield_env.settings import (
+    MAX_STALL_LIMIT,
+    REPEATS,
+    STOCKS,
+    VIEWS,
+    Settings,
+    one_of,
+    whole_number,
+)
+from canfield_env.textfiles import FilePath, check_format, error_at, read_text, read_toml
+
+FORMAT = 1
+DEFAULT_RECIPE = "quick"
+MAX_ROLLOUT = 2**21  # steps in memory at once, at 2 KB each
+
+Schedule = tuple[float, ...]
+"""One number, or several that are spread evenly over the run and joined by straight lines."""
+
+
+def _among(default: str, choices: tuple[str, ...]) -> Any:
+    return field(default=default, metadata={"choices": choices})
+
+
+def _within(default: Any, lowest: float, highest: float) -> Any:
+    return field(default=default, metadata={"range": (lowest, highest)})
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The keys of a config. The defaults are those of the recipe `quick`."""
+
+    seed: int = _within(0, 0, 2**63 - 1)
+    steps: int = _within(1_000_000, 1, 10**15)
+    start_from: str = ""
+    device: str = _among("auto", ("auto", "cpu", "cuda"))
+    threads: int = _within(1, 1, 256)
+
+    rules: Rules = field(default_factory=Rules)
+    view: str = _among("memory", VIEWS)
+    stock: str = _among("reach", STOCKS)
+    repeats: str = _among("mask", REPEATS)
+    stall_limit: int = _within(16, 1, MAX_STALL_LIMIT)
+    skip_forced: bool = True
+    progress_reward: Schedule = _within((1.0, 0.0), 0, 100)
+    step_cost: float = _within(0.001, 0, 1)
+
+    policy: str = _among("cards", ("cards", "mlp"))
+    width: int = _within(32, 1, MAX_WIDTH)
+    layers: int = _within(3, 1, MAX_LAYERS)
+
+    envs: int = _within(256, 1, MAX_ROLLOUT)
+    rollout_steps: int = _within(16, 2, MAX_ROLLOUT)
+    keep: float = _within(0.5, 0.01, 1)
+    minibatch: int = _within(256, 2, 2**16)
+    epochs: int = _within(1, 1, 1000)
+    gamma: float = _within(1.0, 0, 1)
+    gae_lambda: float = _within(0.8, 0, 1)
+    clip_range: float = _within(0.2, 0, 10)
+    target_kl: float = _within(0.1, 0, 100)
+    entropy_weight: Schedule = _within((0.02, 0.005), 0, 100)
+    value_weight: float = _within(2.0, 0, 1000)
+
+    optimizer: str = _among("soap", ("soap", "adam"))
+    learning_rate: Schedule = _within((0.003, 0.0), 0, 1)
+    weight_decay: float = _within(0.0, 0, 1)
+    max_grad_norm: float = _within(1.0, 1e-6, 1e6)
+
+    validate_every: int = _within(100_000, 1, 10**15)
+    validation_games: int = _within(500, 1, 1_000_000)
+    final_games: int = _within(2000, 1, 1_000_000)
+    save_seconds: float = _within(30.0, 0, 10**6)
+
+    def settings(self) -> Settings:
+        """The environment's options in training."""
+        return Settings.choose(
+            self.rules, self.view, self.stock, self.repeats, stall_limit=self.stall_limit
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(self).items()}
+        return plain | {"rules": self.rules.to_json()}
+
+    def to_toml(self) -> str:
+        keys = {"format": FORMAT} | self.to_json()
+        return "".join(f"{key} = {_as_toml(value)}\n" for key, value in keys.items())
+
+
+_FIELDS = {each.name: each for each in fields(Recipe)}
+
+
+def shipped_recipes() -> dict[str, Path]:
+    folder = Path(str(files("canfield_configs"))) / "recipes"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def recipe_file(config: FilePath | None) -> Path:
+    """The file that `config` names: a TOML file, or a shipped recipe."""
+    config, shipped = config or DEFAULT_RECIPE, shipped_recipes()
+    if isinstance(config, str) and config in shipped:
+        return shipped[config]
+    if (
+        isinstance(config, str)
+        and re.fullmatch(r"[\w-]{1,80}", config)
+        and not Path(config).exists()
+    ):
+        raise unknown_name("recipe", config, shipped)
+    return Path(config)
+
+
+def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """The recipe in `config`, with `overrides` in place of its own values."""
+    path = recipe_file(config)
+    values: dict[str, Any] = {}
+    for written, value in read_toml(path).items():
+        try:
+            if (key := _plain_key(written)) in values:
+                raise CanfieldError(f"{key} is given twice")
+            values[key] = _checked(key, _beside(path, key, value))
+        except CanfieldError as error:
+            raise _located(path, written, error) from None
+    values.pop("format", None)
+    if not values:
+        raise CanfieldError(f"{path} sets nothing; the keys are {', '.join(_FIELDS)}")
+    values |= checked_overrides(overrides or {})
+    try:
+        return _combined(values)
+    except CanfieldError as error:
+        raise CanfieldError(f"{path}{', as overridden' if overrides else ''}: {error}") from None
+
+
+def checked_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    checked = {
+        _plain_key(key): _checked(_plain_key(key), value) for key, value in overrides.items()
+    }
+    checked.pop("format", None)
+    return checked
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`. The value is TOML, but a word needs no quotes."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise CanfieldError(f"expected KEY=VALUE, not {text!r:.40}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError):
+        return key.strip(), value.strip()
+
+
+def _plain_key(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
+def _beside(config: Path, key: str, value: Any) -> Any:
+    """A file that a config names is looked for beside the config first."""
+    if key in ("rules", "start_from") and isinstance(value, str) and re.search(r"[./]", value):
+        neighbour = config.parent / value
+        return str(neighbour) if os.path.exists(neighbour) else value  # noqa: PTH110 (never raises)
+    return value
+
+
+def _located(path: Path, key: str, error: CanfieldError) -> CanfieldError:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if re.match(rf"""[\s\["']*{re.escape(key)}["']?\s*[=.\]]""", line):
+            return error_at(path, number, error)
+    return CanfieldError(f"{path}: {error}")
+
+
+def _checked(key: str, value: Any) -> Any:
+    if key == "format":
+        return check_format(value, FORMAT, "the config")
+    if key not in _FIELDS:
+        raise unknown_name("key", key, _FIELDS)
+    kind, limits = _FIELDS[key].type, _FIELDS[key].metadata
+    if kind is Rules:
+        return load_rules(value)
+    if "choices" in limits:
+        return one_of(key, value.lower() if isinstance(value, str) else value, limits["choices"])
+    if kind is int:
+        written_as_float = isinstance(value, float) and value.is_integer()  # such as 1e6
+        return whole_number(key, int(value) if written_as_float else value, *limits["range"])
+    if kind is float:
+        return _number(key, value, *limits["range"])
+    if kind is Schedule:
+        points = value if isinstance(value, list | tuple) and value else [value]
+        return tuple(_number(key, point, *limits["range"]) for point in points)
+    if not isinstance(value, bool if kind is bool else str):
+        raise CanfieldError(
+            f"{key} must be {'true or false' if kind is bool else 'text'}, not {value!r:.40}"
+        )
+    return value
+
+
+def _number(key: str, value: Any, lowest: float, highest: float) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not lowest <= value <= highest
+    ):
+        raise CanfieldError(f"{key} must be a number from {lowest} to {highest}, not {value!r:.40}")
+    return float(value)
+
+
+def _combined(values: dict[str, Any]) -> Recipe:
+    """Check the keys against each other. `stock` and `repeats` default as in the environment."""
+    game = {key: values[key] for key in ("view", "stock", "repeats") if key in values}
+    settings = Settings.choose(**game)
+    recipe = Recipe(**values | {"stock": settings.stock, "repeats": settings.repeats})
+    if recipe.policy == "cards":
+        weight_shapes(recipe.width, recipe.layers)
+    rollout = recipe.envs * recipe.rollout_steps
+    if rollout > MAX_ROLLOUT:
+        raise CanfieldError(
+            f"envs * rollout_steps is {rollout:,}, over the limit of {MAX_ROLLOUT:,}"
+        )
+    if rollout % recipe.minibatch == 1:  # SB3 would divide by the spread of one advantage
+        raise CanfieldError("envs * rollout_steps leaves a last minibatch of one step")
+    return recipe
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_as_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,173 @@
+"""One training run, from its recipe to its checkpoints."""
+
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from stable_baselines3.common.logger import Logger
+from tqdm import tqdm
+
+from canfield_agents.trained import SHIPPED, SHIPPED_FOLDER, agent_of
+from canfield_agents.weightfiles import BEST, LAST, Weights, read_weights, weights_of_run
+from canfield_env.engine.structs import Array
+from canfield_env.errors import CanfieldError
+from canfield_env.suite import validation_deals
+from canfield_env.textfiles import FilePath, write_atomically
+from canfield_train.benchmark.evaluation import evaluate
+from canfield_train.training.events import EventWriter
+from canfield_train.training.folder import CONFIG, check_same_run, choose_recipe, holding
+from canfield_train.training.history import History, Point
+from canfield_train.training.machine import describe_machine
+from canfield_train.training.ppo import RecipePPO, checked_device
+from canfield_train.training.recipe import Recipe
+from canfield_train.training.stopping import DeferredStop
+
+_SHAPE_KEYS = ("policy", "width", "layers")
+
+
+def train(
+    config: FilePath | None,
+    out: FilePath,
+    *,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    progress: bool = False,
+) -> History:
+    """Train by `config`, a TOML file or a shipped recipe's name, in the folder `out`.
+
+    With `resume`, a run in `out` goes on from its last checkpoint, and a finished one is left as it
+    is. Ctrl-C and SIGTERM save a checkpoint before they take their usual course.
+    """
+    folder = Path(out)
+    changes = dict(overrides or {}) | ({} if seed is None else {"seed": seed})
+    recipe = choose_recipe(config, changes, folder, resume)
+    checked_device(recipe.device)
+    start = None if resume and (folder / LAST).exists() else _starting_weights(recipe)
+    with ExitStack() as stack:
+        stop = stack.enter_context(DeferredStop())
+        stack.enter_context(holding(folder, resume))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(recipe.threads)
+        run = _Run(recipe, folder, start)
+        with run.progress_bar(shown=progress) as bar:
+            run.go(stop, bar)
+        if stop.requested and progress:
+            print(f"Saved. To go on: canfield train --out {folder} --resume", file=sys.stderr)
+    return run.history
+
+
+def _starting_weights(recipe: Recipe) -> Weights | None:
+    if not recipe.start_from:
+        return None
+    path = Path(recipe.start_from)
+    if recipe.start_from in SHIPPED.values():
+        path = SHIPPED_FOLDER / f"{recipe.start_from}.safetensors"
+    weights = weights_of_run(path) if path.is_dir() else read_weights(path)
+    for key in _SHAPE_KEYS:
+        if weights.config[key] != getattr(recipe, key):
+            raise CanfieldError(
+                f"start_from: {path} has {key} = {weights.config[key]!r}, "
+                f"but the config has {getattr(recipe, key)!r}"
+            )
+    return weights
+
+
+class _Run:
+    def __init__(self, recipe: Recipe, folder: Path, start: Weights | None) -> None:
+        self._recipe, self._folder = recipe, folder
+        self._clocks = time.monotonic(), time.process_time()
+        self._saved_at = time.monotonic()
+        last = read_weights(folder / LAST) if (folder / LAST).exists() else None
+        self.history = History({}) if last is None else History.from_json(last.about, last.path)
+        check_same_run(recipe, self.history.config, folder)
+        self.history.config = recipe.to_json()
+        write_atomically(folder / CONFIG, recipe.to_toml())
+
+        self._model = model = RecipePPO(recipe)
+        if last is not None:
+            self._load(last)
+            model.restore(last.state, self.history.steps)
+        elif start is not None:
+            self._load(start)
+            self.history.started_from = start.about | {"curve": []}
+        machine = describe_machine(model.device)
+        if self.history.sittings[-1:] != [machine]:
+            self.history.sittings.append(machine)
+        self.history.write(folder)
+        events = EventWriter(folder / "tensorboard", model.num_timesteps + 1)
+        model.set_logger(Logger(None, [events]))
+
+    def progress_bar(self, shown: bool) -> "tqdm[Any]":
+        return tqdm(
+            desc=str(self._folder),
+            initial=min(self._model.num_timesteps, self._recipe.steps),
+            total=self._recipe.steps,
+            unit="step",
+            unit_scale=True,
+            smoothing=0.02,
+            mininterval=0.5 if sys.stderr.isatty() else 10,
+            disable=not shown,
+        )
+
+    def go(self, stop: DeferredStop, bar: "tqdm[Any]") -> None:
+        recipe, model = self._recipe, self._model
+        while model.num_timesteps < recipe.steps:
+            before = model.num_timesteps
+            model.learn_one_rollout()
+            self._check_finite()
+            steps = model.num_timesteps
+            bar.update(min(steps, recipe.steps) - before)
+            due = steps // recipe.validate_every > before // recipe.validate_every
+            if validated := due or steps >= recipe.steps:
+                bar.set_postfix_str(f"wins {self._validate():.1%}", refresh=False)
+            model.dump_logs()
+            stopping = stop.requested is not None
+            if validated or stopping or time.monotonic() >= self._saved_at + recipe.save_seconds:
+                self._save()
+            if stopping:
+                return
+
+    def _check_finite(self) -> None:
+        if not all(each.isfinite().all() for each in self._model.policy.parameters()):
+            raise CanfieldError(
+                f"training diverged at step {self._model.num_timesteps:,}; the checkpoints in "
+                f"{self._folder} are from before that. Try a lower learning_rate"
+            )
+
+    def _validate(self) -> float:
+        deals = validation_deals(self._recipe.validation_games)
+        win_rate = evaluate(agent_of(self._weights(BEST)), deals=deals).win_rate
+        self._model.logger.record("validation/win_rate", win_rate)
+        self._read_clocks()
+        point = Point(self.history.steps, self.history.seconds, win_rate)
+        self.history.curve.append(point)
+        if self.history.best == point:
+            self._weights(BEST).write()
+        return win_rate
+
+    def _save(self) -> None:
+        """The checkpoint holds the history too, so `run.json` may safely lag behind it."""
+        self._read_clocks()
+        self._weights(LAST, self._model.state()).write()
+        self.history.write(self._folder)
+        self._saved_at = time.monotonic()
+
+    def _read_clocks(self) -> None:
+        wall, cpu = now = time.monotonic(), time.process_time()
+        self.history.steps = self._model.num_timesteps
+        self.history.seconds = round(self.history.seconds + wall - self._clocks[0], 3)
+        self.history.cpu_seconds = round(self.history.cpu_seconds + cpu - self._clocks[1], 3)
+        self._clocks = now
+
+    def _weights(self, name: str, state: dict[str, Array] | None = None) -> Weights:
+        tensors = {key: each.cpu().numpy() for key, each in self._model.policy.state_dict().items()}
+        return Weights(self._folder / name, tensors, self.history.to_json(), state or {})
+
+    def _load(self, weights: Weights) -> None:
+        tensors = {name: torch.tensor(each) for name, each in weights.tensors.items()}
+        self._model.policy.load_state_dict(tensors)

@@ -1,0 +1,69 @@
+"""SOAP (Vyas and others, arXiv 2409.11321): Adam in the eigenbases of a matrix's gradients.
+
+The network's matrices are small and stacked, so the rotations cost little beside a backward pass.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_STEPS_A_BASIS = 20
+
+
+class Soap(torch.optim.Optimizer):
+    """A stack of matrices is rotated on both sides, and any other weights by their last axis.
+
+    So the row of an embedding that is never used stays exactly as it began.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float,
+        betas: tuple[float, float] = (0.9, 0.99),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(
+            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        )
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weights in group["params"]:
+                if weights.grad is not None:
+                    gradient = torch.atleast_2d(weights.grad)
+                    direction = _direction(gradient, self.state[weights], group)
+                    weights.mul_(1 - group["lr"] * group["weight_decay"])
+                    weights.sub_(direction.view_as(weights), alpha=group["lr"])
+
+
+def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> Tensor:
+    sides = {"right": gradient.mT @ gradient}
+    if gradient.ndim > 2:
+        sides["left"] = gradient @ gradient.mT
+    if not state:
+        state["step"] = torch.zeros((), dtype=torch.int64)
+        state["mean"], state["square"] = torch.zeros_like(gradient), torch.zeros_like(gradient)
+        state |= {side: torch.zeros_like(product) for side, product in sides.items()}
+    step = int(state["step"].add_(1))
+    mean_decay, square_decay = group["betas"]
+    for side, product in sides.items():
+        state[side].lerp_(product, 1 - square_decay)
+        if step % _STEPS_A_BASIS == 1:
+            state[f"{side}_basis"] = torch.linalg.eigh(state[side]).eigenvectors.contiguous()
+
+    def rotated(matrix: Tensor) -> Tensor:
+        matrix = matrix @ state["right_basis"]
+        return state["left_basis"].mT @ matrix if "left" in sides else matrix
+
+    state["mean"].lerp_(gradient, 1 - mean_decay)
+    state["square"].lerp_(rotated(gradient).square(), 1 - square_decay)
+    spread = (state["square"] / (1 - square_decay**step)).sqrt_().add_(group["eps"])
+    direction = rotated(state["mean"]) / (1 - mean_decay**step) / spread
+    # Just after a change of basis the spread lags behind, and may be far too small.
+    direction = direction.clamp_(-1, 1) @ state["right_basis"].mT
+    return state["left_basis"] @ direction if "left" in sides else direction
