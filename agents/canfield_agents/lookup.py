@@ -11,13 +11,15 @@ from typing import cast
 
 from canfield_agents.baselines import Greedy, Random
 from canfield_agents.protocol import Agent, check_agent
+from canfield_agents.tips import Tips
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.rules import RulesLike, load_rules
 from canfield_env.textfiles import FilePath, is_file
 
 NAMES = ("random", "greedy", "tips", "ppo", "planner")
 
-_BASELINES = {"random": Random, "greedy": Greedy}
+_BASELINES = {"random": Random, "greedy": Greedy, "tips": Tips}
+_MODEL, _WEIGHTS = ".zip", ".safetensors"
 _FACTORY = re.compile(r"(?P<module>\w+(\.\w+)*|.+\.py):(?P<name>\w+(\.\w+)*)")
 
 
@@ -52,22 +54,41 @@ def load_agent(
     return _users_agent(os.fspath(name))
 
 
-def names_a_model(path: FilePath) -> bool:
-    return os.fspath(path).lower().endswith(".zip")
+def names_an_agent(name: str) -> bool:
+    """Whether `name` stands for an agent, even if it is also the name of a file."""
+    return name.lower() in NAMES or name.lower().endswith((_MODEL, _WEIGHTS))
+
+
+def is_run(name: str) -> bool:
+    return name.lower() not in NAMES and _is_folder(name)
+
+
+def files_of(name: str) -> list[Path]:
+    """The user's files that an agent of this name may be loaded from."""
+    if is_run(name):
+        return [file for file in Path(name).iterdir() if file.suffix != ".jsonl"]
+    if factory := _FACTORY.fullmatch(name):
+        module = factory["module"]
+        return [Path(module if module.endswith(".py") else module.replace(".", os.sep) + ".py")]
+    return [] if name.lower() in NAMES else [Path(name)]
+
+
+def _is_folder(name: str) -> bool:
+    return os.path.isdir(name)  # noqa: PTH112 (Path.is_dir raises on an over-long name)
 
 
 def _users_agent(name: str) -> Agent:
-    if os.path.isdir(name):  # noqa: PTH112 (Path.is_dir raises on an over-long name)
+    if _is_folder(name) or (name.lower().endswith(_WEIGHTS) and is_file(name)):
         from canfield_agents.trained import run_agent
 
         return run_agent(Path(name))
-    if names_a_model(name) and is_file(name):
+    if name.lower().endswith(_MODEL) and is_file(name):
         from canfield_agents.trained import sb3_agent
 
         return sb3_agent(Path(name))
     if factory := _FACTORY.fullmatch(name):
         return _made_by(factory["module"], factory["name"])
-    if names_a_model(name) or (os.sep in name and not is_file(name)):
+    if names_an_agent(name) or (os.sep in name and not is_file(name)):
         raise CanfieldError(f"{name:.200}: no such file or folder")
     raise CanfieldError(
         f"{unknown_name('agent', name, NAMES)}; or a run's folder, an SB3 .zip or module:factory"

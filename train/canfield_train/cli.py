@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         extra = EXTRA_OF_MODULE[module]
         return _fail(
             f"this needs {module}, from the extra '{extra}'. In a clone of canfield-env, run: "
-            f'pip install ".[{extra}]" (or, from git: pip install "canfield-env[{extra}] @ git+URL")'
+            f'pip install ".[{extra}]" (or: pip install "canfield-env[{extra}] @ git+URL")'
         )
     except KeyboardInterrupt as stop:
         print("canfield: interrupted", file=sys.stderr)

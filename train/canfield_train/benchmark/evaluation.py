@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from canfield_agents.lookup import load_agent
+from canfield_agents.lookup import files_of, load_agent
 from canfield_agents.protocol import Agent, check_agent
 from canfield_env.chunks import ChunkMap, chunked, local_map
 from canfield_env.errors import CanfieldError
@@ -49,9 +49,10 @@ def evaluate(
     that game alone. `out` gets one record a deal, and is replaced only once all are played.
     The games are spread over `workers` processes, or by `map_chunks`, which works like `map`.
     """
-    refuse_to_overwrite(out, agent, rules, deals)
+    refuse_to_overwrite(out, rules, deals)
     chosen = choose_deals(deals, games)
     if isinstance(agent, str | os.PathLike):
+        refuse_to_overwrite(out, *files_of(os.fspath(agent)))
         name = name or os.fspath(agent)
         agent = load_agent(agent, rules=rules, view=view, stock=stock)
     check_agent(agent)

@@ -8,6 +8,7 @@ import numpy as np
 
 from canfield_env.errors import CanfieldError
 from canfield_env.rules import Rules
+from canfield_env.solver.verdicts import suite_verdicts
 from canfield_env.suite import suite_index
 from canfield_train.benchmark.result import OUTCOME, Entry, Result
 
@@ -20,7 +21,7 @@ class Outcome(NamedTuple):
 
 
 class Tally:
-    """One entry's games, at 15 bytes each."""
+    """One entry's games, at a few bytes each."""
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
@@ -65,7 +66,3 @@ def shipped_verdict(deal: str, rules: Rules) -> str | None:
         return None
     index = suite_index(deal)
     return verdicts[index] if index is not None and index < len(verdicts) else None
-
-
-def suite_verdicts(rules: Rules) -> Any:
-    return None

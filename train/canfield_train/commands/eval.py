@@ -26,13 +26,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     import json
 
-    from canfield_agents.lookup import load_agent
+    from canfield_agents.lookup import files_of, load_agent
     from canfield_env.rules import load_rules
     from canfield_env.suite import choose_deals
     from canfield_env.textfiles import refuse_to_overwrite
     from canfield_train.benchmark.evaluation import evaluate
 
-    refuse_to_overwrite(args.out, args.agent, args.agent.rpartition(":")[0], args.rules, args.deals)
+    refuse_to_overwrite(args.out, *files_of(args.agent), args.rules, args.deals)
     rules = None if args.rules is None else load_rules(args.rules)
     deals = choose_deals(args.deals, args.games)
     terms = {"rules": rules, "view": args.view, "stock": args.stock}

@@ -1,9 +1,13 @@
 """Results as rows of text, for the terminal and for Markdown alike."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
+from math import isclose
 from typing import NamedTuple
 
 from canfield_env.rules import Rules
+from canfield_train.benchmark.comparison import Comparison
 from canfield_train.benchmark.references import QUOTED, Quoted
 from canfield_train.benchmark.result import Entry, Result
 from canfield_train.benchmark.statistics import Interval
@@ -25,15 +29,17 @@ class Table(NamedTuple):
         return [name for name in self.rows[0] if any(row.get(name) for row in self.rows)]
 
 
-def win_rates(results: Sequence[Result]) -> Table:
+def win_rates(results: Sequence[Result], names: Sequence[str]) -> Table:
     """One row a result, then the quoted figures that belong beside them."""
     quoted = quoted_beside(results)
-    rows = [_row(result) for result in results]
+    rows = [_row(result, name) for result, name in zip(results, names, strict=True)]
     rows += [
         {"agent": f"{figure.who} (quoted)", "rules": "standard", "win rate": percent(figure.rate)}
         for figure in quoted
     ]
-    notes = [note for result in results for note in _notes(result)]
+    notes = list(chain.from_iterable(map(_notes, results, names)))
+    if any(row.get("of winnable") for row in rows):
+        notes.append('"of winnable" is the share of winnable deals won; undecided ones count in.')
     if quoted:
         sources = " and ".join(figure.source for figure in quoted)
         notes.append(f"Quoted, with no sample size, from {sources}.")
@@ -41,12 +47,60 @@ def win_rates(results: Sequence[Result]) -> Table:
     return Table(f"Win rates on {deals}", rows, list(dict.fromkeys(notes)))
 
 
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    results = comparison.results
+    names = distinct_labels(results)
+    pairs = [
+        {
+            "agent": names[pair.first],
+            "against": names[pair.second],
+            "rules": rules_name(results[pair.first].rules),
+            "deals": f"{pair.deals:,}",
+            "it alone won": f"{pair.only_first:,}",
+            "it alone lost": f"{pair.only_second:,}",
+            "points ahead": _points(pair.difference),
+            "95% interval": " to ".join(map(_points, pair.interval)),
+            "p": p_text(pair.p_value),
+        }
+        for pair in comparison.pairs
+    ]
+    groups = [
+        {
+            "runs": ", ".join(names[run] for run in group.runs),
+            "seeds": str(len(group.runs)),
+            "mean win rate": percent(group.mean),
+            "95% interval": span(group.interval),
+        }
+        for group in comparison.seed_groups
+    ]
+    tables = [
+        win_rates(results, names),
+        Table("Paired by deal", pairs, ["p is from McNemar's exact test, two-sided."]),
+        Table("Across seeds", groups, ["Student's interval over runs that differ only in seed."]),
+    ]
+    return [table for table in tables if table.rows]
+
+
 def quoted_beside(results: Sequence[Result]) -> list[Quoted]:
     views = {result.view for result in results if not result.winnable_only}
     return [figure for figure in QUOTED if views & set(figure.views)]
 
 
-def label(entry: Entry) -> str:
+def distinct_labels(results: Sequence[Result]) -> list[str]:
+    """Names that tell apart the results under the same rules."""
+    names = [_label(result) for result in results]
+    for detail in (lambda at: f"{results[at].view}, {results[at].stock}", lambda at: f"#{at + 1}"):
+        namesakes = defaultdict(list)
+        for at, result in enumerate(results):
+            namesakes[names[at], result.rules].append(at)
+        for places in namesakes.values():
+            if len({detail(at) for at in places}) > 1:
+                for at in places:
+                    names[at] += f" ({detail(at)})"
+    return names
+
+
+def _label(entry: Entry) -> str:
     """An entry's name, with what must always be said beside it."""
     marks = {
         f"budget {entry.budget or 0:,}": entry.budget is not None,
@@ -81,9 +135,9 @@ def p_text(p: float | None) -> str:
     return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
 
 
-def _row(result: Result) -> dict[str, str]:
+def _row(result: Result, name: str) -> dict[str, str]:
     return {
-        "agent": label(result),
+        "agent": name,
         "rules": rules_name(result.rules),
         "view": result.view or "?",
         "stock": result.stock or "?",
@@ -93,36 +147,47 @@ def _row(result: Result) -> dict[str, str]:
         "p > 1/14": p_text(result.p_value),
         "of winnable": percent(result.share_of_winnable),
         "cards home": f"{result.mean_cards_home:.1f}",
-        "time a game": _duration(result.seconds_a_game),
+        "time a game": _time_a_game(result),
     }
 
 
-def _notes(result: Result) -> list[str]:
+def _notes(result: Result, name: str) -> list[str]:
     notes = []
     if result.rules.name is None:
-        notes.append(f"{label(result)} played {result.rules}.")
+        notes.append(f"{name} played {result.rules}.")
     if result.winnable_only:
         notes.append("Winnable only: not comparable with any win rate on random deals.")
     elif result.ceiling:
         notes.append(
             f"Ceiling: {span(result.ceiling)} of these {result.games:,} deals can be won under "
-            f'{result.rules} with all cards known; "of winnable" is the share of winnable deals won.'
+            f"{result.rules} with all cards known."
         )
     if result.view == "oracle":
         notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
     if result.illegal_moves:
-        notes.append(f"{label(result)}: {_games(result.illegal_moves)} lost to an illegal move.")
+        notes.append(f"{name}: {_games(result.illegal_moves)} lost to an illegal move.")
     if result.errors:
         first = f" The first: {printable(result.first_error)}" if result.first_error else ""
-        notes.append(f"{label(result)}: {_games(result.errors)} lost to an error.{first}")
+        notes.append(f"{name}: {_games(result.errors)} lost to an error.{first}")
     return notes
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:+.1f}"
 
 
 def _games(count: int) -> str:
     return f"{count:,} game" + "s" * (count != 1)
 
 
-def _duration(seconds: float | None) -> str:
-    if seconds is None:
+def _time_a_game(result: Result) -> str:
+    """By the clock, and on the processor too where that is far from it, as on a busy machine."""
+    seconds, cpu_seconds = result.seconds_a_game, result.cpu_seconds_a_game
+    if seconds is None or cpu_seconds is None:
         return ""
+    close = isclose(seconds, cpu_seconds, rel_tol=0.2)
+    return _duration(seconds) + ("" if close else f" (CPU {_duration(cpu_seconds)})")
+
+
+def _duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.2f} ms"

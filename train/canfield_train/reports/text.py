@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from canfield_train.benchmark.result import Result
-from canfield_train.reports.tables import Table, win_rates
+from canfield_train.reports.tables import Table, distinct_labels, win_rates
 
 _WORD_COLUMNS = {"agent", "against", "runs", "rules", "view", "stock"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
@@ -12,7 +12,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
 
 def results_table(results: Sequence[Result]) -> str:
     """Results side by side, with the quoted human figures."""
-    return as_text(win_rates(results))
+    return as_text(win_rates(results, distinct_labels(results)))
 
 
 def as_text(table: Table) -> str:

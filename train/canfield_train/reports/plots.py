@@ -1,0 +1,190 @@
+"""Plots of a comparison, with the quoted human figures and the solver's ceiling drawn in."""
+
+import io
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
+
+from canfield_env.rules import Rules
+from canfield_train.benchmark.comparison import Comparison
+from canfield_train.benchmark.references import PEOPLE
+from canfield_train.benchmark.result import Result
+from canfield_train.reports.tables import (
+    distinct_labels,
+    percent,
+    printable,
+    quoted_beside,
+    rules_name,
+    span,
+)
+
+_STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "figure.constrained_layout.use": True,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "savefig.dpi": 110,
+    "text.parse_math": False,  # a dollar sign in a name stays one
+}
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = ("#0072B2", "#E69F00", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+_CEILING_COLOUR = "#009E73"
+_GREY = "#333333"
+_FAIR_BAR, _MARKED_BAR = "#8CC8EE", "#C8C8C8"
+_WIDTH = 9.5
+_LONGEST_NAME = 44
+
+_Named = Sequence[tuple[str, Result]]
+
+
+def draw_plots(comparison: Comparison) -> dict[str, bytes]:
+    """Each plot that the comparison has figures for, as PNG, by file name."""
+    named = list(zip(distinct_labels(comparison.results), comparison.results, strict=True))
+    by_rules: dict[Rules, list[tuple[str, Result]]] = defaultdict(list)
+    for name, result in named:
+        by_rules[result.rules].append((name, result))
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figures = {
+            "win-rates.png": win_rates(list(by_rules.values())),
+            "learning-curves.png": learning_curves(comparison),
+            "budget.png": budgets(list(by_rules.values())),
+        }
+        return {name: _as_png(figure) for name, figure in figures.items() if figure}
+
+
+def win_rates(panels: Sequence[_Named]) -> Figure:
+    heights = [max(len(panel), 2) for panel in panels]
+    figure = Figure((_WIDTH, 0.36 * sum(heights) + 0.65 * len(panels) + 0.4))
+    grid = figure.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
+    for axes, panel in zip(grid, panels, strict=True):
+        results = [result for _, result in panel]
+        for row, result in enumerate(results):
+            fair = result.view != "oracle" and not result.winnable_only
+            axes.barh(row, result.win_rate, 0.6, color=_FAIR_BAR if fair else _MARKED_BAR)
+            axes.errorbar(result.win_rate, row, xerr=_margins(result), color="black", capsize=3)
+            backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            end = result.interval[1] + 0.012
+            axes.text(end, row, percent(result.win_rate), va="center", bbox=backing)
+        axes.set_yticks(range(len(panel)), [_short(name) for name, _ in panel])
+        axes.set(xlim=(0, 1.06), ylim=(len(panel) - 0.4, -0.6), title=_terms(results))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        _draw_references(axes.axvline, results)
+        _legend(axes)
+    grid[-1].set_xlabel("games won, with the 95% interval")
+    return figure
+
+
+def learning_curves(comparison: Comparison) -> Figure | None:
+    curves = {place: run.curve for place, run in comparison.trainings.items() if run.curve}
+    if not curves:
+        return None
+    names = distinct_labels(comparison.results)
+    groups = [group.runs for group in comparison.seed_groups]
+    groups += [[run] for run in curves if not any(run in group for group in groups)]
+    figure = Figure((_WIDTH + 2, 3.8))
+    by_steps, by_time = figure.subplots(1, 2, sharey=True)
+    for number, runs in enumerate(sorted(groups)):
+        style: Any = {"color": _COLOURS[number % len(_COLOURS)], "marker": ".", "linewidth": 1.2}
+        for run in filter(curves.__contains__, runs):
+            steps, seconds, rates = zip(*curves[run], strict=True)
+            by_steps.plot(steps, rates, **style)
+            by_time.plot([second / 60 for second in seconds], rates, **style)
+        by_time.plot([], [], label=_group_name([names[run] for run in runs]), **style)
+    for axes, unit in ((by_steps, "training steps"), (by_time, "minutes of training")):
+        _draw_references(axes.axhline, [comparison.results[run] for run in curves])
+        axes.set(xlabel=unit, xlim=(0, None))
+    by_steps.set(ylabel="validation games won", ylim=(0, None))
+    by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+    by_steps.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _legend(by_time)
+    return figure
+
+
+def budgets(panels: Sequence[_Named]) -> Figure | None:
+    """Win rate against the budget, for the rules under which there are two budgets or more."""
+    panels = [panel for panel in panels if len({r.budget for _, r in panel if r.budget}) > 1]
+    if not panels:
+        return None
+    figure = Figure((_WIDTH, 3.4 * len(panels)))
+    for axes, panel in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
+        series: dict[str, list[Result]] = defaultdict(list)
+        for name, result in sorted(panel, key=lambda named: named[1].budget or 0):
+            series[printable(result.agent) if result.budget else name].append(result)
+        for number, (name, results) in enumerate(reversed(series.items())):
+            style: Any = {"color": _COLOURS[number % len(_COLOURS)], "label": _short(name)}
+            if not results[0].budget:
+                axes.axhline(results[0].win_rate, **style)
+                continue
+            spent, rates = [r.budget or 0 for r in results], [r.win_rate for r in results]
+            margins = [[_margins(result)[side][0] for result in results] for side in (0, 1)]
+            axes.errorbar(spent, rates, margins, marker="o", capsize=3, **style)
+        everyone = [result for _, result in panel]
+        _draw_references(axes.axhline, everyone)
+        axes.set(xscale="log", xlabel="budget, in positions", ylabel="games won")
+        axes.set(title=_terms(everyone), ylim=(0, None))
+        axes.set_xticks(sorted({result.budget for result in everyone if result.budget}))
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        _legend(axes)
+    return figure
+
+
+def _draw_references(line: Callable[..., object], results: Sequence[Result]) -> None:
+    for figure in quoted_beside(results):
+        where = "" if all(result.rules == Rules() for result in results) else " for standard"
+        label = f"{figure.who}: {percent(figure.rate)}\n(quoted{where})"
+        line(figure.rate, color=_GREY, ls=":" if figure is PEOPLE else "--", lw=1.2, label=label)
+    on_random_deals = [result for result in results if not result.winnable_only]
+    for rules in dict.fromkeys(result.rules for result in on_random_deals):
+        measured = [(r.games, r.ceiling) for r in on_random_deals if r.rules == rules and r.ceiling]
+        if measured:
+            games, ceiling = max(measured)
+            label = f"ceiling: {span(ceiling)}\n({rules_name(rules)}, {games:,} test deals)"
+            line(ceiling[1], color=_CEILING_COLOUR, lw=1.8, label=label)
+
+
+def _terms(results: Sequence[Result]) -> str:
+    views = " and ".join(dict.fromkeys(result.view or "unstated" for result in results))
+    sizes = sorted({result.games for result in results})
+    games = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1])))
+    return f"{rules_name(results[0].rules)} rules, {views} view, {games} games each"
+
+
+def _margins(result: Result) -> list[list[float]]:
+    low, high = result.interval
+    return [[max(result.win_rate - low, 0)], [max(high - result.win_rate, 0)]]
+
+
+def _group_name(names: list[str]) -> str:
+    if len(names) == 1:
+        return _short(names[0])
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (run-1 and run-2 share run-)
+    return f"{_short(shared + '*' if shared else names[0] + ' and others')} ({len(names)} seeds)"
+
+
+def _short(name: str) -> str:
+    """A path's end says the most. A leading underscore would hide a name from a legend."""
+    short = name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :]
+    return f" {short}" if short.startswith("_") else short
+
+
+def _legend(axes: Axes) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _as_png(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    return picture.getvalue()
