@@ -3,11 +3,12 @@
 from canfield_env.engine.bits import count
 from canfield_env.engine.jit import kernel
 from canfield_env.engine.legal import fits_home, fits_on, group_leaders
-from canfield_env.engine.pack import SUITS, crossed, rank_above, straight
+from canfield_env.engine.pack import SUITS
 from canfield_env.engine.state import (
     Deal,
     Position,
     RuleFlags,
+    cards_under,
     foundation_tops,
     has_space,
     reserve_top,
@@ -33,9 +34,8 @@ def is_dead_end(position: Position, deal: Deal, rules: RuleFlags, home_high: int
         leaving = leaders & guests | in_columns & tops & more_home
         if leaving & position.bottoms or count(more_home) > home_high:
             return False
-        uncovered = straight(leaving & ~position.crossed) | crossed(leaving & position.crossed)
         worried = home_tops & guests if rules.worry_back else 0
-        more_tops = tops | rank_above(uncovered) | worried
+        more_tops = tops | cards_under(position, leaving) | worried
         if more_tops == tops and more_home == home:
             break
         tops, home, home_tops = more_tops, more_home, home_tops | worried >> SUITS

@@ -2,6 +2,7 @@
 
 from canfield_env.engine.bits import below, count, lowest
 from canfield_env.engine.jit import inline, kernel
+from canfield_env.engine.pack import ALL_CARDS
 from canfield_env.engine.shuffle import random_below
 from canfield_env.engine.state import (
     STOCK_AT,
@@ -10,6 +11,7 @@ from canfield_env.engine.state import (
     Position,
     index_stock,
     reserve_top,
+    tableau,
     talon_cards,
 )
 from canfield_env.engine.stock import CARDS_A_PRESS, cards_at
@@ -43,7 +45,7 @@ def _cards_dealt_at(deal: Deal, indexes: int) -> int:
 
 @inline
 def reserve_cards(position: Position, deal: Deal) -> int:
-    return _cards_dealt_at(deal, below(position.reserve))
+    return ALL_CARDS & ~(deal.stock_cards | position.home | tableau(position))
 
 
 @inline

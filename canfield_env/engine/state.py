@@ -14,7 +14,10 @@ from canfield_env.engine.pack import (
     STRAIGHT,
     SUITS,
     count_in_suit,
+    crossed,
     guest,
+    rank_above,
+    straight,
     twins,
 )
 from canfield_env.engine.structs import Array, Struct
@@ -132,6 +135,13 @@ def card_on(position: Position, card: int) -> int:
     """The card that lies on `card`, which must be a covered column card."""
     crossed_guest = guest(card, CROSSED)
     return crossed_guest if has(position.crossed, crossed_guest) else guest(card, STRAIGHT)
+
+
+@inline
+def cards_under(position: Position, cards: int) -> int:
+    """The column cards on which one of `cards` lies."""
+    lying = cards & tableau(position) & ~position.bottoms
+    return rank_above(straight(lying & ~position.crossed) | crossed(lying & position.crossed))
 
 
 @inline

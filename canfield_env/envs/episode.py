@@ -7,12 +7,12 @@ import numpy as np
 from canfield_env.engine.actions import (
     DESTINATIONS,
     DRAW,
-    action_for,
+    Moves,
     card_of,
     destination_of,
     movable,
 )
-from canfield_env.engine.bits import count, has, lowest
+from canfield_env.engine.bits import count, has
 from canfield_env.engine.dead_ends import is_dead_end
 from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.knowledge import unplaced_cards
@@ -27,7 +27,6 @@ from canfield_env.engine.state import (
     RuleFlags,
     is_won,
     lay_out,
-    position_key,
     rule_flags,
     tableau,
     talon_cards,
@@ -58,11 +57,10 @@ class Options(Struct):
 
 
 class Table(Struct):
-    """One game in progress. Beside it goes its `history`: rows of position keys."""
+    """One game in progress. Beside it goes its `history`: a row for each position met."""
 
     options: Options
     position: Position
-    trial: Position  # scratch
     deal: Deal
     legal: Annotated[Array, np.int64, DESTINATIONS]  # the rules' moves, by destination
     offered: Annotated[Array, np.int64, DESTINATIONS]  # the mask's moves, by destination
@@ -176,36 +174,40 @@ def _offer_moves(table: Table, history: Array) -> None:
     table.no_move = not (may_draw or movable(moves))
     table.draw_offered = may_draw or table.no_move
     if options.mask_repeats:
-        if table.remembered:
-            _hide_repeats(table, history)
-        history[table.remembered, 0], history[table.remembered, 1] = position_key(position)
-        table.remembered += 1
+        _hide_repeats(table, history)
 
 
 @inline
 def _hide_repeats(table: Table, history: Array) -> None:
-    # Any other card comes from the reserve or the talon, and so makes a new position.
-    reversible = tableau(table.position) | table.position.home
-    for destination in range(DESTINATIONS):
-        cards = table.legal[destination] & reversible
-        while cards:
-            card = lowest(cards)
-            cards &= cards - 1
-            table.trial = table.position
-            play(table.trial, table.deal, table.options.rules, action_for(card, destination))
-            if _was_met(history, table.remembered, position_key(table.trial)):
-                table.offered[destination] &= ~(1 << card)
-    if not (table.draw_offered or offered_cards(table)):
+    """Hide the moves back to a remembered position, and remember this one.
+
+    Those positions differ only in the waste and in where cards lie. So a move leads to one of them
+    when its card is the only difference, and goes to where it lay then.
+    """
+    now_low, now_high = _whereabouts(table.position)
+    home = straight = crossed = space = 0
+    for row in range(table.remembered):
+        low, high = history[row, 0], history[row, 1]
+        differing = low ^ now_low | high ^ now_high
+        card = 0 if differing & differing - 1 else differing
+        home |= card & ~low & ~high
+        straight |= card & low & ~high
+        crossed |= card & ~low & high
+        space |= card & low & high
+    history[table.remembered, 0], history[table.remembered, 1] = now_low, now_high
+    table.remembered += 1
+    legal = table.legal
+    fresh = Moves(legal[0] & ~home, legal[1] & ~straight, legal[2] & ~crossed, legal[3] & ~space)
+    if table.draw_offered or movable(fresh):
         for destination in range(DESTINATIONS):
-            table.offered[destination] = table.legal[destination]
+            table.offered[destination] = fresh[destination]
 
 
 @inline
-def _was_met(history: Array, rows: int, key: tuple[int, int]) -> bool:
-    for row in range(rows - 1, -1, -1):
-        if history[row, 0] == key[0] and history[row, 1] == key[1]:
-            return True
-    return False
+def _whereabouts(position: Position) -> tuple[int, int]:
+    """The two binary digits of each card's last destination, with the waste's size above them."""
+    low = tableau(position) & ~position.crossed
+    return low | position.waste << CARDS, position.crossed | position.bottoms
 
 
 @inline
@@ -235,7 +237,8 @@ def is_terminated(table: Table) -> bool:
 @inline
 def _sees_dead_end(table: Table) -> bool:
     position, deal = table.position, table.deal
-    talon = talon_cards(position, deal)
-    if offered_cards(table) & talon or unplaced_cards(position, deal, table.options.sight) & talon:
+    if offered_cards(table) & ~(tableau(position) | position.home):  # progress is on offer
+        return False
+    if unplaced_cards(position, deal, table.options.sight) & talon_cards(position, deal):
         return False
     return is_dead_end(position, deal, table.options.rules, table.home_high)

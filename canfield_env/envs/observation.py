@@ -1,148 +1,134 @@
 """Writing the observation and the mask. `layout` says what each byte means."""
 
-from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, action_for
-from canfield_env.engine.bits import below, count, has, lowest
+from canfield_env.engine.actions import DRAW
+from canfield_env.engine.bits import count, has
 from canfield_env.engine.jit import inline, kernel
-from canfield_env.engine.knowledge import ORACLE, unplaced_cards
-from canfield_env.engine.legal import fits_home, fits_on
-from canfield_env.engine.pack import ALL_CARDS, CARDS, SUITS, count_in_suit, host
+from canfield_env.engine.knowledge import ORACLE, reserve_cards, unplaced_cards
+from canfield_env.engine.legal import can_host, fits_home, fits_on
+from canfield_env.engine.pack import ALL_CARDS, RANKS, SUITS, other_colour, rank_below
 from canfield_env.engine.state import (
     COLUMNS,
-    card_in_slot,
+    cards_under,
     foundation_tops,
     reserve_top,
-    way_of,
+    tableau,
+    talon_cards,
 )
 from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
 from canfield_env.engine.structs import Array
-from canfield_env.envs.episode import Table, offered_cards
-from canfield_env.envs.layout import (
-    CARD_FEATURES,
-    GLOBALS_AT,
-    MAX_COLUMN_GAP,
-    MAX_STALL_SHOWN,
-    OBSERVATION_SIZE,
-    CardRow,
-    Global,
+from canfield_env.envs.counts import (
+    Counts,
+    above,
+    among,
+    members_below,
+    modulo,
+    only,
+    plus,
+    read,
+    zeros,
 )
+from canfield_env.envs.episode import Table, offered_cards
+from canfield_env.envs.layout import GLOBALS_AT, MAX_COLUMN_GAP, MAX_STALL_SHOWN, Global
+from canfield_env.envs.rows import write_rows
+
+_Digits = tuple[int, int, int, int]  # a count for each card, as a set for each binary digit
 
 
 @kernel
 def observe(table: Table, observation: Array) -> None:
-    for index in range(OBSERVATION_SIZE):
-        observation[index] = 0
-    position = table.position
-    unplaced = unplaced_cards(position, table.deal, table.options.sight)
-    _mark(observation, CardRow.UNKNOWN.value, unplaced)
-    _mark(observation, CardRow.PLAYABLE.value, offered_cards(table))
-    tops = position.tops | foundation_tops(position) | reserve_top(position, table.deal)
-    _mark(observation, CardRow.TOP.value, tops)
-    _write_foundations(table, observation)
-    _write_columns(table, observation)
-    _write_column_gaps(table, observation)
-    _write_reserve(table, observation, unplaced)
-    _write_talon(table, observation, unplaced)
+    position, deal, playable = table.position, table.deal, offered_cards(table)
+    unplaced = unplaced_cards(position, deal, table.options.sight)
+    talon = talon_cards(position, deal) & ~unplaced
+    earlier = members_below(read(deal.stock_slot[:]), position.talon)
+    places = only(plus(earlier, talon, 1), talon)
+    stock, thirds = above(places, position.waste), modulo(places, CARDS_A_PRESS)
+    waste_top = above(places, position.waste - 1) & talon & ~stock
+    features = (
+        position.home,  # HOME
+        tableau(position),  # COLUMN
+        reserve_cards(position, deal) & ~unplaced,  # RESERVE
+        stock,  # STOCK
+        talon & ~stock,  # WASTE
+        unplaced,  # UNKNOWN
+        position.tops | foundation_tops(position) | reserve_top(position, deal) | waste_top,  # TOP
+        position.bottoms,  # BOTTOM
+        position.crossed,  # CROSSED
+        among(places, places_in_reach(count(position.talon), position.waste)),  # IN_REACH
+        fits_home(position.home),  # FITS_HOME
+        fits_on(position.tops, table.options.rules),  # FITS_COLUMN
+        playable,  # PLAYABLE
+        cards_under(position, playable),  # COVER_PLAYABLE
+        talon & ~above(thirds, 0),  # THIRD_0
+        above(thirds, 0) & ~above(thirds, 1),  # THIRD_1
+        above(thirds, 1),  # THIRD_2
+        places,  # PLACE
+        _depths(table),  # DEPTH
+        _home_gaps(position.home),  # HOME_GAP
+        _column_gaps(table),  # COLUMN_GAP
+    )
+    write_rows(observation, features)
     _write_globals(table, observation)
 
 
 @kernel
 def write_mask(table: Table, mask: Array) -> None:
-    for action in range(ACTIONS):
-        mask[action] = 0
+    offered = table.offered
+    write_rows(mask, (offered[0], offered[1], offered[2], offered[3]))
     mask[DRAW] = table.draw_offered
-    for destination in range(DESTINATIONS):
-        cards = table.offered[destination]
-        while cards:
-            mask[action_for(lowest(cards), destination)] = 1
-            cards &= cards - 1
 
 
 @inline
-def _put(observation: Array, card: int, feature: int, value: int) -> None:
-    # The mask tells the compiler that the index is not negative, which saves a test a byte.
-    observation[(card * CARD_FEATURES + feature) & below(31)] = value
+def _depths(table: Table) -> Counts:
+    position = table.position
+    depths, depth, layer = zeros(), 1, cards_under(position, position.tops)
+    while layer:
+        depths = plus(depths, layer, depth)
+        depth, layer = depth + 1, cards_under(position, layer)
+    if table.options.sight == ORACLE:
+        for depth in range(1, position.reserve):
+            depths = plus(depths, 1 << int(table.deal.cards[position.reserve - 1 - depth]), depth)
+    return depths
 
 
 @inline
-def _mark(observation: Array, feature: int, cards: int) -> None:
-    while cards:
-        _put(observation, lowest(cards), feature, 1)
-        cards &= cards - 1
+def _home_gaps(home: int) -> Counts:
+    gaps = 0, 0, 0, 0
+    for gap in range(1, RANKS):
+        gaps = _raised(gaps, ~home << SUITS * gap, gap)
+    return _from_digits(gaps)
 
 
 @inline
-def _write_foundations(table: Table, observation: Array) -> None:
-    home = table.position.home
-    _mark(observation, CardRow.FITS_HOME.value, fits_home(home))
-    for suit in range(SUITS):
-        height = count_in_suit(home, suit)
-        for rank in range(CARDS // SUITS):
-            card = rank * SUITS + suit
-            _put(observation, card, CardRow.HOME.value, int(rank < height))
-            _put(observation, card, CardRow.HOME_GAP.value, max(rank - height, 0))
-
-
-@inline
-def _write_columns(table: Table, observation: Array) -> None:
-    position, playable = table.position, offered_cards(table)
-    for column in range(COLUMNS):
-        cards = position.columns[column]
-        card, cover_playable = lowest(cards & position.tops), 0
-        for depth in range(count(cards)):
-            _put(observation, card, CardRow.COLUMN.value, 1)
-            _put(observation, card, CardRow.BOTTOM.value, int(has(position.bottoms, card)))
-            _put(observation, card, CardRow.CROSSED.value, int(has(position.crossed, card)))
-            _put(observation, card, CardRow.COVER_PLAYABLE.value, cover_playable)
-            _put(observation, card, CardRow.DEPTH.value, depth)
-            cover_playable = int(has(playable, card))
-            card = host(card, way_of(position, card))
-
-
-@inline
-def _write_column_gaps(table: Table, observation: Array) -> None:
+def _column_gaps(table: Table) -> Counts:
     rules = table.options.rules
     fitting = fits_on(table.position.tops, rules)
-    _mark(observation, CardRow.FITS_COLUMN.value, fitting)
-    # The gaps of all cards are counted at once, in one set for each binary digit.
-    ones = twos = fours = eights = 0
-    further = ALL_CARDS
-    for _ in range(MAX_COLUMN_GAP):
+    # With both colours at hand, each further `fits_on` is only a step down in rank.
+    opposite, hosts = other_colour(fitting), can_host(ALL_CARDS, rules)
+    gaps, further = (0, 0, 0, 0), ALL_CARDS
+    for gap in range(1, MAX_COLUMN_GAP + 1):
         further &= ~fitting
-        eights |= further & ones & twos & fours
-        fours ^= further & ones & twos
-        twos ^= further & ones
-        ones ^= further
-        fitting = fits_on(fitting, rules)
-    for card in range(CARDS):
-        gap = has(ones, card) + 2 * has(twos, card) + 4 * has(fours, card) + 8 * has(eights, card)
-        _put(observation, card, CardRow.COLUMN_GAP.value, gap)
+        gaps = _raised(gaps, further, gap)
+        fitting, opposite = rank_below(opposite & hosts), rank_below(fitting & hosts)
+    return _from_digits(gaps)
 
 
 @inline
-def _write_reserve(table: Table, observation: Array, unplaced: int) -> None:
-    size, oracle = table.position.reserve, table.options.sight == ORACLE
-    for index in range(size):
-        card = int(table.deal.cards[index])
-        _put(observation, card, CardRow.RESERVE.value, int(not has(unplaced, card)))
-        _put(observation, card, CardRow.DEPTH.value, oracle * (size - 1 - index))
+def _raised(digits: _Digits, cards: int, level: int) -> _Digits:
+    """`digits` with the counts of `cards` raised from `level` - 1 to `level`."""
+    flips = level ^ (level - 1)
+    ones, twos, fours, eights = digits
+    return (
+        ones ^ cards,
+        twos ^ cards * has(flips, 1),
+        fours ^ cards * has(flips, 2),
+        eights ^ cards * has(flips, 3),
+    )
 
 
 @inline
-def _write_talon(table: Table, observation: Array, unplaced: int) -> None:
-    slots, waste = table.position.talon, table.position.waste
-    size = count(slots)
-    in_reach, third = places_in_reach(size, waste), 0
-    for place in range(1, size + 1):
-        card = card_in_slot(table.deal, lowest(slots))
-        slots &= slots - 1
-        third = third + 1 if third < CARDS_A_PRESS - 1 else 0
-        if not has(unplaced, card):
-            pile = CardRow.WASTE.value if place <= waste else CardRow.STOCK.value
-            _put(observation, card, pile, 1)
-            _put(observation, card, CardRow.TOP.value, int(place == waste))
-            _put(observation, card, CardRow.IN_REACH.value, int(has(in_reach, place)))
-            _put(observation, card, CardRow.THIRD_0.value + third, 1)
-            _put(observation, card, CardRow.PLACE.value, place)
+def _from_digits(digits: _Digits) -> Counts:
+    ones, twos, fours, eights = digits
+    return plus(plus(plus(plus(zeros(), ones, 1), twos, 2), fours, 4), eights, 8)
 
 
 @inline

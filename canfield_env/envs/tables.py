@@ -87,7 +87,9 @@ class Tables:
     def opened_game(self, deal: str, moves: Sequence[str]) -> Game:
         """The game after `moves`, and after the look that `reach` puts before them."""
         if isinstance(moves, str) or not isinstance(moves, Sequence):
-            raise CanfieldError(f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}")
+            raise CanfieldError(
+                f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}"
+            )
         game = replay(deal, self.settings.rules, list(moves))
         if self.settings.stock == "press" or game.moves[:LOOK_PRESSES] == _LOOK:
             return game
@@ -181,7 +183,7 @@ class Tables:
                 f"expected {self.count} whole numbers as actions, "
                 f"not {given.dtype} of shape {given.shape}"
             )
-        checked = np.require(given, np.int64, "CW")
+        checked = given.astype(np.int64)
         if (row := batch.first_outside(checked)) >= 0:
             raise CanfieldError(
                 f"action {given[row]} of env {row} is outside the space, 0 to {ACTIONS - 1}"
