@@ -12,7 +12,6 @@ from canfield_env.errors import CanfieldError
 from canfield_env.records import parse_record
 from canfield_env.textfiles import FilePath, error_at, read_lines
 
-MAX_DEALS = 10_000_000
 MAX_LINES_ABOVE_HEADER = 20
 
 _Line = tuple[int, str]
@@ -34,12 +33,11 @@ class _Header:
 
 def read_deals(path: FilePath) -> Iterator[tuple[int, ...]]:
     """Stream a file's deals. A fault names its line, and a file with no deal is an error."""
-    count = 0
-    for count, deal in enumerate(_deals(path), 1):
-        if count > MAX_DEALS:
-            raise CanfieldError(f"{path} is over the limit of {MAX_DEALS:,} deals")
+    found = False
+    for deal in _deals(path):
+        found = True
         yield deal
-    if count == 0:
+    if not found:
         raise CanfieldError(f"{path} holds no deal")
 
 

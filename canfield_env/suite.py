@@ -9,12 +9,13 @@ from functools import cache, partial
 from typing import IO
 
 from canfield_env.cards import NAMES, deal_text, parse_deal
-from canfield_env.dealfiles import MAX_DEALS, read_deals
+from canfield_env.dealfiles import read_deals
 from canfield_env.engine.shuffle import stream_deal, stream_key
 from canfield_env.errors import CanfieldError
 from canfield_env.settings import whole_number
-from canfield_env.textfiles import FilePath
+from canfield_env.textfiles import MAX_LINES, FilePath
 
+MAX_DEALS = MAX_LINES  # so that their records can be read back
 SUITE_VERSION = 1
 SUITE_SIZE = 20_000
 SUITE_NAME = f"test deals (suite v{SUITE_VERSION})"

@@ -16,6 +16,7 @@ from canfield_env.errors import CanfieldError
 
 FilePath = str | os.PathLike[str]
 
+MAX_LINES = 10_000_000
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_DOCUMENT_CHARACTERS = 4_000_000
 
@@ -36,7 +37,7 @@ def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
 def check_format(found: object, newest: int, what: str) -> None:
     """Refuse a stored `format` number that this version cannot read."""
     if type(found) is not int or found < 1:
-        raise CanfieldError(f'{what} needs a "format" from 1 to {newest}, not {found!r:.40}')
+        raise CanfieldError(f'{what} needs a "format" number such as {newest}, not {found!r:.40}')
     if found > newest:
         raise CanfieldError(
             f"{what} has format {found}, but this version reads up to format {newest}; "
@@ -49,6 +50,7 @@ def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
     try:
         with Path(path).open("rb") as raw:
             encoding = _encoding_of(path, raw.peek(256)[:256])
+            _count_lines_ahead(path, raw)
             errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
             with io.TextIOWrapper(raw, encoding, errors) as text:
                 lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), "")
@@ -176,7 +178,23 @@ def _encoding_of(path: FilePath, start: bytes) -> str:
     return "utf-8-sig"
 
 
+def _count_lines_ahead(path: FilePath, raw: BinaryIO) -> None:
+    """Refuse a file over the limit in seconds, where reading it would take minutes."""
+    if os.fstat(raw.fileno()).st_size > MAX_LINES:  # never so for a pipe
+        lines = 0
+        while found := raw.read(MAX_LINE_CHARACTERS).count(b"\n"):
+            lines += found
+            _check_line_count(path, lines)
+        raw.seek(0)
+
+
+def _check_line_count(path: FilePath, lines: int) -> None:
+    if lines > MAX_LINES:
+        raise CanfieldError(f"{path} is over the limit of {MAX_LINES:,} lines")
+
+
 def _clean(path: FilePath, number: int, line: str) -> str:
+    _check_line_count(path, number)
     if "\0" in line:
         raise error_at(path, number, "binary data, where text was expected")
     if len(line) > MAX_LINE_CHARACTERS:

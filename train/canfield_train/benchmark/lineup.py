@@ -46,11 +46,12 @@ def compare(
 
     on_winnable_deals = False
     if files and len(files) < len(entries):
-        model = recorded[files[0]][0]
-        rules = model.rules
+        rules = recorded[files[0]][0].rules
+        models = [result for result in recorded[files[0]] if result.rules == rules]
         if deals is None:
-            deals = replace(choose_deals(_deals_in(Path(files[0]), model)), name=model.deals)
-            on_winnable_deals = model.winnable_only
+            deals = choose_deals(_deals_in(Path(files[0]), models))
+            deals = replace(deals, name=max(models, key=lambda result: result.games).deals)
+            on_winnable_deals = any(result.winnable_only for result in models)
     terms: dict[str, Any] = {"rules": rules, "view": view, "stock": stock}
     agents = {
         entry: [
@@ -76,9 +77,9 @@ def compare(
     return Comparison.of(results, trainings)
 
 
-def _deals_in(path: Path, result: Result) -> Iterator[str]:
-    """The deals behind one of a file's results, each once."""
-    waiting = set(result.outcomes["deal"].tolist())
+def _deals_in(path: Path, results: Sequence[Result]) -> Iterator[str]:
+    """The deals behind some of a file's results, each once."""
+    waiting = {key for result in results for key in result.outcomes["deal"].tolist()}
     for record in read_records(path):
         deal = deal_text(record.deal)
         if (key := deal_key(deal)) in waiting:

@@ -1,0 +1,125 @@
+from collections import Counter
+
+import numpy as np
+
+from canfield_agents import tips
+from canfield_agents.baselines import Greedy
+from canfield_agents.offers import draw_lots
+from canfield_agents.prospects import Prospects
+from canfield_env.cards import NAMES
+from canfield_env.suite import validation_deals
+from canfield_train import evaluate
+
+
+class Watcher:
+    view = "memory"
+
+    def __init__(self, watch, player, stock):
+        self._watch, self._player, self.stock = watch, player, stock
+
+    def act(self, turn):
+        actions = self._player.act(turn)
+        self._watch(turn, actions)
+        return actions
+
+
+def watched(watch, player, stock, deals):
+    result = evaluate(Watcher(watch, player, stock), deals=deals)
+    assert result.first_error is None
+
+
+def preference(piles, move):
+    card, _, target = move.partition("-")
+    kinds = [
+        card in piles.reserve,
+        any(column[:1] == (card,) for column in piles.columns),
+        target == "home",
+        card in piles.waste,
+        move == "draw",
+        True,
+    ]
+    return kinds.index(True)
+
+
+def test_greedy_takes_the_first_kind_of_move_on_its_list():
+    chosen = Counter()
+
+    def watch(turn, actions):
+        for row, action in enumerate(actions):
+            game = turn.game(row)
+            piles = game.layout()
+            ranks = {turn.action_of(row, m): preference(piles, m) for m in game.legal_moves()}
+            assert ranks[action] == min(rank for a, rank in ranks.items() if turn.masks[row, a])
+            chosen[ranks[action]] += 1
+
+    watched(watch, Greedy(), "press", validation_deals(10))
+    assert set(chosen) >= {0, 1, 2, 3, 4}
+
+
+def test_lots_are_even_and_follow_the_seed(records_of):
+    choices = np.tile([True, False, True, True], (300, 1))
+    assert Counter(draw_lots(choices, np.arange(300, dtype=np.uint64))) == {0: 100, 2: 100, 3: 100}
+    assert records_of(Greedy(seed=1), games=9) != records_of(Greedy(seed=2), games=9)
+
+
+def test_tips_beats_greedy_which_beats_random():
+    results = [evaluate(name, deals=validation_deals(300)) for name in ("random", "greedy", "tips")]
+    assert results[0].interval[1] < results[1].interval[0]
+    assert results[1].interval[1] < results[2].interval[0]
+
+
+def test_each_piece_of_advice_changes_some_move():
+    decisive = set()
+
+    def watch(turn, actions):
+        moves = Prospects(turn)
+        for advice in set(tips.ADVICE) - decisive:
+            others = sum(other(moves) for other in tips.ADVICE if other is not advice)
+            points = tips.make_progress(moves) + tips.lose_patience(moves) + others
+            if (moves.best(points, 0) != actions).any():
+                decisive.add(advice)
+
+    for stock, games in (("reach", 40), ("press", 1)):
+        watched(watch, tips.Tips(), stock, validation_deals(games))
+    assert len(decisive) == 7
+
+
+def deal_with(reserve_top, columns, stock):
+    """An ace as the base, and the stock's cards by their places from 1."""
+    placed = {12: reserve_top, 13: "AS", **dict(enumerate(columns, 14))}
+    placed |= {17 + place: card for place, card in stock.items()}
+    rest = iter([card for card in NAMES if card not in placed.values()])
+    return " ".join(placed.get(index) or next(rest) for index in range(52))
+
+
+def points_at_the_start(deal, advice, move):
+    found = []
+
+    def watch(turn, _):
+        if turn.steps[0] == 0:
+            moves = Prospects(turn)
+            found.extend(advice(moves)[moves.action == turn.action_of(0, move)])
+
+    watched(watch, tips.Tips(), "reach", [deal])
+    (points,) = found
+    return points
+
+
+def test_tips_plans_for_the_reserves_top():
+    deal = deal_with("KS", ["2S", "2C", "9H", "9D"], {3: "AH", 6: "8S"})
+    assert points_at_the_start(deal, tips.plan_ahead, "AH-2S") >= 6
+    assert points_at_the_start(deal, tips.plan_ahead, "8S-9H") < 3
+
+
+def test_tips_sees_a_needed_card_leave_or_come_into_reach():
+    def points(place_of_host):
+        deal = deal_with("KS", ["2S", "2C", "9H", "9D"], {3: "8S", place_of_host: "AH"})
+        return points_at_the_start(deal, tips.keep_needed_cards_in_reach, "8S-9H")
+
+    leaves, comes, never_comes = points(9), points(10), points(11)
+    assert leaves + 3 < never_comes < comes - 3
+
+
+def test_tips_looks_through_the_stock_first(records_of):
+    records = records_of("tips", stock="press", deals=validation_deals(3))
+    assert all(record["moves"][:12] == ["draw"] * 12 for record in records)
