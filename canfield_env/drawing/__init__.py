@@ -3,5 +3,6 @@
 import os
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")  # the click that wakes a window counts
 # SDL would turn SIGTERM into a window event, and a training run could then not be stopped.
 os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")

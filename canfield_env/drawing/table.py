@@ -14,7 +14,7 @@ from canfield_env.drawing.canvas import GOLD, Canvas, Colour, lettering, stamp
 from canfield_env.drawing.cards import card_picture, empty_place, glow, rank_text, shadow
 from canfield_env.drawing.places import FOUNDATIONS, RESERVE, STOCK, WASTE, Spot, run_from, top_of
 from canfield_env.drawing.suits import pip
-from canfield_env.drawing.words import move_in_words, write
+from canfield_env.drawing.words import write
 from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.piles import FACE_DOWN, Layout
 
@@ -28,9 +28,8 @@ def draw_table(layout: Layout, last_move: str | None = None) -> pygame.Surface:
     """The table with its last move marked, and the covered cards listed if `layout` has them."""
     spots = places.spots_of(layout)
     surface = draw_spots(layout, spots, [(spot, GOLD) for spot in moved(spots, last_move)])
-    if last_move:
-        write(surface, f"Last move: {move_in_words(last_move)}", places.SIDE)
-    write(surface, _covered_cards(layout), places.SIDE.move(0, 30), _PRINT)
+    below = write(surface, f"Last move: {last_move}" if last_move else "", places.SIDE)
+    write(surface, _covered_cards(layout), below, _PRINT)
     return surface
 
 

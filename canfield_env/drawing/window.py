@@ -12,6 +12,15 @@ _SURROUND = (8, 44, 30)
 _SHARE_OF_THE_DESKTOP = 0.92
 
 
+def can_be_seen() -> bool:
+    """SDL falls back on a window in memory where it finds no screen."""
+    try:
+        pygame.display.init()
+    except pygame.error:
+        return False
+    return pygame.display.get_driver() not in ("dummy", "offscreen")
+
+
 def show(picture: pygame.Surface, title: str = "Canfield") -> None:
     """Put a picture in the window, as large as fits. The window opens if need be."""
     screen = pygame.display.get_surface() or _open()

@@ -1,4 +1,4 @@
-"""Lines of text on the felt, in which each card that is named appears as its corner."""
+"""Lines of text on the felt, in which cards and moves appear as the corners of cards."""
 
 import re
 
@@ -12,12 +12,18 @@ _LINE_HEIGHT = 26
 _SIZE = 16
 _GAP = 5
 _CARD = re.compile(rf"[{RANKS}][{SUITS}]")
+_MOVE = re.compile(rf"\b({_CARD.pattern})-(home|space|{_CARD.pattern})\b")
 
 
-def write(surface: pygame.Surface, text: str, area: pygame.Rect, colour: Colour = CHALK) -> None:
-    """Write from the top of `area`, wrapping at its right edge."""
+def write(
+    surface: pygame.Surface,
+    text: str,
+    area: pygame.Rect,
+    colour: Colour = CHALK,
+) -> pygame.Rect:
+    """Write from the top of `area`, wrapping at its right edge. Returns the area below."""
     y = area.top + _LINE_HEIGHT // 2
-    for line in text.splitlines():
+    for line in _MOVE.sub(_in_words, text).splitlines():
         x = area.left
         for word in line.split():
             picture = chip(word) if _CARD.fullmatch(word) else lettering(word, _SIZE, colour)
@@ -26,10 +32,9 @@ def write(surface: pygame.Surface, text: str, area: pygame.Rect, colour: Colour 
             stamp(surface, picture, (x + picture.get_width() // 2, y))
             x += picture.get_width() + _GAP
         y += _LINE_HEIGHT
+    return area.move(0, y - area.top - _LINE_HEIGHT // 3)
 
 
-def move_in_words(move: str) -> str:
-    card, _, target = move.partition("-")
-    if not target:
-        return move
+def _in_words(move: re.Match[str]) -> str:
+    card, target = move.groups()
     return f"{card} " + {"home": "home", "space": "into a space"}.get(target, f"onto {target}")

@@ -1,0 +1,1 @@
+"""A table for people: playing and replaying, in a window or the terminal."""

@@ -1,0 +1,17 @@
+"""Whether there is a screen to open a window on."""
+
+import os
+import sys
+
+
+def has_display() -> bool:
+    """Where there is a screen but no pygame, this says how to get the window."""
+    always_has_one = sys.platform in ("win32", "darwin")
+    if not (always_has_one or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return False
+    try:
+        from canfield_env.drawing import window
+    except ModuleNotFoundError:
+        print("canfield: for a window, pip install 'canfield-env[render]'", file=sys.stderr)
+        return False
+    return window.can_be_seen()

@@ -1,0 +1,90 @@
+"""Hints from the strongest fair agent that is installed and knows the rules."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from canfield_agents.lookup import load_agent
+from canfield_agents.protocol import Agent, Turn
+from canfield_env.engine.stock import CARDS_A_PRESS, LOOK_PRESSES
+from canfield_env.envs.tables import Tables
+from canfield_env.errors import CanfieldError
+from canfield_env.game import Game, engine_state
+from canfield_env.rules import Rules
+from canfield_env.settings import Settings
+from canfield_train.table.advice import Advice
+
+TRAINED = ("planner", "ppo")
+UNTRAINED = "tips"
+
+
+class Hinter:
+    """While the person follows the hints, the agent plays one episode, and so never circles."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._name, self._agent = _strongest(rules)
+        self._tables = Tables(Settings.choose(rules, "memory", "reach"), 1, play_repeats=True)
+        self._deal = ""
+        self._line: list[str] = []  # the person's moves, and those that the agent has added
+        self._taken_over_at = 0
+
+    def __call__(self, game: Game) -> Advice:
+        # The agent is shown a deal that fits what the person has seen, never the true one.
+        guess = game.sample_hidden(0)
+        position, _ = engine_state(guess)
+        if position.unturned and position.waste % CARDS_A_PRESS == 0:
+            return Advice("Hint: draw. Going through the stock once costs nothing.", "draw")
+        ahead = self._plan(guess)
+        if position.unturned and ahead[:1] in ([], ["draw"]):
+            return Advice("Hint: draw, to see the rest of the stock.", "draw")
+        if not ahead:
+            return Advice(f"The {self._name} agent sees no way forward from here.")
+        presses = len(ahead) - 1
+        then = f"draw {'once' if presses == 1 else f'{presses} times'}, then " if presses else ""
+        return Advice(f"Hint from {self._name}: {then}{ahead[-1]}", ahead[0])
+
+    def _plan(self, guess: Game) -> list[str]:
+        """Any presses and then a move, or nothing if the agent's episode is over."""
+        moves = guess.moves
+        followed = len(moves) >= self._taken_over_at and self._line[: len(moves)] == moves
+        if guess.deal != self._deal or not followed:
+            self._tables.resume(0, _with_the_look(guess))
+            self._deal, self._line, self._taken_over_at = guess.deal, moves, len(moves)
+        if len(self._line) == len(moves) and not self._tables.finished[0]:
+            self._line = self._line + self._step()
+        ahead = self._line[len(moves) :]
+        return next((ahead[: at + 1] for at, move in enumerate(ahead) if move != "draw"), [])
+
+    def _step(self) -> list[str]:
+        tables, settings = self._tables, self._tables.settings
+        shown, before = tables.show(), tables.game(0)
+        turn = Turn(
+            observations=shown.observations,
+            masks=shown.masks.astype(np.bool_),
+            slots=np.zeros(1, np.intp),
+            steps=tables.steps,
+            rules=settings.rules,
+            view=settings.view,
+            stock=settings.stock,
+            _sample_game=lambda _, seed: before.sample_hidden(seed),
+            _action_of=tables.action_of,
+        )
+        tables.step(np.reshape(self._agent.act(turn), 1))
+        return tables.game(0).moves[len(before.moves) :]
+
+
+def _strongest(rules: Rules) -> tuple[str, Agent]:
+    for name in TRAINED:
+        with suppress(CanfieldError, ImportError):  # no weights for these rules, or no extra
+            return name, load_agent(name, rules=rules, view="memory", stock="reach")
+    return UNTRAINED, load_agent(UNTRAINED, rules=rules)
+
+
+def _with_the_look(game: Game) -> Game:
+    """The same position, reached by a player who went through the stock first, as agents do."""
+    looked = Game(game.deal, game.rules)
+    for move in ["draw"] * LOOK_PRESSES + game.moves:
+        # The look sets off the automatic move, which may take a card that the person moved.
+        if move in looked.legal_moves():
+            looked.play(move)
+    return looked
