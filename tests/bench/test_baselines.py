@@ -92,32 +92,39 @@ def deal_with(reserve_top, columns, stock):
     return " ".join(placed.get(index) or next(rest) for index in range(52))
 
 
-def points_at_the_start(deal, advice, move):
+class Opener:
+    """Plays 8S-9H, and then resigns."""
+
+    def act(self, turn):
+        return [turn.action_of(0, "8S-9H") if turn.steps[0] == 0 else -1]
+
+
+def points_for(move, advice, stock, step=0):
+    """The reserve's top is KS, so AH is needed, on a black 2."""
     found = []
 
     def watch(turn, _):
-        if turn.steps[0] == 0:
+        if turn.steps[0] == step:
             moves = Prospects(turn)
             found.extend(advice(moves)[moves.action == turn.action_of(0, move)])
 
-    watched(watch, tips.Tips(), "reach", [deal])
+    watched(watch, Opener(), "reach", [deal_with("KS", ["2S", "2C", "9H", "9D"], stock)])
     (points,) = found
     return points
 
 
 def test_tips_plans_for_the_reserves_top():
-    deal = deal_with("KS", ["2S", "2C", "9H", "9D"], {3: "AH", 6: "8S"})
-    assert points_at_the_start(deal, tips.plan_ahead, "AH-2S") >= 6
-    assert points_at_the_start(deal, tips.plan_ahead, "8S-9H") < 3
+    assert points_for("AH-2S", tips.plan_ahead, {3: "8S", 6: "AH"}) >= 6
+    assert points_for("8S-9H", tips.plan_ahead, {3: "8S", 6: "AH"}) < 3
 
 
-def test_tips_sees_a_needed_card_leave_or_come_into_reach():
-    def points(place_of_host):
-        deal = deal_with("KS", ["2S", "2C", "9H", "9D"], {3: "8S", place_of_host: "AH"})
-        return points_at_the_start(deal, tips.keep_needed_cards_in_reach, "8S-9H")
+def test_tips_sees_a_needed_card_come_into_reach_or_leave_it():
+    def points(move, step, place):
+        stock = {3: "8S", 12: "8C", place: "AH"}
+        return points_for(move, tips.keep_needed_cards_in_reach, stock, step)
 
-    leaves, comes, never_comes = points(9), points(10), points(11)
-    assert leaves + 3 < never_comes < comes - 3
+    assert points("8S-9H", 0, place=10) > points("8S-9H", 0, place=11) + 3
+    assert points("8C-9D", 1, place=9) < points("8C-9D", 1, place=10) - 3
 
 
 def test_tips_looks_through_the_stock_first(records_of):

@@ -1,7 +1,7 @@
+import gc
 import json
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -176,17 +176,18 @@ def test_each_track_has_its_own_references(view, marks):
     assert {mark for mark in ("1 in 14", "skilled", "unfair") if mark in text} == marks
 
 
-def test_memory_grows_by_a_few_bytes_a_game(tmp_path):
-    def peak(games):
-        resigning = Player(lambda turn: np.full(len(turn), -1), stock="press", batch_size=50)
-        tracemalloc.start()
-        evaluate(resigning, games=games, out=tmp_path / "games.jsonl")
-        _, highest = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return highest
+def test_a_finished_game_leaves_a_few_bytes_and_no_object(tmp_path):
+    alive = []
 
-    peak(1)
-    assert peak(2100) - peak(100) < 2000 * 200  # the text of a deal alone takes more
+    def resign(turn):
+        gc.collect()
+        alive.append(len(gc.get_objects()))
+        return np.full(len(turn), -1)
+
+    agent = Player(resign, stock="press", batch_size=100)
+    result = evaluate(agent, games=400, out=tmp_path / "games.jsonl")
+    assert alive[3] - alive[1] < 100
+    assert result.outcomes.nbytes <= 16 * result.games
 
 
 def test_something_that_is_no_agent_is_refused():
