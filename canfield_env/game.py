@@ -1,6 +1,5 @@
 """The table, with no reinforcement learning in it."""
 
-import copy
 import random
 from collections.abc import Hashable
 from typing import Any, Self
@@ -89,9 +88,11 @@ class Game:
 
     def clone(self) -> Self:
         """An independent copy, which can also undo the moves made so far."""
-        twin = copy.copy(self)
-        twin._past = self._past.copy()
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__ | {"_past": self._past.copy()}
         return twin
+
+    __copy__ = clone
 
     def key(self) -> Hashable:
         """Equal for equal positions, whatever the order of the columns and the moves made.

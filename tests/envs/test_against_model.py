@@ -1,0 +1,87 @@
+import random
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from canfield_env import CardRow, Game, Rules
+from games import RULE_MIXES, STANDARD_WINS, random_deal, won_game
+from model_episode import ModelEpisode
+
+MODES = [
+    {"view": view, "stock": stock, "repeats": repeats}
+    for view in ("table", "memory", "oracle")
+    for stock in ("press", "reach")
+    for repeats in ("mask", "allow")
+    if (view, stock) != ("table", "reach")
+]
+
+
+def offered(env, info):
+    return {env.describe(action) for action in np.flatnonzero(info["action_mask"])}
+
+
+def assert_same_observation(observation, model, moves):
+    rows = observation[: 52 * len(CardRow)].reshape(52, -1).tolist()
+    shown = [{name.name: row[name] for name in CardRow if row[name]} for row in rows]
+    assert shown == model.rows(moves)
+    assert observation[52 * len(CardRow) :].tolist() == model.globals()
+
+
+def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
+    """One random episode. Returns how it ended."""
+    env = gym.make("Canfield-v0", rules=rules, stall_limit=30, **mode).unwrapped
+    look = ["draw"] * 13 * (mode["stock"] == "reach")
+    observation, info = env.reset(options={"deal": deal, "moves": [*look, *moves]})
+    model, over = ModelEpisode(deal, rules, moves=moves, **mode), False
+    while not over:
+        assert offered(env, info) == model.offered()
+        if rng.randrange(look_every) == 0:
+            assert_same_observation(observation, model, model.offered())
+        move = rng.choice(sorted(model.offered()))
+        observation, reward, over, _, info = env.step(env.action_of(move))
+        assert reward == pytest.approx(model.step(move) if model.successors else 0)
+        assert (info["is_success"], info["cards_home"]) == (model.game.won, len(model.game.home))
+        assert over or model.stall < 30
+
+    record = env.record()
+    assert offered(env, info) == {"draw"}
+    assert {
+        "won": lambda: model.game.won,
+        "no_move": lambda: not model.successors,
+        "dead_end": lambda: not model.can_progress(),
+        "stalled": lambda: model.stall == 30,
+    }[record["ending"]]()
+    game = Game(record["deal"], record["rules"])
+    for move in record["moves"]:
+        game.play(move)
+    assert game.layout(reveal=True).columns == tuple(map(tuple, model.game.columns))
+    assert game.layout(reveal=True).waste == tuple(model.game.waste)
+    return record["ending"]
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+def test_episodes_from_the_deal_and_from_deep_in_a_won_game(rules):
+    rng, record = random.Random(str(rules)), won_game(rules)
+    play_beside_model(random_deal(str(rules)), rules, rng.choice(MODES), rng)
+    for mode in rng.sample(MODES, 2):
+        moves = record["moves"][: rng.randrange(len(record["moves"]))]
+        play_beside_model(record["deal"], rules, mode, rng, moves)
+
+
+@pytest.mark.parametrize("mode", MODES, ids=lambda mode: "-".join(mode.values()))
+def test_a_column_of_52_is_observed(mode):
+    record = next(record for record in STANDARD_WINS if record["longest_column"] == 52)
+    game = Game(record["deal"])
+    while max(map(len, game.layout().columns)) < 52:
+        game.play(record["moves"][len(game.moves)])
+    play_beside_model(game.deal, Rules(), mode, random.Random(0), game.moves, look_every=4)
+
+
+def test_every_dead_end_is_one():
+    rng, endings = random.Random(1), Counter()
+    for rules in RULE_MIXES:
+        mode = {"view": "memory", "stock": rng.choice(["press", "reach"]), "repeats": "mask"}
+        endings[play_beside_model(random_deal(rng.random()), rules, mode, rng, look_every=999)] += 1
+    assert endings["dead_end"] >= 10

@@ -1,0 +1,78 @@
+"""Two deals that a player cannot yet tell apart must look the same in every way."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from canfield_env import Game
+from canfield_env.rules import PRESETS
+from games import RULE_MIXES, won_game
+from model import Model
+
+RULES = [*PRESETS.values(), *RULE_MIXES[::9]]
+
+
+def show(deal, opening, actions, **options):
+    """All that the env shows at the end of these actions."""
+    env = gym.make("Canfield-v0", render_mode="ansi", **options).unwrapped
+    *shown, info = env.reset(options={"deal": deal, "moves": opening})
+    for action in actions:
+        *shown, info = env.step(action)
+    return [np.asarray(part).tolist() for part in (*shown, *info.values(), env.render())]
+
+
+def twin_of(deal, rules, moves, rng):
+    """The deal with the cards that `moves` never turn up shuffled."""
+    model = Model(deal, rules)
+    for move in moves:
+        model = model.after(move)
+    unseen = [card for card in deal.split() if card not in model.seen]
+    rng.shuffle(unseen)
+    return " ".join(card if card in model.seen else unseen.pop() for card in deal.split())
+
+
+def twins_told_apart(rules, **options):
+    """Play at random from points of a won game, and count the twins that show differently."""
+    rng, record = random.Random(0), won_game(rules)
+    env = gym.make("Canfield-v0", rules=rules, stall_limit=12, **options).unwrapped
+    differences = tried = 0
+    for start in (0, 0, 5, 20, 40, 70):
+        opening, actions, over = record["moves"][:start], [], False
+        _, info = env.reset(options={"deal": record["deal"], "moves": opening})
+        while not over:
+            actions.append(rng.choice(np.flatnonzero(info["action_mask"])))
+            _, _, over, _, info = env.step(actions[-1])
+            if over or rng.random() < 0.2:
+                twin = twin_of(record["deal"], rules, env.record()["moves"], rng)
+                true, other = (
+                    show(deal, opening, actions, rules=rules, stall_limit=12, **options)
+                    for deal in (record["deal"], twin)
+                )
+                tried += twin != record["deal"]
+                differences += true != other
+    assert tried >= 5
+    return differences
+
+
+@pytest.mark.parametrize("rules", RULES, ids=str)
+@pytest.mark.parametrize(
+    ("view", "stock"), [("table", "press"), ("memory", "press"), ("memory", "reach")]
+)
+def test_fair_views_show_twins_alike(rules, view, stock):
+    assert twins_told_apart(rules, view=view, stock=stock) == 0
+
+
+def test_the_oracle_fails_the_same_test():
+    assert twins_told_apart(PRESETS["standard"], view="oracle") > 0
+
+
+def test_the_table_view_forgets_the_stock():
+    cards = won_game(PRESETS["standard"])["deal"].split()
+    twin = [*cards[18:30], *cards[12:18], *cards[:12], *cards[30:][::-1]]
+    true, other = (" ".join(deal) for deal in (cards, twin))
+    assert Game(true).layout() == Game(other).layout()
+    look = [208] * 13
+    assert show(true, [], look, view="table") == show(other, [], look, view="table")
+    assert show(true, [], look, stock="press") != show(other, [], look, stock="press")
