@@ -19,8 +19,9 @@ from canfield_env.errors import CanfieldError
 class CardPolicy(MaskableActorCriticPolicy):
     """A policy and a value on one vector a card: `MaskablePPO(CardPolicy, env)`.
 
-    `policy_kwargs` may set `width` (a multiple of 32), `layers`, and SB3's `optimizer_class` and
-    `optimizer_kwargs`. Observations must come as the environment makes them, not normalised.
+    `policy_kwargs` may set `width` (a multiple of 32), `layers`, `threads` for its CPU kernels,
+    and SB3's `optimizer_class` and `optimizer_kwargs`. Observations must come as the environment
+    makes them, not normalised.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class CardPolicy(MaskableActorCriticPolicy):
         lr_schedule: Schedule,
         width: int = 32,
         layers: int = 3,
+        threads: int = 1,
         optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
     ) -> None:
@@ -37,7 +39,7 @@ class CardPolicy(MaskableActorCriticPolicy):
             ACTIONS
         ):
             raise CanfieldError("CardPolicy needs the spaces of a Canfield environment, unwrapped")
-        self.width, self.layers = width, layers
+        self.width, self.layers, self.threads = width, layers, threads
         super().__init__(
             observation_space,
             action_space,
@@ -47,7 +49,7 @@ class CardPolicy(MaskableActorCriticPolicy):
         )
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.network = CardNetwork(self.width, self.layers)
+        self.network = CardNetwork(self.width, self.layers, self.threads)
         options = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **options)
 
@@ -58,6 +60,7 @@ class CardPolicy(MaskableActorCriticPolicy):
             "lr_schedule": self._dummy_schedule,
             "width": self.width,
             "layers": self.layers,
+            "threads": self.threads,
             "optimizer_class": self.optimizer_class,
             "optimizer_kwargs": self.optimizer_kwargs,
         }
@@ -87,6 +90,8 @@ class CardPolicy(MaskableActorCriticPolicy):
         return self._assess(obs, np.zeros((len(obs), ACTIONS), np.bool_))[1]
 
     def _assess(self, obs: PyTorchObs, action_masks: Any) -> tuple[Tensor, Tensor]:
+        if isinstance(obs, Tensor) and obs.is_floating_point() and obs.frac().any():
+            raise CanfieldError("CardPolicy needs observations as they come, not normalised")
         observations = _as_array(obs, np.uint8).reshape(-1, OBSERVATION_SIZE)
         if action_masks is None:
             action_masks = np.ones((len(observations), ACTIONS), np.bool_)
@@ -97,7 +102,7 @@ class CardPolicy(MaskableActorCriticPolicy):
 
 def _as_array(values: Any, dtype: type) -> Any:
     array = values.cpu().numpy() if isinstance(values, Tensor) else values
-    return np.ascontiguousarray(array, dtype)
+    return np.require(array, dtype, "CW")
 
 
 def _sample(chances: Tensor) -> Tensor:

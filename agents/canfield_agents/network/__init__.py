@@ -1,4 +1,4 @@
 """The card network. `graph` says who hears whom; `forward` and `backward` are its CPU kernels.
 
-Only `module` imports torch.
+Only `module` and `fused` import torch.
 """

@@ -19,6 +19,7 @@ from canfield_agents.network.graph import (
 )
 from canfield_agents.network.lanes import MAX_LANES
 from canfield_env.errors import CanfieldError
+from canfield_env.settings import whole_number
 
 MAX_WIDTH = 512
 MAX_LAYERS = 32
@@ -49,12 +50,9 @@ class Scratch(NamedTuple):
 
 def weight_shapes(width: int, layers: int) -> tuple[tuple[int, int, int], tuple[int, int]]:
     """The shapes of `Network.matrices` and `Network.vectors`."""
-    if not (0 < width <= MAX_WIDTH and width % MAX_LANES == 0):
-        raise CanfieldError(
-            f"width must be a multiple of {MAX_LANES} up to {MAX_WIDTH}, not {width}"
-        )
-    if not 0 < layers <= MAX_LAYERS:
-        raise CanfieldError(f"layers must be from 1 to {MAX_LAYERS}, not {layers}")
+    if whole_number("width", width, 1, MAX_WIDTH) % MAX_LANES:
+        raise CanfieldError(f"width must be a multiple of {MAX_LANES}, not {width}")
+    whole_number("layers", layers, 1, MAX_LAYERS)
     matrices = layers * LAYER_MATRICES + HEAD_RELATIONS
     return (matrices, width, width), (FIRST_LAYER_BIAS + layers, width)
 

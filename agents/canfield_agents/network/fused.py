@@ -1,7 +1,11 @@
 """The compiled forward and backward passes, as one differentiable torch operation."""
 
 import weakref
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,15 +17,20 @@ from canfield_agents.network.backward import add_gradients
 from canfield_agents.network.forward import assess_all
 from canfield_env.engine.actions import ACTIONS
 
+_LEAST_ROWS_A_THREAD = 32
+
+Result = TypeVar("Result")
+
 
 class FusedPass:
     """Runs the kernels, and reuses their memory: fresh pages would cost as much as the sums."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
         self._spare: dict[int, Scratch] = {}
 
-    def __reduce__(self) -> tuple[type["FusedPass"], tuple[()]]:
-        return FusedPass, ()
+    def __reduce__(self) -> tuple[type["FusedPass"], tuple[int]]:
+        return FusedPass, (self._threads,)
 
     def __call__(
         self,
@@ -30,25 +39,41 @@ class FusedPass:
         observations: NDArray[np.uint8],
         masks: NDArray[np.bool_],
     ) -> tuple[Tensor, Tensor]:
+        rows = len(observations)
+        threads = max(min(self._threads, rows // _LEAST_ROWS_A_THREAD), 1)
+        bounds = [rows * share // threads for share in range(threads + 1)]
+        shares = [slice(*pair) for pair in pairwise(bounds)]
         learning = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
-        slots = max(len(observations), 1) if learning else 1
-        scratch = self._spare.pop(slots, None) or make_scratch(_network(matrices, vectors), slots)
-        # Autograd holds the lease for as long as a backward pass may still read the scratch.
-        lease = _Lease(scratch)
-        weakref.finalize(lease, self._keep, scratch)
-        logits, values = _Function.apply(matrices, vectors, observations, masks, lease)
+        # A backward pass needs a slot for each row. Otherwise a thread reuses one.
+        slots = shares if learning else [slice(share, share + 1) for share in range(threads)]
+        size = slots[-1].stop
+        scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
+        parts = [Scratch(*(array[span] for array in scratch)) for span in slots]
+        job = _Job(observations, masks, list(zip(shares, parts, strict=True)))
+        # Autograd holds the job for as long as a backward pass may still read the scratch.
+        weakref.finalize(job, self._keep, scratch)
+        logits, values = _Function.apply(matrices, vectors, job)
         return logits, values
 
     def _keep(self, scratch: Scratch) -> None:
-        slots = len(scratch.graphs)
-        if slots > 1:
-            self._spare = {size: kept for size, kept in self._spare.items() if size == 1}
-        self._spare[slots] = scratch
+        if len(scratch.graphs) > self._threads:  # only the latest large one is worth its memory
+            small = range(self._threads + 1)
+            self._spare = {size: kept for size, kept in self._spare.items() if size in small}
+        self._spare[len(scratch.graphs)] = scratch
 
 
-class _Lease:
-    def __init__(self, scratch: Scratch) -> None:
-        self.scratch = scratch
+@dataclass(eq=False)
+class _Job:
+    observations: NDArray[np.uint8]
+    masks: NDArray[np.bool_]
+    shares: list[tuple[slice, Scratch]]
+
+    def run(self, work: Callable[[slice, Scratch], Result]) -> list[Result]:
+        """`work` on each share of the rows, with a thread for each."""
+        first, *others = self.shares
+        with ThreadPoolExecutor(len(self.shares)) as pool:
+            futures = [pool.submit(work, *share) for share in others]
+            return [work(*first), *(future.result() for future in futures)]
 
 
 def _network(matrices: Tensor, vectors: Tensor) -> Network:
@@ -58,19 +83,24 @@ def _network(matrices: Tensor, vectors: Tensor) -> Network:
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any,
-        matrices: Tensor,
-        vectors: Tensor,
-        observations: NDArray[np.uint8],
-        masks: NDArray[np.bool_],
-        lease: _Lease,
+        context: Any, matrices: Tensor, vectors: Tensor, job: _Job
     ) -> tuple[Tensor, Tensor]:
-        logits = np.empty((len(observations), ACTIONS), np.float32)
-        values = np.empty(len(observations), np.float32)
-        assess_all(_network(matrices, vectors), observations, masks, lease.scratch, logits, values)
+        network = _network(matrices, vectors)
+        logits = np.empty((len(job.masks), ACTIONS), np.float32)
+        values = np.empty(len(job.masks), np.float32)
+        job.run(
+            lambda rows, scratch: assess_all(
+                network,
+                job.observations[rows],
+                job.masks[rows],
+                scratch,
+                logits[rows],
+                values[rows],
+            )
+        )
         # As a saved tensor, the token is dropped by the backward pass, unless the graph is kept.
         token = torch.empty(0)
-        token.lease = lease  # type: ignore[attr-defined]
+        token.job = job  # type: ignore[attr-defined]
         context.save_for_backward(matrices, vectors, token)
         return torch.from_numpy(logits), torch.from_numpy(values)
 
@@ -78,13 +108,13 @@ class _Function(torch.autograd.Function):
     def backward(context: Any, logits_slope: Tensor, values_slope: Tensor) -> Any:
         matrices, vectors, token = context.saved_tensors
         transposed = _network(matrices.mT, vectors)
-        gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape))
-        add_gradients(
-            transposed,
-            token.lease.scratch,
-            logits_slope.contiguous().numpy(),
-            values_slope.contiguous().numpy(),
-            make_scratch(transposed),
-            gradients,
-        )
-        return *map(torch.from_numpy, gradients), None, None, None
+        logits, values = logits_slope.contiguous().numpy(), values_slope.contiguous().numpy()
+
+        def gradients_of(rows: slice, scratch: Scratch) -> Network:
+            gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape))
+            slopes = make_scratch(transposed)
+            add_gradients(transposed, scratch, logits[rows], values[rows], slopes, gradients)
+            return gradients
+
+        by_array = zip(*token.job.run(gradients_of), strict=True)
+        return *(torch.from_numpy(sum(rest, first)) for first, *rest in by_array), None

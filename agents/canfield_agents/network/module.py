@@ -21,12 +21,13 @@ from canfield_agents.network.wiring import build_graphs
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.settings import whole_number
 
 
 class CardNetwork(nn.Module):
     """Observations and masks in, logits and values out."""
 
-    def __init__(self, width: int, layers: int) -> None:
+    def __init__(self, width: int, layers: int, threads: int = 1) -> None:
         super().__init__()
         matrices_shape, vectors_shape = weight_shapes(width, layers)
         matrices = torch.randn(matrices_shape) * 0.4 * width**-0.5
@@ -36,7 +37,7 @@ class CardNetwork(nn.Module):
         self.matrices = nn.Parameter(matrices)
         self.vectors = nn.Parameter(vectors)
         self.layers = layers
-        self._fused = FusedPass()
+        self._fused = FusedPass(whole_number("threads", threads, 1))
 
     def forward(
         self, observations: NDArray[np.uint8], masks: NDArray[np.bool_]

@@ -16,7 +16,7 @@ _NO_ACTION = -1
 
 
 class TrainingGames(CanfieldVecEnv):
-    """`progress_reward` scales all reward but the win. A step without progress costs `step_cost`."""
+    """`progress_reward` scales all reward but the win; `step_cost` is for steps of no progress."""
 
     def __init__(self, settings: Settings, envs: int, skip_forced: bool, step_cost: float) -> None:
         self._own_tables = _TrainingTables(settings, envs)

@@ -142,7 +142,11 @@ def draw_by_size(sizes: Array, wanted: int) -> tuple[Array, Array]:
 
 
 def _policy_options(recipe: Recipe) -> dict[str, Any]:
-    options: dict[str, Any] = {"width": recipe.width, "layers": recipe.layers}
+    options: dict[str, Any] = {
+        "width": recipe.width,
+        "layers": recipe.layers,
+        "threads": recipe.threads,
+    }
     if recipe.policy == "mlp":
         options = {"net_arch": [recipe.width] * recipe.layers}
     decay = {"weight_decay": recipe.weight_decay}

@@ -45,7 +45,7 @@ class Recipe:
     """The keys of a config. The defaults are those of the recipe `quick`."""
 
     seed: int = _within(0, 0, 2**63 - 1)
-    steps: int = _within(1_000_000, 1, 10**15)
+    steps: int = _within(2_000_000, 1, 10**15)
     start_from: str = ""
     device: str = _among("auto", ("auto", "cpu", "cuda"))
     threads: int = _within(1, 1, 256)
@@ -56,7 +56,7 @@ class Recipe:
     repeats: str = _among("mask", REPEATS)
     stall_limit: int = _within(16, 1, MAX_STALL_LIMIT)
     skip_forced: bool = True
-    progress_reward: Schedule = _within((1.0, 0.0), 0, 100)
+    progress_reward: Schedule = field(default=(1.0, 0.0), metadata={"range": (0, 100)})
     step_cost: float = _within(0.001, 0, 1)
 
     policy: str = _among("cards", ("cards", "mlp"))
@@ -65,22 +65,22 @@ class Recipe:
 
     envs: int = _within(256, 1, MAX_ROLLOUT)
     rollout_steps: int = _within(16, 2, MAX_ROLLOUT)
-    keep: float = _within(0.5, 0.01, 1)
+    keep: float = _within(0.3, 0.01, 1)
     minibatch: int = _within(256, 2, 2**16)
     epochs: int = _within(1, 1, 1000)
     gamma: float = _within(1.0, 0, 1)
-    gae_lambda: float = _within(0.8, 0, 1)
+    gae_lambda: float = _within(0.7, 0, 1)
     clip_range: float = _within(0.2, 0, 10)
     target_kl: float = _within(0.1, 0, 100)
-    entropy_weight: Schedule = _within((0.02, 0.005), 0, 100)
-    value_weight: float = _within(2.0, 0, 1000)
+    entropy_weight: Schedule = field(default=(0.03, 0.005), metadata={"range": (0, 100)})
+    value_weight: float = _within(1.0, 0, 1000)
 
     optimizer: str = _among("soap", ("soap", "adam"))
-    learning_rate: Schedule = _within((0.003, 0.0), 0, 1)
-    weight_decay: float = _within(0.0, 0, 1)
+    learning_rate: Schedule = field(default=(0.004, 0.0), metadata={"range": (0, 1)})
+    weight_decay: float = _within(0.1, 0, 1)
     max_grad_norm: float = _within(1.0, 1e-6, 1e6)
 
-    validate_every: int = _within(100_000, 1, 10**15)
+    validate_every: int = _within(50_000, 1, 10**15)
     validation_games: int = _within(500, 1, 1_000_000)
     final_games: int = _within(2000, 1, 1_000_000)
     save_seconds: float = _within(30.0, 0, 10**6)
@@ -101,6 +101,16 @@ class Recipe:
 
 
 _FIELDS = {each.name: each for each in fields(Recipe)}
+# Names that SB3's users will try, and that are not spelled like ours.
+_SB3_NAMES = {
+    "total_timesteps": "steps",
+    "n_envs": "envs",
+    "n_steps": "rollout_steps",
+    "batch_size": "minibatch",
+    "ent_coef": "entropy_weight",
+    "vf_coef": "value_weight",
+    "lr": "learning_rate",
+}
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -136,14 +146,16 @@ def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = N
     values.pop("format", None)
     if not values:
         raise CanfieldError(f"{path} sets nothing; the keys are {', '.join(_FIELDS)}")
-    values |= checked_overrides(overrides or {})
+    changes = _checked_overrides(overrides or {})
+    if "view" in changes and changes["view"] != values.get("view"):  # these went with the old view
+        values = {key: value for key, value in values.items() if key not in ("stock", "repeats")}
     try:
-        return _combined(values)
+        return _combined(values | changes)
     except CanfieldError as error:
         raise CanfieldError(f"{path}{', as overridden' if overrides else ''}: {error}") from None
 
 
-def checked_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _checked_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
     checked = {
         _plain_key(key): _checked(_plain_key(key), value) for key, value in overrides.items()
     }
@@ -156,6 +168,8 @@ def parse_setting(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise CanfieldError(f"expected KEY=VALUE, not {text!r:.40}")
+    if value.lower() in ("true", "false"):
+        value = value.lower()
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except (ValueError, RecursionError):
@@ -185,6 +199,8 @@ def _checked(key: str, value: Any) -> Any:
     if key == "format":
         return check_format(value, FORMAT, "the config")
     if key not in _FIELDS:
+        if key in _SB3_NAMES:
+            raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
         raise unknown_name("key", key, _FIELDS)
     kind, limits = _FIELDS[key].type, _FIELDS[key].metadata
     if kind is Rules:

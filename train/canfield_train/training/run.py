@@ -1,5 +1,6 @@
 """One training run, from its recipe to its checkpoints."""
 
+import shlex
 import sys
 import time
 from collections.abc import Mapping
@@ -20,7 +21,7 @@ from canfield_env.textfiles import FilePath, write_atomically
 from canfield_train.benchmark.evaluation import evaluate
 from canfield_train.training.events import EventWriter
 from canfield_train.training.folder import CONFIG, check_same_run, choose_recipe, holding
-from canfield_train.training.history import History, Point
+from canfield_train.training.history import FILE_NAME, History, Point, read_history
 from canfield_train.training.machine import describe_machine
 from canfield_train.training.ppo import RecipePPO, checked_device
 from canfield_train.training.recipe import Recipe
@@ -47,18 +48,39 @@ def train(
     changes = dict(overrides or {}) | ({} if seed is None else {"seed": seed})
     recipe = choose_recipe(config, changes, folder, resume)
     checked_device(recipe.device)
-    start = None if resume and (folder / LAST).exists() else _starting_weights(recipe)
+    start = None if (folder / LAST).exists() else _starting_weights(recipe)
     with ExitStack() as stack:
         stop = stack.enter_context(DeferredStop())
         stack.enter_context(holding(folder, resume))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(recipe.threads)
-        run = _Run(recipe, folder, start)
+        # The card network has threads of its own, and torch's would spin beside them.
+        torch.set_num_threads(1 if recipe.policy == "cards" else recipe.threads)
+        last = _last_checkpoint(folder)
+        history = History({}) if last is None else History.from_json(last.about, last.path)
+        check_same_run(recipe, history.config, folder)
+        if history.steps >= recipe.steps:
+            history.write(folder)  # which a kill may have left behind the checkpoint
+            return history
+        run = _Run(recipe, folder, history, last or start)
         with run.progress_bar(shown=progress) as bar:
             run.go(stop, bar)
         if stop.requested and progress:
-            print(f"Saved. To go on: canfield train --out {folder} --resume", file=sys.stderr)
-    return run.history
+            quoted = shlex.quote(str(folder))
+            print(f"Saved. To go on: canfield train --out {quoted} --resume", file=sys.stderr)
+    return history
+
+
+def _last_checkpoint(folder: Path) -> Weights | None:
+    if (folder / LAST).exists():
+        last = read_weights(folder / LAST)
+        if not last.state:
+            raise CanfieldError(f"{last.path} holds weights alone, and is no checkpoint")
+        return last
+    if (folder / FILE_NAME).exists() and read_history(folder).steps:
+        raise CanfieldError(
+            f"cannot resume: {folder / LAST} is missing. A new run can start_from this one's {BEST}"
+        )
+    return None
 
 
 def _starting_weights(recipe: Recipe) -> Weights | None:
@@ -78,27 +100,28 @@ def _starting_weights(recipe: Recipe) -> Weights | None:
 
 
 class _Run:
-    def __init__(self, recipe: Recipe, folder: Path, start: Weights | None) -> None:
+    def __init__(
+        self, recipe: Recipe, folder: Path, history: History, start: Weights | None
+    ) -> None:
+        """`start` is the folder's last checkpoint, another run's weights, or None."""
         self._recipe, self._folder = recipe, folder
         self._clocks = time.monotonic(), time.process_time()
         self._saved_at = time.monotonic()
-        last = read_weights(folder / LAST) if (folder / LAST).exists() else None
-        self.history = History({}) if last is None else History.from_json(last.about, last.path)
-        check_same_run(recipe, self.history.config, folder)
-        self.history.config = recipe.to_json()
+        self._history = history
+        history.config = recipe.to_json()
         write_atomically(folder / CONFIG, recipe.to_toml())
 
         self._model = model = RecipePPO(recipe)
-        if last is not None:
-            self._load(last)
-            model.restore(last.state, self.history.steps)
-        elif start is not None:
+        if start is not None:
             self._load(start)
-            self.history.started_from = start.about | {"curve": []}
+        if start is not None and history.steps:
+            model.restore(start.state, history.steps)
+        elif start is not None:
+            self._history.started_from = start.about | {"curve": []}
         machine = describe_machine(model.device)
-        if self.history.sittings[-1:] != [machine]:
-            self.history.sittings.append(machine)
-        self.history.write(folder)
+        if self._history.sittings[-1:] != [machine]:
+            self._history.sittings.append(machine)
+        self._history.write(folder)
         events = EventWriter(folder / "tensorboard", model.num_timesteps + 1)
         model.set_logger(Logger(None, [events]))
 
@@ -144,9 +167,9 @@ class _Run:
         win_rate = evaluate(agent_of(self._weights(BEST)), deals=deals).win_rate
         self._model.logger.record("validation/win_rate", win_rate)
         self._read_clocks()
-        point = Point(self.history.steps, self.history.seconds, win_rate)
-        self.history.curve.append(point)
-        if self.history.best == point:
+        point = Point(self._history.steps, self._history.seconds, win_rate)
+        self._history.curve.append(point)
+        if self._history.best == point:
             self._weights(BEST).write()
         return win_rate
 
@@ -154,19 +177,19 @@ class _Run:
         """The checkpoint holds the history too, so `run.json` may safely lag behind it."""
         self._read_clocks()
         self._weights(LAST, self._model.state()).write()
-        self.history.write(self._folder)
+        self._history.write(self._folder)
         self._saved_at = time.monotonic()
 
     def _read_clocks(self) -> None:
         wall, cpu = now = time.monotonic(), time.process_time()
-        self.history.steps = self._model.num_timesteps
-        self.history.seconds = round(self.history.seconds + wall - self._clocks[0], 3)
-        self.history.cpu_seconds = round(self.history.cpu_seconds + cpu - self._clocks[1], 3)
+        self._history.steps = self._model.num_timesteps
+        self._history.seconds = round(self._history.seconds + wall - self._clocks[0], 3)
+        self._history.cpu_seconds = round(self._history.cpu_seconds + cpu - self._clocks[1], 3)
         self._clocks = now
 
     def _weights(self, name: str, state: dict[str, Array] | None = None) -> Weights:
         tensors = {key: each.cpu().numpy() for key, each in self._model.policy.state_dict().items()}
-        return Weights(self._folder / name, tensors, self.history.to_json(), state or {})
+        return Weights(self._folder / name, tensors, self._history.to_json(), state or {})
 
     def _load(self, weights: Weights) -> None:
         tensors = {name: torch.tensor(each) for name, each in weights.tensors.items()}

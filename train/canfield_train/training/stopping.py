@@ -11,7 +11,7 @@ _ECHO_SECONDS = 2.0
 
 
 class DeferredStop:
-    """A signal sets `requested`, and is delivered at the end of the block, or when it is repeated."""
+    """A signal sets `requested`, and is delivered after the block, or when it is repeated."""
 
     def __init__(self) -> None:
         self.requested: int | None = None
