@@ -168,7 +168,7 @@ def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
         raise unknown_name("autoreset_mode", mode, [each.value for each in AutoresetMode]) from None
 
 
-def _info_arrays(shown: Step) -> Infos:
+def info_arrays(shown: Step) -> Infos:
     return {
         "action_mask": shown.masks,
         "is_success": shown.won,
@@ -179,7 +179,7 @@ def _info_arrays(shown: Step) -> Infos:
 
 def _infos(shown: Step) -> Infos:
     """The infos of every env, with the `_key` masks that say so."""
-    infos = _info_arrays(shown)
+    infos = info_arrays(shown)
     present = np.ones((len(infos), len(shown.won)), np.bool_)
     return infos | {f"_{key}": present[index] for index, key in enumerate(infos)}
 
@@ -187,7 +187,7 @@ def _infos(shown: Step) -> Infos:
 def _infos_of(shown: Step, chosen: Array) -> Infos:
     """A copy of the infos of the `chosen` envs, with zeros for the others."""
     infos = {}
-    for key, values in _info_arrays(shown).items():
+    for key, values in info_arrays(shown).items():
         infos[key], infos[f"_{key}"] = np.zeros_like(values), chosen.copy()
         infos[key][chosen] = values[chosen]
     return infos
