@@ -53,7 +53,7 @@ def rank_text(rank: str) -> str:
 def card_picture(card: str) -> pygame.Surface:
     if card == FACE_DOWN:
         return _back()
-    rank, suit = card
+    rank, suit = card[0], card[1]
     face = _blank(CARD_WIDTH, CARD_HEIGHT, _CORNER).finish()
     _write_index(face, card)
     if rank in COURTS:
@@ -112,7 +112,7 @@ def _blank(width: int, height: int, corner: int) -> Canvas:
 
 def _write_index(face: pygame.Surface, card: str) -> None:
     """Rank and suit side by side, so that both show in a column and in the waste's fan."""
-    rank, suit = card
+    rank, suit = card[0], card[1]
     letters = lettering(rank_text(rank), 19, INKS[suit])
     if letters.get_width() > 19:
         letters = pygame.transform.smoothscale(letters, (19, letters.get_height()))

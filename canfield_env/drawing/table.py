@@ -96,7 +96,7 @@ def _covered_cards(layout: Layout) -> str:
 
 @cache
 def _felt() -> pygame.Surface:
-    x, y = np.ogrid[-1 : 1 : places.WIDTH * 1j, -1 : 1 : places.HEIGHT * 1j]  # type: ignore[misc]
+    x, y = np.linspace(-1, 1, places.WIDTH)[:, None], np.linspace(-1, 1, places.HEIGHT)
     dimness = ((x**2 + (y + 0.2) ** 2) / 2.44)[..., None]
     shades = (1 - dimness) * _LIT_FELT + dimness * _DIM_FELT
     felt = pygame.Surface(places.SIZE, depth=32)

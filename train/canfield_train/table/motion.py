@@ -24,7 +24,7 @@ class Motion:
 
     def slide(self, spots: list[Spot], *, drawn: bool = False) -> None:
         """Set off for `spots`. Cards that were `drawn` come into the waste from the stock."""
-        known = {spot.card: spot.rect.topleft for spot in spots if spot.card}
+        known = {spot.card: spot.rect.topleft for spot in spots}
         if drawn:
             known |= {spot.card: STOCK.rect.topleft for spot in spots if spot.place == WASTE}
         known |= {spot.card: spot.rect.topleft for spot in self.now()}

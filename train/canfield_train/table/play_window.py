@@ -43,7 +43,7 @@ class PlayWindow(Screen):
             "solver": Background(advice.can_be_won),
             "score": Background(advice.score),
         }
-        buttons = [
+        buttons: list[tuple[str, tuple[int, ...], Callable[[], None]]] = [
             ("Undo", (pygame.K_u, pygame.K_z, pygame.K_BACKSPACE), self._undo),
             ("Hint", (pygame.K_h,), partial(self._ask_for, "hint")),
             ("Winnable?", (pygame.K_w,), partial(self._ask_for, "solver")),
