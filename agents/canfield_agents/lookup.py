@@ -4,6 +4,7 @@ import os
 import re
 import runpy
 import sys
+from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -18,7 +19,7 @@ from canfield_env.textfiles import FilePath, is_file
 
 NAMES = ("random", "greedy", "tips", "ppo", "planner")
 
-_BASELINES = {"random": Random, "greedy": Greedy, "tips": Tips}
+_BASELINES: dict[str, Callable[[int], Agent]] = {"random": Random, "greedy": Greedy, "tips": Tips}
 _MODEL, _WEIGHTS = ".zip", ".safetensors"
 _FACTORY = re.compile(r"(?P<module>\w+(\.\w+)*|.+\.py):(?P<name>\w+(\.\w+)*)")
 

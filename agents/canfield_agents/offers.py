@@ -30,11 +30,11 @@ class Offers:
 
     def feature(self, feature: CardRow, card: Array) -> Array:
         """For each move, a feature of one card in its game."""
-        return self.cards[self.row, card, feature].astype(np.intp)
+        return np.asarray(self.cards[self.row, card, feature], np.intp)
 
     def total(self, feature: Global) -> Array:
         """For each move, a feature of its whole game."""
-        return self.turn.observations[self.row, GLOBALS_AT + feature].astype(np.intp)
+        return np.asarray(self.turn.observations[self.row, GLOBALS_AT + feature], np.intp)
 
     def best(self, scores: Array, seed: int) -> NDArray[np.intp]:
         """Each game's action with the highest score, by lot where several tie."""

@@ -70,7 +70,7 @@ class Prospects(Offers):
 
     def game_has(self, cards: Array) -> Array:
         """Whether the move's game has any of `cards`, a mask by game and card."""
-        return np.asarray(cards.any(axis=1)[self.row])
+        return np.asarray(cards.any(axis=1))[self.row]
 
     @cached_property
     def _talon_size(self) -> Array:

@@ -47,12 +47,12 @@ def lose_patience(moves: Prospects) -> Array:
 
 def plan_ahead(moves: Prospects) -> Array:
     """1. Make the moves that lead to playing the reserve's top, or to joining two runs."""
-    return 6 * moves.gain * ~moves.from_home
+    return np.where(moves.from_home, 0, 6 * moves.gain)
 
 
 def keep_needed_cards_in_reach(moves: Prospects) -> Array:
     """2. Taking a stock card shifts all those behind it, and a late one shifts few."""
-    return 6 * moves.gain_in_reach + moves.lateness
+    return np.where(moves.from_stock, 6 * moves.gain_in_reach + moves.lateness, 0)
 
 
 def build_foundations_when_blocked(moves: Prospects) -> Array:

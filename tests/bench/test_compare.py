@@ -1,9 +1,11 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from canfield_agents.trained import SHIPPED_FOLDER
 from canfield_train import evaluate
 from canfield_train.benchmark.comparison import Comparison, Training
 from canfield_train.benchmark.recorded import results_in
@@ -154,3 +156,28 @@ def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of
     assert lines_of(plots.win_rates(panels).axes[0])["ceiling"].get_xdata()[0] == 0.95
     points = plots.budgets(panels).axes[0].lines[0].get_xydata().tolist()
     assert points == [[10, results[1].win_rate], [1000, results[0].win_rate]]
+
+
+def test_runs_of_one_recipe_are_pooled_and_ppo_has_its_curve(command):
+    history = json.loads((SHIPPED_FOLDER / "standard.json").read_text())
+    for seed in (101, 102):
+        Path(f"run-{seed}").mkdir()
+        shutil.copy(SHIPPED_FOLDER / "standard.safetensors", f"run-{seed}/best.safetensors")
+        config = history["config"] | {"seed": seed, "steps": 1}
+        Path(f"run-{seed}/run.json").write_text(json.dumps(history | {"config": config}))
+    ran = command("compare", "run-101", "ppo", "run-102", "--games", "4", "--out", "report")
+    assert "run-101, run-102" in ran.out.partition("Across seeds")[2]
+    assert "(learning-curves.png)" in Path("report/comparison.md").read_text()
+    assert len(Path("report/seeds.csv").read_text().splitlines()) == 2
+
+
+def test_namesakes_are_told_apart(compared, records_of):
+    write("table.jsonl", records_of("greedy", games=2, view="table"))
+    write("memory.jsonl", records_of("greedy", games=2))
+    assert [
+        row["label"] for row in compared("table.jsonl", "memory.jsonl", "greedy")["results"]
+    ] == [
+        "greedy (table, press)",
+        "greedy (memory, reach) (#2)",
+        "greedy (memory, reach) (#3)",
+    ]

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -50,34 +51,36 @@ _Named = Sequence[tuple[str, Result]]
 def draw_plots(comparison: Comparison) -> dict[str, bytes]:
     """Each plot that the comparison has figures for, as PNG, by file name."""
     named = list(zip(distinct_labels(comparison.results), comparison.results, strict=True))
-    by_rules: dict[Rules, list[tuple[str, Result]]] = defaultdict(list)
+    by_track = defaultdict(list)
     for name, result in named:
-        by_rules[result.rules].append((name, result))
+        by_track[result.rules, result.view].append((name, result))
+    panels = list(by_track.values())
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = {
-            "win-rates.png": win_rates(list(by_rules.values())),
+            "win-rates.png": win_rates(panels),
             "learning-curves.png": learning_curves(comparison),
-            "budget.png": budgets(list(by_rules.values())),
+            "budget.png": budgets(panels),
         }
         return {name: _as_png(figure) for name, figure in figures.items() if figure}
 
 
 def win_rates(panels: Sequence[_Named]) -> Figure:
-    heights = [max(len(panel), 2) for panel in panels]
+    heights = [max(len(panel), 3) for panel in panels]
     figure = Figure((_WIDTH, 0.36 * sum(heights) + 0.65 * len(panels) + 0.4))
     grid = figure.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
-    for axes, panel in zip(grid, panels, strict=True):
+    for axes, panel, height in zip(grid, panels, heights, strict=True):
         results = [result for _, result in panel]
         for row, result in enumerate(results):
             fair = result.view != "oracle" and not result.winnable_only
             axes.barh(row, result.win_rate, 0.6, color=_FAIR_BAR if fair else _MARKED_BAR)
-            axes.errorbar(result.win_rate, row, xerr=_margins(result), color="black", capsize=3)
+            axes.errorbar(result.win_rate, row, xerr=_margins([result]), color="black", capsize=3)
             backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
             end = result.interval[1] + 0.012
             axes.text(end, row, percent(result.win_rate), va="center", bbox=backing)
         axes.set_yticks(range(len(panel)), [_short(name) for name, _ in panel])
-        axes.set(xlim=(0, 1.06), ylim=(len(panel) - 0.4, -0.6), title=_terms(results))
+        spare = (height - len(panel)) / 2 + 0.6
+        axes.set(xlim=(0, 1.06), ylim=(len(panel) - 1 + spare, -spare), title=_terms(results))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         _draw_references(axes.axvline, results)
         _legend(axes)
@@ -112,30 +115,27 @@ def learning_curves(comparison: Comparison) -> Figure | None:
 
 
 def budgets(panels: Sequence[_Named]) -> Figure | None:
-    """Win rate against the budget, for the rules under which there are two budgets or more."""
+    """Win rate against the budget, between the best agent that has none and the ceiling."""
     panels = [panel for panel in panels if len({r.budget for _, r in panel if r.budget}) > 1]
     if not panels:
         return None
     figure = Figure((_WIDTH, 3.4 * len(panels)))
     for axes, panel in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
-        series: dict[str, list[Result]] = defaultdict(list)
-        for name, result in sorted(panel, key=lambda named: named[1].budget or 0):
-            series[printable(result.agent) if result.budget else name].append(result)
-        for number, (name, results) in enumerate(reversed(series.items())):
-            style: Any = {"color": _COLOURS[number % len(_COLOURS)], "label": _short(name)}
-            if not results[0].budget:
-                axes.axhline(results[0].win_rate, **style)
-                continue
+        searches = sorted((r for _, r in panel if r.budget), key=lambda r: r.budget or 0)
+        for agent, colour in zip(dict.fromkeys(r.agent for r in searches), cycle(_COLOURS)):
+            results = [result for result in searches if result.agent == agent]
             spent, rates = [r.budget or 0 for r in results], [r.win_rate for r in results]
-            margins = [[_margins(result)[side][0] for result in results] for side in (0, 1)]
-            axes.errorbar(spent, rates, margins, marker="o", capsize=3, **style)
-        everyone = [result for _, result in panel]
-        _draw_references(axes.axhline, everyone)
-        axes.set(xscale="log", xlabel="budget, in positions", ylabel="games won")
-        axes.set(title=_terms(everyone), ylim=(0, None))
-        axes.set_xticks(sorted({result.budget for result in everyone if result.budget}))
+            style: Any = {"color": colour, "label": _short(printable(agent)), "marker": "o"}
+            axes.errorbar(spent, rates, _margins(results), capsize=3, **style)
+        if others := [(result.win_rate, name) for name, result in panel if not result.budget]:
+            rate, name = max(others)
+            axes.axhline(rate, color=_GREY, lw=1.2, label=f"{_short(name)}: {percent(rate)}")
+        _draw_ceilings(axes.axhline, searches)
+        axes.set(xscale="log", xlabel="budget, in positions", title=_terms(searches))
+        axes.set(ylabel="games won, with the 95% interval")
+        axes.set_xticks(sorted({result.budget or 0 for result in searches}))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(axes)
     return figure
 
@@ -145,6 +145,10 @@ def _draw_references(line: Callable[..., object], results: Sequence[Result]) -> 
         where = "" if all(result.rules == Rules() for result in results) else " for standard"
         label = f"{figure.who}: {percent(figure.rate)}\n(quoted{where})"
         line(figure.rate, color=_GREY, ls=":" if figure is PEOPLE else "--", lw=1.2, label=label)
+    _draw_ceilings(line, results)
+
+
+def _draw_ceilings(line: Callable[..., object], results: Sequence[Result]) -> None:
     on_random_deals = [result for result in results if not result.winnable_only]
     for rules in dict.fromkeys(result.rules for result in on_random_deals):
         measured = [(r.games, r.ceiling) for r in on_random_deals if r.rules == rules and r.ceiling]
@@ -155,15 +159,15 @@ def _draw_references(line: Callable[..., object], results: Sequence[Result]) -> 
 
 
 def _terms(results: Sequence[Result]) -> str:
-    views = " and ".join(dict.fromkeys(result.view or "unstated" for result in results))
+    rules, view = rules_name(results[0].rules), results[0].view or "unstated"
     sizes = sorted({result.games for result in results})
     games = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1])))
-    return f"{rules_name(results[0].rules)} rules, {views} view, {games} games each"
+    return f"{rules} rules, {view} view, {games} games each"
 
 
-def _margins(result: Result) -> list[list[float]]:
-    low, high = result.interval
-    return [[max(result.win_rate - low, 0)], [max(high - result.win_rate, 0)]]
+def _margins(results: Sequence[Result]) -> list[list[float]]:
+    """How far each interval reaches below its win rate, and how far above."""
+    return [[abs(result.interval[end] - result.win_rate) for result in results] for end in (0, 1)]
 
 
 def _group_name(names: list[str]) -> str:

@@ -89,14 +89,16 @@ def quoted_beside(results: Sequence[Result]) -> list[Quoted]:
 def distinct_labels(results: Sequence[Result]) -> list[str]:
     """Names that tell apart the results under the same rules."""
     names = [_label(result) for result in results]
-    for detail in (lambda at: f"{results[at].view}, {results[at].stock}", lambda at: f"#{at + 1}"):
+    tracks = [f"{result.view}, {result.stock}" for result in results]
+    numbers = [f"#{place + 1}" for place in range(len(results))]
+    for details in (tracks, numbers):
         namesakes = defaultdict(list)
-        for at, result in enumerate(results):
-            namesakes[names[at], result.rules].append(at)
+        for place, result in enumerate(results):
+            namesakes[names[place], result.rules].append(place)
         for places in namesakes.values():
-            if len({detail(at) for at in places}) > 1:
-                for at in places:
-                    names[at] += f" ({detail(at)})"
+            if len({details[place] for place in places}) > 1:
+                for place in places:
+                    names[place] += f" ({details[place]})"
     return names
 
 
