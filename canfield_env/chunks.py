@@ -27,7 +27,7 @@ ChunkMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 MAX_WORKERS = 1024
 
 # One slow chunk holds up the results behind it, so the other workers need some in hand.
-_CHUNKS_A_WORKER = 8
+CHUNKS_A_WORKER = 8
 
 _pickled_function = b""
 _function: Callable[[Any], Any] | None = None
@@ -66,8 +66,8 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
     pools: list[ProcessPoolExecutor] = []
 
     def map_chunks(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
-        pools.append(ProcessPoolExecutor(workers, context, _enlist, (_pickled(function), lifeline)))
-        return map_in_order(pools[-1], _work, chunks, workers * _CHUNKS_A_WORKER)
+        pools.append(ProcessPoolExecutor(workers, context, _enlist, (pickled(function), lifeline)))
+        return map_in_order(pools[-1], _work, chunks, workers * CHUNKS_A_WORKER)
 
     try:
         yield map_chunks
@@ -83,7 +83,7 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
         lifeline.close()
 
 
-def _pickled(function: Callable[[Any], Any]) -> bytes:
+def pickled(function: Callable[[Any], Any]) -> bytes:
     try:
         return bytes(cloudpickle.dumps(function))
     except (pickle.PicklingError, TypeError, RuntimeError) as error:

@@ -58,7 +58,10 @@ def test_agents_play_a_persons_deals_and_helped_games_count_apart(compared, reco
         {key: record[key] for key in keys} | {"agent": "person", "assisted": False, "attempt": 1}
         for record in records_of("random", rules="strict", games=6)[2:]
     ]
-    write("me.jsonl", [games[0] | {"assisted": True}, *games[1:], games[1] | {"attempt": 2}])
+    write(
+        "me.jsonl",
+        [games[0] | {"assisted": True}, *games[1:], games[0] | {"attempt": 2, "assisted": True}],
+    )
     report = compared("me.jsonl", "greedy")
     assert [
         (row["agent"], row["rules"], row["view"], row["games"]) for row in report["results"]

@@ -33,7 +33,7 @@ def results_in(
         if deal_keys is not None and deal_key(deal) not in deal_keys:
             continue
         try:
-            entry = _entry(record, path.stem)
+            entry = entry_of(record, path.stem)
             if entry not in tallies and len(tallies) == MAX_ENTRIES:
                 raise CanfieldError(f"over the limit of {MAX_ENTRIES} players in one file")
             tally = tallies.setdefault(entry, Tally(entry))
@@ -51,7 +51,8 @@ def results_in(
     ]
 
 
-def _entry(record: Record, unnamed: str) -> Entry:
+def entry_of(record: Record, unnamed: str) -> Entry:
+    """Who played a record's game, and under what terms."""
     fields = record.fields
     agent = fields.get("agent", "solver" if "verdict" in fields else unnamed)
     terms = fields.get("env", {})
@@ -61,10 +62,10 @@ def _entry(record: Record, unnamed: str) -> Entry:
         terms = {"view": "oracle", "stock": "reach"} | terms
     if agent == "person":
         terms = {"view": "table", "stock": "press"} | terms
-    if fields.get("assisted"):
-        agent += " with undo or help"
-    elif fields.get("attempt", 1) != 1:
+    if fields.get("attempt", 1) != 1:
         agent += " trying again"
+    elif fields.get("assisted"):
+        agent += " with undo or help"
     budget = fields.get("budget")
     return Entry(
         agent=agent,
