@@ -56,7 +56,7 @@ def useful_moves(position: Position, player: Player) -> Moves:
     lying = in_columns & ~position.bottoms
     to_home = moves.home | in_columns & twins(position.tops) & fits_home(position.home)
     # A bottom card whose only host tops its own column is missing from the legal moves.
-    merging = position.bottoms & fits_on(position.tops, player.rules)
+    merging = position.bottoms & fits_on(position.tops, player.rules) & ~(moves.straight | moves.crossed)
     to_straight = (moves.straight & ~lying | merging) & rank_below(straight(position.tops))
     to_crossed = (moves.crossed & ~lying | merging) & rank_below(crossed(position.tops))
     to_space = moves.space
