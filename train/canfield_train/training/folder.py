@@ -1,4 +1,4 @@
-"""A run's folder: choosing one, holding it, and which recipe goes on in it."""
+"""A run's folder: choosing one, holding it, and the recipe and weights that it goes on from."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,14 +8,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from canfield_agents.trained import SHIPPED, SHIPPED_FOLDER
+from canfield_agents.weightfiles import BEST, LAST, Weights, read_weights, weights_of_run
 from canfield_env.errors import CanfieldError
 from canfield_env.textfiles import FilePath
+from canfield_train.training.history import FILE_NAME, read_history
 from canfield_train.training.recipe import Recipe, load_recipe, recipe_file
 
 CONFIG = "config.toml"
 RUNS = Path("runs")
 MAY_CHANGE_ON_RESUME = ("steps", "device", "threads", "final_games", "save_seconds")
 
+_SHAPE_KEYS = ("policy", "width", "layers")
 _LOCK = ".lock"
 _DRAFT = re.compile(r"\.(config\.toml|run\.json|(best|last)\.safetensors)\.\w+\.tmp")
 
@@ -53,21 +57,21 @@ def check_same_run(recipe: Recipe, began_with: Mapping[str, Any], folder: Path) 
 @contextmanager
 def holding(folder: Path, resume: bool) -> Iterator[None]:
     """Make the folder, and keep other trainers out of it. The lock dies with its process."""
-    _check_free(folder, resume)
+    check_free(folder, resume)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
         raise CanfieldError(f"another process is training in {folder}") from None
     with held:
-        _check_free(folder, resume)  # again, as another may have finished in the meantime
+        check_free(folder, resume)  # again, as another may have finished in the meantime
         for path in folder.iterdir():
             if _DRAFT.fullmatch(path.name):  # left by a process that was killed while it wrote
                 path.unlink()
         yield
 
 
-def _check_free(folder: Path, resume: bool) -> None:
+def check_free(folder: Path, resume: bool) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -79,3 +83,32 @@ def _check_free(folder: Path, resume: bool) -> None:
             )
     elif any(path.name != _LOCK and not _DRAFT.fullmatch(path.name) for path in folder.iterdir()):
         raise CanfieldError(f"{folder} is not empty and has no {CONFIG}: choose another --out")
+
+
+def last_checkpoint(folder: Path) -> Weights | None:
+    if (folder / LAST).exists():
+        last = read_weights(folder / LAST)
+        if not last.state:
+            raise CanfieldError(f"{last.path} holds weights alone, and is no checkpoint")
+        return last
+    if (folder / FILE_NAME).exists() and read_history(folder).steps:
+        raise CanfieldError(
+            f"cannot resume: {folder / LAST} is missing. A new run can start_from this one's {BEST}"
+        )
+    return None
+
+
+def starting_weights(recipe: Recipe) -> Weights | None:
+    if not recipe.start_from:
+        return None
+    path = Path(recipe.start_from)
+    if recipe.start_from in SHIPPED.values():
+        path = SHIPPED_FOLDER / f"{recipe.start_from}.safetensors"
+    weights = weights_of_run(path) if path.is_dir() else read_weights(path)
+    for key in _SHAPE_KEYS:
+        if weights.config[key] != getattr(recipe, key):
+            raise CanfieldError(
+                f"start_from: {path} has {key} = {weights.config[key]!r}, "
+                f"but the config has {getattr(recipe, key)!r}"
+            )
+    return weights

@@ -138,7 +138,7 @@ def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = N
     values: dict[str, Any] = {}
     for written, value in read_toml(path).items():
         try:
-            if (key := _plain_key(written)) in values:
+            if (key := plain_key(written)) in values:
                 raise CanfieldError(f"{key} is given twice")
             values[key] = _checked(key, _beside(path, key, value))
         except CanfieldError as error:
@@ -156,9 +156,7 @@ def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = N
 
 
 def _checked_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    checked = {
-        _plain_key(key): _checked(_plain_key(key), value) for key, value in overrides.items()
-    }
+    checked = {plain_key(key): _checked(plain_key(key), value) for key, value in overrides.items()}
     checked.pop("format", None)
     return checked
 
@@ -176,7 +174,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
-def _plain_key(key: str) -> str:
+def plain_key(key: str) -> str:
     return key.lower().replace("-", "_")
 
 

@@ -12,22 +12,27 @@ import torch
 from stable_baselines3.common.logger import Logger
 from tqdm import tqdm
 
-from canfield_agents.trained import SHIPPED, SHIPPED_FOLDER, agent_of
-from canfield_agents.weightfiles import BEST, LAST, Weights, read_weights, weights_of_run
+from canfield_agents.trained import agent_of
+from canfield_agents.weightfiles import BEST, LAST, Weights
 from canfield_env.engine.structs import Array
 from canfield_env.errors import CanfieldError
 from canfield_env.suite import validation_deals
 from canfield_env.textfiles import FilePath, write_atomically
 from canfield_train.benchmark.evaluation import evaluate
 from canfield_train.training.events import EventWriter
-from canfield_train.training.folder import CONFIG, check_same_run, choose_recipe, holding
-from canfield_train.training.history import FILE_NAME, History, Point, read_history
+from canfield_train.training.folder import (
+    CONFIG,
+    check_same_run,
+    choose_recipe,
+    holding,
+    last_checkpoint,
+    starting_weights,
+)
+from canfield_train.training.history import History, Point
 from canfield_train.training.machine import describe_machine
 from canfield_train.training.ppo import RecipePPO, checked_device
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.stopping import DeferredStop
-
-_SHAPE_KEYS = ("policy", "width", "layers")
 
 
 def train(
@@ -38,24 +43,30 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
     progress: bool = False,
+    start: Weights | None = None,
+    pause: bool = False,
 ) -> History:
     """Train by `config`, a TOML file or a shipped recipe's name, in the folder `out`.
 
     With `resume`, a run in `out` goes on from its last checkpoint, and a finished one is left as it
     is. Ctrl-C and SIGTERM save a checkpoint before they take their usual course.
+
+    For a run that moves between machines, `start` stands in for the file that `start_from` names,
+    and `pause` returns at the first checkpoint after `save_seconds`.
     """
     folder = Path(out)
     changes = dict(overrides or {}) | ({} if seed is None else {"seed": seed})
     recipe = choose_recipe(config, changes, folder, resume)
     checked_device(recipe.device)
-    start = None if (folder / LAST).exists() else _starting_weights(recipe)
+    if start is None and not (folder / LAST).exists():
+        start = starting_weights(recipe)
     with ExitStack() as stack:
         stop = stack.enter_context(DeferredStop())
         stack.enter_context(holding(folder, resume))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         # The card network has threads of its own, and torch's would spin beside them.
         torch.set_num_threads(1 if recipe.policy == "cards" else recipe.threads)
-        last = _last_checkpoint(folder)
+        last = last_checkpoint(folder)
         history = History({}) if last is None else History.from_json(last.about, last.path)
         check_same_run(recipe, history.config, folder)
         if history.steps >= recipe.steps:
@@ -63,40 +74,11 @@ def train(
             return history
         run = _Run(recipe, folder, history, last or start)
         with run.progress_bar(shown=progress) as bar:
-            run.go(stop, bar)
+            run.go(stop, bar, pause)
         if stop.requested and progress:
             quoted = shlex.quote(str(folder))
             print(f"Saved. To go on: canfield train --out {quoted} --resume", file=sys.stderr)
     return history
-
-
-def _last_checkpoint(folder: Path) -> Weights | None:
-    if (folder / LAST).exists():
-        last = read_weights(folder / LAST)
-        if not last.state:
-            raise CanfieldError(f"{last.path} holds weights alone, and is no checkpoint")
-        return last
-    if (folder / FILE_NAME).exists() and read_history(folder).steps:
-        raise CanfieldError(
-            f"cannot resume: {folder / LAST} is missing. A new run can start_from this one's {BEST}"
-        )
-    return None
-
-
-def _starting_weights(recipe: Recipe) -> Weights | None:
-    if not recipe.start_from:
-        return None
-    path = Path(recipe.start_from)
-    if recipe.start_from in SHIPPED.values():
-        path = SHIPPED_FOLDER / f"{recipe.start_from}.safetensors"
-    weights = weights_of_run(path) if path.is_dir() else read_weights(path)
-    for key in _SHAPE_KEYS:
-        if weights.config[key] != getattr(recipe, key):
-            raise CanfieldError(
-                f"start_from: {path} has {key} = {weights.config[key]!r}, "
-                f"but the config has {getattr(recipe, key)!r}"
-            )
-    return weights
 
 
 class _Run:
@@ -106,7 +88,6 @@ class _Run:
         """`start` is the folder's last checkpoint, another run's weights, or None."""
         self._recipe, self._folder = recipe, folder
         self._clocks = time.monotonic(), time.process_time()
-        self._saved_at = time.monotonic()
         self._history = history
         history.config = recipe.to_json()
         write_atomically(folder / CONFIG, recipe.to_toml())
@@ -137,8 +118,9 @@ class _Run:
             disable=not shown,
         )
 
-    def go(self, stop: DeferredStop, bar: "tqdm[Any]") -> None:
+    def go(self, stop: DeferredStop, bar: "tqdm[Any]", pause: bool) -> None:
         recipe, model = self._recipe, self._model
+        began = saved = time.monotonic()
         while model.num_timesteps < recipe.steps:
             before = model.num_timesteps
             model.learn_one_rollout()
@@ -149,9 +131,11 @@ class _Run:
             if validated := due or steps >= recipe.steps:
                 bar.set_postfix_str(f"wins {self._validate():.1%}", refresh=False)
             model.dump_logs()
-            stopping = stop.requested is not None
-            if validated or stopping or time.monotonic() >= self._saved_at + recipe.save_seconds:
+            now = time.monotonic()
+            stopping = stop.requested or (pause and now >= began + recipe.save_seconds)
+            if validated or stopping or now >= saved + recipe.save_seconds:
                 self._save()
+                saved = now
             if stopping:
                 return
 
@@ -178,7 +162,6 @@ class _Run:
         self._read_clocks()
         self._weights(LAST, self._model.state()).write()
         self._history.write(self._folder)
-        self._saved_at = time.monotonic()
 
     def _read_clocks(self) -> None:
         wall, cpu = now = time.monotonic(), time.process_time()

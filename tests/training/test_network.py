@@ -1,0 +1,158 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from sb3_contrib.common.maskable.utils import get_action_masks
+
+from canfield_agents import Turn, load_agent
+from canfield_agents.network.graph import MASKED_LOGIT
+from canfield_agents.network.module import CardNetwork
+from canfield_env import CanfieldError
+from canfield_train import make_sb3_env
+from canfield_train.training.soap import Soap
+
+
+def positions(count=24, **options):
+    """Positions from the start, the middle and the end of games that `ppo` plays."""
+    agent, env = load_agent("ppo"), make_sb3_env(count, seed=1, **options)
+    observations, kept = env.reset(), []
+    for step in range(5 * count):
+        masks = get_action_masks(env).astype(bool)
+        if step % 5 == 0:
+            kept.append((observations[step // 5], masks[step // 5]))
+        turn = Turn(observations, masks, *[None] * 7)
+        observations = env.step(agent.act(turn))[0]
+    return tuple(map(np.stack, zip(*kept, strict=True)))
+
+
+def network(width=32, layers=2, threads=1):
+    torch.manual_seed(0)
+    made = CardNetwork(width, layers, threads)
+    with torch.no_grad():  # so that the weights which start at zero count too
+        made.vectors.add_(0.1 * torch.randn_like(made.vectors))
+    return made
+
+
+def outputs_and_gradients(net, observations, masks):
+    logits, values = net(observations, masks)
+    mix = torch.linspace(-1, 2, logits.numel()).view_as(logits).to(logits)
+    legal = torch.as_tensor(masks, device=logits.device)
+    ((logits * mix)[legal].sum() + values.square().sum()).backward()
+    return [
+        each.detach().cpu().float()
+        for each in (logits, values, net.matrices.grad, net.vectors.grad)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("width", "options"),
+    [
+        (32, {}),
+        (64, {"rules": "published"}),
+        (32, {"rules": "strict", "view": "oracle"}),
+        (32, {"view": "table"}),
+    ],
+)
+def test_the_kernels_agree_with_plain_torch(width, options):
+    observations, masks = positions(**options)
+    fused = network(width)
+    plain = copy.deepcopy(fused).double()  # only float32 takes the kernels
+    torch.testing.assert_close(
+        outputs_and_gradients(fused, observations, masks),
+        outputs_and_gradients(plain, observations, masks),
+        rtol=1e-3,
+        atol=1e-3,
+    )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_agrees_with_the_kernels():
+    observations, masks = positions()
+    torch.testing.assert_close(
+        outputs_and_gradients(network().cuda(), observations, masks),
+        outputs_and_gradients(network(), observations, masks),
+        rtol=1e-3,
+        atol=1e-3,
+    )
+
+
+def test_threads_share_the_work_and_repeat_their_result():
+    observations, masks = (np.tile(each, (6, 1)) for each in positions())
+    results = [outputs_and_gradients(network(threads=n), observations, masks) for n in (1, 3, 3)]
+    torch.testing.assert_close(results[1], results[0], rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(results[1], results[2], rtol=0, atol=0)
+
+
+def test_a_row_depends_neither_on_its_batch_nor_on_the_other_actions():
+    observations, masks = positions()
+    net = network()
+    logits, values = net(observations, masks)
+    assert (logits[~masks] == MASKED_LOGIT).all()
+    for row in reversed(range(len(masks))):
+        alone, value = net(observations[row : row + 1], np.ones_like(masks[:1]))
+        assert torch.equal(alone[0, masks[row]], logits[row, masks[row]])
+        assert value == values[row]
+
+
+def test_two_passes_before_one_backward_keep_their_own_memory():
+    observations, masks = positions()
+    together, apart = network(), network()
+    halves = [(observations[:12], masks[:12]), (observations[12:], masks[12:])]
+    sum(together(*half)[1].sum() for half in halves).backward()
+    for half in halves:
+        apart(*half)[1].sum().backward()
+    torch.testing.assert_close(together.matrices.grad, apart.matrices.grad)
+
+
+def test_any_bytes_give_the_same_result_on_both_paths():
+    random = np.random.default_rng(0)
+    observations = random.integers(0, 256, (30, 1105), np.uint8)
+    observations[10:20] %= 2
+    observations[20], observations[21] = 255, 0
+    masks = np.ones((30, 209), bool)
+    net = network()
+    with torch.no_grad():
+        fused, plain = net(observations, masks), net.in_plain_torch(observations, masks)
+    torch.testing.assert_close(fused, plain, rtol=1e-3, atol=1e-3)
+
+
+def test_a_used_network_can_be_pickled():
+    observations, masks = positions()
+    net = network()
+    expected = net(observations, masks)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(net))(observations, masks), expected)
+
+
+@pytest.mark.parametrize(("width", "layers"), [(24, 2), (0, 2), (32, 0), (32.0, 2), (4096, 2)])
+def test_impossible_sizes_are_refused(width, layers):
+    with pytest.raises(CanfieldError, match=r"width|layers"):
+        CardNetwork(width, layers)
+
+
+def test_soap_solves_a_skewed_problem_far_better_than_adam():
+    torch.manual_seed(0)
+    skew = torch.linalg.qr(torch.randn(8, 8)).Q * torch.logspace(0, -2, 8)
+    target, errors = torch.randn(2, 8, 8), {}
+    for kind in (Soap, torch.optim.Adam):
+        weights = torch.zeros(2, 8, 8, requires_grad=True)
+        optimizer = kind([weights], lr=0.05)
+        for _ in range(200):
+            optimizer.zero_grad()
+            ((weights - target) @ skew).square().sum().backward()
+            optimizer.step()
+        errors[kind] = (weights - target).square().mean().item()
+    assert errors[Soap] < errors[torch.optim.Adam] / 4
+
+
+def test_soap_leaves_an_unused_embedding_alone():
+    torch.manual_seed(0)
+    vectors = torch.zeros(5, 8, requires_grad=True)
+    optimizer = Soap([vectors], lr=0.1)
+    for _ in range(25):
+        optimizer.zero_grad()
+        (vectors[:4] * torch.randn(4, 8)).sum().backward()
+        optimizer.step()
+    assert vectors[:4].all()
+    assert not vectors[4].any()
