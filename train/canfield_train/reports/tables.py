@@ -124,7 +124,10 @@ def rules_name(rules: Rules) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+    """With a digit more where a share would pass for none or all."""
+    if share is None:
+        return ""
+    return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
 
 
 def span(interval: Interval) -> str:
