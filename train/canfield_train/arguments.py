@@ -1,7 +1,12 @@
 """Command-line arguments that several subcommands share."""
 
+import os
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+
+LOCAL_RAY = "local"
+RAY_ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\w:.]+\]):(?P<port>[0-9]{1,5})")
 
 
 def count(text: str) -> int:
@@ -62,9 +67,35 @@ def add_evaluation(parser: ArgumentParser) -> None:
         "--workers",
         metavar="N",
         type=count,
-        default=1,
-        help="play on N processes; the games are the same (default: 1)",
+        help="play on N processes; the games are the same (default: 1, or all of Ray's)",
     )
+    add_ray(parser)
+
+
+def add_ray(parser: ArgumentParser) -> None:
+    """`--ray`, for `canfield_train.cluster.on_ray`."""
+    parser.add_argument(
+        "--ray",
+        metavar="ADDRESS",
+        nargs="?",
+        const=LOCAL_RAY,
+        type=_ray_address,
+        help="run on Ray: a local instance, or the cluster at HOST:PORT, ray://HOST:PORT or auto",
+    )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _ray_address(text: str) -> str:
+    parts = RAY_ADDRESS.fullmatch(text)
+    if text not in (LOCAL_RAY, "auto") and not (parts and int(parts["port"]) < 2**16):
+        raise ArgumentTypeError(
+            f"expected HOST:PORT, ray://HOST:PORT or auto, not {text!r:.60}; "
+            "for a local instance, put --ray last"
+        )
+    return text
 
 
 def _whole_number(text: str, least: int) -> int:

@@ -33,6 +33,7 @@ def run(args: Namespace) -> None:
     from canfield_env.suite import choose_deals
     from canfield_env.textfiles import refuse_to_overwrite
     from canfield_train.benchmark.lineup import compare
+    from canfield_train.cluster import on_ray
     from canfield_train.reports.files import FILES, write_report
     from canfield_train.reports.tables import comparison_tables
     from canfield_train.reports.text import as_text
@@ -42,17 +43,19 @@ def run(args: Namespace) -> None:
             raise CanfieldError(f"--out must name a folder, and {args.out} is a file")
         for name in FILES:
             refuse_to_overwrite(args.out / name, *args.entries, args.rules, args.deals)
-    comparison = compare(
-        args.entries,
-        rules=None if args.rules is None else load_rules(args.rules),
-        view=args.view,
-        stock=args.stock,
-        deals=choose_deals(args.deals, args.games) if args.deals or args.games else None,
-        budgets=args.budget,
-        winnable_only=args.winnable,
-        workers=args.workers,
-        progress=True,
-    )
+    with on_ray(args.ray, args.workers) as map_chunks:
+        comparison = compare(
+            args.entries,
+            rules=None if args.rules is None else load_rules(args.rules),
+            view=args.view,
+            stock=args.stock,
+            deals=choose_deals(args.deals, args.games) if args.deals or args.games else None,
+            budgets=args.budget,
+            winnable_only=args.winnable,
+            workers=args.workers or 1,
+            map_chunks=map_chunks,
+            progress=True,
+        )
     print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
     if args.out:
         print("\nWrote", ", ".join(map(str, write_report(comparison, args.out))))

@@ -31,20 +31,23 @@ def run(args: Namespace) -> None:
     from canfield_env.suite import choose_deals
     from canfield_env.textfiles import refuse_to_overwrite
     from canfield_train.benchmark.evaluation import evaluate
+    from canfield_train.cluster import on_ray
 
     refuse_to_overwrite(args.out, *files_of(args.agent), args.rules, args.deals)
     rules = None if args.rules is None else load_rules(args.rules)
     deals = choose_deals(args.deals, args.games)
     terms = {"rules": rules, "view": args.view, "stock": args.stock}
     agent = load_agent(args.agent, seed=args.seed, budget=args.budget, **terms)
-    result = evaluate(
-        agent,
-        deals=deals,
-        winnable_only=args.winnable,
-        out=args.out,
-        name=args.name or args.agent,
-        workers=args.workers,
-        progress=True,
-        **terms,
-    )
+    with on_ray(args.ray, args.workers) as map_chunks:
+        result = evaluate(
+            agent,
+            deals=deals,
+            winnable_only=args.winnable,
+            out=args.out,
+            name=args.name or args.agent,
+            workers=args.workers or 1,
+            map_chunks=map_chunks,
+            progress=True,
+            **terms,
+        )
     print(json.dumps(result.to_json(), indent=2) if args.json else result)

@@ -1,6 +1,5 @@
 """`canfield solve`: which deals can be won with all cards known."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
@@ -32,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=arguments.count,
         help="solve on N cores; the results are the same (default: all)",
     )
+    arguments.add_ray(parser)
     arguments.add_out(parser)
     parser.epilog = "If a run with --out is stopped or killed, the same command resumes it."
 
@@ -48,13 +48,16 @@ def run(args: Namespace) -> None:
     from canfield_env.solver.solving import check_limits
     from canfield_env.suite import choose_deals
     from canfield_env.textfiles import refuse_to_overwrite
+    from canfield_train.cluster import on_ray
 
     refuse_to_overwrite(args.out, args.rules, args.deals)
     job = SolveChunk(load_rules(args.rules), *check_limits(args.max_nodes, args.memory))
     deals = choose_deals(args.deals, args.games)
     waiting = iter(deals)
     with ExitStack() as stack:
-        map_chunks = stack.enter_context(local_map(min(args.workers or _cores(), len(deals))))
+        workers = min(args.workers or arguments.usable_cores(), len(deals))
+        spread = stack.enter_context(on_ray(args.ray, args.workers))
+        map_chunks = spread or stack.enter_context(local_map(workers))
         journal = stack.enter_context(open_journal(args.out, job, waiting))
         done = journal.verdicts.total()
         bar = tqdm(total=len(deals), initial=done, unit="deal", leave=False, disable=None)
@@ -65,10 +68,6 @@ def run(args: Namespace) -> None:
             bar.update(len(records))
     print(f"{len(deals):,} {deals.name} under {job.rules}, with all cards known")
     print(_summary(journal.verdicts))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _summary(verdicts: Counter[str]) -> str:

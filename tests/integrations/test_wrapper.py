@@ -1,0 +1,41 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from canfield_env import CanfieldError
+from canfield_env.wrappers import MaskInObservation
+
+
+def test_the_dict_holds_the_observation_and_mask_of_every_step():
+    plain, wrapped = gym.make("Canfield-v0"), MaskInObservation(gym.make("Canfield-v0"))
+    plain.action_space.seed(0)
+    (observation, info), (both, _) = plain.reset(seed=1), wrapped.reset(seed=1)
+    for _ in range(200):
+        assert both in wrapped.observation_space
+        assert {each.dtype.name for each in both.values()} == {"float32"}
+        np.testing.assert_equal(
+            both, {"observations": observation, "action_mask": info["action_mask"]}
+        )
+        action = plain.action_space.sample(info["action_mask"])
+        observation, *outcome, info = plain.step(action)
+        both, *wrapped_outcome, _ = wrapped.step(action)
+        assert wrapped_outcome == outcome
+        if outcome[1]:
+            (observation, info), (both, _) = plain.reset(), wrapped.reset()
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*different from the unwrapped")
+def test_other_keys_pass_the_checker_and_survive_the_spec():
+    env = MaskInObservation(gym.make("Canfield-v0"), "obs", "mask", "bool")
+    check_env(env, skip_render_check=True)
+    both, info = gym.make(env.spec).reset(seed=0)
+    assert set(both) == {"obs", "mask"} and both["mask"].dtype == bool
+    np.testing.assert_equal(both["mask"], info["action_mask"] == 1)
+
+
+def test_wrapping_twice_or_with_one_key_is_refused():
+    with pytest.raises(CanfieldError, match="is a Box"):
+        MaskInObservation(MaskInObservation(gym.make("Canfield-v0")))
+    with pytest.raises(CanfieldError, match="both be 'x'"):
+        MaskInObservation(gym.make("Canfield-v0"), "x", "x")

@@ -1,0 +1,1 @@
+"""Game records as data for offline learning."""

@@ -1,0 +1,93 @@
+"""Writing a Minari data set, whole or not at all."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import gymnasium as gym
+import minari
+from gymnasium.envs.registration import EnvSpec
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_dataset import parse_dataset_id
+from minari.dataset.minari_storage import MinariStorage
+from minari.namespace import create_namespace, list_local_namespaces
+from minari.storage import get_dataset_path
+
+from canfield_env.cards import deal_text
+from canfield_env.envs.vector import info_arrays
+from canfield_env.errors import CanfieldError
+from canfield_env.records import Record
+from canfield_env.settings import Settings
+from canfield_train.export.episodes import episode_of
+from canfield_train.export.survey import Survey
+
+FORMAT = 1
+
+
+def free_folder(dataset_id: str) -> Path:
+    """Where Minari will look for this data set."""
+    try:
+        parse_dataset_id(dataset_id)
+    except (TypeError, ValueError):
+        raise CanfieldError(
+            f"{dataset_id!r:.60} is not a Minari id, which ends in a version: canfield/solver-v0"
+        ) from None
+    folder = Path(get_dataset_path(dataset_id))
+    if folder.exists():
+        raise CanfieldError(f"{folder} already exists; choose another --id, or the next version")
+    return folder
+
+
+def write_dataset(dataset_id: str, records: Iterable[Record], found: Survey) -> Counter[str]:
+    """Returns the counts of `episodes` and `steps`, and of games `empty` or `past_dead_end`."""
+    folder, counts = free_folder(dataset_id), Counter[str]()
+    # Minari passes over hidden folders, so one that a kill leaves behind does no harm.
+    with tempfile.TemporaryDirectory(prefix=".", dir=get_dataset_path()) as scratch:
+        draft = Path(scratch, "dataset")
+        draft.mkdir()
+        storage = MinariStorage.new(draft.resolve() / "data", env_spec=_spec(found.settings))
+        storage.update_metadata(
+            {
+                "dataset_id": dataset_id,
+                "minari_version": minari.__version__,
+                "algorithm_name": ", ".join(sorted(found.players)),
+                "description": f"Games of Canfield under {found.settings.rules}.",
+                "eval_env_spec": _spec(found.played_under).to_json(),
+                "canfield_format": FORMAT,
+            }
+        )
+        storage.update_episodes(_buffers(records, found.settings, counts))
+        if not counts["episodes"]:
+            raise CanfieldError("no game has a step to export")
+        namespace = parse_dataset_id(dataset_id)[0]
+        if namespace is not None and namespace not in list_local_namespaces():
+            create_namespace(namespace)
+        draft.rename(folder)
+    return counts
+
+
+def _spec(settings: Settings) -> EnvSpec:
+    options = asdict(settings) | {"rules": settings.rules.to_json()}
+    return replace(gym.spec("Canfield-v0"), kwargs=options)
+
+
+def _buffers(
+    records: Iterable[Record], settings: Settings, counts: Counter[str]
+) -> Iterator[EpisodeBuffer]:
+    for record in records:
+        actions, shown, past_dead_end = episode_of(record, settings)
+        if len(actions) == 0:  # Minari has no episode without a step
+            counts["empty"] += 1
+            continue
+        counts.update(episodes=1, steps=len(actions), past_dead_end=int(past_dead_end))
+        yield EpisodeBuffer(
+            options={"deal": deal_text(record.deal)},
+            observations=shown.observations,
+            actions=actions,
+            rewards=shown.rewards[1:],
+            terminations=shown.terminated[1:],
+            truncations=shown.truncated[1:],
+            infos=info_arrays(shown),
+        )

@@ -1,0 +1,1 @@
+"""Many training runs, over seeds and settings."""
