@@ -94,6 +94,15 @@ def test_the_attributes_that_sb3_asks_for():
         env.step(np.array([0, 0, 209]))
 
 
+def test_pictures_are_tiled_as_sb3_expects():
+    pytest.importorskip("pygame")
+    env = make_sb3_env(4, seed=0, render_mode="rgb_array")
+    env.reset()
+    height, width, _ = (first := env.get_images()[0]).shape
+    assert np.array_equal(env.render()[:height, :width], first)
+    assert env.render().shape == (2 * height, 2 * width, 3)
+
+
 def test_masks_arrive_through_subprocesses():
     env = make_vec_env("canfield_env:Canfield-v0", 1, seed=0, vec_env_cls=SubprocVecEnv)
     try:

@@ -13,6 +13,7 @@ from canfield_env.engine.shuffle import stream_key
 from canfield_env.engine.structs import Array
 from canfield_env.envs import common
 from canfield_env.envs.batch import Step
+from canfield_env.envs.rendering import Renderer
 from canfield_env.envs.tables import Tables
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.settings import Settings, whole_number
@@ -46,7 +47,7 @@ class CanfieldVecEnv(VecEnv):
 
     def __init__(self, tables: Tables, render_mode: str | None = None) -> None:
         self._tables = tables
-        self._render_mode = render_mode
+        self._render_mode, self._renderer = render_mode, Renderer()
         self._masks: Array | None = None
         self._returns = np.zeros(tables.count)
         self._lengths = np.zeros(tables.count, np.int64)
@@ -101,7 +102,7 @@ class CanfieldVecEnv(VecEnv):
         self._returns[rows] = self._lengths[rows] = 0
         self._tables.deal(rows)
         self._tables.show(rows, into=shown)
-        self._masks = shown.masks
+        self._present(shown)
         return shown.observations, shown.rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:
@@ -110,12 +111,20 @@ class CanfieldVecEnv(VecEnv):
 
     def close(self) -> None:
         self._tables.close()
+        self._renderer.close()
 
     def get_images(self) -> list[Any]:
-        return self.env_method("render")
+        return self._rendered("rgb_array")
+
+    def render(self, mode: str | None = None) -> Any:
+        """As in SB3, `rgb_array` gives one picture of all the games; `ansi` gives one text."""
+        mode = mode or self._render_mode
+        if mode == "ansi":
+            return "\n\n".join(self._rendered(mode))
+        return self._rendered(mode)[0] if mode == "human" else super().render(mode)
 
     def has_attr(self, attr_name: str) -> bool:
-        return attr_name in self._methods() or super().has_attr(attr_name)
+        return attr_name in ("render", *self._methods()) or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name == "render_mode":
@@ -134,6 +143,9 @@ class CanfieldVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
+        if method_name == "render":
+            pictures = self._rendered(self._render_mode)
+            return [pictures[index] for index in self._get_indices(indices)]
         methods = self._methods()
         if method_name not in methods:
             raise unknown_name("method of an env", method_name, methods)
@@ -151,8 +163,19 @@ class CanfieldVecEnv(VecEnv):
 
     def _show(self) -> Step:
         shown = self._tables.show()
-        self._masks = shown.masks
+        self._present(shown)
         return shown
+
+    def _present(self, shown: Step) -> None:
+        self._masks = shown.masks
+        if self._render_mode == "human":
+            self.render()
+
+    def _rendered(self, mode: str | None) -> list[Any]:
+        self._current_masks()
+        if mode is None:
+            return [None] * self.num_envs
+        return list(self._renderer.render(self._tables, mode, self.metadata["render_fps"]))
 
     def _current_masks(self) -> Array:
         if self._masks is None:
@@ -161,13 +184,12 @@ class CanfieldVecEnv(VecEnv):
 
     def _methods(self) -> dict[str, Any]:
         """The methods of a single env, each with the env's row as its first argument."""
-        tables, mode = self._tables, self._render_mode
+        tables = self._tables
         return {
             "action_masks": lambda row: self._current_masks()[row].copy(),
             "describe": lambda row, action: tables.describe(row, common.checked_action(action)),
             "action_of": tables.action_of,
             "record": tables.record,
-            "render": lambda row: mode and common.picture(tables, row, mode),
         }
 
 
