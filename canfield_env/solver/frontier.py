@@ -1,4 +1,4 @@
-"""The positions that wait to be searched: a queue for each size of the reserve, cheapest first.
+"""Paused parts of the search: a queue for each size of the reserve, cheapest first.
 
 The queues take turns, so a large part of the game with no win in it cannot hold up the rest.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from canfield_env.engine.bits import below, has, lowest
 from canfield_env.engine.jit import inline
-from canfield_env.engine.state import RESERVE_SIZE, Position
+from canfield_env.engine.state import RESERVE_SIZE
 from canfield_env.engine.structs import Array, Struct
 
 LEVELS = RESERVE_SIZE + 1
@@ -17,50 +17,25 @@ COSTS = 63
 _NONE = -1
 
 
-class Node(Struct):
-    position: Position
-    places: int  # the talon places still to be tried from here
-    number: int  # its row of the trail
-    next: int  # the node after it, in its stack or among the free ones
-
-
 class Frontier(Struct):
-    """A stack of nodes for each level and cost."""
+    """A stack of nodes for each level and cost, linked by their field `next`."""
 
     stacks: Annotated[Array, np.int32, LEVELS * COSTS]
     costs: Annotated[Array, np.int64, LEVELS]  # the set of stacks in use, by level
     levels: int  # the set of levels in use
     turn: int
-    free: int
-    never_used: int
 
 
 @inline
 def empty(frontier: Frontier) -> None:
     for level in range(LEVELS):
         frontier.costs[level] = 0
-    frontier.levels = frontier.turn = frontier.never_used = 0
-    frontier.free = _NONE
-
-
-@inline
-def claim(frontier: Frontier, nodes: Array) -> int:
-    """A node that is not in use. The last one released comes first, as it is still in the cache."""
-    node = frontier.free
-    if node == _NONE:
-        frontier.never_used += 1
-        return frontier.never_used - 1
-    frontier.free = nodes[node].next
-    return node
-
-
-@inline
-def release(frontier: Frontier, nodes: Array, node: int) -> None:
-    nodes[node].next, frontier.free = frontier.free, node
+    frontier.levels = frontier.turn = 0
 
 
 @inline
 def push(frontier: Frontier, nodes: Array, node: int, level: int, cost: int) -> None:
+    cost = min(cost, COSTS - 1)
     stack = level * COSTS + cost
     nodes[node].next = frontier.stacks[stack] if has(frontier.costs[level], cost) else _NONE
     frontier.stacks[stack] = node
@@ -70,6 +45,7 @@ def push(frontier: Frontier, nodes: Array, node: int, level: int, cost: int) -> 
 
 @inline
 def pop(frontier: Frontier, nodes: Array, level: int) -> int:
+    """The cheapest node of a level that is in use."""
     cost = lowest(frontier.costs[level])
     node = int(frontier.stacks[level * COSTS + cost])
     frontier.stacks[level * COSTS + cost] = nodes[node].next
@@ -82,6 +58,6 @@ def pop(frontier: Frontier, nodes: Array, level: int) -> int:
 
 @inline
 def next_turn(frontier: Frontier) -> int:
-    """The next level that has a node; there must be one."""
+    """The next level in use, going round; there must be one."""
     frontier.turn = lowest(frontier.levels & ~below(frontier.turn + 1) or frontier.levels)
     return frontier.turn

@@ -1,4 +1,4 @@
-"""The positions met so far, held exactly, with the talon places already tried from each.
+"""A hash table of 116-bit keys, each with twelve bits of notes. It never drops a key.
 
 The table starts small and moves to a region four times as large whenever it is half full. So an
 easy search clears little memory, stays in the processor's cache, and leaves nothing for the next.
@@ -6,31 +6,34 @@ easy search clears little memory, stays in the processor's cache, and leaves not
 
 from canfield_env.engine.bits import below, mix
 from canfield_env.engine.jit import inline, kernel
-from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
 from canfield_env.engine.structs import Array, Struct
 
-EVERY_PLACE = -1
+NOTE_BITS = 12
+BLANK_NOTES = (1 << NOTE_BITS) - 1  # those of a new key; notes are never 0, which marks a free slot
+SLOTS_A_KEY = 2
+BYTES_A_SLOT = 16
 
-# A slot is two words. Beside the columns' key, the second has the least waste met at each of the
-# two remainders by three that bring extra places in reach.
-_WASTE_BITS = 6
-_KEY_SHIFT = 2 * _WASTE_BITS
-_NO_WASTES = (1 << _KEY_SHIFT) - 1
 _GROWTH_BITS = 2
 _LEAST_SLOTS = 128
 
 
 class Seen(Struct):
+    """Beside it go its `slots`: rows of two words, with the notes in the low bits of the second."""
+
     start: int  # the first slot of the region in use
     size: int
     growths_left: int
     filled: int
 
 
-def slots_for(positions: int) -> int:
-    """How many slots give room for so many positions."""
-    return max(2 * positions, 4 * _LEAST_SLOTS)
+def slots_for(keys: int) -> int:
+    return SLOTS_A_KEY * keys + _LEAST_SLOTS
+
+
+@inline
+def capacity(slots: Array) -> int:
+    """How many keys the slots have room for."""
+    return (len(slots) - _LEAST_SLOTS) // SLOTS_A_KEY
 
 
 @inline
@@ -42,33 +45,34 @@ def forget_all(seen: Seen, slots: Array) -> None:
 
 
 @inline
-def meet(seen: Seen, slots: Array, piles: int, columns: int, talon_size: int, waste: int) -> int:
-    """Note a position, and return its places that are new: 0 if nothing about it is."""
-    slot = _find(seen, slots, piles, columns)
-    places = 0
-    if slots[slot, 1] == 0:
-        slots[slot, 0], slots[slot, 1] = piles, columns << _KEY_SHIFT | _NO_WASTES
-        seen.filled += 1
-        places = EVERY_PLACE
-    remainder = waste % CARDS_A_PRESS
-    if remainder and waste < talon_size:
-        shift = _WASTE_BITS * (remainder - 1)
-        least = slots[slot, 1] >> shift & below(_WASTE_BITS)
-        if waste < least:
-            slots[slot, 1] -= (least - waste) << shift
-            tried = places_in_reach(talon_size, least if least < STOCK_SIZE else 0)
-            places |= places_in_reach(talon_size, waste) & ~tried
+def look_up(seen: Seen, slots: Array, first: int, second: int) -> tuple[int, bool]:
+    """The slot of a key of 64 and 52 bits, and whether the key had to be added."""
     if 2 * seen.filled > seen.size and seen.growths_left:
         _grow(seen, slots)
-    return places
+    second = second << NOTE_BITS | BLANK_NOTES
+    slot = _find(seen, slots, first, second)
+    if slots[slot, 1]:
+        return slot, False
+    slots[slot, 0], slots[slot, 1] = first, second
+    seen.filled += 1
+    return slot, True
 
 
 @inline
-def _find(seen: Seen, slots: Array, piles: int, columns: int) -> int:
+def notes_of(slots: Array, slot: int) -> int:
+    return int(slots[slot, 1] & BLANK_NOTES)
+
+
+@inline
+def set_notes(slots: Array, slot: int, notes: int) -> None:
+    slots[slot, 1] = slots[slot, 1] & ~BLANK_NOTES | notes
+
+
+@inline
+def _find(seen: Seen, slots: Array, first: int, second: int) -> int:
     """The slot that holds this key, or else the free one where it belongs."""
-    slot = seen.start + ((mix(piles + columns * 0x2545F4914F6CDD1D) & below(31)) * seen.size >> 31)
-    wanted = columns << _KEY_SHIFT | _NO_WASTES
-    while slots[slot, 1] and (slots[slot, 0] != piles or slots[slot, 1] | _NO_WASTES != wanted):
+    slot = seen.start + ((mix(first + mix(second)) & below(31)) * seen.size >> 31)
+    while slots[slot, 1] and (slots[slot, 0] != first or slots[slot, 1] | BLANK_NOTES != second):
         slot += 1
         if slot == seen.start + seen.size:
             slot = seen.start
@@ -95,6 +99,5 @@ def _grow(seen: Seen, slots: Array) -> None:
     _clear_region(seen, slots)
     for old in range(old_start, seen.start):
         if slots[old, 1]:
-            columns = slots[old, 1] >> _KEY_SHIFT & below(64 - _KEY_SHIFT)
-            slot = _find(seen, slots, slots[old, 0], columns)
+            slot = _find(seen, slots, slots[old, 0], slots[old, 1] | BLANK_NOTES)
             slots[slot, 0], slots[slot, 1] = slots[old, 0], slots[old, 1]

@@ -8,7 +8,10 @@ SAFE_HOME = 2  # a card that no other needs goes home at once
 EARLY_FILL = 4  # a space takes the reserve's top at once
 TWINS = 8  # positions that differ only in which twin lies where are one
 LATE_SPLIT = 16  # part of a column goes to a space only when the card under it is wanted
-ALL_SHORTCUTS = 31
+KNOTS = 32  # a position is lost if its columns block each other's way home
+EASIER_GAME = 64  # a position is lost if it is lost with every talon card on offer
+LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
+ALL_SHORTCUTS = 255
 
 
 @inline

@@ -18,14 +18,15 @@ from canfield_env.solver.search import (
     WON,
     advance,
     begin,
-    is_full,
-    new_workspace,
+    is_at_limit,
     write_line,
 )
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS
 from canfield_env.solver.verdicts import VERDICTS
+from canfield_env.solver.workspace import new_workspace
 
 _NODES_BETWEEN_SIGNALS = 200_000
+_MOST_NODES = 2**62
 
 
 @dataclass(frozen=True)
@@ -81,25 +82,28 @@ class Solver:
     def __init__(
         self, max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB, shortcuts: int = ALL_SHORTCUTS
     ) -> None:
-        self._max_nodes = max_nodes
+        self._max_nodes = min(max_nodes, _MOST_NODES)
         self._workspace = new_workspace(max_nodes, memory_mb)
         self._shortcuts = shortcuts
 
+    @property
+    def nodes(self) -> int:
+        """How many positions the last search met."""
+        return int(self._workspace.search["nodes"][0])
+
     def decide(self, game: Game) -> str:
         """The verdict alone. The search comes back to Python often, so Ctrl-C is heard."""
-        workspace = self._workspace
-        begin(*engine_state(game), rule_flags(game.rules), self._shortcuts, workspace)
-        limit = 0
+        workspace, rules = self._workspace, rule_flags(game.rules)
+        begin(*engine_state(game), rules, self._max_nodes, self._shortcuts, workspace)
         while True:
-            limit = min(limit + _NODES_BETWEEN_SIGNALS, self._max_nodes)
-            verdict = advance(limit, workspace)
-            if verdict != UNKNOWN or limit == self._max_nodes or is_full(workspace):
+            verdict = advance(self.nodes + _NODES_BETWEEN_SIGNALS, workspace)
+            if verdict != UNKNOWN or is_at_limit(workspace):
                 return VERDICTS[verdict]
 
     def solve(self, game: Game) -> Solution:
         verdict = self.decide(game)
         moves = self._winning_moves(game) if verdict == VERDICTS[WON] else []
-        return Solution(verdict, moves, int(self._workspace.search[0].nodes), game.record())
+        return Solution(verdict, moves, self.nodes, game.record())
 
     def _winning_moves(self, game: Game) -> list[str]:
         line = self._workspace.line[: write_line(self._workspace)]

@@ -11,8 +11,6 @@ from canfield_env.engine.pack import (
     TWIN,
     crossed,
     host,
-    other_colour,
-    rank_above,
     rank_below,
     straight,
     twins,
@@ -30,6 +28,7 @@ from canfield_env.engine.state import (
     way_of,
 )
 from canfield_env.engine.structs import Array, Struct
+from canfield_env.solver.safety import safe_at_home
 from canfield_env.solver.shortcuts import EARLY_FILL, LATE_SPLIT, REACH, SAFE_HOME, TWINS
 
 FULL_TURN = 2 * RANKS  # a column this long has a card of every rank and colour
@@ -56,7 +55,8 @@ def useful_moves(position: Position, player: Player) -> Moves:
     lying = in_columns & ~position.bottoms
     to_home = moves.home | in_columns & twins(position.tops) & fits_home(position.home)
     # A bottom card whose only host tops its own column is missing from the legal moves.
-    merging = position.bottoms & fits_on(position.tops, player.rules) & ~(moves.straight | moves.crossed)
+    merging = position.bottoms & fits_on(position.tops, player.rules)
+    merging &= ~(moves.straight | moves.crossed)
     to_straight = (moves.straight & ~lying | merging) & rank_below(straight(position.tops))
     to_crossed = (moves.crossed & ~lying | merging) & rank_below(crossed(position.tops))
     to_space = moves.space
@@ -108,24 +108,13 @@ def make_forced_moves(position: Position, player: Player, line: Array) -> None:
             on_offer |= tableau(position) & twins(position.tops)
         going = on_offer & fits_home(position.home)
         if going:
-            going &= _safe_at_home(position.home, player.rules)
+            going &= safe_at_home(fits_home(position.home), position.home, player.rules)
         if not going:
             return
         card = lowest(going)
         if not has(position.tops | from_reserve, card):
             _uncover(position, player, card, line)
         make_move(position, player, action_for(card, HOME), line)
-
-
-@inline
-def _safe_at_home(home: int, rules: RuleFlags) -> int:
-    """The largest set of cards that fit home and can host only each other."""
-    safe = fits_home(home)
-    while True:
-        needy = ~(home | safe) & fits_on(safe, rules)
-        if not needy:
-            return safe
-        safe &= ~other_colour(rank_above(needy))
 
 
 @kernel

@@ -1,0 +1,67 @@
+"""Which position and which move to try next. This decides only how soon a win is found."""
+
+from canfield_env.engine.actions import DRAW, HOME, SPACE, action_for
+from canfield_env.engine.bits import count, has, lowest
+from canfield_env.engine.jit import inline
+from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, other_colour, rank_above
+from canfield_env.engine.state import Deal, reserve_top, tableau, talon_cards
+from canfield_env.solver.workspace import Node
+
+# The bits of a style. Dives differ in style, so that one bad habit does not spoil them all.
+_TALON_HOME_FIRST = 1
+_LOW_RANK_FIRST = 2
+
+
+@inline
+def cost_of(node: Node, noise: int) -> int:
+    """While the reserve lasts, short columns keep the most choices open. Then, home is the aim."""
+    position = node.position
+    in_the_way = count(tableau(position)) if position.reserve else CARDS - count(position.home)
+    return in_the_way + 2 * node.detours + (noise & 3)
+
+
+@inline
+def has_untried(node: Node) -> bool:
+    untried = node.untried
+    return bool(untried[0] | untried[1] | untried[2] | untried[3]) or node.draw_untried
+
+
+@inline
+def take_untried(node: Node, deal: Deal, style: int) -> int:
+    """Cross off the most promising move that is left, and return it. There must be one."""
+    position, untried = node.position, node.untried
+    to_host = untried[STRAIGHT] | untried[CROSSED]
+    not_to_space = untried[HOME] | to_host
+    movable = not_to_space | untried[SPACE]
+    if not movable:
+        node.draw_untried = False
+        return DRAW
+    from_reserve, talon = reserve_top(position, deal), talon_cards(position, deal)
+    destination = HOME
+    cards = not_to_space & position.bottoms or movable & from_reserve or untried[HOME] & ~talon
+    if not cards:
+        hosts_wanted = other_colour(rank_above(from_reserve | position.bottoms))
+        cards = to_host & hosts_wanted & (talon | position.home)
+        if cards:
+            destination = STRAIGHT
+        else:
+            to_home = untried[HOME] if style & _TALON_HOME_FIRST else 0
+            cards = to_home or not_to_space & talon or movable & talon
+            if not style & _LOW_RANK_FIRST:
+                cards = _last_in_talon(cards, deal)
+    card = lowest(cards or movable)
+    while not has(untried[destination], card):
+        destination += 1
+    untried[destination] &= ~(1 << card)
+    return action_for(card, destination)
+
+
+@inline
+def _last_in_talon(cards: int, deal: Deal) -> int:
+    """Playing the last card leaves those before it in their places."""
+    last = cards & -cards
+    while cards:
+        if deal.stock_slot[lowest(cards)] > deal.stock_slot[lowest(last)]:
+            last = cards & -cards
+        cards &= cards - 1
+    return last

@@ -1,0 +1,85 @@
+"""The memory of a search, and how a cap on it is shared out."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from canfield_env.engine.actions import DESTINATIONS
+from canfield_env.engine.state import Position
+from canfield_env.engine.structs import Array, Struct
+from canfield_env.solver.easier import STACK_SIZE, Easier
+from canfield_env.solver.frontier import Frontier
+from canfield_env.solver.limits import DEFAULT_MEMORY_MB
+from canfield_env.solver.lines import Replay
+from canfield_env.solver.seen import BYTES_A_SLOT, SLOTS_A_KEY, Seen, slots_for
+from canfield_env.solver.sketch import Sketch
+from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_A_STEP, Player
+
+NO_PARENT = -1
+
+_SPARE_NODES = 8  # so that the smallest limits are reached before the memory is full
+_POSITIONS_A_NODE = 8  # where memory is short; a search keeps about one node for 30 positions
+
+
+class Node(Struct):
+    """A position on the way from the start to the one being searched, or to a paused one."""
+
+    position: Position
+    untried: Annotated[Array, np.int64, DESTINATIONS]  # the cards still to move, by destination
+    draw_untried: bool
+    hopeful: bool  # when paused: whether the easier game had failed to prove it lost
+    detours: int  # steps backwards or sideways since a card left the reserve or the talon
+    parent: int
+    action: int  # the step from its parent
+    entered: int  # the search's count of nodes at that time
+    next: int  # when paused: the next node in its queue
+
+
+class Search(Struct):
+    """The nodes from `floor` to `top` are the path of the present dive. Those below are paused."""
+
+    player: Player
+    start: Position
+    seen: Seen
+    frontier: Frontier
+    easier: Easier
+    replay: Replay
+    floor: int
+    top: int
+    unchecked: int  # the first node of the path that the easier game may still prove lost
+    style: int  # the present dive's order of moves
+    level: int  # the size of the reserve in the queue that it draws on
+    pause_at: int
+    nodes: int  # how many positions have been met, in the real game and in the easier one
+    max_nodes: int
+    passed_over: bool  # whether moves were left out where twins may have been unable to swap
+    verdict: int
+
+
+class Workspace(NamedTuple):
+    """Room for one search at a time. It needs no clearing between them."""
+
+    search: Array
+    slots: Array
+    nodes: Array
+    sketches: Array
+    sketch_slots: Array
+    line: Array
+
+
+def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
+    """Room for `max_nodes` positions, or for as many as the memory holds."""
+    fixed = Search.dtype.itemsize + STACK_SIZE * Sketch.dtype.itemsize + MOST_FORCED_MOVES
+    memory = memory_mb * 10**6 - fixed - 2 * slots_for(0) * BYTES_A_SLOT
+    a_node = Node.dtype.itemsize + MOST_MOVES_A_STEP
+    a_position = 2 * SLOTS_A_KEY * BYTES_A_SLOT  # a key in each table
+    positions = min(max_nodes, memory // (a_position + a_node // _POSITIONS_A_NODE))
+    nodes = min(positions + _SPARE_NODES, (memory - positions * a_position) // a_node)
+    return Workspace(
+        search=Search.array(1),
+        slots=np.empty((slots_for(positions), 2), np.int64),
+        nodes=np.empty(nodes, Node.dtype),
+        sketches=np.empty(STACK_SIZE, Sketch.dtype),
+        sketch_slots=np.empty((slots_for(positions), 2), np.int64),
+        line=np.empty(nodes * MOST_MOVES_A_STEP + MOST_FORCED_MOVES, np.uint8),
+    )
