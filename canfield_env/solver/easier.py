@@ -16,11 +16,11 @@ from canfield_env.engine.structs import Array, Struct
 from canfield_env.solver.locks import unlock_talon
 from canfield_env.solver.safety import safe_at_home
 from canfield_env.solver.seen import Seen, capacity, forget_all, look_up, notes_of, set_notes
+from canfield_env.solver.shortcuts import can_knot
 from canfield_env.solver.sketch import (
     Sketch,
     build_down_to,
     can_go_home,
-    can_knot,
     guests_of,
     holder,
     in_cells,
@@ -36,17 +36,15 @@ from canfield_env.solver.sketch import (
 )
 
 STACK_SIZE = 2048
-_MOST_MOVES = 128
-
-
+_MOST_MOVES = 128  # from one sketch
 _HOPEFUL = 1  # the notes of a sketch that was on the way to a win; others are lost
 
 
 class Easier(Struct):
     seen: Seen  # kept from one proof to the next
     sketch: Sketch  # the one whose moves are being listed
+    guests: Annotated[Array, np.int64, COLUMNS]  # of each of its columns
     scratch: Sketch
-    guests: Annotated[Array, np.int64, COLUMNS]
     waiting: int  # how many sketches are on the stack
     searched: int  # how many the last proof met
 

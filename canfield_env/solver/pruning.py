@@ -8,7 +8,7 @@ from canfield_env.solver.easier import is_hopeless
 from canfield_env.solver.locks import lock_talon
 from canfield_env.solver.seen import capacity
 from canfield_env.solver.shortcuts import EASIER_GAME, KNOTS, LOCKS
-from canfield_env.solver.sketch import can_knot, draw_sketch, is_knotted
+from canfield_env.solver.sketch import draw_sketch, is_knotted
 from canfield_env.solver.workspace import Search, Workspace
 
 _MOST_SKETCHES_A_PROOF = 200_000
@@ -19,7 +19,7 @@ _NODES_OF_AN_EASY_SEARCH = 1000
 def has_knot(state: Search, position: Position) -> bool:
     player = state.player
     covered = tableau(position) & ~position.tops
-    if player.shortcuts & KNOTS and can_knot(player.rules) and covered & BASE_RANK:
+    if player.shortcuts & KNOTS and covered & BASE_RANK:
         draw_sketch(state.easier.scratch, position, player.deal, player.rules)
         return is_knotted(state.easier.scratch)
     return False

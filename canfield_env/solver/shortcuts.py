@@ -15,8 +15,18 @@ ALL_SHORTCUTS = 255
 
 
 @inline
+def can_knot(rules: RuleFlags) -> bool:
+    """A knot needs cards that never part but to go home, and a card on one of the base rank."""
+    return rules.build_on_base and not rules.any_group
+
+
+@inline
 def sound_shortcuts(rules: RuleFlags, wanted: int) -> int:
-    """Those of the `wanted` shortcuts that are proved for these rules."""
+    """Those of the `wanted` shortcuts that are proved for these rules, and of use under them."""
+    if rules.auto_fill:
+        wanted &= ~EARLY_FILL
+    if not can_knot(rules):
+        wanted &= ~KNOTS
     if rules.worry_back:
         wanted &= ~SAFE_HOME
     if rules.auto_home or not rules.any_group:

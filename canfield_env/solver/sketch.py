@@ -11,17 +11,11 @@ import numpy as np
 from canfield_env.engine.bits import lowest
 from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import fits_on
-from canfield_env.engine.pack import (
-    ALL_CARDS,
-    CLUBS,
-    SUITS,
-    other_colour,
-    rank_above,
-    twins,
-)
+from canfield_env.engine.pack import ALL_CARDS, CLUBS, SUITS, other_colour, rank_above, twins
 from canfield_env.engine.state import COLUMNS, Deal, Position, RuleFlags, talon_cards
 from canfield_env.engine.structs import Array, Struct
 from canfield_env.solver.safety import later_in_suit
+from canfield_env.solver.shortcuts import can_knot
 
 
 class Sketch(Struct):
@@ -180,12 +174,6 @@ def lift(sketch: Sketch, column: int, card: int, deal: Deal, rules: RuleFlags) -
             _refill(sketch, source, deal, rules)
             return
     sketch.tops[column] = other_colour(rank_above(sketch.tops[column]))
-
-
-@inline
-def can_knot(rules: RuleFlags) -> bool:
-    """A knot needs cards that never part but to go home, and a card on one of the base rank."""
-    return rules.build_on_base and not rules.any_group
 
 
 @kernel

@@ -1,0 +1,154 @@
+"""Each shortcut against the search without it."""
+
+import random
+from collections import Counter
+from functools import cache
+
+import pytest
+
+from canfield_env import Game, Rules, solve
+from canfield_env.engine.actions import DRAW
+from canfield_env.engine.legal import card_moves
+from canfield_env.engine.state import rule_flags
+from canfield_env.game import engine_state, play_action, replay
+from canfield_env.rules import PRESETS
+from canfield_env.solver import shortcuts
+from canfield_env.solver.easier import is_hopeless
+from canfield_env.solver.locks import lock_talon
+from canfield_env.solver.seen import forget_all
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, sound_shortcuts
+from canfield_env.solver.sketch import draw_sketch
+from canfield_env.solver.solving import Solver
+from canfield_env.solver.workspace import new_workspace
+from games import RULE_MIXES, STANDARD_WINS, deal_with, random_deal
+
+LIMIT = 10_000
+USED_UNDER = {
+    "standard": "REACH TWINS LATE_SPLIT EASIER_GAME LOCKS",
+    "strict": "REACH SAFE_HOME EARLY_FILL KNOTS EASIER_GAME LOCKS",
+    "published": "REACH SAFE_HOME TWINS LATE_SPLIT EASIER_GAME LOCKS",
+    "published-whole": "REACH SAFE_HOME EASIER_GAME LOCKS",
+}
+
+
+def blunder(game, rng):
+    """Make a random card move, if there is one."""
+    moves = card_moves(*engine_state(game), rule_flags(game.rules), True)
+    actions = [a for a in range(DRAW) if moves[a % 4] >> a // 4 & 1]
+    if actions:
+        play_action(game, rng.choice(actions))
+
+
+@cache
+def close_calls(rules, count):
+    """Part of a winning line and then random moves, after which a win may or may not be left."""
+    rng, games = random.Random(str(rules)), []
+    while len(games) < count:
+        deal = random_deal(rng.random())
+        moves = solve(deal, rules, max_nodes=2000, memory_mb=1).moves
+        game = replay(deal, rules, moves[: int(len(moves) * rng.random() ** 2)])
+        for _ in range(rng.randrange(8) if moves else 0):
+            blunder(game, rng)
+        games.append(game)
+    return games
+
+
+def agreements(games, fewer_shortcuts, limit=LIMIT):
+    """How often both searches gave each verdict, and how often their work differed."""
+    full, reduced = Solver(limit), Solver(limit, shortcuts=fewer_shortcuts)
+    counts = Counter()
+    for game in games:
+        verdicts = {full.decide(game), reduced.decide(game)}
+        assert verdicts != {"won", "lost"}, game.record()
+        if len(verdicts) == 1:
+            counts.update(verdicts)
+        counts["differed"] += full.nodes != reduced.nodes
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("preset", "name"), [(p, name) for p, names in USED_UNDER.items() for name in names.split()]
+)
+def test_a_shortcut_changes_the_work_but_no_verdict(preset, name):
+    games = close_calls(PRESETS[preset], 200)
+    counts = agreements(games, ALL_SHORTCUTS & ~getattr(shortcuts, name))
+    assert counts["won"] >= 50
+    assert counts["lost"] >= 15
+    assert counts["differed"] > 0
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_no_other_shortcut_is_used(preset):
+    used = sum(getattr(shortcuts, name) for name in USED_UNDER[preset].split())
+    assert sound_shortcuts(rule_flags(PRESETS[preset]), ALL_SHORTCUTS) == used
+
+
+def test_all_shortcuts_agree_with_none_under_every_mix_of_rules():
+    counts = sum((agreements(close_calls(rules, 12), 0) for rules in RULE_MIXES), Counter())
+    assert counts["won"] >= 100
+    assert counts["lost"] >= 50
+
+
+def hopeless_along(game, moves, workspace):
+    """The numbers of the moves before which the easier game calls `game` lost."""
+    state, rules, found = workspace.search[0].easier, rule_flags(game.rules), []
+    sketches, slots = workspace.sketches, workspace.sketch_slots
+    forget_all(state.seen, slots)
+    for number, move in enumerate(moves):
+        if move != "draw":
+            position, deal = engine_state(game)
+            draw_sketch(sketches[0], position, deal, rules)
+            lock_talon(sketches[0], position, deal)
+            found += [number] * is_hopeless(state, sketches, slots, deal, rules, LIMIT)
+        game.play(move)
+    assert game.won
+    return found
+
+
+def test_the_easier_game_gives_up_no_position_of_wins_found_without_it():
+    workspace = new_workspace(LIMIT)
+    for record in STANDARD_WINS[::4]:
+        assert hopeless_along(Game(record["deal"]), record["moves"], workspace) == []
+    plain = Solver(LIMIT, shortcuts=shortcuts.REACH | shortcuts.TWINS)
+    solved = [(game, plain.solve(game)) for rules in RULE_MIXES for game in close_calls(rules, 12)]
+    wins = [(game, solution.moves) for game, solution in solved if solution.verdict == "won"]
+    assert len(wins) >= 100
+    for game, moves in wins:
+        assert hopeless_along(game.clone(), moves, workspace) == [], game.record()
+
+
+def test_a_card_over_the_base_of_its_own_suit_is_a_knot():
+    game = Game(deal_with(base="7C", columns="7H 6S 5H", reserve="KC"), "strict")
+    game.play("6S-7H")
+    game.play("5H-6S")
+    solution = solve(game)
+    assert (solution.verdict, solution.nodes) == ("lost", 1)
+
+
+def test_an_automatic_move_that_waits_at_the_deal_is_made_first():
+    rules = Rules(worry_back=False, auto_home=True, build_on_base=False)
+    deals = (random_deal(seed) for seed in range(300))
+    waiting = [deal for deal in deals if deal[39] in deal[42:54:3]]
+    wins = [found for deal in waiting if (found := solve(deal, rules, max_nodes=LIMIT)).moves]
+    assert len(wins) >= 20
+    for solution in wins:
+        assert solution.moves[0] == "draw"
+        assert replay(solution.record()["deal"], rules, solution.moves).won
+
+
+def test_twins_swap_within_columns_of_a_full_turn_and_more():
+    """Such columns hold both twins, which cannot swap without the help of another column."""
+    solver, tried = Solver(LIMIT), 0
+    for record in STANDARD_WINS:
+        game = Game(record["deal"])
+        for move in record["moves"] if record["longest_column"] > 26 else []:
+            game.play(move)
+            columns = engine_state(game)[0].columns
+            if move != "draw" and max(int(c).bit_count() for c in columns) >= 26 and tried < 1500:
+                solution, after = solver.solve(game), game.clone()
+                for later in solution.moves if tried % 10 == 0 else []:
+                    after.play(later)
+                assert solution.verdict == "won"
+                assert after.won or tried % 10
+                tried += 1
+    assert tried >= 200
