@@ -4,8 +4,9 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from typing import Any
 from unittest.mock import patch
 
@@ -44,6 +45,7 @@ def connected(address: str, local_cpus: int) -> Iterator[None]:
             stack.enter_context(without_api_server())
         else:
             _check_reachable(address)
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices among our results
         stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
