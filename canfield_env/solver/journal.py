@@ -68,14 +68,13 @@ def _take_up(path: Path, job: SolveChunk, deals: Iterator[str], verdicts: Counte
             except CanfieldError as error:
                 raise CanfieldError(f"{error}. {_ADVICE}") from None
             fields, deal = record.fields, next(deals, None)
+            limits = fields.get("limits")
             faults = {
                 "the solver did not write this record": fields.get("verdict") not in VERDICTS,
                 f"the rules are {record.rules}": record.rules != job.rules,
                 "the file holds more deals than this run": deal is None,
                 "this is another deal than this run's": deal != deal_text(record.deal),
-                f"it was solved with another limit, {fields.get('limits')!r:.80}": (
-                    fields.get("limits") != job.limits
-                ),
+                f"it was solved with {_as_flags(limits)}": limits != job.limits,
             }
             for fault in filter(faults.get, faults):
                 raise error_at(path, number, f"{fault}. {_ADVICE}")
@@ -86,6 +85,11 @@ def _take_up(path: Path, job: SolveChunk, deals: Iterator[str], verdicts: Counte
                     end += tail.write(b"\n")
                 break
     return end
+
+
+def _as_flags(limits: object) -> str:
+    known = limits if isinstance(limits, dict) else {}
+    return f"--max-nodes {known.get('max_nodes')!r:.30} --memory {known.get('memory_mb')!r:.30}"
 
 
 def _is_cut_short(line: bytes, own_start: bytes) -> bool:
