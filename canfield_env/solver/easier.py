@@ -1,4 +1,4 @@
-"""Proofs of loss: a position is lost if its reserve cannot be dug out even in the easier game.
+"""Proofs of loss: a position is lost if it is lost even in the easier game of `sketch`.
 
 There a talon card is played only at the moment that another card needs it, so a search that would
 take millions of positions in the real game takes hundreds.

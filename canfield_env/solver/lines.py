@@ -10,11 +10,11 @@ from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import card_moves
 from canfield_env.engine.play import play
 from canfield_env.engine.presses import needs_press
-from canfield_env.engine.state import Deal, Position, RuleFlags, position_key
+from canfield_env.engine.state import STOCK_SIZE, Deal, Position, RuleFlags, position_key
 from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.engine.structs import Array, Struct
 
-MOST_PRESSES = 2 * LOOK_PRESSES * 34  # in a line whose presses are all needed
+MOST_PRESSES = 2 * LOOK_PRESSES * STOCK_SIZE  # twice through the stock for each of its cards
 
 
 class Replay(Struct):

@@ -11,7 +11,7 @@ LATE_SPLIT = 16  # part of a column goes to a space only when the card under it 
 KNOTS = 32  # a position is lost if its columns block each other's way home
 EASIER_GAME = 64  # a position is lost if it is lost with every talon card on offer
 LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
-ALL_SHORTCUTS = 255
+ALL_SHORTCUTS = 2 * LOCKS - 1
 
 
 @inline

@@ -34,7 +34,7 @@ class Solution:
     """What the solver found."""
 
     verdict: str
-    """"won", "lost" (no winning line exists) or "unknown" (the limit came first)."""
+    """Either "won", "lost" (no winning line exists) or "unknown" (the limit came first)."""
     moves: list[str]
     """The moves that win from where the game stood; none unless the verdict is "won"."""
     nodes: int

@@ -5,6 +5,7 @@ from canfield_env.engine.bits import count, has, lowest
 from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import card_moves, fits_home, fits_on
 from canfield_env.engine.pack import (
+    CARDS,
     CROSSED,
     RANKS,
     STRAIGHT,
@@ -17,6 +18,7 @@ from canfield_env.engine.pack import (
 )
 from canfield_env.engine.play import play
 from canfield_env.engine.state import (
+    RESERVE_SIZE,
     Deal,
     Position,
     RuleFlags,
@@ -33,7 +35,8 @@ from canfield_env.solver.shortcuts import EARLY_FILL, LATE_SPLIT, REACH, SAFE_HO
 
 FULL_TURN = 2 * RANKS  # a column this long has a card of every rank and colour
 MOST_MOVES_A_STEP = 3  # forced moves aside
-MOST_FORCED_MOVES = 65  # in a whole game: each card home, and each reserve card to a space
+# In a whole game: the first press, each reserve card to a space, and each card's step home.
+MOST_FORCED_MOVES = 1 + RESERVE_SIZE + CARDS * MOST_MOVES_A_STEP
 
 
 class Player(Struct):
