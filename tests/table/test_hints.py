@@ -83,3 +83,13 @@ def test_the_solver_answers_for_the_position_and_leaves_it_alone(easy):
     game.play("2C-home")
     assert advice.can_be_won(game).text.startswith("Yes")
     assert game.moves == ["2C-home"]
+
+
+def test_standard_hints_come_from_a_trained_agent_and_win(easy):
+    game, givers = Game(easy["deal"]), set()
+    while not game.won:
+        hint = advice.hint(game)
+        givers.update(name for name in (*hints.TRAINED, "tips") if name in hint.text)
+        game.play(hint.move)
+    assert len(givers) == 1
+    assert givers <= set(hints.TRAINED)

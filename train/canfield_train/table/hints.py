@@ -1,6 +1,7 @@
 """Hints from the strongest fair agent that is installed and knows the rules."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -22,11 +23,14 @@ class Hinter:
     """While the person follows the hints, the agent plays one episode, and so never circles."""
 
     def __init__(self, rules: Rules) -> None:
-        self._name, self._agent = _strongest(rules)
         self._tables = Tables(Settings.choose(rules, "memory", "reach"), 1, play_repeats=True)
         self._deal = ""
         self._line: list[str] = []  # the person's moves, and those that the agent has added
         self._taken_over_at = 0
+
+    @cached_property
+    def _adviser(self) -> tuple[str, Agent]:
+        return _strongest(self._tables.settings.rules)
 
     def __call__(self, game: Game) -> Advice:
         # The agent is shown a deal that fits what the person has seen, never the true one.
@@ -37,11 +41,12 @@ class Hinter:
         ahead = self._plan(guess)
         if position.unturned and ahead[:1] in ([], ["draw"]):
             return Advice("Hint: draw, to see the rest of the stock.", "draw")
+        name, _ = self._adviser
         if not ahead:
-            return Advice(f"The {self._name} agent sees no way forward from here.")
+            return Advice(f"The {name} agent sees no way forward from here.")
         presses = len(ahead) - 1
         then = f"draw {'once' if presses == 1 else f'{presses} times'}, then " if presses else ""
-        return Advice(f"Hint from {self._name}: {then}{ahead[-1]}", ahead[0])
+        return Advice(f"Hint from {name}: {then}{ahead[-1]}", ahead[0])
 
     def _plan(self, guess: Game) -> list[str]:
         """Any presses and then a move, or nothing if the agent's episode is over."""
@@ -69,7 +74,8 @@ class Hinter:
             _sample_game=lambda _, seed: before.sample_hidden(seed),
             _action_of=tables.action_of,
         )
-        tables.step(np.reshape(self._agent.act(turn), 1))
+        _, agent = self._adviser
+        tables.step(np.reshape(agent.act(turn), 1))
         return tables.game(0).moves[len(before.moves) :]
 
 
