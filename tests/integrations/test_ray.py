@@ -42,6 +42,20 @@ class Agent:
             time.sleep(0.2)
         return choose(turn.masks)
 """
+FATAL_AGENT = """
+import os
+
+def arrive():
+    {}
+
+class Agent:
+    view, stock = "memory", "reach"
+
+    def act(self, turn): ...
+
+    def __reduce__(self):
+        return arrive, ()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -151,18 +165,19 @@ def test_eval_of_a_users_own_module_survives_a_killed_node(cluster, here, launch
     assert '"error"' not in Path("ray.jsonl").read_text()
 
 
-def test_a_chunk_that_kills_every_worker_ends_the_run_and_keeps_the_old_file(cluster, here):
-    Path("fatal.py").write_text(
-        "import os\n"
-        "class Agent:\n"
-        "    view, stock = 'memory', 'reach'\n"
-        "    def act(self, turn): ...\n"
-        "    def __reduce__(self): return os._exit, (1,)\n"
-    )
+@pytest.mark.parametrize(
+    ("on_arrival", "cause"),
+    [
+        ("os._exit(1)", "could not finish a chunk"),
+        ("import not_installed", "No module named 'not_installed'. Every node needs"),
+        ("raise ModuleNotFoundError(name='torch')", "needs torch, from the extra 'train'"),
+    ],
+)
+def test_an_agent_that_no_node_can_load_ends_the_run(on_arrival, cause, cluster, here):
+    Path("fatal.py").write_text(FATAL_AGENT.format(on_arrival))
     Path("old.jsonl").write_text("precious")
     words = ["eval", "fatal:Agent", "--games=1", "--out=old.jsonl", "--ray", cluster.address]
-    done = run(*CANFIELD, *words, env=cluster.environment, status=1)
-    assert "could not finish a chunk" in done.stderr
+    assert cause in run(*CANFIELD, *words, env=cluster.environment, status=1).stderr
     assert Path("old.jsonl").read_text() == "precious"
 
 

@@ -13,6 +13,7 @@ from canfield_env.chunks import CHUNKS_A_WORKER, MAX_WORKERS, ChunkMap
 from canfield_env.errors import CanfieldError
 from canfield_env.settings import whole_number
 from canfield_train.arguments import LOCAL_RAY, usable_cores
+from canfield_train.cli import EXTRA_OF_MODULE
 from canfield_train.cluster import parcels
 from canfield_train.cluster.connection import connected
 
@@ -66,6 +67,9 @@ def _explained(error: RayError) -> CanfieldError:
     cause = error.cause
     if isinstance(cause, CanfieldError):
         return cause
+    if isinstance(cause, ModuleNotFoundError) and cause.name in EXTRA_OF_MODULE:
+        extra = EXTRA_OF_MODULE[cause.name]
+        return CanfieldError(f"the node {error.ip} needs {cause.name}, from the extra '{extra}'")
     last_line = str(cause).strip().rpartition("\n")[2]
     return CanfieldError(
         f"on the node {error.ip}, {type(cause).__name__}: {last_line}. "
