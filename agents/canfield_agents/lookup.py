@@ -50,6 +50,8 @@ def load_agent(
     if shipped == "planner":
         from canfield_agents.planner import Planner
 
+        if view not in (None, Planner.view) or stock not in (None, Planner.stock):
+            raise CanfieldError("the planner plays only with view 'memory' and stock 'reach'")
         chosen = load_rules("standard" if rules is None else rules)
         return Planner(chosen) if budget is None else Planner(chosen, budget)
     return _users_agent(os.fspath(name))

@@ -17,8 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OWN_IMPORT = re.compile(rb"^from (canfield_\w+[\w.]*) import \(?\s*([\w, ]*)", re.MULTILINE)
 
 
-def kernel(function: Function, **options: Any) -> Function:
-    """Compile `function` on first use. It releases the GIL and cannot allocate."""
+def kernel(function: Function, *, allocates: bool = False, **options: Any) -> Function:
+    """Compile `function` on first use. It releases the GIL and by default cannot allocate."""
     folder = _cache_folder(function.__module__)
     # numba picks a function's cache folder when it is decorated.
     usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
@@ -28,7 +28,7 @@ def kernel(function: Function, **options: Any) -> Function:
             cache=folder is not None,
             error_model="numpy",
             no_cfunc_wrapper=True,
-            _nrt=False,
+            _nrt=allocates,
             **options,
         )
         return cast(Function, compile_lazily(function))
@@ -39,6 +39,11 @@ def kernel(function: Function, **options: Any) -> Function:
 def inline(function: Function) -> Function:
     """A small kernel that is always compiled into its callers."""
     return kernel(function, forceinline=True)
+
+
+def allocating(function: Function) -> Function:
+    """A kernel that may make lists and sets, at the cost of counting references."""
+    return kernel(function, allocates=True)
 
 
 @cache

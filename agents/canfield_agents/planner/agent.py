@@ -1,0 +1,63 @@
+"""The planner as an agent: it makes a plan whenever a reserve card is turned, and follows it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.planner.planning import NONE_HIDDEN, Planning
+from canfield_agents.protocol import Turn
+from canfield_agents.trained import NetworkAgent, shipped_weights
+from canfield_env.envs.layout import GLOBALS_AT, Global
+from canfield_env.errors import CanfieldError
+from canfield_env.rules import Rules
+from canfield_env.settings import Settings, whole_number
+
+DEFAULT_BUDGET = 300
+MAX_BUDGET = 30_000  # a kernel call then takes a second or so, and Ctrl-C is heard after it
+
+
+class _Plan(NamedTuple):
+    reserve: int  # its size when the plan was made; the last plan serves to the end
+    first_step: int
+    actions: list[int]
+
+
+class Planner:
+    """`budget` is how many positions the network may judge for each card turned."""
+
+    view = "memory"
+    stock = "reach"
+    batch_size = 1
+
+    def __init__(self, rules: Rules, budget: int = DEFAULT_BUDGET) -> None:
+        self.rules = rules
+        self.budget = whole_number("the budget", budget, 1, MAX_BUDGET)
+        network, settings = shipped_weights(rules).network(), Settings.choose(rules)
+        self._planning = Planning(network, settings, self.budget)
+        self._without_a_plan = NetworkAgent(network, settings)
+        self._plans: dict[int, _Plan] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.rules, self.budget)
+
+    def act(self, turn: Turn) -> NDArray[np.intp]:
+        if (turn.rules, turn.stock) != (self.rules, self.stock):
+            raise CanfieldError(f"this planner plays {self.rules} with stock {self.stock!r} only")
+        planned = [self._planned_action(turn, row) for row in range(len(turn))]
+        actions = np.array([-1 if action is None else action for action in planned], np.intp)
+        if None in planned:
+            actions = np.where(actions < 0, self._without_a_plan.act(turn), actions)
+        return actions
+
+    def _planned_action(self, turn: Turn, row: int) -> int | None:
+        slot, step = int(turn.slots[row]), int(turn.steps[row])
+        reserve = max(int(turn.observations[row, GLOBALS_AT + Global.RESERVE]), NONE_HIDDEN)
+        plan = self._plans.get(slot)
+        if plan is None or step == 0 or plan.reserve != reserve:
+            plan = self._plans[slot] = _Plan(reserve, step, self._plan(turn, row))
+        taken = step - plan.first_step
+        return plan.actions[taken] if taken < len(plan.actions) else None
+
+    def _plan(self, turn: Turn, row: int) -> list[int]:
+        return self._planning.line(turn.game(row))

@@ -1,0 +1,86 @@
+"""The lines that end by turning a reserve card, searched best first with the network's help."""
+
+import heapq
+import math
+
+import numpy as np
+
+from canfield_agents.planner.judging import HOPELESS, Desk, judge, judge_before_turning
+from canfield_env.engine.actions import DRAW
+from canfield_env.engine.jit import allocating, inline
+from canfield_env.engine.play import play
+from canfield_env.engine.state import Position, position_key
+from canfield_env.engine.structs import Array, Struct
+from canfield_env.envs.episode import Table
+
+ROOT = -1
+
+# A move waits its turn by its position's value, less this much for each unit of surprise.
+_COST_OF_SURPRISE = 0.03
+
+
+class Node(Struct):
+    position: Position
+    parent: int
+    action: int
+    surprise: float  # minus the log of the chance that the policy plays the line to here
+    value: float
+
+
+@allocating
+def grow(desk: Desk, nodes: Array, budget: int) -> tuple[int, bool]:
+    """Fill `nodes`, which needs room for `budget`, from the desk's position.
+
+    Returns how many are filled, and whether they are all that there are.
+    """
+    table: Table = desk.tables[0]
+    position, reserve = table.position, table.position.reserve
+    waiting, met = [(0.0, np.int64(ROOT), np.int64(DRAW), 0.0)], {position_key(position)}
+    filled = judged = 0
+    while len(waiting) > 0 and judged < budget:
+        _, parent, action, surprise = heapq.heappop(waiting)
+        if parent != ROOT:
+            table.position = nodes[parent].position
+            play(position, table.deal, table.options.rules, action)  # type: ignore[arg-type]
+            if position_key(position) in met:
+                continue
+            met.add(position_key(position))
+        node: Node = nodes[filled]
+        node.position, node.surprise = position, surprise
+        node.parent, node.action = parent, action  # type: ignore[assignment]
+        if position.reserve < reserve:
+            node.value = judge_before_turning(desk)
+            judged += position.reserve
+        else:
+            node.value = judge(desk)
+            judged += 1
+            if node.value != HOPELESS:
+                logits = desk.scratch.outputs[0]
+                surprise += _log_sum_exp(logits, desk.mask)
+                for move in range(DRAW):
+                    if desk.mask[move]:
+                        after = surprise - logits[move]
+                        cost = _COST_OF_SURPRISE * after - node.value
+                        heapq.heappush(waiting, (cost, filled, move, after))  # type: ignore[misc]
+        filled += 1
+    return filled, len(waiting) == 0
+
+
+@inline
+def _log_sum_exp(logits: Array, mask: Array) -> float:
+    highest, total = -math.inf, 0.0
+    for action in range(len(mask)):
+        if mask[action]:
+            highest = max(highest, logits[action])
+    for action in range(len(mask)):
+        if mask[action]:
+            total += math.exp(logits[action] - highest)
+    return highest + math.log(total)
+
+
+def line_to(nodes: Array, index: int) -> list[int]:
+    line = []
+    while nodes[index].parent != ROOT:
+        line.append(int(nodes[index].action))
+        index = nodes[index].parent
+    return line[::-1]

@@ -1,0 +1,97 @@
+"""Why the planner lost deals that could have been won.
+
+Give it the records of `canfield eval planner --out FILE`. In each such game it finds the plan that
+threw the win away, and tries that plan and its rivals on fresh orders of the hidden cards.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice, pairwise
+
+from canfield_agents.planner.planning import NONE_HIDDEN, Planning
+from canfield_agents.planner.samples import count_wins
+from canfield_agents.trained import shipped_weights
+from canfield_env import CanfieldError, Game, Rules, solve
+from canfield_env.cards import deal_text
+from canfield_env.engine.state import Position, rule_flags
+from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.game import engine_state, replay
+from canfield_env.records import Record, read_records
+from canfield_env.settings import Settings
+from canfield_env.solver.workspace import new_workspace
+
+WIDER = 5  # times the budget
+CLEARLY_BETTER = 0.03
+NODES_A_SAMPLE = 2_000
+NODES_FOR_THE_TRUTH = 1_000_000
+# Beyond those that the planner uses. The best rival is picked on one range and scored on another.
+PICKING, SCORING = (10**6, 10**6 + 50), (10**7, 10**7 + 400)
+
+WORKSPACE = new_workspace(NODES_A_SAMPLE)
+
+
+@cache
+def planning(rules: Rules, budget: int) -> Planning:
+    return Planning(shipped_weights(rules).network(), Settings.choose(rules), budget)
+
+
+def turning_points(record: Record) -> Iterator[Game]:
+    """The game at the start of each plan."""
+    game = replay(deal_text(record.deal), record.rules, record.moves[:LOOK_PRESSES])
+    yield game.clone()
+    for move in record.moves[LOOK_PRESSES:]:
+        reserve = len(game.layout().reserve)
+        game.play(move)
+        if NONE_HIDDEN <= len(game.layout().reserve) < reserve:
+            yield game.clone()
+
+
+def is_winnable(game: Game) -> bool:
+    return solve(game, max_nodes=NODES_FOR_THE_TRUTH).verdict == "won"
+
+
+def share_won(before: Game, after: Position, samples: tuple[int, int]) -> float:
+    (start, deal), rules = engine_state(before), rule_flags(before.rules)
+    wins = count_wins(start, after, deal.copy(), rules, samples, NODES_A_SAMPLE, WORKSPACE)
+    return wins / (samples[1] - samples[0])
+
+
+def best_share(before: Game, budget: int) -> float:
+    ends = [each.end for each in planning(before.rules, budget).candidates(before.sample_hidden(0))]
+    best = max(ends, key=lambda end: share_won(before, end, PICKING), default=None)
+    return 0 if best is None else share_won(before, best, SCORING)
+
+
+def cause_of_loss(record: Record) -> str:
+    games = list(turning_points(record))
+    if not is_winnable(games[0]):
+        return "no win is known"
+    for before, after in pairwise(games):
+        if not is_winnable(after):
+            bar = share_won(before, engine_state(after)[0], SCORING) + CLEARLY_BETTER
+            if best_share(before, record.fields["budget"]) > bar:
+                return "value: a clearly better line was found, and passed over"
+            if best_share(before, record.fields["budget"] * WIDER) > bar:
+                return "search: a wider one finds a clearly better line"
+            return "guess: no line found was clearly better"
+    return "search: no way on was found"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("records")
+    parser.add_argument("--games", type=int, help="only the first so many")
+    args = parser.parse_args()
+    try:
+        records = islice(read_records(args.records), args.games)
+        causes = Counter("won" if each.won else cause_of_loss(each) for each in records)
+    except CanfieldError as error:
+        parser.error(str(error))
+    for cause, games in causes.most_common():
+        print(f"{games:6}  {cause}")
+
+
+if __name__ == "__main__":
+    main()
