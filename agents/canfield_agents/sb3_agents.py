@@ -65,7 +65,7 @@ def saved_agent(path: Path) -> PolicyAgent:
             raise CanfieldError("it holds no SB3 model")
         _check_model(data)
         policy = _blank(data["policy_class"], data["policy_kwargs"])
-        policy.load_state_dict(parameters["policy"])
+        policy.load_state_dict(parameters["policy"])  # type: ignore[arg-type]
     except Exception as error:  # unpickling can raise anything
         cause = error if isinstance(error, CanfieldError) else f"{type(error).__name__}: {error}"
         raise CanfieldError(f"cannot load {path}: {cause}") from error

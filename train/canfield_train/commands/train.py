@@ -29,7 +29,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from canfield_agents.trained import run_agent
     from canfield_env.suite import validation_deals
     from canfield_train.benchmark.evaluation import evaluate
     from canfield_train.reports.text import results_table
@@ -47,12 +46,9 @@ def run(args: Namespace) -> None:
     # The first validation deals chose the best checkpoint, and so would flatter it.
     used, stream = recipe.validation_games, validation_deals(recipe.final_games)
     deals = replace(stream, deal_at=lambda index: stream.deal_at(used + index))
-    players = {str(folder): run_agent(folder), "random": "random", "greedy": "greedy"}
     results = [
-        evaluate(
-            player, name=name, deals=deals, rules=recipe.rules, view=recipe.view, stock=recipe.stock
-        )
-        for name, player in players.items()
+        evaluate(player, deals=deals, rules=recipe.rules, view=recipe.view, stock=recipe.stock)
+        for player in (folder, "random", "greedy")
     ]
     print(f"Trained for {history.steps:,} steps in {history.seconds:,.0f} s. The run is {folder}\n")
     print(results_table(results))

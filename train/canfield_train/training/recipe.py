@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -234,7 +234,7 @@ def _combined(values: dict[str, Any]) -> Recipe:
     """Check the keys against each other. `stock` and `repeats` default as in the environment."""
     game = {key: values[key] for key in ("view", "stock", "repeats") if key in values}
     settings = Settings.choose(**game)
-    recipe = Recipe(**values | {"stock": settings.stock, "repeats": settings.repeats})
+    recipe = replace(Recipe(**values), stock=settings.stock, repeats=settings.repeats)
     if recipe.policy == "cards":
         weight_shapes(recipe.width, recipe.layers)
     rollout = recipe.envs * recipe.rollout_steps

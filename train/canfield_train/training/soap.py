@@ -63,7 +63,7 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
     state["mean"].lerp_(gradient, 1 - mean_decay)
     state["square"].lerp_(rotated(gradient).square(), 1 - square_decay)
     spread = (state["square"] / (1 - square_decay**step)).sqrt_().add_(group["eps"])
-    direction = rotated(state["mean"]) / (1 - mean_decay**step) / spread
+    direction: Tensor = rotated(state["mean"]) / (1 - mean_decay**step) / spread
     # Just after a change of basis the spread lags behind, and may be far too small.
     direction = direction.clamp_(-1, 1) @ state["right_basis"].mT
     return state["left_basis"] @ direction if "left" in sides else direction
