@@ -13,9 +13,7 @@ __all__ = ["MaskInObservation"]
 _Observation = dict[str, NDArray[Any]]
 
 
-class MaskInObservation(
-    gym.Wrapper[_Observation, Any, NDArray[Any], Any], gym.utils.RecordConstructorArgs
-):
+class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Observe a `Dict` of the observation, as float32, and the mask.
 
     The defaults are what RLlib expects. Tianshou takes `observation_key="obs", mask_key="mask"`,

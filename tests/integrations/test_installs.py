@@ -131,7 +131,7 @@ def test_the_bare_install_has_no_torch_and_names_each_missing_extra(place, wheel
 def test_an_install_evaluates_solves_and_trains(source, place, wheel, repository, request):
     pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
     if source == "git URL":
-        install = Install(place, f"canfield-env @ git+{repository.as_uri()}")
+        install = Install(place, f"git+{repository.as_uri()}")
     else:
         install = Install(place, wheel)
         request.addfinalizer(lambda: run("chmod", "-R", "u+w", install.prefix))

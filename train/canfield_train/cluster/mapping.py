@@ -69,9 +69,9 @@ def _explained(error: RayError) -> CanfieldError:
         return cause
     if isinstance(cause, ModuleNotFoundError) and cause.name in EXTRA_OF_MODULE:
         extra = EXTRA_OF_MODULE[cause.name]
-        return CanfieldError(f"the node {error.ip} needs {cause.name}, from the extra '{extra}'")
+        return CanfieldError(f"a node needs {cause.name}, from the extra '{extra}'")
     last_line = str(cause).strip().rpartition("\n")[2]
     return CanfieldError(
-        f"on the node {error.ip}, {type(cause).__name__}: {last_line}. "
+        f"on a node, {type(cause).__name__}: {last_line}. "
         "Every node needs canfield-env, with the packages that this command uses"
     )
