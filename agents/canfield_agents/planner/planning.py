@@ -28,11 +28,11 @@ NODES_A_PROPOSAL = 3_000
 
 # Lines this far behind the best are not tried on samples, and none are if the best is sure.
 MOST_CANDIDATES = 16
-FAR_BEHIND = 0.15
+FAR_BEHIND = 0.25
 SURE = 0.97
 SAMPLES_A_POSITION = 3
 NODES_A_SAMPLE = 300
-SHARE_OF_SAMPLES = 0.5
+SHARE_OF_SAMPLES = 0.7
 
 # The network flatters lines that it would never play, as it has never been corrected on them.
 COST_OF_SURPRISE = 0.005
