@@ -7,7 +7,13 @@ from canfield_env.game import Game
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import Solver
 
-DEALS_A_CHUNK = 16
+_MOST_DEALS_A_CHUNK = 16
+_LEAST_CHUNKS = 256
+
+
+def chunk_size(deals: int) -> int:
+    """A short list may well be of hard deals, so it goes one deal at a time, to every core."""
+    return min(max(deals // _LEAST_CHUNKS, 1), _MOST_DEALS_A_CHUNK)
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,12 @@ class Solver:
         self, max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB, shortcuts: int = ALL_SHORTCUTS
     ) -> None:
         self._max_nodes = min(max_nodes, _MOST_NODES)
-        self._workspace = new_workspace(max_nodes, memory_mb)
+        try:
+            self._workspace = new_workspace(max_nodes, memory_mb)
+        except MemoryError:
+            raise CanfieldError(
+                f"this machine cannot spare the solver {memory_mb:,} MB; give it less"
+            ) from None
         self._shortcuts = shortcuts
 
     @property

@@ -67,5 +67,8 @@ def store_verdicts(records: FilePath, folder: Path, deals: int = SUITE_SIZE) -> 
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        print(store_verdicts(name, FOLDER))
+    try:
+        for name in sys.argv[1:]:
+            print(store_verdicts(name, FOLDER))
+    except CanfieldError as error:
+        sys.exit(str(error))

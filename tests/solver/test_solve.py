@@ -163,3 +163,12 @@ def test_the_environment_can_deal_winnable_games_only():
 
     assert verdicts("winnable") == {"won": 30}
     assert verdicts("any")["lost"] > 0
+
+
+def test_memory_that_cannot_be_had_is_named(monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("canfield_env.solver.solving.new_workspace", refuse)
+    with pytest.raises(CanfieldError, match="cannot spare the solver 1,000 MB"):
+        solve(random_deal(0))

@@ -43,7 +43,7 @@ def run(args: Namespace) -> None:
 
     from canfield_env.chunks import chunked, local_map
     from canfield_env.rules import load_rules
-    from canfield_env.solver.chunks import DEALS_A_CHUNK, SolveChunk
+    from canfield_env.solver.chunks import SolveChunk, chunk_size
     from canfield_env.solver.journal import open_journal
     from canfield_env.solver.solving import check_limits
     from canfield_env.suite import choose_deals
@@ -62,7 +62,7 @@ def run(args: Namespace) -> None:
         done = journal.verdicts.total()
         bar = tqdm(total=len(deals), initial=done, unit="deal", leave=False, disable=None)
         stack.enter_context(bar)
-        for records in map_chunks(job, chunked(waiting, DEALS_A_CHUNK)):
+        for records in map_chunks(job, chunked(waiting, chunk_size(len(deals)))):
             journal.add(records)
             bar.set_postfix(journal.verdicts, refresh=False)
             bar.update(len(records))
