@@ -1,10 +1,13 @@
 """The `canfield` command. Only the chosen subcommand is imported, so that help is instant."""
 
+import _thread
 import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -45,7 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         args = _parser(chosen=words[0] if words else "").parse_args(words or ["--help"])
-        return _run(args)
+        with _no_interrupt_lost():
+            return _run(args)
     except ModuleNotFoundError as error:
         module = (error.name or "").partition(".")[0]
         if module not in EXTRA_OF_MODULE:
@@ -77,6 +81,30 @@ def _run(args: argparse.Namespace) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return 0
+
+
+@contextmanager
+def _no_interrupt_lost() -> Iterator[None]:
+    """Python drops what a callback from C raises, and numba makes many while it compiles."""
+    usual_hook = sys.unraisablehook
+    dropped: list[KeyboardInterrupt] = []
+    again = threading.Timer(0.1, _thread.interrupt_main)
+
+    def keep(unraisable: "sys.UnraisableHookArgs") -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt) and not dropped:
+            dropped.append(unraisable.exc_value)
+            again.start()
+        else:
+            usual_hook(unraisable)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        again.cancel()
+        sys.unraisablehook = usual_hook
+        if dropped:  # it also takes the place of any error that the broken callback led to
+            raise dropped[0]
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:
