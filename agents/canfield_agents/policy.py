@@ -102,7 +102,7 @@ class CardPolicy(MaskableActorCriticPolicy):
 
 def _as_array(values: Any, dtype: type) -> Any:
     array = values.cpu().numpy() if isinstance(values, Tensor) else values
-    return np.require(array, dtype, "CW")
+    return np.require(array, dtype, ["C", "W"])
 
 
 def _sample(chances: Tensor) -> Tensor:

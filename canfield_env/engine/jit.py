@@ -23,7 +23,7 @@ def kernel(function: Function, *, allocates: bool = False, **options: Any) -> Fu
     # numba picks a function's cache folder when it is decorated.
     usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
     try:
-        compile_lazily = numba.njit(
+        compile_lazily = numba.njit(  # type: ignore[call-overload]
             nogil=True,
             cache=folder is not None,
             error_model="numpy",

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     """The numba type of an LLVM vector."""
 
     def __init__(self, held_as: ir.VectorType) -> None:
@@ -17,9 +17,9 @@ class Vector(types.Type):  # type: ignore[misc]
 
 
 @register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector.held_as)
+        super().__init__(manager, vector, vector.held_as)  # type: ignore[no-untyped-call]
 
 
 def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:

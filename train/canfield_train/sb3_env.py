@@ -53,7 +53,7 @@ class CanfieldVecEnv(VecEnv):
         self._lengths = np.zeros(tables.count, np.int64)
         self._began = time.monotonic()
         super().__init__(tables.count, common.observation_space(), gym.spaces.Discrete(ACTIONS))
-        self.metadata["render_fps"] = common.RENDER_FPS
+        self.metadata: dict[str, Any] = {**self.metadata, "render_fps": common.RENDER_FPS}
 
     def seed(self, seed: int | None = None) -> list[int | None]:
         # SB3 would give env i the seed `seed + i`, and so nearly the same deals to seeds 0 and 1.

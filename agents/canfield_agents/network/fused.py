@@ -52,7 +52,7 @@ class FusedPass:
         job = _Job(observations, masks, list(zip(shares, parts, strict=True)))
         # Autograd holds the job for as long as a backward pass may still read the scratch.
         weakref.finalize(job, self._keep, scratch)
-        logits, values = _Function.apply(matrices, vectors, job)
+        logits, values = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
         return logits, values
 
     def _keep(self, scratch: Scratch) -> None:
