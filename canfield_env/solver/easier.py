@@ -135,8 +135,9 @@ def _stack_forced_move(state: Easier, stack: Array, deal: Deal, rules: RuleFlags
     sketch = state.sketch
     safe = can_go_home(sketch.home | sketch.talon & ~in_cells(sketch)) & ~sketch.home
     if rules.worry_back:
+        # Only a card that lies on a host can come back. The reserve's may yet head a column.
         bottoms = sketch.bottoms
-        safe &= ~(bottoms[0] | bottoms[1] | bottoms[2] | bottoms[3])
+        safe &= in_cells(sketch) & ~(bottoms[0] | bottoms[1] | bottoms[2] | bottoms[3])
     else:
         safe = safe_at_home(safe, sketch.home, rules)
     from_reserve = safe & reserve_card(sketch, deal)

@@ -117,6 +117,19 @@ def test_the_easier_game_gives_up_no_position_of_wins_found_without_it():
         assert hopeless_along(game.clone(), moves, workspace) == [], game.record()
 
 
+@pytest.mark.parametrize(
+    "deal",
+    [
+        "9H JH 5C 9C KD TS TC AC QS 3S 7D 4D QC 7H JS QH 2H AD KS 6H 8D AH 7S 5D 6S 9D "
+        "6C KH 6D 3H KC 8C JC TH 5S 2D 5H 4C QD JD 8H 3D 9S 4H AS TD 3C 2S 7C 2C 8S 4S",
+        "4H 6S 4D 5H JD AC 5C KH 6D KS 8C 3S QH 3D 8H 8S 9C AS 6C 2H 4C 7H TS 7C 7D 2D "
+        "QC 9H 7S 3H 3C 5D TC KC 9D TD KD 8D QD 9S 5S JS 6H QS 4S TH AH 2C JH AD 2S JC",
+    ],
+)
+def test_a_reserve_card_that_fits_home_may_be_needed_at_the_head_of_a_column(deal):
+    assert solve(deal, "standard").verdict == "won"
+
+
 def test_a_card_over_the_base_of_its_own_suit_is_a_knot():
     game = Game(deal_with(base="7C", columns="7H 6S 5H", reserve="KC"), "strict")
     game.play("6S-7H")
