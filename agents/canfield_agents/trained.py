@@ -25,7 +25,10 @@ SHIPPED = {
 
 
 class NetworkAgent:
-    """Plays the card network's most likely move, with no search. It needs no torch."""
+    """Plays the card network's most likely move, with no search. It needs no torch.
+
+    Where repeats are allowed that move could go round in a circle, so it draws from the policy.
+    """
 
     def __init__(self, network: Network, settings: Settings) -> None:
         self.network = network
@@ -39,8 +42,19 @@ class NetworkAgent:
         values = np.empty(len(masks), np.float32)
         assess_all(self.network, observations, masks, make_scratch(self.network), logits, values)
         actions: NDArray[np.intp] = turn.masks.argmax(axis=1)
-        actions[choice] = logits.argmax(axis=1)
+        if self.repeats == "allow":
+            actions[choice] = _drawn(logits, turn.seeds()[choice])
+        else:
+            actions[choice] = logits.argmax(axis=1)
         return actions
+
+
+def _drawn(logits: NDArray[np.float32], bits: NDArray[np.uint64]) -> NDArray[np.intp]:
+    running = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
+    # A threshold in (0, total] can never pick an action whose chance is zero.
+    threshold = (bits + 1.0) / 2.0**64 * running[:, -1]
+    drawn: NDArray[np.intp] = (running >= threshold[:, None]).argmax(axis=1)
+    return drawn
 
 
 def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = None) -> Weights:
