@@ -9,6 +9,7 @@ from canfield_env.ansi import draw_text
 from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.engine.structs import Array
 from canfield_env.envs.tables import Tables
+from canfield_env.extras import needs_extra
 
 if TYPE_CHECKING:
     import pygame
@@ -31,7 +32,7 @@ class Renderer:
             from canfield_env.drawing import table, window
         except ModuleNotFoundError as error:
             raise gym.error.DependencyNotInstalled(
-                "pictures need pygame: install it with pip install 'canfield-env[render]'"
+                f"a picture {needs_extra('pygame', 'render')}"
             ) from error
         if mode == "rgb_array":
             return tuple(table.pixels(_picture(tables, row)) for row in rows)

@@ -193,4 +193,4 @@ env.close()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "canfield-env[render]" in done.stdout
+    assert 'pip install ".[render]"' in done.stdout

@@ -54,11 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         module = (error.name or "").partition(".")[0]
         if module not in EXTRA_OF_MODULE:
             raise
-        extra = EXTRA_OF_MODULE[module]
-        return _fail(
-            f"this needs {module}, from the extra '{extra}'. In a clone of canfield-env, run: "
-            f'pip install ".[{extra}]" (or: pip install "canfield-env[{extra}] @ git+URL")'
-        )
+        from canfield_env.extras import needs_extra
+
+        return _fail(f"this {needs_extra(module, EXTRA_OF_MODULE[module])}")
     except KeyboardInterrupt as stop:
         print("canfield: interrupted", file=sys.stderr)
         cause = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT

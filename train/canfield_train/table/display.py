@@ -3,6 +3,8 @@
 import os
 import sys
 
+from canfield_env.extras import needs_extra
+
 
 def has_display() -> bool:
     """Where there is a screen but no pygame, this says how to get the window."""
@@ -12,6 +14,6 @@ def has_display() -> bool:
     try:
         from canfield_env.drawing import window
     except ModuleNotFoundError:
-        print("canfield: for a window, pip install 'canfield-env[render]'", file=sys.stderr)
+        print(f"canfield: a window {needs_extra('pygame', 'render')}", file=sys.stderr)
         return False
     return window.can_be_seen()
