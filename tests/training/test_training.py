@@ -82,7 +82,7 @@ def test_skipping_forced_moves_plays_the_same_game_for_the_same_reward(view):
 
 
 def test_the_quick_recipe_soon_beats_people(tmp_path):
-    history = train(None, tmp_path, overrides={"steps": 150_000, "validation_games": 300})
+    history = train(None, tmp_path, overrides={"steps": 120_000, "validate_every": 120_000})
     assert history.curve[-1].win_rate > 2 / 14
 
 
@@ -100,6 +100,8 @@ def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     assert np.array_equal(weights(first), weights(second))
     assert main(["train", "--resume", "--set", "steps=2048"]) == 0
     assert (read_history(first).steps, read_history(second).steps) == (1024, 2048)
+    plans = [(each["from_step"], each["planned_steps"]) for each in read_history(second).sittings]
+    assert plans == [(0, 1024), (1024, 2048)]
 
 
 @pytest.mark.parametrize("changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1}])

@@ -28,7 +28,7 @@ class History:
     cpu_seconds: float = 0.0
     started_from: dict[str, Any] | None = None
     sittings: list[dict[str, Any]] = field(default_factory=list)
-    """The hardware and versions at the start, and at each resumption where they had changed."""
+    """The plan, hardware and versions at the start, and at each resumption that changed them."""
     curve: list[Point] = field(default_factory=list)
 
     @property
@@ -40,6 +40,10 @@ class History:
     def best(self) -> Point | None:
         """Of equally good validations, the latest."""
         return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)
+
+    def note_sitting(self, terms: dict[str, Any]) -> None:
+        if not (self.sittings and terms.items() <= self.sittings[-1].items()):
+            self.sittings.append({"from_step": self.steps} | terms)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT} | asdict(self) | {"curve": [p._asdict() for p in self.curve]}

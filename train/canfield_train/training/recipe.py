@@ -45,7 +45,7 @@ class Recipe:
     """The keys of a config. The defaults are those of the recipe `quick`."""
 
     seed: int = _within(0, 0, 2**63 - 1)
-    steps: int = _within(2_000_000, 1, 10**15)
+    steps: int = _within(1_500_000, 1, 10**15)
     start_from: str = ""
     device: str = _among("auto", ("auto", "cpu", "cuda"))
     threads: int = _within(1, 1, 256)

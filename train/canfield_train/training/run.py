@@ -99,9 +99,8 @@ class _Run:
             model.restore(start.state, history.steps)
         elif start is not None:
             self._history.started_from = start.about | {"curve": []}
-        machine = describe_machine(model.device)
-        if self._history.sittings[-1:] != [machine]:
-            self._history.sittings.append(machine)
+        plan = {"planned_steps": recipe.steps, "threads": recipe.threads}
+        history.note_sitting(plan | describe_machine(model.device))
         self._history.write(folder)
         events = EventWriter(folder / "tensorboard", model.num_timesteps + 1)
         model.set_logger(Logger(None, [events]))
