@@ -15,6 +15,13 @@ ALL_CARDS = (1 << CARDS) - 1
 BASE_RANK = 0xF
 LAST_RANK = BASE_RANK << (CARDS - SUITS)
 CLUBS = ALL_CARDS // BASE_RANK
+_REDS = CLUBS * 0b0110
+
+# Rank and colour make one cycle, with twins at each step and their hosts at the next.
+CYCLE = 2 * RANKS
+STEP_IN_CYCLE = tuple(
+    card // SUITS + RANKS * ((card // SUITS + (_REDS >> card)) % 2) for card in range(CARDS)
+)
 
 # What a card's suit is xored with to give the suit of its host, or of its twin.
 STRAIGHT = 1

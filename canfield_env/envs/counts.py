@@ -6,7 +6,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from canfield_env.engine.pack import CARDS
+from canfield_env.engine.pack import CARDS, CYCLE, STEP_IN_CYCLE, SUITS
 from canfield_env.engine.vectors import Vector, operation, repeated, shuffled
 
 LENGTH = 64  # as many as a set has bits
@@ -43,14 +43,54 @@ def read(builder: Any, by_card: Any) -> Any:
 @operation(_COUNTS, _COUNTS, _SET, _NUMBER)
 def plus(builder: Any, counts: Any, cards: Any, amount: Any) -> Any:
     """`counts` with `amount` added to those of `cards`."""
-    added = builder.select(_members(builder, cards), _repeated_byte(builder, amount), ZEROS)
-    return builder.add(counts, added)
+    extra = builder.select(_members(builder, cards), _repeated_byte(builder, amount), ZEROS)
+    return builder.add(counts, extra)
 
 
 @operation(_COUNTS, _COUNTS, _SET)
 def only(builder: Any, counts: Any, cards: Any) -> Any:
     """`counts` for `cards`, and 0 for the others."""
     return builder.select(_members(builder, cards), counts, ZEROS)
+
+
+@operation(_COUNTS, _COUNTS, _COUNTS)
+def added(builder: Any, counts: Any, others: Any) -> Any:
+    return builder.add(counts, others)
+
+
+@operation(_COUNTS, _COUNTS, _COUNTS)
+def least(builder: Any, counts: Any, others: Any) -> Any:
+    return _least(builder, counts, others)
+
+
+@operation(_COUNTS, _NUMBER, _COUNTS)
+def taken_from(builder: Any, number: Any, counts: Any) -> Any:
+    return builder.sub(_repeated_byte(builder, number), counts)
+
+
+@operation(_COUNTS, _COUNTS, _NUMBER, _NUMBER)
+def below_or(builder: Any, counts: Any, bound: Any, otherwise: Any) -> Any:
+    """The counts that are below `bound`, and `otherwise` for the rest."""
+    is_below = builder.icmp_signed("<", counts, _repeated_byte(builder, bound))
+    return builder.select(is_below, counts, _repeated_byte(builder, otherwise))
+
+
+@operation(_COUNTS, _NUMBER)
+def steps_up_from(builder: Any, card: Any) -> Any:
+    """How far each card is from `card`, going round the cycle from guest to host."""
+    steps = ir.Constant(_BYTES, [*STEP_IN_CYCLE, *[0] * (LENGTH - CARDS)])
+    own = builder.extract_element(steps, builder.and_(card, _WORD(LENGTH - 1)))
+    ahead = builder.sub(steps, repeated(builder, own, LENGTH))
+    return _least(builder, ahead, builder.add(ahead, _each(CYCLE)))  # below 0 wraps to large
+
+
+@operation(_COUNTS, _NUMBER)
+def ranks_past(builder: Any, by_suit: Any) -> Any:
+    """How far each card's rank is above its suit's byte of `by_suit`, or 0."""
+    ranks = ir.Constant(_BYTES, [card // SUITS for card in range(LENGTH)])
+    one_rank = builder.trunc(by_suit, ir.IntType(8 * SUITS))
+    bounds = builder.bitcast(repeated(builder, one_rank, LENGTH // SUITS), _BYTES)
+    return builder.sub(ranks, _least(builder, ranks, bounds))
 
 
 @operation(_COUNTS, _COUNTS, _NUMBER)
@@ -87,6 +127,10 @@ def members_below(builder: Any, counts: Any, numbers: Any) -> Any:
     return builder.add(
         _byte_holding(builder, counts, in_lower_bytes), builder.call(count_ones, [in_own_byte])
     )
+
+
+def _least(builder: Any, counts: Any, others: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", counts, others), counts, others)
 
 
 def _byte_holding(builder: Any, counts: Any, word: Any) -> Any:

@@ -1,13 +1,15 @@
 """Writing the observation and the mask. `layout` says what each byte means."""
 
 from canfield_env.engine.actions import DRAW
-from canfield_env.engine.bits import count, has
+from canfield_env.engine.bits import count, lowest
 from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.knowledge import ORACLE, reserve_cards, unplaced_cards
 from canfield_env.engine.legal import can_host, fits_home, fits_on
-from canfield_env.engine.pack import ALL_CARDS, RANKS, SUITS, other_colour, rank_below
+from canfield_env.engine.pack import BASE_RANK, CYCLE, SUITS, count_in_suit
 from canfield_env.engine.state import (
     COLUMNS,
+    Position,
+    RuleFlags,
     cards_under,
     foundation_tops,
     reserve_top,
@@ -19,19 +21,23 @@ from canfield_env.engine.structs import Array
 from canfield_env.envs.counts import (
     Counts,
     above,
+    added,
     among,
+    below_or,
+    least,
     members_below,
     modulo,
     only,
     plus,
+    ranks_past,
     read,
+    steps_up_from,
+    taken_from,
     zeros,
 )
 from canfield_env.envs.episode import Table, offered_cards
 from canfield_env.envs.layout import GLOBALS_AT, MAX_COLUMN_GAP, MAX_STALL_SHOWN, Global
 from canfield_env.envs.rows import write_rows
-
-_Digits = tuple[int, int, int, int]  # a count for each card, as a set for each binary digit
 
 
 @kernel
@@ -43,6 +49,7 @@ def observe(table: Table, observation: Array) -> None:
     places = only(plus(earlier, talon, 1), talon)
     stock, thirds = above(places, position.waste), modulo(places, CARDS_A_PRESS)
     waste_top = above(places, position.waste - 1) & talon & ~stock
+    depths, column_gaps = _depths_and_column_gaps(table)
     features = (
         position.home,  # HOME
         tableau(position),  # COLUMN
@@ -62,9 +69,9 @@ def observe(table: Table, observation: Array) -> None:
         above(thirds, 0) & ~above(thirds, 1),  # THIRD_1
         above(thirds, 1),  # THIRD_2
         places,  # PLACE
-        _depths(table),  # DEPTH
+        depths,  # DEPTH
         _home_gaps(position.home),  # HOME_GAP
-        _column_gaps(table),  # COLUMN_GAP
+        column_gaps,  # COLUMN_GAP
     )
     write_rows(observation, features)
     _write_globals(table, observation)
@@ -78,57 +85,52 @@ def write_mask(table: Table, mask: Array) -> None:
 
 
 @inline
-def _depths(table: Table) -> Counts:
+def _depths_and_column_gaps(table: Table) -> tuple[Counts, Counts]:
+    """A column winds along the cycle, so both are distances from its top."""
     position = table.position
-    depths, depth, layer = zeros(), 1, cards_under(position, position.tops)
-    while layer:
-        depths = plus(depths, layer, depth)
-        depth, layer = depth + 1, cards_under(position, layer)
+    depths, gaps = _reserve_depths(table), taken_from(MAX_COLUMN_GAP, zeros())
+    for index in range(COLUMNS):
+        column = position.columns[index]
+        top = lowest(position.tops & column)
+        steps = steps_up_from(top)
+        depths = added(depths, only(steps, column))
+        if count(column) > CYCLE:
+            depths = plus(depths, _past_first_lap(position, column), CYCLE)
+        room = _room_on(top, table.options.rules) if column else 0
+        gaps = least(gaps, below_or(taken_from(CYCLE - 1, steps), room, MAX_COLUMN_GAP))
+    return depths, gaps
+
+
+@inline
+def _reserve_depths(table: Table) -> Counts:
+    depths, reserve = zeros(), table.position.reserve
     if table.options.sight == ORACLE:
-        for depth in range(1, position.reserve):
-            depths = plus(depths, 1 << int(table.deal.cards[position.reserve - 1 - depth]), depth)
+        for depth in range(1, reserve):
+            depths = plus(depths, 1 << int(table.deal.cards[reserve - 1 - depth]), depth)
     return depths
+
+
+@kernel
+def _past_first_lap(position: Position, column: int) -> int:
+    """The cards of a column that have a whole cycle of cards on them."""
+    layer = position.tops & column
+    for _ in range(CYCLE):
+        column, layer = column & ~layer, cards_under(position, layer)
+    return column
+
+
+@inline
+def _room_on(top: int, rules: RuleFlags) -> int:
+    """How many cards can be built on `top`, one on another, as far as a gap counts."""
+    return MAX_COLUMN_GAP if can_host(BASE_RANK, rules) else top // SUITS
 
 
 @inline
 def _home_gaps(home: int) -> Counts:
-    gaps = 0, 0, 0, 0
-    for gap in range(1, RANKS):
-        gaps = _raised(gaps, ~home << SUITS * gap, gap)
-    return _from_digits(gaps)
-
-
-@inline
-def _column_gaps(table: Table) -> Counts:
-    rules = table.options.rules
-    fitting = fits_on(table.position.tops, rules)
-    # With both colours at hand, each further `fits_on` is only a step down in rank.
-    opposite, hosts = other_colour(fitting), can_host(ALL_CARDS, rules)
-    gaps, further = (0, 0, 0, 0), ALL_CARDS
-    for gap in range(1, MAX_COLUMN_GAP + 1):
-        further &= ~fitting
-        gaps = _raised(gaps, further, gap)
-        fitting, opposite = rank_below(opposite & hosts), rank_below(fitting & hosts)
-    return _from_digits(gaps)
-
-
-@inline
-def _raised(digits: _Digits, cards: int, level: int) -> _Digits:
-    """`digits` with the counts of `cards` raised from `level` - 1 to `level`."""
-    flips = level ^ (level - 1)
-    ones, twos, fours, eights = digits
-    return (
-        ones ^ cards,
-        twos ^ cards * has(flips, 1),
-        fours ^ cards * has(flips, 2),
-        eights ^ cards * has(flips, 3),
-    )
-
-
-@inline
-def _from_digits(digits: _Digits) -> Counts:
-    ones, twos, fours, eights = digits
-    return plus(plus(plus(plus(zeros(), ones, 1), twos, 2), fours, 4), eights, 8)
+    heights = 0
+    for suit in range(SUITS):
+        heights |= count_in_suit(home, suit) << 8 * suit
+    return ranks_past(heights)
 
 
 @inline
