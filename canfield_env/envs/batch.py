@@ -19,7 +19,7 @@ from canfield_env.envs.episode import (
 )
 from canfield_env.envs.layout import OBSERVATION_SIZE
 from canfield_env.envs.observation import observe, write_mask
-from canfield_env.envs.workers import CHUNK, begin_share, claim, end_share
+from canfield_env.envs.workers import begin_share, claim, end_share
 
 
 class Step(NamedTuple):
@@ -86,7 +86,7 @@ def deal_tables(tables: Array, histories: Array, rows: Array) -> None:
 def step_share(
     job: Array,
     previous_job: Array,
-    leader: bool,
+    thread: int,
     tables: Array,
     histories: Array,
     logs: Array,
@@ -95,19 +95,20 @@ def step_share(
     shown: Step,
 ) -> None:
     """One thread's share of a step. With `redeal`, a finished table starts its next game."""
-    begin_share(previous_job, leader)
-    done, first = 0, claim(job)
-    while first < len(tables):
-        for row in range(first, min(first + CHUNK, len(tables))):
+    begin_share(previous_job, thread)
+    done = 0
+    first, end = claim(job, len(tables), thread)
+    while first < end:
+        for row in range(first, end):
             table = tables[row]
             if redeal and table.ending != PLAYING:
                 deal_from_stream(table, histories[row])
             else:
                 shown.rewards[row] = take_action(table, histories[row], logs[row], actions[row])
             _show(table, shown, row)
-            done += 1
-        first = claim(job)
-    end_share(job, len(tables), done, leader)
+        done += end - first
+        first, end = claim(job, len(tables), thread)
+    end_share(job, len(tables), done, thread)
 
 
 @kernel
