@@ -40,7 +40,7 @@ def test_missing_weights_are_an_error(terms):
 
 def test_ppo_plays_without_torch():
     script = (
-        "import sys; sys.modules['torch'] = None; from canfield_train import evaluate;"
-        "assert evaluate('ppo', games=20).wins > 5"
+        "import sys; from canfield_train import evaluate;"
+        "assert evaluate('ppo', games=20).wins > 5 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
