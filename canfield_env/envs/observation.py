@@ -121,7 +121,7 @@ def _past_first_lap(position: Position, column: int) -> int:
 
 @inline
 def _room_on(top: int, rules: RuleFlags) -> int:
-    """How many cards can be built on `top`, one on another, as far as a gap counts."""
+    """How long a run on `top` can get, as far as gaps count. It may have to end at rank 0."""
     return MAX_COLUMN_GAP if can_host(BASE_RANK, rules) else top // SUITS
 
 
