@@ -17,9 +17,8 @@ def example(name, argument, **options):
 
 def test_sb3_contrib_beats_random_play(tmp_path):
     pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
-    table = example("sb3_maskable_ppo.py", 20_000, cwd=tmp_path)
-    cards_home = re.search(r"my_model.zip .* 200 .*% +([\d.]+) +[\d.]+ m?s", table)[1]
-    assert float(cards_home) > 6  # random play sends 4.4; wins are too few yet to count on
+    table = example("sb3_maskable_ppo.py", 60_000, cwd=tmp_path)
+    assert float(re.search(r"my_model.zip .* 200 +([\d.]+)%", table)[1]) > 5
 
 
 def test_the_torch_loop_learns():

@@ -142,6 +142,7 @@ def test_an_install_evaluates_solves_and_trains(source, place, wheel, repository
 
     for rules, view, _ in SHIPPED:
         assert wins("ppo", f"--rules={rules}", f"--view={view}", "--games=100") > 5
+    assert wins("planner", "--games=4") > 0
     install.run("canfield", "solve", "--games=8", "--workers=1", "--out=solved.jsonl")
     assert (install.work / "solved.jsonl").read_text().count('"verdict": "won"') > 4
 
