@@ -1,0 +1,138 @@
+"""The two promises: what a release stored still opens, and what it offered is still there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from sb3_contrib import MaskablePPO
+
+from canfield_env import Game, Rules
+from canfield_train import evaluate, make_sb3_env
+from canfield_train.cli import main
+from release import surface
+
+FILES = Path(__file__).parent / "0.1.0"
+EXPECTED = json.loads((FILES / "expected.json").read_text())
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Work in a copy of the release's files."""
+    monkeypatch.chdir(shutil.copytree(FILES, tmp_path / "files"))
+
+
+def lines_of(path):
+    return Path(path).read_text().splitlines()
+
+
+@pytest.mark.gymnasium
+@pytest.mark.parametrize("case", EXPECTED["episodes"])
+def test_episodes_are_the_same_to_the_byte(case):
+    env_id, options = case.split()
+    assert surface.episodes_digest(env_id, surface.OPTIONS[options]) == EXPECTED["episodes"][case]
+
+
+def test_public_names_keep_their_arguments():
+    now = surface.public_names()
+    assert EXPECTED["names"].keys() - now.keys() == set()
+    for name, before in EXPECTED["names"].items():
+        if not isinstance(before, list):
+            assert before is None or now[name] == before, name
+            continue
+        positional = [each for each in before if each[1].startswith("POSITIONAL")]
+        assert now[name][: len(positional)] == positional, name
+        assert [each for each in before if each not in now[name]] == [], name
+        required = [each for each in now[name] if each[2] == "required" and each not in before]
+        assert required == [], name
+
+
+@pytest.mark.parametrize("command", EXPECTED["flags"])
+def test_commands_keep_their_flags(command):
+    assert EXPECTED["flags"][command].items() <= surface.flags_of(command).items()
+
+
+@pytest.mark.parametrize("agent", EXPECTED["cards_home"])
+def test_agents_play_as_they_did(stored, agent):
+    result = evaluate(agent, games=20)
+    assert (result.errors, result.illegal_moves) == (0, 0)
+    assert result.mean_cards_home == pytest.approx(EXPECTED["cards_home"][agent], abs=0.5)
+
+
+@pytest.mark.parametrize("run", ["run", "mlp-run"])
+def test_a_run_that_was_stopped_goes_on(stored, run):
+    before, weights = json.loads(Path(run, "run.json").read_text()), f"{run}/last.safetensors"
+    old = load_file(weights)
+    steps = before["steps"] + 128
+    assert main(["train", "--out", run, "--resume", f"--set=steps={steps}"]) == 0
+    after, new = json.loads(Path(run, "run.json").read_text()), load_file(weights)
+    assert (after["steps"], after["curve"][:-1]) == (steps, before["curve"])
+    assert (before["config"] | {"steps": steps}).items() <= after["config"].items()
+    assert new["state.optimizer.0.step"] > old["state.optimizer.0.step"] > 0
+    for name in (name for name in old if not name.startswith("state.")):
+        np.testing.assert_allclose(new[name], old[name], atol=0.1)
+
+
+def test_a_recipe_with_house_rules_trains_from_stored_weights(stored):
+    settings = ["--set=steps=64", "--set=start_from=run/best.safetensors"]
+    assert main(["train", "recipe.toml", "--out", "new", *settings]) == 0
+    config = json.loads(Path("new/run.json").read_text())["config"]
+    began = json.loads(Path("run/run.json").read_text())["config"]
+    assert {key for key in began if config[key] != began[key]} == {"steps", "start_from"}
+    deal = json.loads(lines_of("eval.jsonl")[0])["deal"]
+    assert Game(deal, "house-rules.toml").rules == Rules(build_on_base=False)
+
+
+def test_an_sb3_model_loads_and_learns_on(stored):
+    model = MaskablePPO.load("model.zip", make_sb3_env(8, seed=0))
+    observation, info = gym.make("Canfield-v0").reset(seed=1)
+    with torch.no_grad():
+        value = model.policy(torch.tensor(observation[None]), True, info["action_mask"])[1]
+    assert value.item() == pytest.approx(EXPECTED["model_value"], abs=1e-5)
+    assert model.learn(128, reset_num_timesteps=False).num_timesteps == 640
+
+
+def test_records_are_compared_whole(stored):
+    assert main(["compare", "eval.jsonl", "solve.jsonl", "play.jsonl", "--out", "report"]) == 0
+    results = json.loads(Path("report/comparison.json").read_text())["results"]
+    assert [(each["agent"], each["games"]) for each in results] == [
+        ("tips", 6),
+        ("solver", 3),
+        ("person with undo or help", 1),
+        ("person", 1),
+    ]
+    assert results[0]["seconds_a_game"] > 0
+
+
+def test_eval_writes_the_same_records(stored):
+    assert main(["eval", "tips", "--games", "6", "--out", "again.jsonl"]) == 0
+    for old, new in zip(lines_of("eval.jsonl"), lines_of("again.jsonl"), strict=True):
+        assert json.loads(old).items() <= json.loads(new).items()
+
+
+def test_solve_extends_its_records(stored):
+    assert main(["solve", "--games", "4", "--workers", "1", "--out", "solve.jsonl"]) == 0
+    assert lines_of("solve.jsonl")[:-1] == lines_of(FILES / "solve.jsonl")
+
+
+def test_play_adds_to_the_saved_games_and_reopens_none(stored, monkeypatch):
+    monkeypatch.setattr("sys.stdin", Path("typed").open("w+"))  # noqa: SIM115
+    Path("typed").write_text("d\nq\n")
+    assert main(["play", "--terminal", "--records", "play.jsonl", "--against", "greedy"]) == 0
+    assert lines_of("play.jsonl")[:-1] == lines_of(FILES / "play.jsonl")
+
+
+@pytest.mark.heavy
+def test_a_data_set_loads_and_its_environment_repeats_it(stored, monkeypatch):
+    minari = pytest.importorskip("minari", reason="needs the extra 'minari'")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
+    dataset = minari.load_dataset("canfield/tips-v0")
+    env = dataset.recover_environment()
+    for episode, line in zip(dataset, lines_of("eval.jsonl"), strict=True):
+        seen = [env.reset(options={"deal": json.loads(line)["deal"]})[0]]
+        seen += [env.step(action)[0] for action in episode.actions]
+        assert np.array_equal(seen, episode.observations)
