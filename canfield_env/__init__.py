@@ -9,17 +9,17 @@ from canfield_env.errors import CanfieldError
 from canfield_env.rules import Rules
 
 if TYPE_CHECKING:
-    from canfield_env.envs.layout import CardRow, Global
-    from canfield_env.game import Game
+    from canfield_env.envs.encodings.card_features import CardRow, Global
+    from canfield_env.game.game import Game
     from canfield_env.solver.solving import Solution, solve
 
 __all__ = ["CanfieldError", "CardRow", "Game", "Global", "Rules", "Solution", "solve"]
 
 # These import numba, which takes longer than all the rest.
 _HOMES = {
-    "CardRow": "canfield_env.envs.layout",
-    "Global": "canfield_env.envs.layout",
-    "Game": "canfield_env.game",
+    "CardRow": "canfield_env.envs.encodings.card_features",
+    "Global": "canfield_env.envs.encodings.card_features",
+    "Game": "canfield_env.game.game",
     "Solution": "canfield_env.solver.solving",
     "solve": "canfield_env.solver.solving",
 }

@@ -2,6 +2,21 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
+from numbers import Integral
+
+EXTRA_OF_MODULE = {
+    "torch": "train",
+    "stable_baselines3": "train",
+    "sb3_contrib": "train",
+    "tensorboard": "train",
+    "filelock": "train",
+    "matplotlib": "plot",
+    "pygame": "render",
+    "PIL": "render",
+    "ray": "ray",
+    "minari": "minari",
+    "h5py": "minari",
+}
 
 
 class CanfieldError(ValueError):
@@ -13,3 +28,26 @@ def unknown_name(kind: str, name: object, known: Collection[str]) -> CanfieldErr
     nearest = get_close_matches(str(name).lower(), list(known), n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return CanfieldError(f"unknown {kind} {name!r:.80}.{hint} Known: {', '.join(known)}")
+
+
+def needs_extra(module: str, extra: str) -> str:
+    """The advice names a path, as the package is not on PyPI."""
+    return (
+        f"needs {module}, from the extra '{extra}'. In a clone of canfield-env, run: "
+        f'pip install ".[{extra}]" (or: pip install "canfield-env[{extra}] @ git+URL")'
+    )
+
+
+def one_of(name: str, value: object, known: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise unknown_name(name, value, known)
+    return value
+
+
+def whole_number(name: str, value: object, lowest: int, highest: int | None = None) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= lowest and (highest is None or number <= highest):
+            return number
+    span = f"from {lowest} up" if highest is None else f"from {lowest} to {highest:,}"
+    raise CanfieldError(f"{name} must be a whole number {span}, not {value!r:.40}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.textfiles import read_toml
+from canfield_env.files import read_toml
 
 FORMAT = 1
 

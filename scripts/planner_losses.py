@@ -10,16 +10,17 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice, pairwise
 
+from canfield_agents.planner.determinization import count_wins
 from canfield_agents.planner.planning import NONE_HIDDEN, Planning
-from canfield_agents.planner.samples import count_wins
-from canfield_agents.trained import shipped_weights
+from canfield_agents.trained.shipped import shipped_weights
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position, rule_flags
 from canfield_env.engine.stock import LOOK_PRESSES
-from canfield_env.game import engine_state, replay
-from canfield_env.records import Record, read_records
-from canfield_env.settings import Settings
+from canfield_env.envs.settings import Settings
+from canfield_env.game.game import engine_state
+from canfield_env.game.records import Record, read_records
+from canfield_env.game.replay import replay
 from canfield_env.solver.workspace import new_workspace
 
 WIDER = 5  # times the budget

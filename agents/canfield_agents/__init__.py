@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from canfield_agents.lookup import load_agent
+    from canfield_agents.loading import load_agent
     from canfield_agents.policy import CardPolicy
     from canfield_agents.protocol import Agent, Turn
 
@@ -14,7 +14,7 @@ _MODULE_OF = {
     "Agent": "protocol",
     "Turn": "protocol",
     "CardPolicy": "policy",
-    "load_agent": "lookup",
+    "load_agent": "loading",
 }
 
 

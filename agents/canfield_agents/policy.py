@@ -12,7 +12,7 @@ from torch import Tensor
 
 from canfield_agents.network.module import CardNetwork
 from canfield_env.engine.actions import ACTIONS
-from canfield_env.envs.layout import OBSERVATION_SIZE
+from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.errors import CanfieldError
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.errors import CanfieldError
-from canfield_env.game import Game
+from canfield_env.game.game import Game
 from canfield_env.rules import Rules
 
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from canfield_env.engine.bits import has
-from canfield_env.engine.jit import inline
 from canfield_env.engine.pack import CARDS
+from canfield_env.jit.bits import has
+from canfield_env.jit.compiler import inline
 
 # Destinations 1 and 2 are the hosts, STRAIGHT and CROSSED.
 HOME = 0

@@ -1,7 +1,5 @@
 """A cheap proof that a game can make no more progress."""
 
-from canfield_env.engine.bits import count
-from canfield_env.engine.jit import kernel
 from canfield_env.engine.legal import fits_home, fits_on, group_leaders
 from canfield_env.engine.pack import SUITS
 from canfield_env.engine.state import (
@@ -15,6 +13,8 @@ from canfield_env.engine.state import (
     tableau,
 )
 from canfield_env.engine.stock import places_on_offer, wanted_at
+from canfield_env.jit.bits import count
+from canfield_env.jit.compiler import kernel
 
 
 @kernel

@@ -1,7 +1,5 @@
 """Which cards a player can place, and deals that the player cannot tell from the true one."""
 
-from canfield_env.engine.bits import below, count, lowest
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import ALL_CARDS
 from canfield_env.engine.shuffle import random_below
 from canfield_env.engine.state import (
@@ -15,6 +13,8 @@ from canfield_env.engine.state import (
     talon_cards,
 )
 from canfield_env.engine.stock import CARDS_A_PRESS, cards_at
+from canfield_env.jit.bits import below, count, lowest
+from canfield_env.jit.compiler import inline, kernel
 
 # The views.
 TABLE = 0

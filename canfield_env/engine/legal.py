@@ -1,7 +1,6 @@
 """Which moves the rules allow."""
 
 from canfield_env.engine.actions import DRAW, Moves, includes
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import (
     ALL_CARDS,
     BASE_RANK,
@@ -23,6 +22,7 @@ from canfield_env.engine.state import (
     tableau,
 )
 from canfield_env.engine.stock import cards_at, places_on_offer, wanted_at
+from canfield_env.jit.compiler import inline, kernel
 
 
 @inline

@@ -5,8 +5,8 @@ A card can lie on its two *hosts*: the next rank, in the suit ^ 1 (straight) or 
 It is then their *guest*. Its *twin*, suit ^ 3, has the same rank and colour.
 """
 
-from canfield_env.engine.bits import count
-from canfield_env.engine.jit import inline
+from canfield_env.jit.bits import count
+from canfield_env.jit.compiler import inline
 
 CARDS = 52
 SUITS = 4

@@ -1,8 +1,6 @@
 """Making a move, with the automatic moves that follow it."""
 
 from canfield_env.engine.actions import DRAW, HOME, SPACE, card_of, destination_of
-from canfield_env.engine.bits import has, lowest
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import fits_home, fits_on
 from canfield_env.engine.pack import CROSSED, host
 from canfield_env.engine.state import (
@@ -19,6 +17,8 @@ from canfield_env.engine.state import (
     way_of,
 )
 from canfield_env.engine.stock import press
+from canfield_env.jit.bits import has, lowest
+from canfield_env.jit.compiler import inline, kernel
 
 
 @kernel

@@ -1,12 +1,12 @@
 """Kernels that take a game one press or one move at a time, as a person plays it."""
 
 from canfield_env.engine.actions import DESTINATIONS, DRAW, action_for, card_of
-from canfield_env.engine.bits import has, lowest
-from canfield_env.engine.jit import kernel
 from canfield_env.engine.legal import can_draw, card_moves, is_legal
 from canfield_env.engine.play import play
 from canfield_env.engine.state import Deal, Position, RuleFlags, talon_cards, talon_place
-from canfield_env.engine.structs import Array
+from canfield_env.jit.bits import has, lowest
+from canfield_env.jit.compiler import kernel
+from canfield_env.jit.structs import Array
 
 
 @kernel

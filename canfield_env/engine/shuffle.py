@@ -1,22 +1,11 @@
 """Streams of deals. The shuffle is our own, so a seed's deals never change with NumPy."""
 
-import hashlib
-
-import numpy as np
-
-from canfield_env.cards import deal_text
-from canfield_env.engine.bits import below, mix
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import CARDS
-from canfield_env.engine.structs import Array
+from canfield_env.jit.bits import below, mix
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
 
 _GOLDEN_RATIO = -0x61C8864680B583EB
-
-
-def stream_key(name: str, seed: int = 0) -> int:
-    """The key of a stream. Hashing keeps streams apart, however close their seeds."""
-    digest = hashlib.sha256(f"{name}:{seed:x}".encode()).digest()
-    return int.from_bytes(digest[:8], "little", signed=True)
 
 
 @inline
@@ -32,10 +21,3 @@ def shuffle(cards: Array, key: int, index: int) -> None:
         place = random_below(key, index * CARDS + card, card + 1)
         cards[card] = cards[place]
         cards[place] = card
-
-
-def stream_deal(key: int, index: int) -> str:
-    """Deal `index` of a stream, as text."""
-    cards = np.zeros(CARDS, np.int8)
-    shuffle(cards, key, index)
-    return deal_text(cards.tolist())

@@ -4,8 +4,6 @@ from typing import Annotated
 
 import numpy as np
 
-from canfield_env.engine.bits import below, count, has, lowest
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import (
     ALL_CARDS,
     CARDS,
@@ -20,7 +18,9 @@ from canfield_env.engine.pack import (
     straight,
     twins,
 )
-from canfield_env.engine.structs import Array, Struct
+from canfield_env.jit.bits import below, count, has, lowest
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array, Struct
 from canfield_env.rules import Rules
 
 RESERVE_SIZE = 13

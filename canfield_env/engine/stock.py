@@ -1,7 +1,5 @@
 """Pressing the stock, and which cards that can bring up."""
 
-from canfield_env.engine.bits import below, count, has, lowest
-from canfield_env.engine.jit import inline
 from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
@@ -10,6 +8,8 @@ from canfield_env.engine.state import (
     talon_cards,
     talon_place,
 )
+from canfield_env.jit.bits import below, count, has, lowest
+from canfield_env.jit.compiler import inline
 
 CARDS_A_PRESS = 3
 LOOK_PRESSES = 13  # once through a full stock, and the waste turned back

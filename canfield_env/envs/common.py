@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from canfield_env.deals.streams import stream_key
 from canfield_env.engine.actions import ACTIONS
-from canfield_env.engine.shuffle import stream_key
-from canfield_env.envs.layout import highest_values
-from canfield_env.envs.tables import Tables
-from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.game import Game
-from canfield_env.settings import one_of, whole_number
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.encodings.card_features import highest_values
+from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
+from canfield_env.game.game import Game
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
 RENDER_FPS = 4
@@ -44,9 +43,9 @@ def checked_seed(seed: Any) -> int | None:
     return None if seed is None else whole_number("seed", seed, 0)
 
 
-def seed_stream(tables: Tables, row: int, seed: int | None) -> None:
-    """Deal a table's games from `seed`, or from the system's entropy."""
-    tables.set_stream(row, stream_key("env", _entropy() if seed is None else seed))
+def seed_stream(episodes: EpisodeBatch, row: int, seed: int | None) -> None:
+    """Deal an episode's games from `seed`, or from the system's entropy."""
+    episodes.set_stream(row, stream_key("env", _entropy() if seed is None else seed))
 
 
 def _entropy() -> int:
@@ -59,10 +58,10 @@ def check_option_names(options: Mapping[str, Any], known: tuple[str, ...]) -> No
             raise unknown_name("reset option", name, known)
 
 
-def requested_game(tables: Tables, deal: Any, moves: Any) -> Game | None:
+def requested_game(episodes: EpisodeBatch, deal: Any, moves: Any) -> Game | None:
     """The game that reset options ask for, or None for the stream's next."""
     if deal is not None:
-        return tables.opened_game(deal, [] if moves is None else moves)
+        return episodes.opened_game(deal, [] if moves is None else moves)
     if moves is not None:
         raise CanfieldError("the reset option 'moves' needs a 'deal' to make them in")
     return None

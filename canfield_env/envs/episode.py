@@ -12,9 +12,7 @@ from canfield_env.engine.actions import (
     destination_of,
     movable,
 )
-from canfield_env.engine.bits import count, has
 from canfield_env.engine.dead_ends import is_dead_end
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.knowledge import unplaced_cards
 from canfield_env.engine.legal import can_draw, card_moves
 from canfield_env.engine.pack import CARDS
@@ -32,8 +30,10 @@ from canfield_env.engine.state import (
     talon_cards,
 )
 from canfield_env.engine.stock import LOOK_PRESSES
-from canfield_env.engine.structs import Array, Struct
-from canfield_env.settings import VIEWS, Settings
+from canfield_env.envs.settings import VIEWS, Settings
+from canfield_env.jit.bits import count, has
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array, Struct
 
 ENDINGS = (None, "won", "no_move", "dead_end", "stalled", "truncated")
 PLAYING, WON, NO_MOVE, DEAD_END, STALLED, TRUNCATED = range(len(ENDINGS))
@@ -56,7 +56,7 @@ class Options(Struct):
     step_limit: int  # 0 for none
 
 
-class Table(Struct):
+class EpisodeState(Struct):
     """One game in progress. Beside it goes its `history`: a row for each position met."""
 
     options: Options
@@ -92,101 +92,101 @@ def options_for(settings: Settings, *, play_repeats: bool = False, step_limit: i
 
 
 @kernel
-def deal_from_stream(table: Table, history: Array) -> None:
-    shuffle(table.deal.cards, table.stream, table.dealt)
-    table.dealt += 1
-    deal_cards(table, history)
+def deal_from_stream(episode: EpisodeState, history: Array) -> None:
+    shuffle(episode.deal.cards, episode.stream, episode.dealt)
+    episode.dealt += 1
+    deal_cards(episode, history)
 
 
 @kernel
-def deal_cards(table: Table, history: Array) -> None:
-    """Start the game whose `table.deal.cards` are filled in."""
-    lay_out(table.position, table.deal)
-    table.opening = LOOK_PRESSES if table.options.reach else 0
-    for _ in range(table.opening):
-        play(table.position, table.deal, table.options.rules, np.int64(DRAW))  # type: ignore[arg-type]
-    begin(table, history)
+def deal_cards(episode: EpisodeState, history: Array) -> None:
+    """Start the game whose `episode.deal.cards` are filled in."""
+    lay_out(episode.position, episode.deal)
+    episode.opening = LOOK_PRESSES if episode.options.reach else 0
+    for _ in range(episode.opening):
+        play(episode.position, episode.deal, episode.options.rules, np.int64(DRAW))  # type: ignore[arg-type]
+    begin(episode, history)
 
 
 @kernel
-def begin(table: Table, history: Array) -> None:
-    """Start an episode at `table.position`."""
-    table.ending = PLAYING
-    table.illegal = table.truncated = False
-    table.steps = table.stall = table.remembered = 0
-    table.home_high = count(table.position.home)
-    _offer_moves(table, history)
+def begin(episode: EpisodeState, history: Array) -> None:
+    """Start an episode at `episode.position`."""
+    episode.ending = PLAYING
+    episode.illegal = episode.truncated = False
+    episode.steps = episode.stall = episode.remembered = 0
+    episode.home_high = count(episode.position.home)
+    _offer_moves(episode, history)
 
 
 @kernel
-def step(table: Table, history: Array, action: int) -> float:
+def step(episode: EpisodeState, history: Array, action: int) -> float:
     """Take one action in an episode that has not ended, and return the reward."""
-    position, options = table.position, table.options
+    position, options = episode.position, episode.options
     reserve, talon, home = position.reserve, position.talon, count(position.home)
-    table.steps += 1
-    table.stall += 1
-    table.illegal = not accepts(table, action)
+    episode.steps += 1
+    episode.stall += 1
+    episode.illegal = not accepts(episode, action)
     reward = 0.0
-    if was_played(table):
-        play(position, table.deal, options.rules, action)
+    if was_played(episode):
+        play(position, episode.deal, options.rules, action)
         now_home = count(position.home)
         if position.reserve != reserve or position.talon != talon:
-            table.stall = table.remembered = 0
-            table.home_high = now_home
-        elif now_home > table.home_high:
-            table.stall = 0
-            table.home_high = now_home
+            episode.stall = episode.remembered = 0
+            episode.home_high = now_home
+        elif now_home > episode.home_high:
+            episode.stall = 0
+            episode.home_high = now_home
         reward = WIN_REWARD * is_won(position)
         if options.reward_progress:
             reward += REWARD_A_RESERVE_CARD * (reserve - position.reserve)
             reward += REWARD_A_CARD_HOME * (now_home - home)
-        _offer_moves(table, history)
-    _judge(table)
+        _offer_moves(episode, history)
+    _judge(episode)
     return reward
 
 
 @inline
-def accepts(table: Table, action: int) -> bool:
+def accepts(episode: EpisodeState, action: int) -> bool:
     if action == DRAW:
-        return table.draw_offered
-    moves = table.legal if table.options.play_repeats else table.offered
+        return episode.draw_offered
+    moves = episode.legal if episode.options.play_repeats else episode.offered
     return has(moves[destination_of(action)], card_of(action))
 
 
 @inline
-def was_played(table: Table) -> bool:
+def was_played(episode: EpisodeState) -> bool:
     """Whether the action that `step` is taking is a move. With none to make, `draw` is not."""
-    return not (table.illegal or table.no_move)
+    return not (episode.illegal or episode.no_move)
 
 
 @inline
-def offered_cards(table: Table) -> int:
-    return int(table.offered[0] | table.offered[1] | table.offered[2] | table.offered[3])
+def offered_cards(episode: EpisodeState) -> int:
+    return int(episode.offered[0] | episode.offered[1] | episode.offered[2] | episode.offered[3])
 
 
 @kernel
-def _offer_moves(table: Table, history: Array) -> None:
-    position, options = table.position, table.options
-    moves = card_moves(position, table.deal, options.rules, options.reach)
+def _offer_moves(episode: EpisodeState, history: Array) -> None:
+    position, options = episode.position, episode.options
+    moves = card_moves(position, episode.deal, options.rules, options.reach)
     for destination in range(DESTINATIONS):
-        table.legal[destination] = table.offered[destination] = moves[destination]
+        episode.legal[destination] = episode.offered[destination] = moves[destination]
     may_draw = can_draw(position) and not options.reach
-    table.no_move = not (may_draw or movable(moves))
-    table.draw_offered = may_draw or table.no_move
+    episode.no_move = not (may_draw or movable(moves))
+    episode.draw_offered = may_draw or episode.no_move
     if options.mask_repeats:
-        _hide_repeats(table, history)
+        _hide_repeats(episode, history)
 
 
 @inline
-def _hide_repeats(table: Table, history: Array) -> None:
+def _hide_repeats(episode: EpisodeState, history: Array) -> None:
     """Hide the moves back to a remembered position, and remember this one.
 
     Those positions differ only in the waste and in where cards lie. So a move leads to one of them
     when its card is the only difference, and goes to where it lay then.
     """
-    now_low, now_high = _whereabouts(table.position)
+    now_low, now_high = _whereabouts(episode.position)
     home = straight = crossed = space = 0
-    for row in range(table.remembered):
+    for row in range(episode.remembered):
         low, high = history[row, 0], history[row, 1]
         differing = low ^ now_low | high ^ now_high
         card = 0 if differing & differing - 1 else differing
@@ -194,13 +194,13 @@ def _hide_repeats(table: Table, history: Array) -> None:
         straight |= card & low & ~high
         crossed |= card & ~low & high
         space |= card & low & high
-    history[table.remembered, 0], history[table.remembered, 1] = now_low, now_high
-    table.remembered += 1
-    legal = table.legal
+    history[episode.remembered, 0], history[episode.remembered, 1] = now_low, now_high
+    episode.remembered += 1
+    legal = episode.legal
     fresh = Moves(legal[0] & ~home, legal[1] & ~straight, legal[2] & ~crossed, legal[3] & ~space)
-    if table.draw_offered or movable(fresh):
+    if episode.draw_offered or movable(fresh):
         for destination in range(DESTINATIONS):
-            table.offered[destination] = fresh[destination]
+            episode.offered[destination] = fresh[destination]
 
 
 @inline
@@ -211,34 +211,34 @@ def _whereabouts(position: Position) -> tuple[int, int]:
 
 
 @inline
-def _judge(table: Table) -> None:
-    table.truncated = 0 < table.options.step_limit <= table.steps
-    if is_won(table.position):
-        table.ending = WON
-    elif table.no_move:
-        table.ending = NO_MOVE
-    elif _sees_dead_end(table):
-        table.ending = DEAD_END
-    elif table.stall >= table.options.stall_limit:
-        table.ending = STALLED
-    elif table.truncated:
-        table.ending = TRUNCATED
-    if is_terminated(table):
-        table.draw_offered = True
+def _judge(episode: EpisodeState) -> None:
+    episode.truncated = 0 < episode.options.step_limit <= episode.steps
+    if is_won(episode.position):
+        episode.ending = WON
+    elif episode.no_move:
+        episode.ending = NO_MOVE
+    elif _sees_dead_end(episode):
+        episode.ending = DEAD_END
+    elif episode.stall >= episode.options.stall_limit:
+        episode.ending = STALLED
+    elif episode.truncated:
+        episode.ending = TRUNCATED
+    if is_terminated(episode):
+        episode.draw_offered = True
         for destination in range(DESTINATIONS):
-            table.offered[destination] = 0
+            episode.offered[destination] = 0
 
 
 @inline
-def is_terminated(table: Table) -> bool:
-    return PLAYING < table.ending < TRUNCATED
+def is_terminated(episode: EpisodeState) -> bool:
+    return PLAYING < episode.ending < TRUNCATED
 
 
 @inline
-def _sees_dead_end(table: Table) -> bool:
-    position, deal = table.position, table.deal
-    if offered_cards(table) & ~(tableau(position) | position.home):  # progress is on offer
+def _sees_dead_end(episode: EpisodeState) -> bool:
+    position, deal = episode.position, episode.deal
+    if offered_cards(episode) & ~(tableau(position) | position.home):  # progress is on offer
         return False
-    if unplaced_cards(position, deal, table.options.sight) & talon_cards(position, deal):
+    if unplaced_cards(position, deal, episode.options.sight) & talon_cards(position, deal):
         return False
-    return is_dead_end(position, deal, table.options.rules, table.home_high)
+    return is_dead_end(position, deal, episode.options.rules, episode.home_high)

@@ -6,12 +6,12 @@ import gymnasium as gym
 import numpy as np
 
 from canfield_env.engine.actions import ACTIONS
-from canfield_env.engine.structs import Array
 from canfield_env.envs import common
-from canfield_env.envs.rendering import Renderer
-from canfield_env.envs.tables import Tables
-from canfield_env.game import Game
-from canfield_env.settings import Settings
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.settings import Settings
+from canfield_env.envs.viewer import Renderer
+from canfield_env.game.game import Game
+from canfield_env.jit.structs import Array
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -68,7 +68,7 @@ class CanfieldEnv(gym.Env[Array, Any]):
         self.render_mode = common.checked_render_mode(render_mode)
         self.observation_space = common.observation_space()
         self.action_space = gym.spaces.Discrete(ACTIONS)
-        self._tables = Tables(Settings.choose(**options), 1)
+        self._episodes = EpisodeBatch(Settings.choose(**options), 1)
         self._renderer = Renderer()
         self._started = False
 
@@ -77,18 +77,18 @@ class CanfieldEnv(gym.Env[Array, Any]):
     ) -> tuple[Array, dict[str, Any]]:
         seed, options = common.checked_seed(seed), options or {}
         common.check_option_names(options, ("deal", "moves"))
-        game = common.requested_game(self._tables, options.get("deal"), options.get("moves"))
+        game = common.requested_game(self._episodes, options.get("deal"), options.get("moves"))
         super().reset(seed=seed)
         if seed is not None or not self._started:
-            common.seed_stream(self._tables, 0, seed)
+            common.seed_stream(self._episodes, 0, seed)
         if game is None:
-            self._tables.deal(_ONLY_ROW)
+            self._episodes.deal(_ONLY_ROW)
         else:
-            self._tables.resume(0, game)
+            self._episodes.resume(0, game)
         self._started = True
         if self.render_mode == "human":
             self.render()
-        shown = self._tables.show(_ONLY_ROW)
+        shown = self._episodes.show(_ONLY_ROW)
         return shown.observations[0], _info(shown.masks[0], False, False, int(shown.cards_home[0]))
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -129,10 +129,10 @@ class CanfieldEnv(gym.Env[Array, Any]):
         """The record of the game so far, ready for `json.dumps`."""
         return self._in_play().record(0)
 
-    def _in_play(self) -> Tables:
+    def _in_play(self) -> EpisodeBatch:
         if not self._started:
             raise gym.error.ResetNeeded("there is no game yet: call reset() first")
-        return self._tables
+        return self._episodes
 
 
 def _info(mask: Array, won: bool, illegal: bool, cards_home: int) -> dict[str, Any]:

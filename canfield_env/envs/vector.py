@@ -9,14 +9,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from canfield_env.engine.actions import ACTIONS
-from canfield_env.engine.structs import Array
 from canfield_env.envs import common
-from canfield_env.envs.batch import Step
-from canfield_env.envs.rendering import Renderer
-from canfield_env.envs.tables import Tables
-from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.game import Game
-from canfield_env.settings import Settings, whole_number
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.kernels import Step
+from canfield_env.envs.settings import Settings
+from canfield_env.envs.viewer import Renderer
+from canfield_env.errors import CanfieldError, unknown_name, whole_number
+from canfield_env.game.game import Game
+from canfield_env.jit.structs import Array
 
 Infos = dict[str, Any]
 
@@ -41,11 +41,11 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         if max_episode_steps is not None:
             step_limit = whole_number("max_episode_steps", max_episode_steps, 1)
         settings = Settings.choose(**options)
-        self._tables = Tables(settings, num_envs, threads=threads, step_limit=step_limit)
+        self._episodes = EpisodeBatch(settings, num_envs, threads=threads, step_limit=step_limit)
         self._mode = _autoreset_mode(autoreset_mode)
         self._renderer = Renderer()
         self._started = False
-        self.num_envs = self._tables.count
+        self.num_envs = self._episodes.count
         self.render_mode = common.checked_render_mode(render_mode)
         self.metadata = {
             "render_modes": list(common.RENDER_MODES),
@@ -73,30 +73,30 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         super().reset(seed=seeds[0])
         for row in rows:
             if seeds[row] is not None or not self._started:
-                common.seed_stream(self._tables, row, seeds[row])
+                common.seed_stream(self._episodes, row, seeds[row])
             if game := games[row]:
-                self._tables.resume(row, game)
-        self._tables.deal(np.array([row for row in rows if not games[row]], np.int64))
+                self._episodes.resume(row, game)
+        self._episodes.deal(np.array([row for row in rows if not games[row]], np.int64))
         self._started = True
         if self.render_mode == "human":
             self.render()
-        shown = self._tables.show()
+        shown = self._episodes.show()
         return shown.observations, _infos_of(shown, chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
-        tables = self._in_play()
-        if self._mode is AutoresetMode.DISABLED and tables.finished.any():
+        episodes = self._in_play()
+        if self._mode is AutoresetMode.DISABLED and episodes.finished.any():
             raise gym.error.ResetNeeded(
-                f"env {tables.finished.argmax()} has finished and autoreset is disabled: "
+                f"env {episodes.finished.argmax()} has finished and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        shown = tables.step(actions, redeal=self._mode is AutoresetMode.NEXT_STEP)
+        shown = episodes.step(actions, redeal=self._mode is AutoresetMode.NEXT_STEP)
         terminated, truncated, final = shown.terminated, shown.truncated, {}
         if self._mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             terminated, truncated, final = terminated.copy(), truncated.copy(), _final(shown, ended)
             rows = np.flatnonzero(ended)
-            tables.deal(rows)
-            tables.show(rows, into=shown)
+            episodes.deal(rows)
+            episodes.show(rows, into=shown)
         if self.render_mode == "human":
             self.render()
         return shown.observations, shown.rewards, terminated, truncated, _infos(shown) | final
@@ -116,13 +116,13 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_renderer"):  # not if the options were refused
-            self._tables.close()
+            self._episodes.close()
             self._renderer.close()
 
-    def _in_play(self) -> Tables:
+    def _in_play(self) -> EpisodeBatch:
         if not self._started:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
-        return self._tables
+        return self._episodes
 
     def _reset_mask(self, mask: Any) -> Array:
         if mask is None:
@@ -150,7 +150,7 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         games = {}
         for row in rows:
             try:
-                games[row] = common.requested_game(self._tables, deals[row], openings[row])
+                games[row] = common.requested_game(self._episodes, deals[row], openings[row])
             except CanfieldError as error:
                 raise CanfieldError(f"env {row}: {error}") from None
         return games

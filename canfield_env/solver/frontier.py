@@ -7,10 +7,10 @@ from typing import Annotated
 
 import numpy as np
 
-from canfield_env.engine.bits import below, has, lowest
-from canfield_env.engine.jit import inline
 from canfield_env.engine.state import RESERVE_SIZE
-from canfield_env.engine.structs import Array, Struct
+from canfield_env.jit.bits import below, has, lowest
+from canfield_env.jit.compiler import inline
+from canfield_env.jit.structs import Array, Struct
 
 LEVELS = RESERVE_SIZE + 1
 COSTS = 63

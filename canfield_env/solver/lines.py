@@ -5,14 +5,14 @@ from typing import Annotated
 import numpy as np
 
 from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, action_for
-from canfield_env.engine.bits import lowest
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import card_moves
 from canfield_env.engine.play import play
 from canfield_env.engine.presses import needs_press
 from canfield_env.engine.state import STOCK_SIZE, Deal, Position, RuleFlags, position_key
 from canfield_env.engine.stock import LOOK_PRESSES
-from canfield_env.engine.structs import Array, Struct
+from canfield_env.jit.bits import lowest
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array, Struct
 
 MOST_PRESSES = 2 * LOOK_PRESSES * STOCK_SIZE  # twice through the stock for each of its cards
 

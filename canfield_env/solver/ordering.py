@@ -1,10 +1,10 @@
 """Which position and which move to try next. This decides only how soon a win is found."""
 
 from canfield_env.engine.actions import DRAW, HOME, SPACE, action_for
-from canfield_env.engine.bits import count, has, lowest
-from canfield_env.engine.jit import inline
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, other_colour, rank_above
 from canfield_env.engine.state import Deal, reserve_top, tableau, talon_cards
+from canfield_env.jit.bits import count, has, lowest
+from canfield_env.jit.compiler import inline
 from canfield_env.solver.workspace import Node
 
 # The bits of a style. Dives differ in style, so that one bad habit does not spoil them all.

@@ -1,27 +1,27 @@
-"""When to ask the easier game about the path that the search is on."""
+"""When to ask the relaxation about the path that the search is on."""
 
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import BASE_RANK
 from canfield_env.engine.state import Position, tableau
-from canfield_env.engine.structs import Array
-from canfield_env.solver.easier import is_hopeless
-from canfield_env.solver.locks import lock_talon
-from canfield_env.solver.seen import capacity
-from canfield_env.solver.shortcuts import EASIER_GAME, KNOTS, LOCKS
-from canfield_env.solver.sketch import draw_sketch, is_knotted
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
+from canfield_env.solver.relaxation.locks import lock_talon
+from canfield_env.solver.relaxation.search import is_hopeless
+from canfield_env.solver.relaxation.state import is_knotted, relax
+from canfield_env.solver.shortcuts import KNOTS, LOCKS, RELAXATION
+from canfield_env.solver.transpositions import capacity
 from canfield_env.solver.workspace import Search, Workspace
 
-_MOST_SKETCHES_A_PROOF = 200_000
+_MOST_STATES_A_PROOF = 200_000
 _NODES_OF_AN_EASY_SEARCH = 1000
 
 
 @inline
 def has_knot(state: Search, position: Position) -> bool:
-    player = state.player
+    context = state.context
     covered = tableau(position) & ~position.tops
-    if player.shortcuts & KNOTS and covered & BASE_RANK:
-        draw_sketch(state.easier.scratch, position, player.deal, player.rules)
-        return is_knotted(state.easier.scratch)
+    if context.shortcuts & KNOTS and covered & BASE_RANK:
+        relax(state.relaxation.scratch, position, context.deal, context.rules)
+        return is_knotted(state.relaxation.scratch)
     return False
 
 
@@ -29,7 +29,7 @@ def has_knot(state: Search, position: Position) -> bool:
 def is_worth_a_proof(state: Search, nodes: Array) -> bool:
     """Whether a position on the path has had enough search in vain to try to prove it lost."""
     waited = state.nodes - nodes[state.unchecked].entered
-    return bool(state.player.shortcuts & EASIER_GAME and waited >= 2 * _patience(state))
+    return bool(state.context.shortcuts & RELAXATION and waited >= 2 * _patience(state))
 
 
 @inline
@@ -43,19 +43,19 @@ def drop_hopeless(state: Search, workspace: Workspace) -> None:
     probe = state.top
     while state.nodes - workspace.nodes[probe].entered < _patience(state):
         probe -= 1
-    player, sketches, slots = state.player, workspace.sketches, workspace.sketch_slots
+    context, relaxed_stack, slots = state.context, workspace.relaxed_stack, workspace.relaxed_slots
     hopeless, before = probe + 1, state.nodes
     while state.unchecked < hopeless:
         position = workspace.nodes[probe].position
-        draw_sketch(sketches[0], position, player.deal, player.rules)
-        if player.shortcuts & LOCKS:
-            lock_talon(sketches[0], position, player.deal)
-        limit = min(_MOST_SKETCHES_A_PROOF, capacity(slots), state.max_nodes - state.nodes)
-        if is_hopeless(state.easier, sketches, slots, player.deal, player.rules, limit):
+        relax(relaxed_stack[0], position, context.deal, context.rules)
+        if context.shortcuts & LOCKS:
+            lock_talon(relaxed_stack[0], position, context.deal)
+        limit = min(_MOST_STATES_A_PROOF, capacity(slots), state.max_nodes - state.nodes)
+        if is_hopeless(state.relaxation, relaxed_stack, slots, context.deal, context.rules, limit):
             hopeless, state.top = probe, probe - 1
         else:
             state.unchecked = probe + 1
-        state.nodes += state.easier.searched
+        state.nodes += state.relaxation.searched
         probe = (state.unchecked + hopeless) // 2
     # Proofs count towards the limit, but not as time spent in this dive or under these nodes.
     state.pause_at += state.nodes - before

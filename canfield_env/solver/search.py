@@ -6,32 +6,31 @@ No position is dropped unless it is proved lost, so the game is lost when none i
 import numpy as np
 
 from canfield_env.engine.actions import DESTINATIONS, DRAW, movable
-from canfield_env.engine.bits import count, has, mix
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import can_draw
 from canfield_env.engine.pack import ALL_CARDS
 from canfield_env.engine.play import due_home
 from canfield_env.engine.state import Deal, Position, RuleFlags, is_won, tableau, talon_cards
 from canfield_env.engine.stock import wanted_at
-from canfield_env.engine.structs import Array
+from canfield_env.jit.bits import count, has, mix
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
 from canfield_env.solver.frontier import empty, next_turn, pop, push
 from canfield_env.solver.lines import shorten
-from canfield_env.solver.novelty import EVERY_PLACE, meet
 from canfield_env.solver.ordering import cost_of, has_untried, take_untried
 from canfield_env.solver.pruning import drop_hopeless, has_knot, is_worth_a_proof
-from canfield_env.solver.seen import capacity, forget_all
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS, REACH, TWINS, sound_shortcuts
 from canfield_env.solver.steps import (
-    Player,
+    StepContext,
     is_lone_ring,
     make_forced_moves,
     make_move,
     take_step,
     useful_moves,
 )
+from canfield_env.solver.transpositions import EVERY_PLACE, capacity, forget_all, meet
 from canfield_env.solver.workspace import NO_PARENT, Node, Search, Workspace
 
-UNKNOWN, WON, LOST = range(3)  # indexes of `verdicts.VERDICTS`
+UNKNOWN, WON, LOST = range(3)  # indexes of `solving.VERDICTS`
 
 _NODES_A_DIVE = 500
 _FREE_DETOURS = 2
@@ -56,8 +55,8 @@ def begin(
     workspace: Workspace,
 ) -> None:
     state: Search = workspace.search[0]
-    state.start, state.player.deal, state.player.rules = position, deal, rules
-    state.player.shortcuts = sound_shortcuts(rules, shortcuts)
+    state.start, state.context.deal, state.context.rules = position, deal, rules
+    state.context.shortcuts = sound_shortcuts(rules, shortcuts)
     state.nodes, state.max_nodes = 0, max_nodes
     _start_afresh(state, workspace)
 
@@ -66,7 +65,7 @@ def begin(
 def advance(until: int, workspace: Workspace) -> int:
     """Go on to a verdict or a limit, or until about `until` positions have been met."""
     state: Search = workspace.search[0]
-    nodes, player = workspace.nodes, state.player
+    nodes, context = workspace.nodes, state.context
     while state.verdict == UNKNOWN:
         if state.top < state.floor and not (state.frontier.levels or state.passed_over):
             state.verdict = LOST
@@ -85,7 +84,7 @@ def advance(until: int, workspace: Workspace) -> int:
         elif state.frontier.levels:
             _resume(state, nodes)
         else:
-            player.shortcuts = sound_shortcuts(player.rules, player.shortcuts & ~TWINS)
+            context.shortcuts = sound_shortcuts(context.rules, context.shortcuts & ~TWINS)
             _start_afresh(state, workspace)
     return state.verdict
 
@@ -94,7 +93,10 @@ def advance(until: int, workspace: Workspace) -> int:
 def is_at_limit(workspace: Workspace) -> bool:
     """Whether the limit of positions is reached, or one more would not fit in memory."""
     state: Search = workspace.search[0]
-    room = min(capacity(workspace.slots) - state.seen.filled, len(workspace.nodes) - state.top - 2)
+    room = min(
+        capacity(workspace.slots) - state.transpositions.filled,
+        len(workspace.nodes) - state.top - 2,
+    )
     return state.nodes >= state.max_nodes or room <= 0
 
 
@@ -102,7 +104,7 @@ def is_at_limit(workspace: Workspace) -> bool:
 def write_line(workspace: Workspace) -> int:
     """Put the shortened actions of the win just found in `workspace.line`. Returns their number."""
     state: Search = workspace.search[0]
-    player, line, position = state.player, workspace.line, state.replay.now
+    context, line, position = state.context, workspace.line, state.replay.now
     # The steps wait at the end of the line, which has room for them and for what they become.
     first, node = len(line), workspace.nodes[state.top]
     while node.parent != NO_PARENT:
@@ -110,16 +112,16 @@ def write_line(workspace: Workspace) -> int:
         line[first] = node.action
         node = workspace.nodes[node.parent]
     state.replay.now = state.start
-    _make_opening_moves(position, player, line)
+    _make_opening_moves(position, context, line)
     for index in range(first, len(line)):
-        take_step(position, player, np.int64(line[index]), line)  # type: ignore[arg-type]
-    return shorten(state.start, player.deal, player.rules, line, player.written, state.replay)
+        take_step(position, context, np.int64(line[index]), line)  # type: ignore[arg-type]
+    return shorten(state.start, context.deal, context.rules, line, context.written, state.replay)
 
 
 @kernel
 def _start_afresh(state: Search, workspace: Workspace) -> None:
-    forget_all(state.seen, workspace.slots)
-    forget_all(state.easier.seen, workspace.sketch_slots)
+    forget_all(state.transpositions, workspace.slots)
+    forget_all(state.relaxation.transpositions, workspace.relaxed_slots)
     empty(state.frontier)
     state.verdict, state.passed_over = UNKNOWN, False
     state.floor = state.unchecked = state.style = state.level = 0
@@ -127,27 +129,27 @@ def _start_afresh(state: Search, workspace: Workspace) -> None:
     state.pause_at = state.nodes + _NODES_A_DIVE
     root: Node = workspace.nodes[0]
     root.position, root.parent, root.detours = state.start, NO_PARENT, 0
-    _make_opening_moves(root.position, state.player, workspace.line)
+    _make_opening_moves(root.position, state.context, workspace.line)
     _enter(state, workspace.slots, root)
 
 
 @kernel
-def _make_opening_moves(position: Position, player: Player, line: Array) -> None:
-    player.written = 0
+def _make_opening_moves(position: Position, context: StepContext, line: Array) -> None:
+    context.written = 0
     # Only at the deal can an automatic move be waiting, and the first press would set it off.
-    if player.shortcuts & REACH and due_home(position, player.rules):
-        make_move(position, player, np.int64(DRAW), line)  # type: ignore[arg-type]
-    make_forced_moves(position, player, line)
+    if context.shortcuts & REACH and due_home(position, context.rules):
+        make_move(position, context, np.int64(DRAW), line)  # type: ignore[arg-type]
+    make_forced_moves(position, context, line)
 
 
 @inline
 def _try_a_move(state: Search, nodes: Array, slots: Array, line: Array) -> bool:
     """Whether the move has led to a new node."""
-    node, child, player = nodes[state.top], nodes[state.top + 1], state.player
-    child.action = take_untried(node, player.deal, state.style)
+    node, child, context = nodes[state.top], nodes[state.top + 1], state.context
+    child.action = take_untried(node, context.deal, state.style)
     child.position, child.parent = node.position, state.top
-    player.written = 0
-    take_step(child.position, player, child.action, line)
+    context.written = 0
+    take_step(child.position, context, child.action, line)
     child.detours = _detours(node, child)
     return _enter(state, slots, child)
 
@@ -172,8 +174,8 @@ def _detours(parent: Node, child: Node) -> int:
 @kernel
 def _enter(state: Search, slots: Array, node: Node) -> bool:
     """Add the node after the top one to the path, unless nothing about its position is new."""
-    position, player = node.position, state.player
-    places = meet(state.seen, slots, position, player.shortcuts)
+    position, context = node.position, state.context
+    places = meet(state.transpositions, slots, position, context.shortcuts)
     if not places:
         return False
     state.top += 1
@@ -182,13 +184,13 @@ def _enter(state: Search, slots: Array, node: Node) -> bool:
     if is_won(position):
         state.verdict = WON
 
-    moves = useful_moves(position, player)
-    node.draw_untried = not player.shortcuts & REACH and can_draw(position)
+    moves = useful_moves(position, context)
+    node.draw_untried = not context.shortcuts & REACH and can_draw(position)
     left_out = 0
     if places != EVERY_PLACE:
-        from_talon = talon_cards(position, player.deal) & movable(moves)
-        left_out = from_talon & ~wanted_at(position, player.deal, places, from_talon)
-    if player.shortcuts & TWINS and is_lone_ring(position):
+        from_talon = talon_cards(position, context.deal) & movable(moves)
+        left_out = from_talon & ~wanted_at(position, context.deal, places, from_talon)
+    if context.shortcuts & TWINS and is_lone_ring(position):
         left_out |= tableau(position) & ~position.tops
         state.passed_over = True
     if has_knot(state, position):

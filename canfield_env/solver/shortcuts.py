@@ -1,7 +1,9 @@
 """The ways in which the search leaves out moves and positions, and the rules that allow each."""
 
-from canfield_env.engine.jit import inline
+from canfield_env.engine.legal import fits_on
+from canfield_env.engine.pack import ALL_CARDS, SUITS, other_colour, rank_above
 from canfield_env.engine.state import RuleFlags
+from canfield_env.jit.compiler import inline
 
 REACH = 1  # presses are no moves of their own, and only new places in reach make a position new
 SAFE_HOME = 2  # a card that no other needs goes home at once
@@ -9,7 +11,7 @@ EARLY_FILL = 4  # a space takes the reserve's top at once
 TWINS = 8  # positions that differ only in which twin lies where are one
 LATE_SPLIT = 16  # part of a column goes to a space only when the card under it is wanted
 KNOTS = 32  # a position is lost if its columns block each other's way home
-EASIER_GAME = 64  # a position is lost if it is lost with every talon card on offer
+RELAXATION = 64  # a position is lost if it is lost with every talon card on offer
 LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
 ALL_SHORTCUTS = 2 * LOCKS - 1
 
@@ -34,3 +36,23 @@ def sound_shortcuts(rules: RuleFlags, wanted: int) -> int:
     if not (wanted & TWINS and wanted & REACH):
         wanted &= ~LATE_SPLIT
     return wanted
+
+
+@inline
+def later_in_suit(cards: int) -> int:
+    """The cards that cannot go home before one of `cards` has."""
+    cards <<= SUITS
+    for ranks in (1, 2, 4, 8):
+        cards |= cards << ranks * SUITS
+    return cards & ALL_CARDS
+
+
+@inline
+def safe_at_home(ready: int, home: int, rules: RuleFlags) -> int:
+    """The most of `ready`, cards that can go home whenever they move, that host only each other."""
+    while True:
+        needy = fits_on(ready, rules) & ~(home | ready)
+        if not needy:
+            return ready
+        needed = ready & other_colour(rank_above(needy))
+        ready &= ~(needed | later_in_suit(needed))

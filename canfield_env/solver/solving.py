@@ -1,16 +1,16 @@
 """`solve`: whether a deal, or a game in progress, can be won with all cards known."""
 
+import threading
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from canfield_env.engine.state import rule_flags
-from canfield_env.errors import CanfieldError
-from canfield_env.game import Game, engine_state
-from canfield_env.notation import move_names
-from canfield_env.rules import RulesLike, load_rules
-from canfield_env.settings import whole_number
+from canfield_env.errors import CanfieldError, whole_number
+from canfield_env.game.game import Game, engine_state
+from canfield_env.game.notation import move_names
+from canfield_env.rules import Rules, RulesLike, load_rules
 from canfield_env.solver.limits import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
 from canfield_env.solver.lines import MOST_PRESSES, add_presses
 from canfield_env.solver.search import (
@@ -22,11 +22,16 @@ from canfield_env.solver.search import (
     write_line,
 )
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS
-from canfield_env.solver.verdicts import VERDICTS
 from canfield_env.solver.workspace import new_workspace
+
+VERDICTS = ("unknown", "won", "lost")
 
 _NODES_BETWEEN_SIGNALS = 200_000
 _MOST_NODES = 2**62
+
+WINNABLE_NODES = 100_000
+
+_of_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -117,3 +122,10 @@ class Solver:
         length = add_presses(position.copy(), deal, rule_flags(game.rules), line, pressed)
         names = move_names(int(deal.base_rank))
         return [names[action] for action in pressed[:length].tolist()]
+
+
+def is_winnable(deal: str, rules: Rules) -> bool:
+    """Whether a win is found within `WINNABLE_NODES`, which leaves out the very hardest deals."""
+    if not hasattr(_of_this_thread, "solver"):
+        _of_this_thread.solver = Solver(WINNABLE_NODES)
+    return bool(_of_this_thread.solver.decide(Game(deal, rules)) == "won")

@@ -1,8 +1,6 @@
 """The search's steps: a move, the swaps that prepare it and the forced moves that follow it."""
 
 from canfield_env.engine.actions import HOME, SPACE, Moves, action_for, card_of, destination_of
-from canfield_env.engine.bits import count, has, lowest
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.legal import card_moves, fits_home, fits_on
 from canfield_env.engine.pack import (
     CARDS,
@@ -29,9 +27,17 @@ from canfield_env.engine.state import (
     tableau,
     way_of,
 )
-from canfield_env.engine.structs import Array, Struct
-from canfield_env.solver.safety import safe_at_home
-from canfield_env.solver.shortcuts import EARLY_FILL, LATE_SPLIT, REACH, SAFE_HOME, TWINS
+from canfield_env.jit.bits import count, has, lowest
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array, Struct
+from canfield_env.solver.shortcuts import (
+    EARLY_FILL,
+    LATE_SPLIT,
+    REACH,
+    SAFE_HOME,
+    TWINS,
+    safe_at_home,
+)
 
 FULL_TURN = 2 * RANKS  # a column this long has a card of every rank and colour
 MOST_MOVES_A_STEP = 3  # forced moves aside
@@ -39,7 +45,7 @@ MOST_MOVES_A_STEP = 3  # forced moves aside
 MOST_FORCED_MOVES = 1 + RESERVE_SIZE + CARDS * MOST_MOVES_A_STEP
 
 
-class Player(Struct):
+class StepContext(Struct):
     """What every step needs."""
 
     deal: Deal
@@ -49,22 +55,22 @@ class Player(Struct):
 
 
 @inline
-def useful_moves(position: Position, player: Player) -> Moves:
+def useful_moves(position: Position, context: StepContext) -> Moves:
     """The card moves that the search tries. Some need `take_step` to make them legal first."""
-    moves = card_moves(position, player.deal, player.rules, player.shortcuts & REACH != 0)
-    if not player.shortcuts & TWINS:
+    moves = card_moves(position, context.deal, context.rules, context.shortcuts & REACH != 0)
+    if not context.shortcuts & TWINS:
         return moves
     in_columns = tableau(position)
     lying = in_columns & ~position.bottoms
     to_home = moves.home | in_columns & twins(position.tops) & fits_home(position.home)
     # A bottom card whose only host tops its own column is missing from the legal moves.
-    merging = position.bottoms & fits_on(position.tops, player.rules)
+    merging = position.bottoms & fits_on(position.tops, context.rules)
     merging &= ~(moves.straight | moves.crossed)
     to_straight = (moves.straight & ~lying | merging) & rank_below(straight(position.tops))
     to_crossed = (moves.crossed & ~lying | merging) & rank_below(crossed(position.tops))
     to_space = moves.space
-    if to_space & lying and player.shortcuts & LATE_SPLIT:
-        hosts_wanted = fits_on(in_columns & fits_home(position.home), player.rules)
+    if to_space & lying and context.shortcuts & LATE_SPLIT:
+        hosts_wanted = fits_on(in_columns & fits_home(position.home), context.rules)
         to_space &= ~lying | hosts_wanted | twins(to_space & ~lying | position.bottoms)
     return Moves(to_home, to_straight, to_crossed & ~to_straight, to_space)
 
@@ -76,67 +82,67 @@ def is_lone_ring(position: Position) -> bool:
 
 
 @inline
-def take_step(position: Position, player: Player, action: int, line: Array) -> None:
+def take_step(position: Position, context: StepContext, action: int, line: Array) -> None:
     """Play one of the `useful_moves`, or `draw`, and add the moves made to `line`."""
     card = card_of(action)
-    if player.shortcuts & TWINS and has(tableau(position), card):
+    if context.shortcuts & TWINS and has(tableau(position), card):
         destination = destination_of(action)
         if destination == HOME:
             if not has(position.tops, card):
-                _uncover(position, player, card, line)
+                _uncover(position, context, card, line)
         elif destination != SPACE:
-            _part(position, player, card, host(card, destination), line)
-    make_move(position, player, action, line)
-    make_forced_moves(position, player, line)
+            _part(position, context, card, host(card, destination), line)
+    make_move(position, context, action, line)
+    make_forced_moves(position, context, line)
 
 
 @kernel
-def make_move(position: Position, player: Player, action: int, line: Array) -> None:
-    play(position, player.deal, player.rules, action)
-    line[player.written] = action
-    player.written += 1
+def make_move(position: Position, context: StepContext, action: int, line: Array) -> None:
+    play(position, context.deal, context.rules, action)
+    line[context.written] = action
+    context.written += 1
 
 
 @inline
-def make_forced_moves(position: Position, player: Player, line: Array) -> None:
+def make_forced_moves(position: Position, context: StepContext, line: Array) -> None:
     while True:
-        from_reserve = reserve_top(position, player.deal)
-        if from_reserve and player.shortcuts & EARLY_FILL and has_space(position):
-            make_move(position, player, action_for(lowest(from_reserve), SPACE), line)
+        from_reserve = reserve_top(position, context.deal)
+        if from_reserve and context.shortcuts & EARLY_FILL and has_space(position):
+            make_move(position, context, action_for(lowest(from_reserve), SPACE), line)
             continue
-        if not player.shortcuts & SAFE_HOME:
+        if not context.shortcuts & SAFE_HOME:
             return
         on_offer = position.tops | from_reserve
-        if player.shortcuts & TWINS and not is_lone_ring(position):
+        if context.shortcuts & TWINS and not is_lone_ring(position):
             on_offer |= tableau(position) & twins(position.tops)
         going = on_offer & fits_home(position.home)
         if going:
-            going &= safe_at_home(fits_home(position.home), position.home, player.rules)
+            going &= safe_at_home(fits_home(position.home), position.home, context.rules)
         if not going:
             return
         card = lowest(going)
         if not has(position.tops | from_reserve, card):
-            _uncover(position, player, card, line)
-        make_move(position, player, action_for(card, HOME), line)
+            _uncover(position, context, card, line)
+        make_move(position, context, action_for(card, HOME), line)
 
 
 @kernel
-def _uncover(position: Position, player: Player, card: int, line: Array) -> None:
+def _uncover(position: Position, context: StepContext, card: int, line: Array) -> None:
     """Move the run on `card` to its twin, which tops a column."""
-    _part(position, player, card, card ^ TWIN, line)
-    _swap(position, player, card, line)
+    _part(position, context, card, card ^ TWIN, line)
+    _swap(position, context, card, line)
 
 
 @inline
-def _part(position: Position, player: Player, card: int, top: int, line: Array) -> None:
+def _part(position: Position, context: StepContext, card: int, top: int, line: Array) -> None:
     """If `top` ends the column of `card`, a full turn above it, hand it to another column."""
     own = position.columns[column_of(position, card)]
     if has(own, top):
-        _swap(position, player, lowest(position.tops & ~own) ^ TWIN, line)
+        _swap(position, context, lowest(position.tops & ~own) ^ TWIN, line)
 
 
 @inline
-def _swap(position: Position, player: Player, card: int, line: Array) -> None:
+def _swap(position: Position, context: StepContext, card: int, line: Array) -> None:
     cover = card_on(position, card)
     other_way = STRAIGHT + CROSSED - way_of(position, cover)
-    make_move(position, player, action_for(cover, other_way), line)
+    make_move(position, context, action_for(cover, other_way), line)

@@ -6,14 +6,19 @@ import numpy as np
 
 from canfield_env.engine.actions import DESTINATIONS
 from canfield_env.engine.state import Position
-from canfield_env.engine.structs import Array, Struct
-from canfield_env.solver.easier import STACK_SIZE, Easier
+from canfield_env.jit.structs import Array, Struct
 from canfield_env.solver.frontier import Frontier
 from canfield_env.solver.limits import DEFAULT_MEMORY_MB
 from canfield_env.solver.lines import Replay
-from canfield_env.solver.seen import BYTES_A_SLOT, SLOTS_A_KEY, Seen, slots_for
-from canfield_env.solver.sketch import Sketch
-from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_A_STEP, Player
+from canfield_env.solver.relaxation.search import STACK_SIZE, RelaxedSearch
+from canfield_env.solver.relaxation.state import RelaxedState
+from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_A_STEP, StepContext
+from canfield_env.solver.transpositions import (
+    BYTES_A_SLOT,
+    SLOTS_A_KEY,
+    TranspositionTable,
+    slots_for,
+)
 
 NO_PARENT = -1
 
@@ -27,7 +32,7 @@ class Node(Struct):
     position: Position
     untried: Annotated[Array, np.int64, DESTINATIONS]  # the cards still to move, by destination
     draw_untried: bool
-    hopeful: bool  # when paused: whether the easier game had failed to prove it lost
+    hopeful: bool  # when paused: whether the relaxation had failed to prove it lost
     detours: int  # steps backwards or sideways since a card left the reserve or the talon
     parent: int
     action: int  # the step from its parent
@@ -38,19 +43,19 @@ class Node(Struct):
 class Search(Struct):
     """The nodes from `floor` to `top` are the path of the present dive. Those below are paused."""
 
-    player: Player
+    context: StepContext
     start: Position
-    seen: Seen
+    transpositions: TranspositionTable
     frontier: Frontier
-    easier: Easier
+    relaxation: RelaxedSearch
     replay: Replay
     floor: int
     top: int
-    unchecked: int  # the first node of the path that the easier game may still prove lost
+    unchecked: int  # the first node of the path that the relaxation may still prove lost
     style: int  # the present dive's order of moves
     level: int  # the size of the reserve in the queue that it draws on
     pause_at: int
-    nodes: int  # how many positions have been met, in the real game and in the easier one
+    nodes: int  # how many positions have been met, in the real game and in the relaxation
     max_nodes: int
     passed_over: bool  # whether moves were left out where twins may have been unable to swap
     verdict: int
@@ -62,14 +67,14 @@ class Workspace(NamedTuple):
     search: Array
     slots: Array
     nodes: Array
-    sketches: Array
-    sketch_slots: Array
+    relaxed_stack: Array
+    relaxed_slots: Array
     line: Array
 
 
 def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
     """Room for `max_nodes` positions, or for as many as the memory holds."""
-    fixed = Search.dtype.itemsize + STACK_SIZE * Sketch.dtype.itemsize + MOST_FORCED_MOVES
+    fixed = Search.dtype.itemsize + STACK_SIZE * RelaxedState.dtype.itemsize + MOST_FORCED_MOVES
     memory = memory_mb * 10**6 - fixed - 2 * slots_for(0) * BYTES_A_SLOT
     a_node = Node.dtype.itemsize + MOST_MOVES_A_STEP
     a_position = 2 * SLOTS_A_KEY * BYTES_A_SLOT  # a key in each table
@@ -79,7 +84,7 @@ def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspa
         search=Search.array(1),
         slots=np.empty((slots_for(positions), 2), np.int64),
         nodes=np.empty(nodes, Node.dtype),
-        sketches=np.empty(STACK_SIZE, Sketch.dtype),
-        sketch_slots=np.empty((slots_for(positions), 2), np.int64),
+        relaxed_stack=np.empty(STACK_SIZE, RelaxedState.dtype),
+        relaxed_slots=np.empty((slots_for(positions), 2), np.int64),
         line=np.empty(nodes * MOST_MOVES_A_STEP + MOST_FORCED_MOVES, np.uint8),
     )

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from canfield_train.benchmark.evaluation import evaluate
-    from canfield_train.benchmark.result import Result
-    from canfield_train.sb3_env import make_sb3_env
+    from canfield_train.benchmark.evaluate import evaluate
+    from canfield_train.benchmark.results import Result
+    from canfield_train.training.sb3_env import make_sb3_env
 
 __all__ = ["Result", "evaluate", "make_sb3_env"]
 
 _MODULE_OF = {
-    "Result": "benchmark.result",
-    "evaluate": "benchmark.evaluation",
-    "make_sb3_env": "sb3_env",
+    "Result": "benchmark.results",
+    "evaluate": "benchmark.evaluate",
+    "make_sb3_env": "training.sb3_env",
 }
 
 

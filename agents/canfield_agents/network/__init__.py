@@ -1,4 +1,1 @@
-"""The card network. `graph` says who hears whom; `forward` and `backward` are its CPU kernels.
-
-Only `module` and `fused` import torch.
-"""
+"""The card network: a graph network with one node a card. `module` defines it in plain torch."""

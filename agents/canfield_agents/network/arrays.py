@@ -17,10 +17,9 @@ from canfield_agents.network.graph import (
     OUTPUTS,
     Rows,
 )
-from canfield_agents.network.lanes import MAX_LANES
-from canfield_env.errors import CanfieldError
-from canfield_env.settings import whole_number
+from canfield_env.errors import CanfieldError, whole_number
 
+MAX_LANES = 32  # the most floats that a kernel takes at once
 MAX_WIDTH = 512
 MAX_LAYERS = 32
 CACHE_LINE = 64

@@ -7,10 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.network.graph import Graph
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import CARDS, RANKS, SUITS
 from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, STOCK_SIZE
-from canfield_env.envs.layout import CARD_FEATURES, GLOBALS_AT, MAX_COLUMN_GAP, CardRow, Global
+from canfield_env.envs.encodings.card_features import (
+    CARD_FEATURES,
+    GLOBALS_AT,
+    MAX_COLUMN_GAP,
+    CardRow,
+    Global,
+)
+from canfield_env.jit.compiler import inline, kernel
 
 Observation = NDArray[np.uint8]
 

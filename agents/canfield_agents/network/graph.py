@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, destination_of
-from canfield_env.engine.jit import inline
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.jit.compiler import inline
 
 # The nodes of a layer: the cards, then sums of them.
 FIRST_PAIR = CARDS  # a card and its twin
@@ -38,7 +38,7 @@ MAX_INPUTS = 28  # as many as a card would have with every flag set
 
 
 class Relation(IntEnum):
-    """Whom a node hears."""
+    """The kinds of edge, along which messages are passed."""
 
     ITSELF = 0
     SUIT_BELOW = auto()

@@ -15,13 +15,13 @@ from canfield_agents.network.arrays import (
     FIRST_READOUT,
     weight_shapes,
 )
+from canfield_agents.network.cpu.autograd import CompiledPass
 from canfield_agents.network.features import CARD_EMBEDDINGS
-from canfield_agents.network.fused import FusedPass
 from canfield_agents.network.wiring import build_graphs
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.settings import whole_number
+from canfield_env.errors import whole_number
 
 
 class CardNetwork(nn.Module):
@@ -37,13 +37,13 @@ class CardNetwork(nn.Module):
         self.matrices = nn.Parameter(matrices)
         self.vectors = nn.Parameter(vectors)
         self.layers = layers
-        self._fused = FusedPass(whole_number("threads", threads, 1))
+        self._compiled = CompiledPass(whole_number("threads", threads, 1))
 
     def forward(
         self, observations: NDArray[np.uint8], masks: NDArray[np.bool_]
     ) -> tuple[Tensor, Tensor]:
         if self.matrices.is_cpu and self.matrices.dtype == torch.float32:
-            return self._fused(self.matrices, self.vectors, observations, masks)
+            return self._compiled(self.matrices, self.vectors, observations, masks)
         return self.in_plain_torch(observations, masks)
 
     def in_plain_torch(
@@ -55,16 +55,18 @@ class CardNetwork(nn.Module):
         cards = graphs.embed(self.vectors)
         for layer in range(self.layers):
             matrices = self.matrices[layer * g.LAYER_MATRICES :]
-            heard = graphs.send(graphs.nodes(cards), matrices, range(g.LAYER_RELATIONS), g.NODES)
-            heard = heard[:, :CARDS] + heard[:, graphs.pairs] + heard[:, g.EVERY_CARD, None]
-            hidden = torch.relu(heard + self.vectors[FIRST_LAYER_BIAS + layer])
+            received = graphs.send(graphs.nodes(cards), matrices, range(g.LAYER_RELATIONS), g.NODES)
+            received = (
+                received[:, :CARDS] + received[:, graphs.pairs] + received[:, g.EVERY_CARD, None]
+            )
+            hidden = torch.relu(received + self.vectors[FIRST_LAYER_BIAS + layer])
             cards = cards + hidden @ matrices[g.LAYER_RELATIONS]
 
         relations = range(g.LAYER_RELATIONS, g.LAYER_RELATIONS + g.HEAD_RELATIONS)
         matrices = self.matrices[-g.HEAD_RELATIONS :]
-        heard = graphs.send(graphs.nodes(cards), matrices, relations, g.HEAD_NODES)
-        heard = heard[:, : g.OUTPUTS] + heard[:, g.EVERY_OUTPUT, None]
-        hidden = torch.relu(heard + self.vectors[FIRST_OUTPUT_BIAS + graphs.kinds])
+        received = graphs.send(graphs.nodes(cards), matrices, relations, g.HEAD_NODES)
+        received = received[:, : g.OUTPUTS] + received[:, g.EVERY_OUTPUT, None]
+        hidden = torch.relu(received + self.vectors[FIRST_OUTPUT_BIAS + graphs.kinds])
         outputs = (hidden * self.vectors[FIRST_READOUT + graphs.kinds]).sum(-1)
         legal = torch.as_tensor(masks, device=outputs.device)
         logits = torch.where(legal, outputs[:, :ACTIONS], g.MASKED_LOGIT)
@@ -115,14 +117,14 @@ class _Graphs:
         return torch.cat([cards, self._in_pair @ cards, later, mean, maximum], dim=1)
 
     def send(self, nodes: Tensor, matrices: Tensor | None, relations: range, size: int) -> Tensor:
-        """What each of `size` nodes hears along the edges of `relations`."""
+        """What each of `size` nodes receives along the edges of `relations`."""
         batch, _, width = nodes.shape
-        heard = nodes.new_zeros(batch, size, width)
+        received = nodes.new_zeros(batch, size, width)
         for index, relation in enumerate(relations):
             edges = slice(None), relation, slice(self._longest[relation]), None
             sent = nodes.gather(1, self._senders[edges].expand(-1, -1, width))
             sent = sent * self._edge_used[edges]
             if matrices is not None:
                 sent = sent @ matrices[index]
-            heard.scatter_add_(1, self._receivers[edges].expand(-1, -1, width), sent)
-        return heard
+            received.scatter_add_(1, self._receivers[edges].expand(-1, -1, width), sent)
+        return received

@@ -30,10 +30,10 @@ from canfield_agents.network.graph import (
     pair_of,
 )
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, card_of, destination_of
-from canfield_env.engine.jit import inline, kernel
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, TWIN, host
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.envs.layout import CardRow, Global
+from canfield_env.envs.encodings.card_features import CardRow, Global
+from canfield_env.jit.compiler import inline, kernel
 
 RELATIONS = len(Relation)
 
@@ -145,7 +145,7 @@ def _connect_outputs(observation: Observation, mask: NDArray[np.bool_], graph: G
 
 @kernel
 def _connect_move(observation: Observation, action: int, graph: Graph) -> None:
-    """A move hears from its card, its host, and the cards that it frees."""
+    """A move gets messages from its card, its host, and the cards that it frees."""
     card, destination = card_of(action), destination_of(action)
     if destination == HOME:
         connect(graph, Relation.SENT_HOME, card, action)

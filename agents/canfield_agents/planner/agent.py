@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from canfield_agents.planner.planning import NONE_HIDDEN, Planning
 from canfield_agents.protocol import Turn
-from canfield_agents.trained import NetworkAgent, shipped_weights
-from canfield_env.envs.layout import GLOBALS_AT, Global
-from canfield_env.errors import CanfieldError
+from canfield_agents.trained.agents import NetworkAgent
+from canfield_agents.trained.shipped import shipped_weights
+from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
+from canfield_env.envs.settings import Settings
+from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.rules import Rules
-from canfield_env.settings import Settings, whole_number
 
 DEFAULT_BUDGET = 300
 MAX_BUDGET = 30_000  # a kernel call then takes a second or so, and Ctrl-C is heard after it

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from canfield_agents.network.arrays import Network
-from canfield_agents.planner.judging import judge_before_turning, new_desk
-from canfield_agents.planner.samples import count_wins, follow_to_turn
+from canfield_agents.planner.determinization import count_wins, follow_to_turn
+from canfield_agents.planner.evaluator import judge_before_turning, new_evaluator
 from canfield_agents.planner.tree import Node, grow, line_to
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.state import Position
-from canfield_env.engine.structs import Array
-from canfield_env.game import Game, engine_state
-from canfield_env.settings import Settings
+from canfield_env.envs.settings import Settings
+from canfield_env.game.game import Game, engine_state
+from canfield_env.jit.structs import Array
 from canfield_env.solver.search import WON, search, write_line
 from canfield_env.solver.workspace import new_workspace
 
@@ -55,15 +55,15 @@ class Planning:
 
     def __init__(self, network: Network, settings: Settings, budget: int) -> None:
         self._budget = budget
-        self._desk = new_desk(network, settings)
-        self._table = self._desk.tables[0]
+        self._evaluator = new_evaluator(network, settings)
+        self._episode = self._evaluator.episodes[0]
         self._nodes = Node.array(budget)
         self._workspace = new_workspace(NODES_TO_FINISH)
         self._load_kernels(settings)
 
     def line(self, game: Game) -> list[int]:
         """Actions up to the next card turned, or to the win if none is hidden; or no actions."""
-        start, self._table.deal = engine_state(game)
+        start, self._episode.deal = engine_state(game)
         if start.reserve <= NONE_HIDDEN:
             return [*map(int, self._winning_line(start, NODES_TO_FINISH))]
         candidates = self.candidates(game)
@@ -77,7 +77,7 @@ class Planning:
 
     def candidates(self, game: Game) -> list[Candidate]:
         """The lines to a turned card that the network likes most, best first."""
-        start, self._table.deal = engine_state(game)
+        start, self._episode.deal = engine_state(game)
         found, complete = self._from_the_network(start)
         if not complete and all(candidate.value < POOR for candidate in found):
             found += self._from_the_solver(start)
@@ -85,17 +85,17 @@ class Planning:
 
     def _load_kernels(self, settings: Settings) -> None:
         """Compiling takes a minute, which must not count as the time of the first game."""
-        table, workspace = self._table, self._workspace
-        start, table.deal = engine_state(Game(_EASY_DEAL, settings.rules))
-        table.position = start
-        grow(self._desk, self._nodes, 1)
-        count_wins(start, start, table.deal, table.options.rules, (0, 0), 1, workspace)
-        follow_to_turn(self._desk, self._winning_line(start, NODES_TO_FINISH))
-        judge_before_turning(self._desk)
+        episode, workspace = self._episode, self._workspace
+        start, episode.deal = engine_state(Game(_EASY_DEAL, settings.rules))
+        episode.position = start
+        grow(self._evaluator, self._nodes, 1)
+        count_wins(start, start, episode.deal, episode.options.rules, (0, 0), 1, workspace)
+        follow_to_turn(self._evaluator, self._winning_line(start, NODES_TO_FINISH))
+        judge_before_turning(self._evaluator)
 
     def _from_the_network(self, start: Position) -> tuple[list[Candidate], bool]:
-        self._table.position = start
-        filled, complete = grow(self._desk, self._nodes, self._budget)
+        self._episode.position = start
+        filled, complete = grow(self._evaluator, self._nodes, self._budget)
         nodes = self._nodes[:filled]
         ends = np.flatnonzero(nodes["position"]["reserve"] < start.reserve)
         values = nodes["value"] - COST_OF_SURPRISE * nodes["surprise"]
@@ -106,21 +106,21 @@ class Planning:
 
     def _from_the_solver(self, start: Position) -> list[Candidate]:
         """How its wins begin, each with the reserve in another order."""
-        table, found = self._table, {}
+        episode, found = self._episode, {}
         for sample in range(math.ceil(self._budget / BUDGET_A_PROPOSAL)):
-            shuffle_unseen(start, table.deal, sample)
-            table.position = start
+            shuffle_unseen(start, episode.deal, sample)
+            episode.position = start
             line = self._winning_line(start, NODES_A_PROPOSAL)
-            steps = follow_to_turn(self._desk, line)
+            steps = follow_to_turn(self._evaluator, line)
             if steps and (key := line[:steps].tobytes()) not in found:
-                value = judge_before_turning(self._desk)
+                value = judge_before_turning(self._evaluator)
                 value -= COST_OF_SURPRISE * SURPRISE_OF_A_PROPOSAL
-                found[key] = Candidate(list(key), table.position.copy(), value)
+                found[key] = Candidate(list(key), episode.position.copy(), value)
         return list(found.values())
 
     def _best_on_samples(self, start: Position, candidates: list[Candidate]) -> Candidate:
         """Successive halving: all face the same samples, and each round drops the worse half."""
-        deal, rules = self._table.deal, self._table.options.rules
+        deal, rules = self._episode.deal, self._episode.options.rules
         rounds, tried = math.ceil(math.log2(len(candidates))), 0
         for _ in range(rounds):
             more = math.ceil(self._budget * SAMPLES_A_POSITION / rounds / len(candidates))
@@ -138,6 +138,6 @@ class Planning:
         return candidates[0]
 
     def _winning_line(self, start: Position, max_nodes: int) -> Array:
-        table, workspace = self._table, self._workspace
-        won = search(start, table.deal, table.options.rules, max_nodes, workspace) == WON
+        episode, workspace = self._episode, self._workspace
+        won = search(start, episode.deal, episode.options.rules, max_nodes, workspace) == WON
         return workspace.line[: write_line(workspace) if won else 0]

@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
-from canfield_agents.planner.judging import HOPELESS, Desk, judge, judge_before_turning
+from canfield_agents.planner.evaluator import HOPELESS, Evaluator, judge, judge_before_turning
 from canfield_env.engine.actions import DRAW
-from canfield_env.engine.jit import allocating, inline
 from canfield_env.engine.play import play
 from canfield_env.engine.state import Position, position_key
-from canfield_env.engine.structs import Array, Struct
-from canfield_env.envs.episode import Table
+from canfield_env.envs.episode import EpisodeState
+from canfield_env.jit.compiler import allocating, inline
+from canfield_env.jit.structs import Array, Struct
 
 ROOT = -1
 
@@ -28,20 +28,20 @@ class Node(Struct):
 
 
 @allocating
-def grow(desk: Desk, nodes: Array, budget: int) -> tuple[int, bool]:
-    """Fill `nodes`, which needs room for `budget`, from the desk's position.
+def grow(evaluator: Evaluator, nodes: Array, budget: int) -> tuple[int, bool]:
+    """Fill `nodes`, which needs room for `budget`, from the evaluator's position.
 
     Returns how many are filled, and whether they are all that there are.
     """
-    table: Table = desk.tables[0]
-    position, reserve = table.position, table.position.reserve
+    episode: EpisodeState = evaluator.episodes[0]
+    position, reserve = episode.position, episode.position.reserve
     waiting, met = [(0.0, np.int64(ROOT), np.int64(DRAW), 0.0)], {position_key(position)}
     filled = judged = 0
     while len(waiting) > 0 and judged < budget:
         _, parent, action, surprise = heapq.heappop(waiting)
         if parent != ROOT:
-            table.position = nodes[parent].position
-            play(position, table.deal, table.options.rules, action)  # type: ignore[arg-type]
+            episode.position = nodes[parent].position
+            play(position, episode.deal, episode.options.rules, action)  # type: ignore[arg-type]
             if position_key(position) in met:
                 continue
             met.add(position_key(position))
@@ -49,16 +49,16 @@ def grow(desk: Desk, nodes: Array, budget: int) -> tuple[int, bool]:
         node.position, node.surprise = position, surprise
         node.parent, node.action = parent, action  # type: ignore[assignment]
         if position.reserve < reserve:
-            node.value = judge_before_turning(desk)
+            node.value = judge_before_turning(evaluator)
             judged += position.reserve
         else:
-            node.value = judge(desk)
+            node.value = judge(evaluator)
             judged += 1
             if node.value != HOPELESS:
-                logits = desk.scratch.outputs[0]
-                surprise += _log_sum_exp(logits, desk.mask)
+                logits = evaluator.scratch.outputs[0]
+                surprise += _log_sum_exp(logits, evaluator.mask)
                 for move in range(DRAW):
-                    if desk.mask[move]:
+                    if evaluator.mask[move]:
                         after = surprise - logits[move]
                         cost = _COST_OF_SURPRISE * after - node.value
                         heapq.heappush(waiting, (cost, filled, move, after))  # type: ignore[misc]

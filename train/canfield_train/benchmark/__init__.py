@@ -1,1 +1,1 @@
-"""The benchmark: playing fixed deals, and the statistics of the games."""
+"""Measuring: an agent's win rate, the solver's verdicts and the environments' speed."""

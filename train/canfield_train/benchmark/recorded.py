@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from canfield_env.cards import deal_text
-from canfield_env.errors import CanfieldError
-from canfield_env.records import Record, read_records
-from canfield_env.replays import cards_home_after
+from canfield_env.deals.streams import SUITE_NAME, suite_index
+from canfield_env.envs.settings import REPEATS, STOCKS, VIEWS
+from canfield_env.errors import CanfieldError, one_of, whole_number
+from canfield_env.files import error_at
+from canfield_env.game.records import Record, read_records
+from canfield_env.game.replay import cards_home_after
 from canfield_env.rules import Rules
-from canfield_env.settings import REPEATS, STOCKS, VIEWS, one_of, whole_number
-from canfield_env.suite import SUITE_NAME, suite_index
-from canfield_env.textfiles import error_at
-from canfield_train.benchmark.result import Entry, Result
+from canfield_train.benchmark.results import Entry, Result
 from canfield_train.benchmark.tally import Outcome, Tally, deal_key
 from canfield_train.benchmark.timing import read_timing
 

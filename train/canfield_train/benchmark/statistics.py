@@ -1,6 +1,7 @@
 """Intervals and tests for win rates. Every interval is at 95%."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, stdev
 
@@ -47,3 +48,18 @@ def interval_across_seeds(rates: Sequence[float]) -> Interval:
     error = stdev(rates) / sqrt(len(rates))
     margin = float(stats.t.interval(CONFIDENCE, len(rates) - 1)[1]) * error
     return max(fmean(rates) - margin, 0.0), min(fmean(rates) + margin, 1.0)
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """A win rate that others state for the standard rules, with no sample size."""
+
+    who: str
+    rate: float
+    source: str
+    views: tuple[str, ...]
+
+
+PEOPLE = Quoted("people, 1 in 14", 1 / 14, "solitairebliss.com/canfield", ("table", "memory"))
+SKILLED_PEOPLE = Quoted("skilled people", 0.35, "politaire.com/article/canfield.html", ("memory",))
+QUOTED = (PEOPLE, SKILLED_PEOPLE)

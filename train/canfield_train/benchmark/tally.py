@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from canfield_env.deals.streams import suite_index
 from canfield_env.errors import CanfieldError
 from canfield_env.rules import Rules
-from canfield_env.solver.verdicts import suite_verdicts
-from canfield_env.suite import suite_index
-from canfield_train.benchmark.result import OUTCOME, Entry, Result
+from canfield_train.benchmark.results import OUTCOME, Entry, Result
+from canfield_train.benchmark.verdicts import suite_verdicts
 
 
 class Outcome(NamedTuple):

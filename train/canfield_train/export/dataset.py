@@ -16,10 +16,10 @@ from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
 from canfield_env.cards import deal_text
+from canfield_env.envs.settings import Settings
 from canfield_env.envs.vector import info_arrays
 from canfield_env.errors import CanfieldError
-from canfield_env.records import Record
-from canfield_env.settings import Settings
+from canfield_env.game.records import Record
 from canfield_train.export.episodes import episode_of
 from canfield_train.export.survey import Survey
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
-from canfield_env.records import Record, read_records
-from canfield_env.replays import cards_home_after
+from canfield_env.files import error_at
+from canfield_env.game.records import Record, read_records
+from canfield_env.game.replay import cards_home_after
 from canfield_env.rules import Rules
-from canfield_env.settings import Settings
-from canfield_env.textfiles import error_at
 from canfield_train.benchmark.recorded import MAX_ENTRIES, entry_of
 from canfield_train.export.episodes import settings_that_fit
 

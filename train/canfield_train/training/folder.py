@@ -8,11 +8,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from canfield_agents.trained import SHIPPED, SHIPPED_FOLDER
-from canfield_agents.weightfiles import BEST, LAST, Weights, read_weights, weights_of_run
+from canfield_agents.trained.checkpoints import BEST, LAST, Weights, read_weights, weights_of_run
+from canfield_agents.trained.history import FILE_NAME, read_history
+from canfield_agents.trained.shipped import SHIPPED, SHIPPED_FOLDER
 from canfield_env.errors import CanfieldError
-from canfield_env.textfiles import FilePath
-from canfield_train.training.history import FILE_NAME, read_history
+from canfield_env.files import FilePath
 from canfield_train.training.recipe import Recipe, load_recipe, recipe_file
 
 CONFIG = "config.toml"

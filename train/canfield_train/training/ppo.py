@@ -11,10 +11,10 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableR
 from stable_baselines3.common.callbacks import BaseCallback
 
 from canfield_agents.policy import CardPolicy
-from canfield_env.engine.structs import Array
 from canfield_env.errors import CanfieldError
-from canfield_train.training.games import TrainingGames
+from canfield_env.jit.structs import Array
 from canfield_train.training.recipe import Recipe, Schedule
+from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
 
 
@@ -29,7 +29,7 @@ class RecipePPO(MaskablePPO):
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._callback: BaseCallback | None = None
-        self.games = TrainingGames(
+        self.games = ShapedVecEnv(
             recipe.settings(), recipe.envs, recipe.skip_forced, recipe.step_cost
         )
         super().__init__(

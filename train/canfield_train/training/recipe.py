@@ -11,18 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
-from canfield_env.errors import CanfieldError, unknown_name
+from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, STOCKS, VIEWS, Settings
+from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
+from canfield_env.files import FilePath, check_format, error_at, read_text, read_toml
 from canfield_env.rules import Rules, load_rules
-from canfield_env.settings import (
-    MAX_STALL_LIMIT,
-    REPEATS,
-    STOCKS,
-    VIEWS,
-    Settings,
-    one_of,
-    whole_number,
-)
-from canfield_env.textfiles import FilePath, check_format, error_at, read_text, read_toml
 
 FORMAT = 1
 DEFAULT_RECIPE = "quick"

@@ -1,10 +1,13 @@
 """One training run, from its recipe to its checkpoints."""
 
+import platform
+import re
 import shlex
 import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +15,14 @@ import torch
 from stable_baselines3.common.logger import Logger
 from tqdm import tqdm
 
-from canfield_agents.trained import agent_of
-from canfield_agents.weightfiles import BEST, LAST, Weights
-from canfield_env.engine.structs import Array
+from canfield_agents.trained.agents import agent_of
+from canfield_agents.trained.checkpoints import BEST, LAST, Weights
+from canfield_agents.trained.history import History, Point
+from canfield_env.deals.streams import validation_deals
 from canfield_env.errors import CanfieldError
-from canfield_env.suite import validation_deals
-from canfield_env.textfiles import FilePath, write_atomically
-from canfield_train.benchmark.evaluation import evaluate
-from canfield_train.training.events import EventWriter
+from canfield_env.files import FilePath, write_atomically
+from canfield_env.jit.structs import Array
+from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.training.folder import (
     CONFIG,
     check_same_run,
@@ -28,11 +31,20 @@ from canfield_train.training.folder import (
     last_checkpoint,
     starting_weights,
 )
-from canfield_train.training.history import History, Point
-from canfield_train.training.machine import describe_machine
 from canfield_train.training.ppo import RecipePPO, checked_device
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.stopping import DeferredStop
+from canfield_train.training.tensorboard import EventWriter
+
+_PACKAGES = (
+    "canfield-env",
+    "gymnasium",
+    "numba",
+    "numpy",
+    "sb3-contrib",
+    "stable-baselines3",
+    "torch",
+)
 
 
 def train(
@@ -100,7 +112,7 @@ class _Run:
         elif start is not None:
             self._history.started_from = start.about | {"curve": []}
         plan = {"planned_steps": recipe.steps, "threads": recipe.threads}
-        history.note_sitting(plan | describe_machine(model.device))
+        history.note_session(plan | describe_machine(model.device))
         self._history.write(folder)
         events = EventWriter(folder / "tensorboard", model.num_timesteps + 1)
         model.set_logger(Logger(None, [events]))
@@ -176,3 +188,19 @@ class _Run:
     def _load(self, weights: Weights) -> None:
         tensors = {name: torch.tensor(each) for name, each in weights.tensors.items()}
         self._model.policy.load_state_dict(tensors)
+
+
+def describe_machine(device: torch.device) -> dict[str, Any]:
+    versions = {name: metadata.version(name) for name in _PACKAGES}
+    return {
+        "processor": _processor(),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+        "system": f"{platform.system()} {platform.machine()}",
+        "versions": {"python": platform.python_version()} | versions,
+    }
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    named = listing.exists() and re.search(r"^model name\s*: (.*)", listing.read_text(), re.M)
+    return named[1] if named else platform.processor()

@@ -1,0 +1,120 @@
+"""The compiled forward and backward passes, as one differentiable torch operation."""
+
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from canfield_agents.network.arrays import Network, Scratch, aligned_zeros, make_scratch
+from canfield_agents.network.cpu.backward import add_gradients
+from canfield_agents.network.cpu.forward import assess_all
+from canfield_env.engine.actions import ACTIONS
+
+_LEAST_ROWS_A_THREAD = 32
+
+Result = TypeVar("Result")
+
+
+class CompiledPass:
+    """Runs the kernels, and reuses their memory: fresh pages would cost as much as the sums."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._spare: dict[int, Scratch] = {}
+
+    def __reduce__(self) -> tuple[type["CompiledPass"], tuple[int]]:
+        return CompiledPass, (self._threads,)
+
+    def __call__(
+        self,
+        matrices: Tensor,
+        vectors: Tensor,
+        observations: NDArray[np.uint8],
+        masks: NDArray[np.bool_],
+    ) -> tuple[Tensor, Tensor]:
+        rows = len(observations)
+        threads = max(min(self._threads, rows // _LEAST_ROWS_A_THREAD), 1)
+        bounds = [rows * share // threads for share in range(threads + 1)]
+        shares = [slice(*pair) for pair in pairwise(bounds)]
+        learning = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
+        # A backward pass needs a slot for each row. Otherwise a thread reuses one.
+        slots = shares if learning else [slice(share, share + 1) for share in range(threads)]
+        size = slots[-1].stop
+        scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
+        parts = [Scratch(*(array[span] for array in scratch)) for span in slots]
+        job = _Job(observations, masks, list(zip(shares, parts, strict=True)))
+        # Autograd holds the job for as long as a backward pass may still read the scratch.
+        weakref.finalize(job, self._keep, scratch)
+        logits, values = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
+        return logits, values
+
+    def _keep(self, scratch: Scratch) -> None:
+        if len(scratch.graphs) > self._threads:  # only the latest large one is worth its memory
+            small = range(self._threads + 1)
+            self._spare = {size: kept for size, kept in self._spare.items() if size in small}
+        self._spare[len(scratch.graphs)] = scratch
+
+
+@dataclass(eq=False)
+class _Job:
+    observations: NDArray[np.uint8]
+    masks: NDArray[np.bool_]
+    shares: list[tuple[slice, Scratch]]
+
+    def run(self, work: Callable[[slice, Scratch], Result]) -> list[Result]:
+        """`work` on each share of the rows, with a thread for each."""
+        first, *others = self.shares
+        with ThreadPoolExecutor(len(self.shares)) as pool:
+            futures = [pool.submit(work, *share) for share in others]
+            return [work(*first), *(future.result() for future in futures)]
+
+
+def _network(matrices: Tensor, vectors: Tensor) -> Network:
+    return Network(matrices.detach().contiguous().numpy(), vectors.detach().contiguous().numpy())
+
+
+class _Function(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, matrices: Tensor, vectors: Tensor, job: _Job
+    ) -> tuple[Tensor, Tensor]:
+        network = _network(matrices, vectors)
+        logits = np.empty((len(job.masks), ACTIONS), np.float32)
+        values = np.empty(len(job.masks), np.float32)
+        job.run(
+            lambda rows, scratch: assess_all(
+                network,
+                job.observations[rows],
+                job.masks[rows],
+                scratch,
+                logits[rows],
+                values[rows],
+            )
+        )
+        # As a saved tensor, the token is dropped by the backward pass, unless the graph is kept.
+        token = torch.empty(0)
+        token.job = job  # type: ignore[attr-defined]
+        context.save_for_backward(matrices, vectors, token)
+        return torch.from_numpy(logits), torch.from_numpy(values)
+
+    @staticmethod
+    def backward(context: Any, logits_grad: Tensor, values_grad: Tensor) -> Any:
+        matrices, vectors, token = context.saved_tensors
+        transposed = _network(matrices.mT, vectors)
+        logits, values = logits_grad.contiguous().numpy(), values_grad.contiguous().numpy()
+
+        def gradients_of(rows: slice, scratch: Scratch) -> Network:
+            gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape))
+            grads = make_scratch(transposed)
+            add_gradients(transposed, scratch, logits[rows], values[rows], grads, gradients)
+            return gradients
+
+        by_array = zip(*token.job.run(gradients_of), strict=True)
+        return *(torch.from_numpy(sum(rest, first)) for first, *rest in by_array), None

@@ -1,0 +1,183 @@
+"""The forward pass on a CPU, one position at a time, so that its vectors stay in the cache.
+
+`module.py` says the same in plain torch, and is the easier one to read first.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.network.arrays import (
+    FIRST_LAYER_BIAS,
+    FIRST_OUTPUT_BIAS,
+    FIRST_READOUT,
+    Network,
+    Scratch,
+)
+from canfield_agents.network.cpu.products import send
+from canfield_agents.network.cpu.simd_floats import (
+    LANES,
+    accumulate,
+    add,
+    add_row,
+    clear,
+    if_greater,
+    load,
+    multiply,
+    multiply_add,
+    repeat,
+    store,
+    total,
+)
+from canfield_agents.network.graph import (
+    EVERY_CARD,
+    EVERY_OUTPUT,
+    FIRST_LATER,
+    FIRST_PAIR,
+    FIRST_VALUE,
+    HEAD_NODES,
+    HEAD_RELATIONS,
+    LATER_SCALE,
+    LAYER_MATRICES,
+    LAYER_RELATIONS,
+    MASKED_LOGIT,
+    MAXIMUM,
+    MEAN,
+    MEAN_SCALE,
+    NODES,
+    Graph,
+    Relation,
+    Rows,
+    kind_of,
+    pair_of,
+)
+from canfield_agents.network.wiring import build_graph
+from canfield_env.engine.actions import ACTIONS
+from canfield_env.engine.pack import CARDS
+from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.jit.compiler import inline, kernel
+
+
+@kernel
+def assess(
+    network: Network,
+    observation: NDArray[np.uint8],
+    mask: NDArray[np.bool_],
+    scratch: Scratch,
+    slot: int,
+) -> float:
+    """The value of a position. Its logits are left in `scratch.outputs[slot, :ACTIONS]`.
+
+    Only the actions in `mask` are computed; the others get `MASKED_LOGIT`.
+    """
+    graph, states, outputs = scratch.graphs[slot], scratch.states[slot], scratch.outputs[slot]
+    layers = len(states) - 1
+    build_graph(observation, mask, graph)
+    _embed(network.vectors, graph, states[0])
+    for layer in range(layers):
+        _summarise(graph, states[layer])
+        _layer(network, layer, graph, states[layer], scratch.hidden[slot, layer], states[layer + 1])
+    _summarise(graph, states[layers])
+    _head(network, graph, states[layers], scratch.head[slot], outputs)
+    value: float = outputs[FIRST_VALUE] + outputs[FIRST_VALUE + 1]
+    return value
+
+
+@kernel
+def assess_all(
+    network: Network,
+    observations: NDArray[np.uint8],
+    masks: NDArray[np.bool_],
+    scratch: Scratch,
+    logits: Rows,
+    values: Rows,
+) -> None:
+    """`assess` each row. A scratch with a slot for each keeps what the backward pass needs."""
+    for row in range(len(observations)):
+        slot = row % len(scratch.graphs)
+        values[row] = assess(network, observations[row], masks[row], scratch, slot)
+        for action in range(ACTIONS):
+            logits[row, action] = scratch.outputs[slot, action]
+
+
+@kernel
+def _embed(vectors: Rows, graph: Graph, state: Rows) -> None:
+    for column in range(0, state.shape[1], LANES):
+        shared = repeat(np.float32(0))
+        for index in range(graph.input_counts[CARDS]):
+            shared = add(shared, load(vectors, graph.inputs[CARDS, index], column))
+        for card in graph.live[: graph.live_count]:
+            own = shared
+            for index in range(graph.input_counts[card]):
+                own = add(own, load(vectors, graph.inputs[card, index], column))
+            store(state, card, column, own)
+
+
+@kernel
+def _summarise(graph: Graph, state: Rows) -> None:
+    """Fill the nodes that are sums of cards."""
+    clear(state, FIRST_PAIR, MEAN)
+    for column in range(0, state.shape[1], LANES):
+        summed, highest = repeat(np.float32(0)), repeat(np.float32(0))
+        for card in graph.live[: graph.live_count]:
+            own = load(state, card, column)
+            accumulate(state, pair_of(card), column, own)
+            summed = add(summed, own)
+            highest = if_greater(own, highest, own, highest)
+        store(state, MEAN, column, multiply(summed, repeat(np.float32(MEAN_SCALE))))
+        store(state, MAXIMUM, column, highest)
+    into = Relation.INTO_LATER.value
+    for edge in range(graph.edge_counts[into]):
+        add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], LATER_SCALE)
+    for node in range(FIRST_LATER + STOCK_SIZE - 3, FIRST_LATER, -1):
+        add_row(state, node + 3, state, node, 1.0)
+
+
+@inline
+def _send(graph: Graph, relation: int, source: Rows, matrix: Rows, target: Rows) -> None:
+    senders, receivers = graph.senders[relation], graph.receivers[relation]
+    send(source, senders, matrix, target, receivers, graph.edge_counts[relation])
+
+
+@kernel
+def _layer(
+    network: Network, layer: int, graph: Graph, state: Rows, hidden: Rows, result: Rows
+) -> None:
+    matrices = network.matrices[layer * LAYER_MATRICES :]
+    clear(hidden, 0, FIRST_LATER)
+    clear(hidden, EVERY_CARD, NODES)
+    add_row(network.vectors, FIRST_LAYER_BIAS + layer, hidden, EVERY_CARD, 1.0)
+    for relation in range(LAYER_RELATIONS):
+        _send(graph, relation, state, matrices[relation], hidden)
+    zero = repeat(np.float32(0))
+    for column in range(0, state.shape[1], LANES):
+        shared = load(hidden, EVERY_CARD, column)
+        for card in graph.live[: graph.live_count]:
+            received = add(load(hidden, card, column), load(hidden, pair_of(card), column))
+            received = add(received, shared)
+            store(hidden, card, column, if_greater(received, zero, received, zero))
+            store(result, card, column, load(state, card, column))
+    _send(graph, Relation.ITSELF.value, hidden, matrices[LAYER_RELATIONS], result)
+
+
+@kernel
+def _head(network: Network, graph: Graph, state: Rows, head: Rows, outputs: Rows) -> None:
+    matrices = network.matrices[-HEAD_RELATIONS:]
+    clear(head, EVERY_OUTPUT, HEAD_NODES)
+    for index in range(graph.output_count):
+        node = graph.outputs[index]
+        clear(head, node, node + 1)
+        add_row(network.vectors, FIRST_OUTPUT_BIAS + kind_of(graph.outputs[index]), head, node, 1.0)
+    for index in range(HEAD_RELATIONS):
+        _send(graph, LAYER_RELATIONS + index, state, matrices[index], head)
+    for action in range(ACTIONS):
+        outputs[action] = MASKED_LOGIT
+    zero = repeat(np.float32(0))
+    for index in range(graph.output_count):
+        node, readout = graph.outputs[index], FIRST_READOUT + kind_of(graph.outputs[index])
+        read = zero
+        for column in range(0, state.shape[1], LANES):
+            received = add(load(head, node, column), load(head, EVERY_OUTPUT, column))
+            received = if_greater(received, zero, received, zero)
+            store(head, node, column, received)
+            read = multiply_add(received, load(network.vectors, readout, column), read)
+        outputs[node] = total(read)

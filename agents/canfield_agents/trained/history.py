@@ -1,0 +1,81 @@
+"""`run.json`: what a run was, and how it has gone so far. Reading it needs no torch."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from canfield_env.errors import CanfieldError
+from canfield_env.files import FilePath, check_format, read_json, write_atomically
+
+FORMAT = 1
+FILE_NAME = "run.json"
+
+
+class Point(NamedTuple):
+    """One validation. `seconds` is the time spent on the run so far, validations included."""
+
+    steps: int
+    seconds: float
+    win_rate: float
+
+
+@dataclass
+class History:
+    config: dict[str, Any]
+    steps: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    started_from: dict[str, Any] | None = None
+    sessions: list[dict[str, Any]] = field(default_factory=list)
+    """The plan, hardware and versions at the start, and at each resumption that changed them."""
+    curve: list[Point] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The config but for its seed, which is the same for runs that repeat one experiment."""
+        return {key: value for key, value in self.config.items() if key != "seed"}
+
+    @property
+    def best(self) -> Point | None:
+        """Of equally good validations, the latest."""
+        return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)
+
+    def note_session(self, terms: dict[str, Any]) -> None:
+        if not (self.sessions and terms.items() <= self.sessions[-1].items()):
+            self.sessions.append({"from_step": self.steps} | terms)
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {"format": FORMAT} | asdict(self) | {"curve": [p._asdict() for p in self.curve]}
+        stored["sittings"] = stored.pop("sessions")  # a stored key keeps its name
+        return stored
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any], path: Path) -> Self:
+        check_format(found.get("format"), FORMAT, str(path))
+        try:
+            return cls(
+                config=dict(found["config"]),
+                steps=int(found["steps"]),
+                seconds=float(found["seconds"]),
+                cpu_seconds=float(found["cpu_seconds"]),
+                started_from=found["started_from"],
+                sessions=list(found["sittings"]),
+                curve=[
+                    Point(int(each["steps"]), float(each["seconds"]), float(each["win_rate"]))
+                    for each in found["curve"]
+                ],
+            )
+        except KeyError as error:
+            raise CanfieldError(f"{path} has no {error}") from None
+        except (TypeError, ValueError, OverflowError) as error:
+            raise CanfieldError(f"{path} is not the history of a run: {error}") from None
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / FILE_NAME, json.dumps(self.to_json(), indent=1) + "\n")
+
+
+def read_history(path: FilePath) -> History:
+    """The history in a run's folder, or in a JSON file such as those beside the shipped weights."""
+    file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    return History.from_json(read_json(file), file)

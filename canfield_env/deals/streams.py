@@ -1,0 +1,124 @@
+"""Fixed lists of deals: the benchmark's suite, the validation deals and a user's own."""
+
+import hashlib
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import IO
+
+import numpy as np
+
+from canfield_env.cards import NAMES, deal_text, parse_deal
+from canfield_env.deals.files import read_deals
+from canfield_env.engine.pack import CARDS
+from canfield_env.engine.shuffle import shuffle
+from canfield_env.errors import CanfieldError, whole_number
+from canfield_env.files import MAX_LINES, FilePath
+
+MAX_DEALS = MAX_LINES  # so that their records can be read back
+SUITE_VERSION = 1
+SUITE_SIZE = 20_000
+SUITE_NAME = f"test deals (suite v{SUITE_VERSION})"
+
+
+@dataclass(frozen=True)
+class Deals:
+    """Deals as text, which can be gone through again and again, and take no memory."""
+
+    name: str
+    count: int
+    deal_at: Callable[[int], str]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.deal_at, range(self.count))
+
+
+DealsLike = Deals | FilePath | Iterable[str]
+
+
+def suite_deals(games: int = SUITE_SIZE) -> Deals:
+    """The first deals of the test stream. Nothing is trained or tuned on them."""
+    past_suite = f"test deals (suite v{SUITE_VERSION} and beyond)"
+    count = whole_number("games", games, 1, MAX_DEALS)
+    return _from_stream("test", SUITE_NAME if count <= SUITE_SIZE else past_suite, count)
+
+
+def validation_deals(games: int) -> Deals:
+    """The first deals of the validation stream, for choosing checkpoints and settings."""
+    return _from_stream(
+        "validation", "validation deals", whole_number("games", games, 1, MAX_DEALS)
+    )
+
+
+def choose_deals(deals: DealsLike | None = None, games: int | None = None) -> Deals:
+    """A file's or a list's deals, all checked before any is used; else the first test deals."""
+    if deals is None:
+        return suite_deals(SUITE_SIZE if games is None else games)
+    if games is not None:
+        raise CanfieldError("give either deals or a number of games, not both")
+    if isinstance(deals, Deals):
+        return deals
+    if isinstance(deals, str | os.PathLike):
+        return _stored(f"deals of {deals}", read_deals(deals))
+    if not isinstance(deals, Iterable):
+        raise CanfieldError(f"deals must be a file or a list of deals, not {deals!r:.40}")
+    return _stored("given deals", _parsed(deals))
+
+
+def suite_index(deal: str) -> int | None:
+    """The place in the suite of a deal, as `deal_text` writes it; None for any other deal."""
+    return _suite_indexes().get(deal)
+
+
+@cache
+def _suite_indexes() -> dict[str, int]:
+    return {deal: index for index, deal in enumerate(suite_deals())}
+
+
+def _from_stream(stream: str, name: str, count: int) -> Deals:
+    return Deals(name, count, partial(stream_deal, stream_key(stream)))
+
+
+def _parsed(deals: Iterable[str]) -> Iterator[tuple[int, ...]]:
+    for number, deal in enumerate(deals, 1):
+        if number > MAX_DEALS:
+            raise CanfieldError(f"the list is over the limit of {MAX_DEALS:,} deals")
+        try:
+            yield parse_deal(deal)
+        except CanfieldError as error:
+            raise CanfieldError(f"deal {number}: {error}") from None
+
+
+def _stored(name: str, deals: Iterable[tuple[int, ...]]) -> Deals:
+    """Copy the deals to a temporary file, as their source may be a pipe, or may change."""
+    store = tempfile.TemporaryFile()  # noqa: SIM115 (closed with its reader)
+    reader = partial(_read_stored, store)
+    weakref.finalize(reader, store.close)
+    store.writelines(map(bytes, deals))
+    if store.tell() == 0:
+        raise CanfieldError("the list of deals is empty")
+    return Deals(name, store.tell() // len(NAMES), reader)
+
+
+def _read_stored(store: IO[bytes], index: int) -> str:
+    store.seek(index * len(NAMES))
+    return deal_text(store.read(len(NAMES)))
+
+
+def stream_key(name: str, seed: int = 0) -> int:
+    """The key of a stream. Hashing keeps streams apart, however close their seeds."""
+    digest = hashlib.sha256(f"{name}:{seed:x}".encode()).digest()
+    return int.from_bytes(digest[:8], "little", signed=True)
+
+
+def stream_deal(key: int, index: int) -> str:
+    """Deal `index` of a stream, as text."""
+    cards = np.zeros(CARDS, np.int8)
+    shuffle(cards, key, index)
+    return deal_text(cards.tolist())

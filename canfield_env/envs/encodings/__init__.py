@@ -1,0 +1,1 @@
+"""How a position becomes an observation, and an action a move."""

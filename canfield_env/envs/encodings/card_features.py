@@ -1,0 +1,76 @@
+"""The columns of the observation: 52 rows of `CardRow`, then one of `Global`."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from canfield_env.engine.pack import CARDS, RANKS
+from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, STOCK_SIZE
+from canfield_env.jit.structs import Array
+
+
+class CardRow(IntEnum):
+    """What is known of one card. The last four are counts, and the others are 0 or 1."""
+
+    HOME = 0
+    COLUMN = 1
+    RESERVE = 2
+    STOCK = 3
+    WASTE = 4
+    UNKNOWN = 5  # the view cannot say which pile it is in
+    TOP = 6  # of a foundation, a column, the reserve or the waste
+    BOTTOM = 7  # of a column
+    CROSSED = 8  # lies on its second host
+    IN_REACH = 9  # presses alone can put it on top of the waste
+    FITS_HOME = 10  # is the next card of its foundation
+    FITS_COLUMN = 11  # a host is on top of a column
+    PLAYABLE = 12  # the mask has a move for it
+    COVER_PLAYABLE = 13  # the mask has a move for the column card that lies on it
+    THIRD_0 = 14  # PLACE modulo 3, for cards that have a place
+    THIRD_1 = 15
+    THIRD_2 = 16
+    PLACE = 17  # from 1, in the waste from its bottom and on through the stock
+    DEPTH = 18  # how many cards lie on it in its column or, under `oracle`, in the reserve
+    HOME_GAP = 19  # how many cards must go home before it can
+    COLUMN_GAP = 20  # how many cards must be built on a column before it can be, at most 13
+
+
+class Global(IntEnum):
+    """What is known of the whole game. The last six are the rule fields, as 0 or 1."""
+
+    RESERVE = 0
+    STOCK = 1
+    WASTE = 2
+    HOME = 3
+    SPACES = 4
+    STALL = 5  # steps since the last progress, at most 255
+    HOME_HIGH = 6  # the most cards home since a card last left the reserve or the waste
+    ANY_GROUP = 7
+    AUTO_FILL = 8
+    ANY_INTO_SPACE = 9
+    WORRY_BACK = 10
+    AUTO_HOME = 11
+    BUILD_ON_BASE = 12
+
+
+CARD_FEATURES = len(CardRow)
+GLOBALS_AT = CARDS * CARD_FEATURES
+OBSERVATION_SIZE = GLOBALS_AT + len(Global)
+MAX_COLUMN_GAP = 13
+MAX_STALL_SHOWN = 255
+
+
+def highest_values() -> Array:
+    """The upper bound of each byte of the observation."""
+    high = np.ones(OBSERVATION_SIZE, np.uint8)
+    rows, whole = high[:GLOBALS_AT].reshape(CARDS, CARD_FEATURES), high[GLOBALS_AT:]
+    rows[:, CardRow.PLACE] = STOCK_SIZE
+    rows[:, CardRow.DEPTH] = CARDS - 1
+    rows[:, CardRow.HOME_GAP] = RANKS - 1
+    rows[:, CardRow.COLUMN_GAP] = MAX_COLUMN_GAP
+    whole[Global.RESERVE] = RESERVE_SIZE
+    whole[[Global.STOCK, Global.WASTE]] = STOCK_SIZE
+    whole[[Global.HOME, Global.HOME_HIGH]] = CARDS
+    whole[Global.SPACES] = COLUMNS
+    whole[Global.STALL] = MAX_STALL_SHOWN
+    return high

@@ -1,0 +1,156 @@
+"""Writing the observation and the mask. `layout` says what each byte means."""
+
+from canfield_env.engine.actions import DRAW
+from canfield_env.engine.knowledge import ORACLE, reserve_cards, unplaced_cards
+from canfield_env.engine.legal import can_host, fits_home, fits_on
+from canfield_env.engine.pack import BASE_RANK, CYCLE, SUITS, count_in_suit
+from canfield_env.engine.state import (
+    COLUMNS,
+    Position,
+    RuleFlags,
+    cards_under,
+    foundation_tops,
+    reserve_top,
+    tableau,
+    talon_cards,
+)
+from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
+from canfield_env.envs.encodings.card_features import (
+    GLOBALS_AT,
+    MAX_COLUMN_GAP,
+    MAX_STALL_SHOWN,
+    Global,
+)
+from canfield_env.envs.encodings.simd_bytes import (
+    Counts,
+    above,
+    added,
+    among,
+    below_or,
+    least,
+    members_below,
+    modulo,
+    only,
+    plus,
+    ranks_past,
+    read,
+    steps_up_from,
+    taken_from,
+    zeros,
+)
+from canfield_env.envs.encodings.simd_transpose import write_rows
+from canfield_env.envs.episode import EpisodeState, offered_cards
+from canfield_env.jit.bits import count, lowest
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
+
+
+@kernel
+def observe(episode: EpisodeState, observation: Array) -> None:
+    position, deal, playable = episode.position, episode.deal, offered_cards(episode)
+    unplaced = unplaced_cards(position, deal, episode.options.sight)
+    talon = talon_cards(position, deal) & ~unplaced
+    earlier = members_below(read(deal.stock_slot[:]), position.talon)
+    places = only(plus(earlier, talon, 1), talon)
+    stock, thirds = above(places, position.waste), modulo(places, CARDS_A_PRESS)
+    waste_top = above(places, position.waste - 1) & talon & ~stock
+    depths, column_gaps = _depths_and_column_gaps(episode)
+    features = (
+        position.home,  # HOME
+        tableau(position),  # COLUMN
+        reserve_cards(position, deal) & ~unplaced,  # RESERVE
+        stock,  # STOCK
+        talon & ~stock,  # WASTE
+        unplaced,  # UNKNOWN
+        position.tops | foundation_tops(position) | reserve_top(position, deal) | waste_top,  # TOP
+        position.bottoms,  # BOTTOM
+        position.crossed,  # CROSSED
+        among(places, places_in_reach(count(position.talon), position.waste)),  # IN_REACH
+        fits_home(position.home),  # FITS_HOME
+        fits_on(position.tops, episode.options.rules),  # FITS_COLUMN
+        playable,  # PLAYABLE
+        cards_under(position, playable),  # COVER_PLAYABLE
+        talon & ~above(thirds, 0),  # THIRD_0
+        above(thirds, 0) & ~above(thirds, 1),  # THIRD_1
+        above(thirds, 1),  # THIRD_2
+        places,  # PLACE
+        depths,  # DEPTH
+        _home_gaps(position.home),  # HOME_GAP
+        column_gaps,  # COLUMN_GAP
+    )
+    write_rows(observation, features)
+    _write_globals(episode, observation)
+
+
+@kernel
+def write_mask(episode: EpisodeState, mask: Array) -> None:
+    offered = episode.offered
+    write_rows(mask, (offered[0], offered[1], offered[2], offered[3]))
+    mask[DRAW] = episode.draw_offered
+
+
+@inline
+def _depths_and_column_gaps(episode: EpisodeState) -> tuple[Counts, Counts]:
+    """A column winds along the cycle, so both are distances from its top."""
+    position = episode.position
+    depths, gaps = _reserve_depths(episode), taken_from(MAX_COLUMN_GAP, zeros())
+    for index in range(COLUMNS):
+        column = position.columns[index]
+        top = lowest(position.tops & column)
+        steps = steps_up_from(top)
+        depths = added(depths, only(steps, column))
+        if count(column) > CYCLE:
+            depths = plus(depths, _past_first_lap(position, column), CYCLE)
+        room = _room_on(top, episode.options.rules) if column else 0
+        gaps = least(gaps, below_or(taken_from(CYCLE - 1, steps), room, MAX_COLUMN_GAP))
+    return depths, gaps
+
+
+@inline
+def _reserve_depths(episode: EpisodeState) -> Counts:
+    depths, reserve = zeros(), episode.position.reserve
+    if episode.options.sight == ORACLE:
+        for depth in range(1, reserve):
+            depths = plus(depths, 1 << int(episode.deal.cards[reserve - 1 - depth]), depth)
+    return depths
+
+
+@kernel
+def _past_first_lap(position: Position, column: int) -> int:
+    """The cards of a column that have a whole cycle of cards on them."""
+    layer = position.tops & column
+    for _ in range(CYCLE):
+        column, layer = column & ~layer, cards_under(position, layer)
+    return column
+
+
+@inline
+def _room_on(top: int, rules: RuleFlags) -> int:
+    """How long a run on `top` can get, as far as gaps count. It may have to end at rank 0."""
+    return MAX_COLUMN_GAP if can_host(BASE_RANK, rules) else top // SUITS
+
+
+@inline
+def _home_gaps(home: int) -> Counts:
+    heights = 0
+    for suit in range(SUITS):
+        heights |= count_in_suit(home, suit) << 8 * suit
+    return ranks_past(heights)
+
+
+@inline
+def _write_globals(episode: EpisodeState, observation: Array) -> None:
+    position, rules, whole = episode.position, episode.options.rules, observation[GLOBALS_AT:]
+    whole[Global.RESERVE.value] = position.reserve
+    whole[Global.STOCK.value] = count(position.talon) - position.waste
+    whole[Global.WASTE.value] = position.waste
+    whole[Global.HOME.value] = count(position.home)
+    whole[Global.SPACES.value] = COLUMNS - count(position.tops)
+    whole[Global.STALL.value] = min(episode.stall, MAX_STALL_SHOWN)
+    whole[Global.HOME_HIGH.value] = episode.home_high
+    whole[Global.ANY_GROUP.value] = rules.any_group
+    whole[Global.AUTO_FILL.value] = rules.auto_fill
+    whole[Global.ANY_INTO_SPACE.value] = rules.any_into_space
+    whole[Global.WORRY_BACK.value] = rules.worry_back
+    whole[Global.AUTO_HOME.value] = rules.auto_home
+    whole[Global.BUILD_ON_BASE.value] = rules.build_on_base

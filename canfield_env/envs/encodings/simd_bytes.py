@@ -1,0 +1,164 @@
+"""A small count for each of the 52 cards, as one vector value inside kernels."""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+
+from canfield_env.engine.pack import CARDS, CYCLE, STEP_IN_CYCLE, SUITS
+from canfield_env.jit.simd import Vector, operation, repeated, shuffled
+
+LENGTH = 64  # as many as a set has bits
+_HIGHEST_IN_A_SET = 39  # of numbers that counts are compared with; more would cost more
+
+_BYTE, _WORD = ir.IntType(8), ir.IntType(LENGTH)
+_BYTES = ir.VectorType(_BYTE, LENGTH)
+ZEROS = ir.Constant(_BYTES, None)
+_HAS_MASK_REGISTERS = binding.get_host_cpu_features().get("avx512bw")
+
+Counts = Any
+_COUNTS = Vector(_BYTES)
+_SET = _NUMBER = types.int64
+
+
+def flags(builder: Any, cards: Any) -> Any:
+    """LLVM code for 1 for each of `cards`."""
+    return builder.zext(_members(builder, cards), _BYTES)
+
+
+@operation(_COUNTS)
+def zeros(builder: Any) -> Any:
+    return ZEROS
+
+
+@operation(_COUNTS, types.Array(types.int8, 1, "C"))
+def read(builder: Any, by_card: Any) -> Any:
+    """The counts in an array of 52 bytes."""
+    address = builder.bitcast(by_card.data, ir.VectorType(_BYTE, CARDS).as_pointer())
+    loaded = builder.load(address, align=1)
+    return shuffled(builder, loaded, loaded, [min(card, CARDS - 1) for card in range(LENGTH)])
+
+
+@operation(_COUNTS, _COUNTS, _SET, _NUMBER)
+def plus(builder: Any, counts: Any, cards: Any, amount: Any) -> Any:
+    """`counts` with `amount` added to those of `cards`."""
+    extra = builder.select(_members(builder, cards), _repeated_byte(builder, amount), ZEROS)
+    return builder.add(counts, extra)
+
+
+@operation(_COUNTS, _COUNTS, _SET)
+def only(builder: Any, counts: Any, cards: Any) -> Any:
+    """`counts` for `cards`, and 0 for the others."""
+    return builder.select(_members(builder, cards), counts, ZEROS)
+
+
+@operation(_COUNTS, _COUNTS, _COUNTS)
+def added(builder: Any, counts: Any, others: Any) -> Any:
+    return builder.add(counts, others)
+
+
+@operation(_COUNTS, _COUNTS, _COUNTS)
+def least(builder: Any, counts: Any, others: Any) -> Any:
+    return _least(builder, counts, others)
+
+
+@operation(_COUNTS, _NUMBER, _COUNTS)
+def taken_from(builder: Any, number: Any, counts: Any) -> Any:
+    return builder.sub(_repeated_byte(builder, number), counts)
+
+
+@operation(_COUNTS, _COUNTS, _NUMBER, _NUMBER)
+def below_or(builder: Any, counts: Any, bound: Any, otherwise: Any) -> Any:
+    """The counts that are below `bound`, and `otherwise` for the rest."""
+    is_below = builder.icmp_signed("<", counts, _repeated_byte(builder, bound))
+    return builder.select(is_below, counts, _repeated_byte(builder, otherwise))
+
+
+@operation(_COUNTS, _NUMBER)
+def steps_up_from(builder: Any, card: Any) -> Any:
+    """How far each card is from `card`, going round the cycle from guest to host."""
+    steps = ir.Constant(_BYTES, [*STEP_IN_CYCLE, *[0] * (LENGTH - CARDS)])
+    own = builder.extract_element(steps, builder.and_(card, _WORD(LENGTH - 1)))
+    ahead = builder.sub(steps, repeated(builder, own, LENGTH))
+    return _least(builder, ahead, builder.add(ahead, _each(CYCLE)))  # below 0 wraps to large
+
+
+@operation(_COUNTS, _NUMBER)
+def ranks_past(builder: Any, by_suit: Any) -> Any:
+    """How far each card's rank is above its suit's byte of `by_suit`, or 0."""
+    ranks = ir.Constant(_BYTES, [card // SUITS for card in range(LENGTH)])
+    one_rank = builder.trunc(by_suit, ir.IntType(8 * SUITS))
+    bounds = builder.bitcast(repeated(builder, one_rank, LENGTH // SUITS), _BYTES)
+    return builder.sub(ranks, _least(builder, ranks, bounds))
+
+
+@operation(_COUNTS, _COUNTS, _NUMBER)
+def modulo(builder: Any, counts: Any, divisor: Any) -> Any:
+    return builder.urem(counts, _repeated_byte(builder, divisor))
+
+
+@operation(_SET, _COUNTS, _NUMBER)
+def above(builder: Any, counts: Any, number: Any) -> Any:
+    """The cards whose count is above `number`."""
+    bound = _repeated_byte(builder, number)
+    return builder.bitcast(builder.icmp_signed(">", counts, bound), _WORD)
+
+
+@operation(_SET, _COUNTS, _SET)
+def among(builder: Any, counts: Any, numbers: Any) -> Any:
+    """The cards whose count is in the set `numbers`."""
+    held = builder.and_(_byte_holding(builder, counts, numbers), _bit_in_byte(builder, counts))
+    return builder.bitcast(builder.icmp_signed("!=", held, ZEROS), _WORD)
+
+
+@operation(_COUNTS, _COUNTS, _SET)
+def members_below(builder: Any, counts: Any, numbers: Any) -> Any:
+    """For each card, how many of the set `numbers` are below its count."""
+    in_lower_bytes = _WORD(0)
+    for shift in range(8, _HIGHEST_IN_A_SET + 1, 8):
+        lower = builder.ctpop(builder.and_(numbers, _WORD((1 << shift) - 1)))
+        in_lower_bytes = builder.or_(in_lower_bytes, builder.shl(lower, _WORD(shift)))
+    lower_bits = builder.sub(_bit_in_byte(builder, counts), _each(1))
+    in_own_byte = builder.and_(_byte_holding(builder, counts, numbers), lower_bits)
+    count_ones = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_BYTES, [_BYTES]), f"llvm.ctpop.v{LENGTH}i8"
+    )
+    return builder.add(
+        _byte_holding(builder, counts, in_lower_bytes), builder.call(count_ones, [in_own_byte])
+    )
+
+
+def _least(builder: Any, counts: Any, others: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", counts, others), counts, others)
+
+
+def _byte_holding(builder: Any, counts: Any, word: Any) -> Any:
+    """For each card, the byte of `word` that holds the bit numbered by its count."""
+    held = _repeated_byte(builder, word)
+    for shift in range(8, _HIGHEST_IN_A_SET + 1, 8):
+        byte = _repeated_byte(builder, builder.lshr(word, _WORD(shift)))
+        held = builder.select(builder.icmp_signed(">=", counts, _each(shift)), byte, held)
+    return held
+
+
+def _bit_in_byte(builder: Any, counts: Any) -> Any:
+    return builder.shl(_each(1), builder.and_(counts, _each(7)))
+
+
+def _members(builder: Any, cards: Any) -> Any:
+    if _HAS_MASK_REGISTERS:
+        return builder.bitcast(cards, ir.VectorType(ir.IntType(1), LENGTH))
+    # Elsewhere that cast can be compiled bit by bit.
+    words = builder.bitcast(repeated(builder, cards, LENGTH // 8), _BYTES)
+    held = shuffled(builder, words, words, [card // 8 for card in range(LENGTH)])
+    bits = ir.Constant(_BYTES, [1 << card % 8 for card in range(LENGTH)])
+    return builder.icmp_signed("==", builder.and_(held, bits), bits)
+
+
+def _each(value: int) -> Any:
+    return ir.Constant(_BYTES, [value] * LENGTH)
+
+
+def _repeated_byte(builder: Any, number: Any) -> Any:
+    return repeated(builder, builder.trunc(number, _BYTE), LENGTH)

@@ -1,0 +1,1 @@
+"""`Game`, and games as text: moves, piles and records."""

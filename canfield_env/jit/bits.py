@@ -1,0 +1,59 @@
+"""Sets of small numbers, held as the bits of one signed 64-bit word."""
+
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from canfield_env.jit.compiler import inline
+
+
+def _count_ones(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), generate
+
+
+def _count_trailing_zeros(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), generate
+
+
+_ones: Any = intrinsic(_count_ones)
+_trailing_zeros: Any = intrinsic(_count_trailing_zeros)
+
+
+@inline
+def count(bits: int) -> int:
+    """How many members there are."""
+    ones: int = _ones(bits)
+    return ones
+
+
+@inline
+def lowest(bits: int) -> int:
+    """The smallest member, or 64 if there is none."""
+    zeros: int = _trailing_zeros(bits)
+    return zeros
+
+
+@inline
+def has(bits: int, member: int) -> bool:
+    return (bits >> member) & 1 != 0
+
+
+@inline
+def below(limit: int) -> int:
+    """The set of 0 to `limit` - 1."""
+    return (1 << limit) - 1
+
+
+@inline
+def mix(word: int) -> int:
+    """SplitMix64's finaliser (Steele, Lea and Flood, 2014): a bijection that scrambles a word."""
+    word = (word ^ ((word >> 30) & below(34))) * -0x40A7B892E31B1A47
+    word = (word ^ ((word >> 27) & below(37))) * -0x6B2FB644ECCEEE15
+    return word ^ ((word >> 31) & below(33))

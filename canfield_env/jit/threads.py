@@ -1,0 +1,121 @@
+"""Plain threads that share one compiled job at a time.
+
+A step of a batch is about as short as waking a thread. So the work is claimed in chunks, which
+lets a late thread simply do less, and a thread that is done lingers for the next job. Each thread
+begins with a part of its own, which so stays in its core's cache from one job to the next.
+"""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
+
+_CHUNK = 16
+_LEADER = 0  # the calling thread
+_SPINS = 60_000  # a fraction of a millisecond
+
+# The counters of a job. After these come the items claimed of each thread's part.
+_APART = 16  # words, so that no two share a cache line
+_DONE, _NEXT_JOB_BEGUN, _CLAIMED = range(0, 3 * _APART, _APART)
+
+
+def _add_atomically(typing_context: Any, counters: Any, index: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, args[0])
+        return builder.atomic_rmw("add", builder.gep(array.data, [args[1]]), args[2], "seq_cst")
+
+    return types.int64(counters, types.int64, types.int64), generate
+
+
+_fetch_add: Any = intrinsic(_add_atomically)
+
+
+@inline
+def claim(job: Array, items: int, thread: int) -> tuple[int, int]:
+    """The bounds of a chunk that no other thread has. They are equal once none is left."""
+    threads = (len(job) - _CLAIMED) // _APART
+    for turn in range(threads):
+        part = (thread + turn) % threads
+        first = items * part // threads + _fetch_add(job, _CLAIMED + part * _APART, _CHUNK)
+        end = items * (part + 1) // threads
+        if first < end:
+            return first, min(first + _CHUNK, end)
+    return 0, 0
+
+
+@inline
+def begin_share(previous_job: Array, thread: int) -> None:
+    """Call off the lingering, now that the leader has let go of the GIL."""
+    if thread == _LEADER:
+        _fetch_add(previous_job, _NEXT_JOB_BEGUN, 1)
+
+
+@inline
+def end_share(job: Array, items: int, done: int, thread: int) -> None:
+    """Count `done` items in. The leader then waits for all, and the others for the next job."""
+    _fetch_add(job, _DONE, done)
+    counter, goal = (_DONE, items) if thread == _LEADER else (_NEXT_JOB_BEGUN, 1)
+    for _ in range(_SPINS):
+        if _fetch_add(job, counter, 0) >= goal:
+            break
+
+
+@kernel
+def _items_done(job: Array) -> int:
+    done: int = _fetch_add(job, _DONE, 0)
+    return done
+
+
+class Workers:
+    """Runs `share(job, previous_job, thread, *arguments)` on the calling thread and others."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._process = 0
+        self._queue: SimpleQueue[Any] = SimpleQueue()
+        self._stop: Callable[[], object] = lambda: None
+        self._previous_job = self._new_job()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workers, (self._threads,)
+
+    def run(self, share: Callable[..., None], items: int, *arguments: Any) -> None:
+        previous_job, job = self._previous_job, self._new_job()
+        self._previous_job = job
+        if self._threads > 1 and self._process != os.getpid():  # threads do not survive a fork
+            self._start()
+        for _ in range(self._threads - 1):
+            self._queue.put((share, job, previous_job, arguments))
+        share(job, previous_job, _LEADER, *arguments)
+        while _items_done(job) < items:
+            time.sleep(1e-5)
+
+    def close(self) -> None:
+        self._stop()
+        self._process = 0
+
+    def _new_job(self) -> Array:
+        return np.zeros(_CLAIMED + self._threads * _APART, np.int64)
+
+    def _start(self) -> None:
+        self._process, self._queue = os.getpid(), SimpleQueue()
+        for thread in range(1, self._threads):
+            threading.Thread(target=_work, args=(self._queue, thread), daemon=True).start()
+        self._stop = weakref.finalize(self, self._queue.put, None)
+
+
+def _work(queue: SimpleQueue[Any], thread: int) -> None:
+    while task := queue.get():
+        share, job, previous_job, arguments = task
+        share(job, previous_job, thread, *arguments)
+    queue.put(None)  # pass the order to stop on to the next thread

@@ -1,0 +1,70 @@
+"""The window. pygame has one for the whole process, so it is looked up and never kept."""
+
+from collections.abc import Sequence
+from math import ceil, sqrt
+
+import pygame
+
+from canfield_env.rendering.cards import card_picture
+from canfield_env.rendering.places import HEIGHT, SIZE, WIDTH
+
+_SURROUND = (8, 44, 30)
+_SHARE_OF_THE_DESKTOP = 0.92
+
+
+def can_be_seen() -> bool:
+    """SDL falls back on a window in memory where it finds no screen."""
+    try:
+        pygame.display.init()
+    except pygame.error:
+        return False
+    return pygame.display.get_driver() not in ("dummy", "offscreen")
+
+
+def show(picture: pygame.Surface, title: str = "Canfield") -> None:
+    """Put a picture in the window, as large as fits. The window opens if need be."""
+    screen = pygame.display.get_surface() or _open()
+    if pygame.display.get_caption()[:1] != (title,):
+        pygame.display.set_caption(title)
+    area = _picture_area(screen)
+    if area.size != picture.get_size():
+        picture = pygame.transform.smoothscale(picture, area.size)
+    screen.fill(_SURROUND)
+    screen.blit(picture, area)
+    pygame.display.flip()
+
+
+def show_unattended(pictures: Sequence[pygame.Surface]) -> None:
+    """Show pictures side by side, in a window that takes no input."""
+    across = ceil(sqrt(len(pictures)))
+    tile = WIDTH // across, HEIGHT // across
+    sheet = pygame.Surface(SIZE, depth=32)
+    sheet.fill(_SURROUND)
+    for index, picture in enumerate(pictures):
+        corner = index % across * tile[0], index // across * tile[1]
+        sheet.blit(pygame.transform.smoothscale(picture, tile), corner)
+    show(sheet)
+    pygame.event.clear()  # a window whose events are never fetched counts as hung
+
+
+def point_in_picture(point: tuple[int, int]) -> tuple[int, int]:
+    """The pixel of the picture that shows at a point of the window."""
+    area = _picture_area(pygame.display.get_surface() or _open())
+    x, y = point[0] - area.left, point[1] - area.top
+    return x * WIDTH // max(area.width, 1), y * HEIGHT // max(area.height, 1)
+
+
+def close() -> None:
+    pygame.display.quit()
+
+
+def _open() -> pygame.Surface:
+    pygame.display.init()
+    pygame.display.set_icon(card_picture("AS"))
+    width, height = pygame.display.get_desktop_sizes()[0]
+    scale = min(1, _SHARE_OF_THE_DESKTOP * min(width / WIDTH, height / HEIGHT))
+    return pygame.display.set_mode((round(WIDTH * scale), round(HEIGHT * scale)), pygame.RESIZABLE)
+
+
+def _picture_area(screen: pygame.Surface) -> pygame.Rect:
+    return pygame.Rect((0, 0), SIZE).fit(screen.get_rect())

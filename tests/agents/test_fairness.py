@@ -1,0 +1,93 @@
+"""Every shipped agent is fair, and plays a deal the same way in any company."""
+
+import random
+
+import pytest
+
+from canfield_agents import load_agent
+from canfield_agents.loading import NAMES
+from canfield_agents.trained.shipped import SHIPPED
+from canfield_env import Game
+from canfield_env.deals.streams import validation_deals
+
+BASELINE_TERMS = [
+    ("standard", "memory", "reach"),
+    ("strict", "memory", "press"),
+    ("standard", "table", "press"),
+]
+TERMS = {"ppo": list(SHIPPED), "planner": [("standard", "memory", "reach")]}
+ENTRIES = [(name, *terms) for name in NAMES for terms in TERMS.get(name, BASELINE_TERMS)]
+
+
+class InBatchesOf:
+    def __init__(self, size, agent):
+        self.batch_size, self._agent = size, agent
+
+    def __getattr__(self, name):
+        return getattr(object.__getattribute__(self, "_agent"), name)
+
+
+def shipped(name, **terms):
+    return load_agent(name, budget=100 if name == "planner" else None, **terms)
+
+
+def twin(deal, number, stock):
+    """The deal with some of the cards that start face down in other places."""
+    cards = deal.split()
+    places = list(range([12, 8, 3][number % 3]))
+    if stock == "press" and number % 2:  # `reach` starts with a look at the stock
+        places += range(45, 52)
+    for place, card in zip(places, random.Random(number).sample(places, len(places)), strict=True):
+        cards[place] = deal.split()[card]
+    return " ".join(cards)
+
+
+def moves_until_told_apart(record, other):
+    """Each game's moves, and its end, for as long as the two tables look the same."""
+    games = [Game(each["deal"], each["rules"]) for each in (record, other)]
+    lines = [], []
+    for moves in zip([*record["moves"], "end"], [*other["moves"], "end"], strict=False):
+        if games[0].layout() != games[1].layout():
+            break
+        for game, line, move in zip(games, lines, moves, strict=True):
+            line.append(move)
+            if move != "end":
+                game.play(move)
+        if moves[0] != moves[1]:
+            break
+    return lines
+
+
+def twin_lines(records_of, agent, **terms):
+    deals = list(validation_deals(6))
+    twins = [twin(deal, number, terms["stock"]) for number, deal in enumerate(deals)]
+    records = records_of(agent, deals=deals + twins, **terms)
+    assert not {record["ending"] for record in records} & {"illegal", "error"}
+    return list(map(moves_until_told_apart, records[:6], records[6:]))
+
+
+@pytest.mark.parametrize(("name", "rules", "view", "stock"), ENTRIES)
+def test_twin_deals_get_the_same_moves(records_of, name, rules, view, stock):
+    terms = {"rules": rules, "view": view, "stock": stock}
+    lines = twin_lines(records_of, shipped(name, **terms), **terms)
+    assert all(first == second for first, second in lines)
+    assert any(move not in ("draw", "end") for first, _ in lines for move in first)
+
+
+def test_an_agent_that_sees_hidden_cards_fails_the_twin_test(records_of):
+    lines = twin_lines(records_of, "random", view="oracle", stock="reach")
+    assert any(first != second for first, second in lines)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_moves_do_not_depend_on_the_batch_or_on_earlier_games(records_of, name):
+    deals = list(validation_deals(5))
+    together = records_of(InBatchesOf(5, shipped(name)), deals=deals)
+    alone = records_of(InBatchesOf(1, shipped(name)), deals=deals[::-1])
+    assert together == alone[::-1]
+
+
+@pytest.mark.parametrize("name", ["tips", "ppo", "planner"])
+def test_records_do_not_depend_on_the_number_of_workers(records_of, name):
+    agent = InBatchesOf(2, shipped(name))
+    assert records_of(agent, games=5, workers=2) == records_of(agent, games=5)

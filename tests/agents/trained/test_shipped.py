@@ -1,0 +1,46 @@
+import subprocess
+import sys
+
+import pytest
+
+from canfield_agents import load_agent
+from canfield_agents.trained.checkpoints import read_weights
+from canfield_agents.trained.history import read_history
+from canfield_agents.trained.shipped import SHIPPED, SHIPPED_FOLDER
+from canfield_env import CanfieldError
+from canfield_env.deals.streams import validation_deals
+from canfield_train import evaluate
+from canfield_train.training.recipe import load_recipe
+
+TARGETS = {"standard": 0.72, "published": 0.45, "strict": 1 / 14, "standard-table": 3 / 14}
+
+
+@pytest.mark.parametrize(("row", "name"), SHIPPED.items())
+def test_each_row_reaches_its_target_with_the_weights_of_its_recipe(row, name):
+    rules, view, stock = row
+    weights = read_weights(SHIPPED_FOLDER / f"{name}.safetensors")
+    history = read_history(SHIPPED_FOLDER / f"{name}.json")
+    assert weights.config == history.config == load_recipe(name).to_json()
+    assert weights.about["steps"] == history.best.steps
+    assert history.steps >= history.config["steps"]
+    assert history.sessions[0]["processor"]
+
+    result = evaluate("ppo", rules=rules, view=view, deals=validation_deals(400))
+    assert (result.stock, result.illegal_moves, result.errors) == (stock, 0, 0)
+    assert result.interval[1] > TARGETS[name]
+
+
+@pytest.mark.parametrize(
+    "terms", [{"rules": "published-whole"}, {"view": "oracle"}, {"stock": "press"}]
+)
+def test_missing_weights_are_an_error(terms):
+    with pytest.raises(CanfieldError, match="no weights are shipped"):
+        load_agent("ppo", **terms)
+
+
+def test_ppo_plays_without_torch():
+    script = (
+        "import sys; from canfield_train import evaluate;"
+        "assert evaluate('ppo', games=20).wins > 5 and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

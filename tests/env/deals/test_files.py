@@ -1,0 +1,135 @@
+import json
+import os
+import threading
+import tracemalloc
+
+import pytest
+
+from canfield_env import CanfieldError, files
+from canfield_env.deals.streams import choose_deals, suite_deals
+from canfield_env.game.records import read_records
+from games import DATA
+
+DEALS = A, B = list(suite_deals(2))
+SYMBOLS = str.maketrans("CDHS", "♣♦♥♠")
+
+
+def record(deal=A, **changes):
+    fields = {"format": 1, "rules": "standard", "deal": deal, "moves": [], "won": False}
+    return json.dumps(fields | changes)
+
+
+def saved(tmp_path, content):
+    path = tmp_path / "deals.txt"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+AS_PEOPLE_SAVE_THEM = {
+    "no last newline": f"{A}\n{B}",
+    "BOM and CRLF": f"\ufeff{A}\r\n{B}\r\n",
+    "old Mac": f"{A}\r{B}\r",
+    "UTF-16": f"{A}\r\n{B}".encode("utf-16"),
+    "UTF-16 with no mark": f"{A}\n{B}".encode("utf-16-be"),
+    "Windows title": f"Donnes préférées\n{A}\n{B}".encode("cp1252"),
+    "commas": f"{A}\n{B}".replace(" ", ", "),
+    "tens in lower case": f"{A}\n{B}".replace("T", "10").lower(),
+    "suit symbols": f"{A}\n{B}".translate(SYMBOLS).replace("♥", "♥\ufe0f"),
+    "comments and blanks": f"# mine\n\n{A}  # easy\n   \n{B}\n",
+    "title with a card": f"Deals that start on 7H\n{A}\n{B}",
+    "a card a cell": f"{A}\n;;;\n{B}".replace(" ", ";"),
+    "semicolons": f"My deals;;\n;;\nNo;DEAL;Note\n1;{A};x\n;;\n2;{B};\n",
+    "quoted cells": f'note,Deal\n"two\nlines","{A.replace(" ", ",")}"\n,{B}\n',
+    "joined tables": f"deal\tms\n{A}\t1\n\ufeffdeal\tms\n{B}\t2\n",
+    "records": f"{record(A)}\n{record(B, unknown_key=1)}\n",
+}
+
+
+@pytest.mark.parametrize("content", AS_PEOPLE_SAVE_THEM.values(), ids=AS_PEOPLE_SAVE_THEM)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
+    assert list(choose_deals(saved(tmp_path, content))) == DEALS
+
+
+@pytest.mark.parametrize(("name", "count"), [("published.tsv", 1000), ("standard-wins.jsonl", 107)])
+def test_the_reference_files_are_deals_files(name, count):
+    assert len(choose_deals(DATA / name)) == count
+
+
+FAULTS = {
+    "mistyped first deal": (f"1X{A[2:]}\n{B}", "line 1: '1X' is not a card"),
+    "short first deal": (f"{A[:14]}\n{B}", "line 1: .* has 5 cards"),
+    "cards run together": (f"{A.replace(' ', '')}\n{B}", "line 1"),
+    "doubled card": (f"{A}\n{B[3:5]}{B[2:]}", f"line 2: .*doubled: {B[3:5]}; missing: {B[:2]}"),
+    "second title": (f"My deals\nof today\n{A}", "line 2: 'of' is not a card"),
+    "cut short": (f"{A}\n{B[:-6]}", "line 2: .* has 50 cards"),
+    "empty cell": (f"n,deal\n1,{A}\n2,\n", "line 3: .*nothing in its deal column"),
+    "open quote": (f'n,deal\n1,"{A}\n', "line 2: .*quotes"),
+    "two columns": (f"deal,Deal\n{A},{B}", "line 1: more than one column"),
+    "empty": ("", "holds no deal"),
+    "title alone": ("My deals\n", "holds no deal"),
+    "header alone": ("deal,verdict\n", "holds no deal"),
+    "workbook": (b"PK\x03\x04....", "workbook"),
+    "binary": (b"\x01\x02\0\0\x03\x04", "line 1: binary"),
+    "endless line": ("x" * (files.MAX_LINE_CHARACTERS + 1), "line 1: over the limit"),
+}
+
+
+@pytest.mark.parametrize(("content", "message"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_names_the_file_the_line_and_the_cause(tmp_path, content, message):
+    with pytest.raises(CanfieldError, match=f"deals.txt.*{message}"):
+        choose_deals(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (record()[:-20], "cut short"),
+        (record(format=2), "upgrade"),
+        (record(format=None), "format"),
+        (record(rules="stict"), "Did you mean 'strict'"),
+        (record(rules="house.toml"), "unknown preset"),
+        (record(won="yes"), "true or false"),
+        (record(moves=[1]), "text only"),
+        (record(deal=A[3:]), "missing"),
+        ('{"format": 1}', 'no "rules"'),
+        ('{"a":' * 100_000, "too deep"),
+        (A, "expected a game record"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_faulty_record_names_its_line(tmp_path, line, message):
+    with pytest.raises(CanfieldError, match=f"deals.txt, line 2: .*{message}"):
+        list(read_records(saved(tmp_path, f"{record()}\n{line}\n")))
+
+
+def test_too_many_lines_are_refused_before_any_is_parsed(tmp_path):
+    with pytest.raises(CanfieldError, match="limit of 10,000,000 lines"):
+        choose_deals(saved(tmp_path, "7H\n" + "\n" * files.MAX_LINES))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_deals_from_a_pipe_can_be_gone_through_twice(tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_text, args=(f"{A}\n{B}\n",), daemon=True).start()
+    deals = choose_deals(pipe)
+    assert list(deals) == list(deals) == DEALS
+
+
+def test_a_files_deals_are_not_held_in_memory(tmp_path):
+    path = saved(tmp_path, f"{A}\n" * 3000)
+    tracemalloc.start()
+    count = sum(1 for _ in choose_deals(path))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 3000
+    assert peak < count * 52
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
+    path = saved(tmp_path, "old")
+    with pytest.raises(KeyboardInterrupt), files.atomic_writer(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,109 @@
+import random
+
+import pytest
+
+from canfield_env import CanfieldError, Game, Rules
+from canfield_env.game.notation import move_names
+from games import RULE_MIXES, STANDARD_WINS, random_deal, won_game
+from model import RANKS, Model
+
+
+def assert_same(game, model):
+    assert sorted(game.legal_moves()) == sorted(model.legal_moves())
+    layout = game.layout(reveal=True)
+    assert layout.columns == tuple(map(tuple, model.columns))
+    assert layout.foundations == tuple(map(tuple, model.homes.values()))
+    assert (layout.reserve, layout.waste) == (tuple(model.reserve), tuple(model.waste))
+    assert layout.stock == tuple(model.stock[::-1])
+    assert game.won == model.won
+
+
+def wander(game, model, rng, steps):
+    """Play at random, and then take it all back."""
+    trail = [model]
+    while len(trail) <= steps and (moves := game.legal_moves()):
+        move = rng.choice(moves)
+        game.play(move)
+        trail.append(trail[-1].after(move))
+        assert_same(game, trail[-1])
+    for earlier in trail[-2::-1]:
+        game.undo()
+        assert_same(game, earlier)
+
+
+def follow(record, rules, rng, detours):
+    game, model = Game(record["deal"], rules), Model(record["deal"], rules)
+    for move in record["moves"]:
+        assert_same(game, model)
+        if rng.random() < detours:
+            wander(game, model, rng, 6)
+        game.play(move)
+        model = model.after(move)
+    assert_same(game, model)
+    assert model.won
+
+
+def test_there_are_48_valid_mixes():
+    assert len(set(RULE_MIXES)) == 48
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+def test_random_play(rules):
+    rng = random.Random(str(rules))
+    for _ in range(3):
+        deal = random_deal(rng.random())
+        wander(Game(deal, rules), Model(deal, rules), rng, 60)
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+def test_skilled_play_with_random_detours(rules):
+    follow(won_game(rules), rules, random.Random(0), detours=0.15)
+
+
+def test_every_reference_win_replays():
+    assert len(STANDARD_WINS) == 107
+    for record in STANDARD_WINS:
+        game = Game(record["deal"])
+        for move in record["moves"]:
+            game.play(move)
+        assert game.won
+        assert game.legal_moves() == []
+
+
+def test_columns_of_52_cards():
+    records = [record for record in STANDARD_WINS if record["longest_column"] == 52]
+    assert records
+    for record in records[:3]:
+        follow(record, Rules(), random.Random(0), detours=0.2)
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES[::7], ids=str)
+def test_every_other_move_is_refused_and_changes_nothing(rules):
+    record = won_game(rules)
+    game, model = Game(record["deal"], rules), Model(record["deal"], rules)
+    for number, move in enumerate(record["moves"]):
+        if number % 40 == 0:
+            for illegal in set(move_names(RANKS.index(model.base))) - model.legal_moves():
+                with pytest.raises(CanfieldError, match="not a legal move"):
+                    game.play(illegal)
+            assert_same(game, model)
+        game.play(move)
+        model = model.after(move)
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES[::7], ids=str)
+def test_keys_are_equal_just_when_positions_are(rules):
+    rng, pairs = random.Random(0), set()
+    record = won_game(rules)
+    game, model = Game(record["deal"], rules), Model(record["deal"], rules)
+    for move in record["moves"]:
+        other, other_model = game.clone(), model
+        for _ in range(8):
+            pairs.add((other.key(), other_model.position()))
+            if moves := other.legal_moves():
+                other.play(detour := rng.choice(moves))
+                other_model = other_model.after(detour)
+        game.play(move)
+        model = model.after(move)
+    keys, positions = zip(*pairs, strict=True)
+    assert len(set(keys)) == len(set(positions)) == len(pairs) > 100

@@ -1,0 +1,196 @@
+import copy
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import combinations
+
+import gymnasium as gym
+import numpy as np
+import pygame
+import pytest
+
+from canfield_env import Game
+from canfield_env.cards import NAMES, RANKS
+from canfield_env.game.piles import Layout
+from canfield_env.game.replay import replay
+from canfield_env.rendering import places
+from canfield_env.rendering.canvas import GOLD
+from canfield_env.rendering.cards import card_picture
+from canfield_env.rendering.scene import draw_scene, moved, pixels
+
+
+@pytest.fixture(autouse=True)
+def no_screen(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+
+
+def picture(deal, moves=(), **options):
+    env = gym.make("Canfield-v0", render_mode="rgb_array", **options)
+    env.reset(options={"deal": deal, "moves": list(moves)})
+    return env.render()
+
+
+def swapped(deal, first, second):
+    cards = deal.split()
+    cards[first], cards[second] = cards[second], cards[first]
+    return " ".join(cards)
+
+
+def part(image, rect):
+    return image[rect.top : rect.bottom, rect.left : rect.right]
+
+
+def test_a_picture_is_a_new_array_of_bytes(easy):
+    image = picture(easy["deal"])
+    assert (image.shape, image.dtype) == ((720, 960, 3), np.uint8)
+    kept, image[:] = image.copy(), 0
+    assert np.array_equal(picture(easy["deal"]), kept)
+
+
+@pytest.mark.parametrize("view", ["table", "memory", "oracle"])
+@pytest.mark.parametrize(
+    "hidden",
+    [(0, 11), (3, 40), (30, 51), (18, 19)],
+    ids=["reserve", "reserve and stock", "stock", "under the fan"],
+)
+def test_only_the_oracle_shows_covered_cards(easy, view, hidden):
+    deals = easy["deal"], swapped(easy["deal"], *hidden)
+    first, second = (picture(deal, ["draw"] * 2, view=view, stock="press") for deal in deals)
+    assert np.array_equal(first, second) == (view != "oracle")
+
+
+def test_no_two_cards_have_the_same_corner():
+    corner = pygame.Rect(0, 0, places.INDEX_WIDTH, places.INDEX_HEIGHT)
+    assert len({part(pixels(card_picture(card)), corner).tobytes() for card in NAMES}) == 52
+
+
+def test_empty_foundations_show_the_base_rank(easy):
+    layout = Game(easy["deal"]).layout()
+    images = [pixels(draw_scene(replace(layout, base_rank=rank))) for rank in RANKS]
+    for place in places.FOUNDATIONS[1:]:
+        assert len({part(image, place.rect).tobytes() for image in images}) == len(RANKS)
+
+
+def test_every_card_of_a_column_of_52_can_be_read_and_hit(longest):
+    game = Game(longest["deal"])
+    moves = iter(longest["moves"])
+    while max(map(len, game.layout().columns)) < 52:
+        game.play(next(moves))
+    image = picture(longest["deal"], game.moves, view="table")
+    spots = places.spots_of(game.layout())
+    cards = [spot for spot in spots if spot.card]
+    assert len(cards) == 52
+    ink = pygame.Rect(6, 5, 28, 10)
+    for spot in cards:
+        assert places.spot_at(spots, spot.rect.move(20, 11).topleft) == spot
+        seen = part(image, ink.move(spot.rect.topleft)).astype(int)
+        assert np.abs(seen - part(pixels(card_picture(spot.card)), ink)).mean() < 8
+
+
+def test_columns_of_any_lengths_stay_on_the_table_and_apart():
+    table = pygame.Rect((0, 0), places.SIZE)
+    for length in range(1, 52):
+        for gap in range(3):
+            columns = ((),) * gap + (NAMES[:length], NAMES[length:]) + ((),) * (2 - gap)
+            spots = places.spots_of(Layout("A", ((),) * 4, columns, (), (), ()))
+            rects = [[s.rect for s in spots if s.place == place] for place in places.PLACES]
+            areas = [first.unionall(rest) for first, *rest in rects]
+            assert all(table.contains(area) for area in areas)
+            assert not any(a.colliderect(b) for a, b in combinations([*areas, places.SIDE], 2))
+
+
+@pytest.mark.parametrize("stock", ["press", "reach"])
+def test_the_last_move_is_marked(easy, stock):
+    env = gym.make("Canfield-v0", render_mode="rgb_array", stock=stock)
+    env.reset(options={"deal": easy["deal"]})
+    x, y = places.FOUNDATIONS[0].rect.move(-2, 0).midleft
+    assert tuple(env.render()[y, x]) != pytest.approx(GOLD, abs=40)
+    env.step(env.unwrapped.action_of("2C-home"))
+    assert tuple(env.render()[y, x]) == pytest.approx(GOLD, abs=8)
+
+
+def test_every_move_of_a_game_marks_its_card(longest):
+    game = Game(longest["deal"])
+    for move in longest["moves"]:
+        game.play(move)
+        first, *_ = moved(places.spots_of(game.layout()), move)
+        if move == "draw":
+            assert first.place == (places.WASTE if game.layout().waste else places.STOCK)
+        else:
+            assert first.card == move[:2]
+
+
+def test_a_card_buried_at_home_marks_its_foundation(easy):
+    layout = replay(easy["deal"], "standard", easy["moves"][:5]).layout()
+    assert [spot.card for spot in moved(places.spots_of(layout), "2C-home")] == ["6C"]
+
+
+def test_a_batch_draws_what_single_envs_draw():
+    batch = gym.make_vec("Canfield-v0", 2, render_mode="rgb_array")
+    singles = gym.make_vec("Canfield-v0", 2, "sync", render_mode="rgb_array")
+    for envs in (batch, singles):
+        _, infos = envs.reset(seed=3)
+        envs.step(infos["action_mask"].argmax(axis=1))
+    assert np.array_equal(batch.render(), singles.render())
+
+
+def test_human_mode_draws_on_reset_and_step_and_survives_copying(easy, monkeypatch):
+    env = gym.make("Canfield-v0", render_mode="human").unwrapped
+    monkeypatch.setitem(env.metadata, "render_fps", 1000)
+    env.reset(options={"deal": easy["deal"]})
+    at_reset = pixels(pygame.display.get_surface())
+    twins = copy.deepcopy(env), pickle.loads(pickle.dumps(env))
+    env.step(env.action_of("2C-home"))
+    after_step = pixels(pygame.display.get_surface())
+    assert not np.array_equal(at_reset, after_step)
+    assert env.render() is None
+    for twin in twins:
+        pygame.quit()  # as another environment's `close` may
+        twin.step(twin.action_of("2C-home"))
+        assert np.array_equal(pixels(pygame.display.get_surface()), after_step)
+    env.close()
+    env.close()
+    assert pygame.display.get_surface() is None
+
+
+def test_a_batch_shows_its_tables_in_one_window():
+    envs = gym.make_vec("Canfield-v0", 12, render_mode="human")
+    _, infos = envs.reset(seed=1)
+    at_reset = pixels(pygame.display.get_surface())
+    envs.step(infos["action_mask"].argmax(axis=1))
+    assert not np.array_equal(pixels(pygame.display.get_surface()), at_reset)
+    envs.close()
+    assert pygame.display.get_surface() is None
+
+
+def test_record_video(easy, tmp_path):
+    moviepy = pytest.importorskip("moviepy")
+    env = gym.wrappers.RecordVideo(gym.make("Canfield-v0", render_mode="rgb_array"), tmp_path / "v")
+    env.reset(options={"deal": easy["deal"]})
+    first = env.render()
+    for move in easy["moves"][:3]:
+        env.step(env.unwrapped.action_of(move))
+    env.close()
+    (video,) = (tmp_path / "v").glob("*.mp4")
+    with moviepy.VideoFileClip(video) as clip:
+        assert np.abs(clip.get_frame(0).astype(int) - first).mean() < 5
+
+
+def test_pygame_is_not_needed_until_render():
+    script = """
+import sys
+sys.modules["pygame"] = None
+import gymnasium as gym
+env = gym.make("canfield_env:Canfield-v0", render_mode="rgb_array")
+env.reset(seed=1)
+env.step(0)
+try:
+    env.render()
+except gym.error.DependencyNotInstalled as error:
+    print(error)
+env.close()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert 'pip install ".[render]"' in done.stdout

@@ -1,0 +1,168 @@
+"""Each shortcut against the search without it."""
+
+import random
+from collections import Counter
+from functools import cache
+
+import pytest
+
+from canfield_env import Game, Rules, solve
+from canfield_env.engine.actions import DRAW
+from canfield_env.engine.legal import card_moves
+from canfield_env.engine.state import rule_flags
+from canfield_env.game.game import engine_state, play_action
+from canfield_env.game.replay import replay
+from canfield_env.rules import PRESETS
+from canfield_env.solver import shortcuts
+from canfield_env.solver.relaxation.locks import lock_talon
+from canfield_env.solver.relaxation.search import is_hopeless
+from canfield_env.solver.relaxation.state import relax
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, sound_shortcuts
+from canfield_env.solver.solving import Solver
+from canfield_env.solver.transpositions import forget_all
+from canfield_env.solver.workspace import new_workspace
+from games import RULE_MIXES, STANDARD_WINS, deal_with, random_deal
+
+LIMIT = 10_000
+USED_UNDER = {
+    "standard": "REACH TWINS LATE_SPLIT RELAXATION LOCKS",
+    "strict": "REACH SAFE_HOME EARLY_FILL KNOTS RELAXATION LOCKS",
+    "published": "REACH SAFE_HOME TWINS LATE_SPLIT RELAXATION LOCKS",
+    "published-whole": "REACH SAFE_HOME RELAXATION LOCKS",
+}
+
+
+def blunder(game, rng):
+    """Make a random card move, if there is one."""
+    moves = card_moves(*engine_state(game), rule_flags(game.rules), True)
+    actions = [a for a in range(DRAW) if moves[a % 4] >> a // 4 & 1]
+    if actions:
+        play_action(game, rng.choice(actions))
+
+
+@cache
+def close_calls(rules, count):
+    """Part of a winning line and then random moves, after which a win may or may not be left."""
+    rng, games = random.Random(str(rules)), []
+    while len(games) < count:
+        deal = random_deal(rng.random())
+        moves = solve(deal, rules, max_nodes=2000, memory_mb=1).moves
+        game = replay(deal, rules, moves[: int(len(moves) * rng.random() ** 2)])
+        for _ in range(rng.randrange(8) if moves else 0):
+            blunder(game, rng)
+        games.append(game)
+    return games
+
+
+def agreements(games, fewer_shortcuts, limit=LIMIT):
+    """How often both searches gave each verdict, and how often their work differed."""
+    full, reduced = Solver(limit), Solver(limit, shortcuts=fewer_shortcuts)
+    counts = Counter()
+    for game in games:
+        verdicts = {full.decide(game), reduced.decide(game)}
+        assert verdicts != {"won", "lost"}, game.record()
+        if len(verdicts) == 1:
+            counts.update(verdicts)
+        counts["differed"] += full.nodes != reduced.nodes
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("preset", "name"), [(p, name) for p, names in USED_UNDER.items() for name in names.split()]
+)
+def test_a_shortcut_changes_the_work_but_no_verdict(preset, name):
+    games = close_calls(PRESETS[preset], 200)
+    counts = agreements(games, ALL_SHORTCUTS & ~getattr(shortcuts, name))
+    assert counts["won"] >= 50
+    assert counts["lost"] >= 15
+    assert counts["differed"] > 0
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_no_other_shortcut_is_used(preset):
+    used = sum(getattr(shortcuts, name) for name in USED_UNDER[preset].split())
+    assert sound_shortcuts(rule_flags(PRESETS[preset]), ALL_SHORTCUTS) == used
+
+
+def test_all_shortcuts_agree_with_none_under_every_mix_of_rules():
+    counts = sum((agreements(close_calls(rules, 12), 0) for rules in RULE_MIXES), Counter())
+    assert counts["won"] >= 100
+    assert counts["lost"] >= 50
+
+
+def hopeless_along(game, moves, workspace):
+    """The numbers of the moves before which the relaxation calls `game` lost."""
+    state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
+    relaxed_stack, slots = workspace.relaxed_stack, workspace.relaxed_slots
+    forget_all(state.seen, slots)
+    for number, move in enumerate(moves):
+        if move != "draw":
+            position, deal = engine_state(game)
+            relax(relaxed_stack[0], position, deal, rules)
+            lock_talon(relaxed_stack[0], position, deal)
+            found += [number] * is_hopeless(state, relaxed_stack, slots, deal, rules, LIMIT)
+        game.play(move)
+    assert game.won
+    return found
+
+
+def test_the_relaxation_game_gives_up_no_position_of_wins_found_without_it():
+    workspace = new_workspace(LIMIT)
+    for record in STANDARD_WINS[::4]:
+        assert hopeless_along(Game(record["deal"]), record["moves"], workspace) == []
+    plain = Solver(LIMIT, shortcuts=shortcuts.REACH | shortcuts.TWINS)
+    solved = [(game, plain.solve(game)) for rules in RULE_MIXES for game in close_calls(rules, 12)]
+    wins = [(game, solution.moves) for game, solution in solved if solution.verdict == "won"]
+    assert len(wins) >= 100
+    for game, moves in wins:
+        assert hopeless_along(game.clone(), moves, workspace) == [], game.record()
+
+
+@pytest.mark.parametrize(
+    "deal",
+    [
+        "9H JH 5C 9C KD TS TC AC QS 3S 7D 4D QC 7H JS QH 2H AD KS 6H 8D AH 7S 5D 6S 9D "
+        "6C KH 6D 3H KC 8C JC TH 5S 2D 5H 4C QD JD 8H 3D 9S 4H AS TD 3C 2S 7C 2C 8S 4S",
+        "4H 6S 4D 5H JD AC 5C KH 6D KS 8C 3S QH 3D 8H 8S 9C AS 6C 2H 4C 7H TS 7C 7D 2D "
+        "QC 9H 7S 3H 3C 5D TC KC 9D TD KD 8D QD 9S 5S JS 6H QS 4S TH AH 2C JH AD 2S JC",
+    ],
+)
+def test_a_reserve_card_that_fits_home_may_be_needed_at_the_head_of_a_column(deal):
+    assert solve(deal, "standard").verdict == "won"
+
+
+def test_a_card_over_the_base_of_its_own_suit_is_a_knot():
+    game = Game(deal_with(base="7C", columns="7H 6S 5H", reserve="KC"), "strict")
+    game.play("6S-7H")
+    game.play("5H-6S")
+    solution = solve(game)
+    assert (solution.verdict, solution.nodes) == ("lost", 1)
+
+
+def test_an_automatic_move_that_waits_at_the_deal_is_made_first():
+    rules = Rules(worry_back=False, auto_home=True, build_on_base=False)
+    deals = (random_deal(seed) for seed in range(300))
+    waiting = [deal for deal in deals if deal[39] in deal[42:54:3]]
+    wins = [found for deal in waiting if (found := solve(deal, rules, max_nodes=LIMIT)).moves]
+    assert len(wins) >= 20
+    for solution in wins:
+        assert solution.moves[0] == "draw"
+        assert replay(solution.record()["deal"], rules, solution.moves).won
+
+
+def test_twins_swap_within_columns_of_a_full_turn_and_more():
+    """Such columns hold both twins, which cannot swap without the help of another column."""
+    solver, tried = Solver(LIMIT), 0
+    for record in STANDARD_WINS:
+        game = Game(record["deal"])
+        for move in record["moves"] if record["longest_column"] > 26 else []:
+            game.play(move)
+            columns = engine_state(game)[0].columns
+            if move != "draw" and max(int(c).bit_count() for c in columns) >= 26 and tried < 1500:
+                solution, after = solver.solve(game), game.clone()
+                for later in solution.moves if tried % 10 == 0 else []:
+                    after.play(later)
+                assert solution.verdict == "won"
+                assert after.won or tried % 10
+                tried += 1
+    assert tried >= 200

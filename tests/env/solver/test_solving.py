@@ -1,0 +1,174 @@
+"""`solve`, against other people's verdicts, and its wins against the rules and the environment."""
+
+import csv
+import json
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import gymnasium as gym
+import pytest
+
+from canfield_env import CanfieldError, Game, solve
+from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.game.replay import replay
+from canfield_env.rules import PRESETS
+from canfield_env.solver.limits import DEFAULT_MAX_NODES
+from canfield_env.solver.solving import Solver
+from canfield_env.solver.workspace import new_workspace
+from games import DATA, RULE_MIXES, STANDARD_WINS, random_deal, won_game
+
+
+@cache
+def reference(preset):
+    with (DATA / f"{preset}.tsv").open() as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+@pytest.mark.parametrize("preset", ["published", "published-whole"])
+def test_the_reference_deals_get_solvitaires_verdicts(preset):
+    solver = Solver(DEFAULT_MAX_NODES)
+    pairs = Counter(
+        (row["verdict"], solver.decide(Game(row["deal"], preset))) for row in reference(preset)
+    )
+    assert pairs["won", "lost"] == pairs["lost", "won"] == 0
+    assert sum(count for (_, ours), count in pairs.items() if ours == "unknown") < 10
+    assert pairs["won", "won"] > 600
+    assert pairs["lost", "lost"] > 230
+
+
+def test_every_known_win_under_standard_is_found():
+    solver = Solver(DEFAULT_MAX_NODES)
+    for record in STANDARD_WINS:
+        assert replay(record["deal"], "standard", solver.solve(Game(record["deal"])).moves).won
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+def test_a_win_replays_and_meets_no_position_twice(rules):
+    record = won_game(rules)
+    game = Game(record["deal"], rules)
+    keys = [game.key()]
+    for move in record["moves"]:
+        game.play(move)
+        keys.append(game.key())
+    assert game.won
+    assert len(set(keys)) == len(keys)
+
+
+def wins_in_the_environment(env, record):
+    """Whether the masks offer every move of `record`, and no ending comes before its win."""
+    _, info = env.reset(options={"deal": record["deal"]})
+    reach = len(env.unwrapped.record()["moves"]) == LOOK_PRESSES
+    moves = [move for move in record["moves"] if not (reach and move == "draw")]
+    for number, move in enumerate(moves, 1):
+        action = env.unwrapped.action_of(move)
+        if not info["action_mask"][action]:
+            return False
+        _, _, terminated, _, info = env.step(action)
+        if terminated:
+            return number == len(moves) and info["is_success"]
+    return False
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_environment_loses_none_of_the_wins(preset):
+    solver = Solver(20_000)
+    records = [solver.solve(Game(random_deal(seed), preset)).record() for seed in range(60)]
+    wins = [record for record in records if record["won"]]
+    assert len(wins) >= 30
+    for stock in ("reach", "press"):
+        env = gym.make("Canfield-v0", rules=preset, stock=stock)
+        assert all(wins_in_the_environment(env, record) for record in wins)
+
+
+def test_a_game_in_progress_is_solved_from_where_it_stands():
+    record = STANDARD_WINS[0]
+    game = replay(record["deal"], "standard", record["moves"][:60])
+    solution = solve(game)
+    assert game.moves == record["moves"][:60]
+    whole = json.loads(json.dumps(solution.record()))
+    assert whole["moves"] == game.moves + solution.moves
+    assert (whole["verdict"], whole["won"]) == ("won", True)
+    assert replay(whole["deal"], whole["rules"], whole["moves"]).won
+
+
+def test_a_won_game_needs_no_move():
+    record = STANDARD_WINS[0]
+    solution = solve(replay(record["deal"], "standard", record["moves"]))
+    assert (solution.verdict, solution.moves) == ("won", [])
+
+
+def test_the_limit_gives_unknown_and_is_kept():
+    deal = reference("published")[0]["deal"]
+    needed = solve(deal, "published").nodes
+    for limit in (1, 2, needed // 2):
+        solution = solve(deal, "published", max_nodes=limit)
+        assert (solution.verdict, solution.moves, solution.nodes) == ("unknown", [], limit)
+        assert solution.record()["won"] is False
+    assert solve(deal, "published", max_nodes=10**30).verdict == "won"
+
+
+def test_a_full_memory_gives_unknown_and_never_a_wrong_verdict():
+    rows = sorted(reference("published-whole"), key=lambda row: -int(row["states"]))
+    solver = Solver(10**9, memory_mb=1)
+    pairs = Counter(
+        (row["verdict"], solver.decide(Game(row["deal"], "published-whole"))) for row in rows[:300]
+    )
+    assert pairs["won", "lost"] == pairs["lost", "won"] == 0
+    assert pairs["won", "unknown"] + pairs["lost", "unknown"] > 0
+
+
+@pytest.mark.parametrize("memory_mb", [1, 50, 1000])
+@pytest.mark.parametrize("max_nodes", [1, 100_000, 10**12])
+def test_the_workspace_fits_the_memory_cap(max_nodes, memory_mb):
+    assert sum(array.nbytes for array in new_workspace(max_nodes, memory_mb)) <= memory_mb * 10**6
+
+
+def test_a_solution_depends_on_no_earlier_search_nor_on_other_threads():
+    deals = [random_deal(seed) for seed in range(24)]
+    solver = Solver(5000)
+    in_turn = [solver.solve(Game(deal)) for deal in deals]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(lambda deal: solve(deal, max_nodes=5000), deals)) == in_turn
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"game": "7H KS"}, "52 cards"),
+        ({"game": None}, "a deal is a string"),
+        ({"rules": "publishd"}, "Did you mean 'published'"),
+        ({"game": Game(random_deal(0)), "rules": "strict"}, "played under standard, not strict"),
+        ({"max_nodes": 0}, "max_nodes must be a whole number"),
+        ({"max_nodes": 1.5}, "max_nodes must be a whole number"),
+        ({"memory_mb": 10**9}, "memory in MB must be a whole number from 1 to"),
+    ],
+)
+def test_bad_input_is_named(arguments, cause):
+    with pytest.raises(CanfieldError, match=cause):
+        solve(**{"game": random_deal(0)} | arguments)
+
+
+def test_the_environment_can_deal_winnable_games_only():
+    def verdicts(deals):
+        env = gym.make("Canfield-v0", rules="published", deals=deals)
+        env.reset(seed=1)
+        found = Counter()
+        for _ in range(30):
+            record = env.unwrapped.record()
+            assert record["env"]["deals"] == deals
+            found[solve(record["deal"], "published").verdict] += 1
+            env.reset()
+        return found
+
+    assert verdicts("winnable") == {"won": 30}
+    assert verdicts("any")["lost"] > 0
+
+
+def test_memory_that_cannot_be_had_is_named(monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("canfield_env.solver.solving.new_workspace", refuse)
+    with pytest.raises(CanfieldError, match="cannot spare the solver 1,000 MB"):
+        solve(random_deal(0))

@@ -1,0 +1,152 @@
+"""The package, installed outside the checkout from a wheel and from a git URL.
+
+Each environment starts empty. It gets links to the dependencies that the package declares, and to
+nothing else, from the environment that runs the tests: installing torch anew would take minutes.
+"""
+
+import json
+import os
+import shutil
+import sys
+import sysconfig
+import venv
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from canfield_agents.trained.shipped import SHIPPED
+from processes import ROOT, TINY_RUN, can_mount, run, with_mount
+
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.skipif(os.name != "posix", reason="needs symbolic links"),
+]
+
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+PACKAGES = {"canfield_env", "canfield_agents", "canfield_train", "canfield_configs"}
+
+
+class Install:
+    """Every install takes the same place and file times, so that they share one compile cache."""
+
+    def __init__(self, place, source):
+        self.prefix, self.work, self._wrapper = place / "env", place / "work", []
+        self._environment = {"HOME": str(place / "home"), "PATH": os.environ["PATH"]}
+        shutil.rmtree(self.work, ignore_errors=True)
+        self.work.mkdir()
+        venv.create(self.prefix, clear=True, symlinks=True)
+        self.site = Path(sysconfig.get_path("purelib", "venv", {"base": str(self.prefix)}))
+        run(*PIP, "--python", self.prefix / "bin/python", "install", "--no-deps", source)
+        for path in self.site.rglob("*.py"):
+            os.utime(path, (0, 0))
+        self.add_extra("")
+
+    def add_extra(self, extra):
+        ours = next(metadata.distributions(name="canfield-env", path=[str(self.site)]))
+        for needed in _dependencies(ours, extra, {}).values():
+            for name in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
+                if not (self.site / name).exists():
+                    (self.site / name).symlink_to(needed.locate_file(name))
+
+    def make_read_only(self):
+        if can_mount():
+            self._wrapper = with_mount("--bind", "-o", "ro", self.prefix, self.prefix)
+        elif os.geteuid() == 0:
+            pytest.skip("root ignores permissions, and cannot make a read-only mount here")
+        else:
+            run("chmod", "-R", "a-w", self.prefix)
+        probe = "import os, canfield_env as c; print(os.access(c.__path__[0], os.W_OK))"
+        assert self.run("python", "-c", probe).stdout == "False\n"
+
+    def run(self, program, *words, status=0):
+        command = [*self._wrapper, self.prefix / "bin" / program, *words]
+        return run(*command, cwd=self.work, env=self._environment, status=status)
+
+
+def _dependencies(distribution, extra, found):
+    for wanted in map(Requirement, distribution.requires or []):
+        if wanted.marker is None or wanted.marker.evaluate({"extra": extra}):
+            for its_extra in {"", *wanted.extras}:
+                if (key := (wanted.name, its_extra)) not in found:
+                    found[key] = metadata.distribution(wanted.name)
+                    _dependencies(found[key], its_extra, found)
+    return found
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The work tree, committed to a repository of its own."""
+    pytest.importorskip("pip", reason="needs pip")
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    folder = tmp_path_factory.mktemp("repository")
+    git = ["git", f"--git-dir={folder}", f"--work-tree={ROOT}"]
+    run("git", "init", "--bare", folder)
+    run(*git, "add", "--all", cwd=ROOT)
+    author = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
+    run(*git, *author, "commit", "--no-gpg-sign", "--no-verify", "--message=All", cwd=ROOT)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def place(tmp_path_factory):
+    return tmp_path_factory.mktemp("install")
+
+
+def test_the_wheel_claims_four_typed_packages(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == PACKAGES
+    assert {f"{package}/py.typed" for package in PACKAGES} <= set(names)
+
+
+def test_the_bare_install_has_no_torch_and_names_each_missing_extra(place, wheel):
+    install = Install(place, wheel)
+    probe = "from importlib.util import find_spec as f; print(f('torch'), f('canfield_env').origin)"
+    torch, origin = install.run("python", "-c", probe).stdout.split(maxsplit=1)
+    assert torch == "None" and origin.startswith(str(install.site))
+    extras = next(metadata.distributions(name="canfield-env", path=[str(install.site)]))
+    wins = ROOT / "tests/data/standard-wins.jsonl"
+    for extra, *words in (
+        ("train", "train"),
+        ("train", "sweep", "--seeds=1", "--out=sweep"),
+        ("ray", "eval", "greedy", "--games=1", "--ray"),
+        ("minari", "export", wins, "--id=wins-v0"),
+        ("render", "replay", wins, "--gif=game.gif"),
+    ):
+        assert f"the extra '{extra}'" in install.run("canfield", *words, status=1).stderr
+        assert extra in extras.metadata.get_all("Provides-Extra")
+
+
+@pytest.mark.parametrize("source", ["read-only wheel", "git URL"])
+def test_an_install_evaluates_solves_and_trains(source, place, wheel, repository, request):
+    pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
+    if source == "git URL":
+        install = Install(place, f"git+{repository.as_uri()}")
+    else:
+        install = Install(place, wheel)
+        request.addfinalizer(lambda: run("chmod", "-R", "u+w", install.prefix))
+        install.make_read_only()
+
+    def wins(*words):
+        return json.loads(install.run("canfield", "eval", *words, "--json").stdout)["wins"]
+
+    for rules, view, _ in SHIPPED:
+        assert wins("ppo", f"--rules={rules}", f"--view={view}", "--games=100") > 5
+    assert wins("planner", "--games=4") > 0
+    install.run("canfield", "solve", "--games=8", "--workers=1", "--out=solved.jsonl")
+    assert (install.work / "solved.jsonl").read_text().count('"verdict": "won"') > 4
+
+    install.site.chmod(0o755)
+    install.add_extra("train")
+    assert "Trained for 1,024 steps" in install.run("canfield", "train", *TINY_RUN).stdout
+    assert (install.work / "runs/quick-1/best.safetensors").exists()

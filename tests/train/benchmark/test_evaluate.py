@@ -1,0 +1,206 @@
+import gc
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from canfield_agents import load_agent
+from canfield_agents.heuristics.baselines import Greedy
+from canfield_env import CanfieldError, Game
+from canfield_env.deals.streams import suite_deals, validation_deals
+from canfield_env.game.replay import replay
+from canfield_train import evaluate
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "own_agent.py"
+
+
+class Player:
+    view, stock = "memory", "reach"
+
+    def __init__(self, act, **attributes):
+        self.act = act
+        vars(self).update(attributes)
+
+
+@pytest.mark.parametrize("options", [{}, {"view": "table"}, {"rules": "strict", "stock": "press"}])
+def test_the_figures_are_those_of_records_that_replay(tmp_path, options):
+    out = tmp_path / "games.jsonl"
+    result = evaluate("greedy", games=60, out=out, **options)
+    records = [json.loads(line) for line in out.read_text().splitlines()]
+    games = [replay(record["deal"], record["rules"], record["moves"]) for record in records]
+    assert [record["deal"] for record in records] == list(suite_deals(60))
+    assert [record["won"] for record in records] == [game.won for game in games]
+    assert result.wins == sum(game.won for game in games)
+    assert result.mean_cards_home == pytest.approx(np.mean([game.cards_home for game in games]))
+    assert (result.games, result.illegal_moves, result.errors) == (60, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "expected"),
+    [
+        ({}, {}, ("standard", "memory", "reach", "mask")),
+        ({}, {"view": "table"}, ("standard", "table", "press", "allow")),
+        ({"repeats": "mask"}, {"view": "table"}, ("standard", "table", "press", "allow")),
+        ({"rules": "strict", "stock": "press"}, {}, ("strict", "memory", "press", "mask")),
+        ({"rules": "strict"}, {"rules": "published"}, ("published", "memory", "reach", "mask")),
+    ],
+)
+def test_the_terms_are_those_asked_for_else_the_agents_own(own, asked, expected):
+    result = evaluate(Player(Greedy().act, **own), games=1, **asked)
+    assert (result.rules.name, result.view, result.stock, result.repeats) == expected
+
+
+def raising(actions, faulty):
+    if faulty.any():
+        raise RuntimeError("out of ideas")
+    return actions
+
+
+@pytest.mark.parametrize(
+    ("fault", "ending"),
+    [
+        (raising, "error"),
+        (lambda actions, faulty: sys.exit(3) if faulty.any() else actions, "error"),
+        (lambda actions, faulty: None if faulty.any() else actions, "error"),
+        (lambda actions, faulty: actions + 0.5 if faulty.any() else actions, "error"),
+        (lambda actions, faulty: np.where(faulty, -1, actions), "illegal"),
+        (lambda actions, faulty: np.where(faulty, 209, actions), "illegal"),
+        (lambda actions, faulty: np.where(faulty, 204, actions), "illegal"),  # a last card home
+    ],
+)
+def test_a_fault_loses_that_game_alone_and_is_reported(records_of, fault, ending):
+    agent = Player(lambda turn: fault(Greedy().act(turn), (turn.slots == 1) & (turn.steps == 2)))
+    clean, records = records_of("greedy", games=4, name="x"), records_of(agent, games=4, name="x")
+    lost, unspoilt = records.pop(1), clean.pop(1)
+    assert records == clean
+    assert (lost["won"], lost["ending"]) == (False, ending)
+    assert lost["actions"][:2] == unspoilt["actions"][:2]
+    assert lost["moves"] == unspoilt["moves"][: len(lost["moves"])]
+
+    result = evaluate(agent, games=4)
+    assert (result.errors, result.illegal_moves) == (ending == "error", ending == "illegal")
+    assert f"1 game lost to an {ending}" in str(result)
+
+
+def test_the_first_exception_is_shown():
+    result = evaluate(Player(lambda turn: raising(None, turn.steps == 0)), games=3)
+    assert (result.errors, result.wins) == (3, 0)
+    assert "RuntimeError: out of ideas" in str(result)
+
+
+def test_a_repeated_position_does_not_lose_but_the_stall_limit_does(records_of):
+    hidden = []
+
+    def to_and_fro(turn):
+        actions = []
+        for row in range(len(turn)):
+            moves = turn.game(row).legal_moves()
+            actions.append(turn.action_of(row, moves[-1]))
+            hidden.append(not turn.masks[row, actions[-1]])
+        return actions
+
+    endings = {
+        record["ending"] for record in records_of(Player(to_and_fro, stock="press"), games=8)
+    }
+    assert any(hidden)
+    assert "stalled" in endings
+    assert not endings & {"illegal", "error"}
+
+
+@pytest.mark.parametrize(("view", "sees_all"), [("memory", False), ("oracle", True)])
+def test_the_game_to_search_is_the_true_one_but_for_hidden_cards(records_of, view, sees_all):
+    given = []
+
+    def act(turn):
+        given.append(turn.game(0))
+        turn.game(0).undo()  # must not disturb the real game
+        return Greedy().act(turn)
+
+    (record,) = records_of(Player(act, view=view), games=1)
+    assert len(given) == len(record["actions"])
+    for game in given:
+        true = replay(record["deal"], "standard", record["moves"][: len(game.moves)])
+        assert game.layout() == true.layout()
+    assert (given[0].deal == record["deal"]) == sees_all
+
+
+def test_an_agent_that_scribbles_on_its_turn_changes_nothing(records_of):
+    def act(turn):
+        actions = Greedy().act(turn)
+        for array in (turn.observations, turn.masks, turn.slots, turn.steps):
+            array[:] = 0
+        return actions
+
+    assert records_of(Player(act), games=5, name="greedy") == records_of("greedy", games=5)
+
+
+def test_shipped_verdicts_give_the_share_of_winnable_deals(records_of, ship_verdicts):
+    won = [record["won"] for record in records_of("greedy", games=40)]
+    others = iter(["lost"] * 10 + ["unknown"] * 2 + ["won"] * 40)
+    ship_verdicts(["won" if was_won else next(others) for was_won in won])
+    result = evaluate("greedy", games=40)
+    assert result.ceiling == (28 / 40, 30 / 40)
+    assert result.share_of_winnable == pytest.approx(sum(won) / 30)
+    assert "Ceiling: 70.0% to 75.0%" in str(result)
+    assert evaluate("greedy", games=41).ceiling is None
+    assert evaluate("greedy", deals=validation_deals(3)).share_of_winnable is None
+
+
+def test_winning_a_deal_marked_lost_is_a_loud_error(records_of, ship_verdicts):
+    first_win = next(record for record in records_of("greedy", games=40) if record["won"])
+    ship_verdicts(["lost"] * 40)
+    with pytest.raises(CanfieldError, match=f"MARKS AS LOST.*{first_win['deal']}"):
+        evaluate("greedy", games=40)
+
+
+def test_a_result_on_winnable_deals_is_marked_and_not_set_beside_people(records_of, ship_verdicts):
+    ship_verdicts(["won", "lost", "unknown", "won"])
+    records = records_of("random", games=4, winnable_only=True)
+    assert [record["deal"] for record in records] == list(suite_deals(4))[::3]
+    assert {record["env"]["deals"] for record in records} == {"winnable"}
+    result = evaluate("random", games=4, winnable_only=True)
+    assert "random (winnable only)" in str(result)
+    assert result.p_value is None
+    assert "quoted" not in str(result)
+
+
+@pytest.mark.parametrize(
+    ("view", "marks"),
+    [("table", {"1 in 14"}), ("memory", {"1 in 14", "skilled"}), ("oracle", {"unfair"})],
+)
+def test_each_track_has_its_own_references(view, marks):
+    text = str(evaluate("greedy", games=2, view=view))
+    assert {mark for mark in ("1 in 14", "skilled", "unfair") if mark in text} == marks
+
+
+def test_a_finished_game_leaves_a_few_bytes_and_no_object(tmp_path):
+    alive = []
+
+    def resign(turn):
+        gc.collect()
+        alive.append(len(gc.get_objects()))
+        return np.full(len(turn), -1)
+
+    agent = Player(resign, stock="press", batch_size=100)
+    result = evaluate(agent, games=400, out=tmp_path / "games.jsonl")
+    assert alive[3] - alive[1] < 100
+    assert result.outcomes.nbytes <= 16 * result.games
+
+
+def test_something_that_is_no_agent_is_refused():
+    with pytest.raises(CanfieldError, match="has no view and no stock and no act"):
+        evaluate(Game, games=1)
+    with pytest.raises(CanfieldError, match="only the planner"):
+        load_agent("greedy", budget=5)
+
+
+def test_the_example_is_short_and_runs_without_torch():
+    assert len(EXAMPLE.read_text().splitlines()) < 30
+    run_example = f"runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
+    script = f"import runpy, sys; {run_example}; assert 'torch' not in sys.modules"
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "HomeFirst" in ran.stdout
+    assert "lost to" not in ran.stdout

@@ -1,0 +1,55 @@
+"""The shipped verdicts of the test deals."""
+
+import json
+from itertools import islice
+
+import pytest
+
+from canfield_env import CanfieldError, Game, Rules
+from canfield_env.deals.streams import SUITE_SIZE, suite_deals
+from canfield_env.rules import PRESETS
+from canfield_env.solver.solving import Solver
+from canfield_train.benchmark.solving import SolveChunk
+from canfield_train.benchmark.verdicts import read_verdicts, store_verdicts, suite_verdicts
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_solver_still_gives_the_shipped_verdicts(preset):
+    shipped, solver = suite_verdicts(PRESETS[preset]), Solver(10_000)
+    assert len(shipped) == SUITE_SIZE
+    assert shipped.count("unknown") < SUITE_SIZE / 100
+    sample = islice(zip(suite_deals(), shipped, strict=True), 0, None, 100)
+    pairs = [(verdict, solver.decide(Game(deal, preset))) for deal, verdict in sample]
+    decided = [(then, now) for then, now in pairs if now != "unknown"]
+    assert len(decided) > 150
+    assert all(then == now for then, now in decided)
+
+
+@pytest.mark.parametrize(
+    ("harder", "easier"),
+    [
+        ("published-whole", "published"),
+        ("published", "standard"),
+        ("strict", "standard"),
+        ("published-whole", "strict"),
+    ],
+)
+def test_no_deal_is_won_under_harder_rules_and_lost_under_easier(harder, easier):
+    pairs = set(zip(suite_verdicts(PRESETS[harder]), suite_verdicts(PRESETS[easier]), strict=True))
+    assert ("won", "lost") not in pairs
+    assert ("lost", "won") in pairs
+
+
+def test_house_rules_have_none():
+    assert suite_verdicts(Rules(auto_fill=False)) is None
+
+
+def test_verdicts_are_stored_and_read_back(tmp_path):
+    records = SolveChunk(PRESETS["strict"], 500, 1)(list(suite_deals(21)))
+    path = tmp_path / "records.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    verdicts = read_verdicts(store_verdicts(path, tmp_path, 21))
+    assert verdicts == tuple(record["verdict"] for record in records)
+    assert set(verdicts) == {"won", "lost", "unknown"}
+    with pytest.raises(CanfieldError, match="must hold 22 deals"):
+        store_verdicts(path, tmp_path, 22)

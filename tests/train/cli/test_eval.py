@@ -1,0 +1,131 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from canfield_env.deals.streams import suite_deals
+
+(DEAL,) = suite_deals(1)
+OWN_AGENT = """
+class First:
+    view, stock = "table", "press"
+    def act(self, turn):
+        return turn.masks.argmax(axis=1)
+
+instance = First()
+def make(): return First()
+def broken(): return 1 / 0
+def hollow(): return 5
+"""
+
+
+def test_eval_prints_the_terms_and_the_quoted_figures(command):
+    ran = command("eval", "greedy", "--games", "20", "--rules", "strict")
+    row = next(line for line in ran.out.splitlines() if line.startswith("greedy"))
+    assert row.split()[:5] == ["greedy", "strict", "memory", "reach", "20"]
+    assert "people, 1 in 14 (quoted)" in ran.out
+    assert (ran.status, ran.err) == (0, "")
+
+
+def test_records_name_a_preset_even_from_a_file_and_repeat_exactly(command):
+    Path("rules.toml").write_text("worry_back = false\nbuild_on_base = false\n")
+    for out in ("a.jsonl", "new/b.jsonl"):
+        command("eval", "random", "--games", "3", "--rules", "rules.toml", "--out", out)
+    assert Path("a.jsonl").read_bytes() == Path("new/b.jsonl").read_bytes()
+    assert json.loads(Path("a.jsonl").read_text().splitlines()[0])["rules"] == "published"
+
+
+@pytest.mark.parametrize("name", ["mine:First", "mine:make", "mine:instance", "mine.py:make"])
+def test_a_users_agent_is_found_in_the_current_folder(command, name):
+    Path("mine.py").write_text(OWN_AGENT)
+    result = json.loads(command("eval", name, "--games", "2", "--json").out)
+    sys.modules.pop("mine", None)
+    assert (result["agent"], result["view"], result["errors"]) == (name, "table", 0)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("gredy", "Did you mean 'greedy'"),
+        ("runs/absent", "no such file or folder"),
+        ("absent.zip", "no such file or folder"),
+        ("absent:make", "No module named 'absent'"),
+        ("mine.py:absent", "has no absent"),
+        ("mine.py:broken", "ZeroDivisionError"),
+        ("mine.py:hollow", "an agent needs"),
+        ("greedy --view tabel", "Did you mean 'table'"),
+        ("greedy --view table --stock reach", "needs a view with memory"),
+        ("greedy --rules stict", "Did you mean 'strict'"),
+        ("greedy --games 0", "whole number"),
+        ("greedy --workers 5000", "from 1 to 1,024"),
+        ("greedy --deals mine.py", "mine.py, line 3"),
+    ],
+)
+def test_bad_input_names_the_cause_and_keeps_the_old_records(command, words, message):
+    Path("mine.py").write_text(OWN_AGENT)
+    Path("old.jsonl").write_text("old")
+    ran = command("eval", *words.split(), "--out", "old.jsonl")
+    assert ran.status != 0
+    assert message in ran.err
+    assert (ran.out, Path("old.jsonl").read_text()) == ("", "old")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "greedy --deals deals.txt --out link.txt",
+        "greedy --rules rules.toml --out ./rules.toml",
+        "mine:make --out mine.py",
+        "run --out run/best.safetensors",
+    ],
+)
+def test_an_input_is_never_overwritten(command, words):
+    Path("run").mkdir()
+    files = {"deals.txt": DEAL, "rules.toml": "worry_back = false", "mine.py": OWN_AGENT}
+    files["run/best.safetensors"] = "weights"
+    for name, text in files.items():
+        Path(name).write_text(text)
+    Path("link.txt").symlink_to("deals.txt")
+    assert "is also an input" in command("eval", *words.split()).err
+    assert {name: Path(name).read_text() for name in files} == files
+
+
+def test_a_missing_extra_is_named_with_a_command_that_works_in_a_clone(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.delitem(sys.modules, "canfield_train.compare.plots", raising=False)
+    ran = command("compare", "greedy", "--games", "2", "--out", "report")
+    assert ran.status == 1
+    assert 'pip install ".[plot]"' in ran.err
+    assert Path("report/comparison.csv").exists()
+
+
+SLEEPER = """
+import os, pathlib, time
+
+class Sleeper:
+    view, stock, batch_size = "memory", "reach", 1
+    def act(self, turn):
+        pathlib.Path(f"{os.getpid()}.started").touch()
+        time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_the_command_and_old_records_stay(tmp_path, stop):
+    (tmp_path / "sleeper.py").write_text(SLEEPER)
+    (tmp_path / "old.jsonl").write_text("old")
+    words = "-m canfield_train eval sleeper:Sleeper --games 1 --workers 2 --out old.jsonl"
+    process = subprocess.Popen(
+        [sys.executable, *words.split()], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    )
+    while process.poll() is None and not list(tmp_path.glob("*.started")):
+        time.sleep(0.1)
+    process.send_signal(stop)
+    _, err = process.communicate(timeout=120)  # the workers hold this pipe too
+    assert process.returncode in (128 + stop, -stop)
+    assert "Traceback" not in err
+    assert (tmp_path / "old.jsonl").read_text() == "old"

@@ -1,0 +1,148 @@
+"""`canfield solve`: its records, and taking them up again after a stop."""
+
+import ctypes
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from canfield_env.deals.streams import suite_deals
+from canfield_env.game.replay import replay
+from canfield_train.cli import main
+
+GAMES = 40
+SOLVE = ["solve", "--rules", "published", "--max-nodes", "3000", "--workers", "1"]
+PATIENCE = 300  # seconds, for a cold compile cache on a busy machine
+
+
+def solve_into(path, *more):
+    return main([*SOLVE, "--games", str(GAMES), "--out", str(path), *more])
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """The file of a run that nothing disturbed."""
+    path = tmp_path_factory.mktemp("solve") / "whole.jsonl"
+    assert solve_into(path) == 0
+    return path.read_bytes()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts the command as a process, and returns once it has written a record."""
+    processes, out = [], tmp_path / "out.jsonl"
+
+    def started(*words):
+        command = [sys.executable, "-m", "canfield_train", *words, "--out", str(out)]
+        processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        deadline = time.monotonic() + PATIENCE
+        while not (out.exists() and out.stat().st_size):
+            assert processes[-1].poll() is None
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return processes[-1], out
+
+    yield started
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def test_there_is_one_record_a_deal_and_the_wins_replay(whole):
+    records = [json.loads(line) for line in whole.splitlines()]
+    assert [record["deal"] for record in records] == list(suite_deals(GAMES))
+    assert {record["verdict"] for record in records} == {"won", "lost", "unknown"}
+    for record in records:
+        assert (record["format"], record["rules"]) == (1, "published")
+        game = replay(record["deal"], record["rules"], record["moves"])
+        assert game.won == record["won"] == (record["verdict"] == "won")
+
+
+def test_the_summary_counts_resumed_deals_too(whole, tmp_path, capsys):
+    (tmp_path / "out.jsonl").write_bytes(whole)
+    assert solve_into(tmp_path / "out.jsonl") == 0
+    _, won, *_, share = capsys.readouterr().out.splitlines()
+    assert won.split()[:2] == ["won", str(whole.count(b'"won": true'))]
+    assert "95% interval" in share
+
+
+def test_more_workers_write_the_same_file(whole, tmp_path):
+    assert solve_into(tmp_path / "out.jsonl", "--workers", "2") == 0
+    assert (tmp_path / "out.jsonl").read_bytes() == whole
+
+
+def test_a_file_cut_anywhere_is_completed(whole, tmp_path):
+    path, line_end = tmp_path / "out.jsonl", whole.index(b"\n", len(whole) // 2)
+    for size in (0, 5, 100, line_end - 1, line_end, line_end + 1, line_end + 9, len(whole) - 1):
+        path.write_bytes(whole[:size])
+        assert solve_into(path) == 0
+        assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("spoil", "more", "cause"),
+    [
+        (lambda whole: whole, ["--rules", "strict"], "the rules are published"),
+        (lambda whole: whole, ["--max-nodes", "4000"], "--max-nodes 3000 --memory 1000"),
+        (lambda whole: whole, ["--games", "10"], "line 11: the file holds more deals"),
+        (lambda whole: whole.partition(b"\n")[2], [], "line 1: this is another deal"),
+        (lambda whole: whole.replace(b"verdict", b"remark"), [], "the solver did not write"),
+        (lambda whole: whole[:100] + b"\n" + whole, [], "line 1: not valid JSON"),
+        (lambda whole: b"my notes", [], "expected a game record"),
+    ],
+)
+def test_the_file_of_anything_else_is_left_alone(whole, tmp_path, capsys, spoil, more, cause):
+    path = tmp_path / "out.jsonl"
+    path.write_bytes(spoil(whole))
+    assert solve_into(path, *more) == 1
+    assert cause in capsys.readouterr().err
+    assert path.read_bytes() == spoil(whole)
+
+
+def test_the_deals_file_is_not_written_over(whole, tmp_path, capsys):
+    path = tmp_path / "deals.jsonl"
+    path.write_bytes(whole)
+    assert main([*SOLVE, "--deals", str(path), "--out", str(path)]) == 1
+    assert "is also an input" in capsys.readouterr().err
+    assert path.read_bytes() == whole
+
+
+def test_a_killed_run_resumes_and_a_live_one_keeps_its_file(whole, start, capsys):
+    process, out = start(*SOLVE, "--games", "100000")
+    assert solve_into(out) == 1
+    assert "another run is writing" in capsys.readouterr().err
+    process.kill()
+    process.wait()
+    games = max(out.read_bytes().count(b"\n") + 20, GAMES)
+    assert solve_into(out, "--games", str(games)) == 0
+    assert out.read_bytes().startswith(whole)
+    assert [json.loads(line)["deal"] for line in out.open()] == list(suite_deals(games))
+
+
+def test_ctrl_c_stops_a_run_and_leaves_whole_records(start):
+    process, out = start("solve", "--rules", "strict", "--workers", "1", "--max-nodes", "10000000")
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, errors) == (130, "canfield: interrupted\n")
+    assert all(json.loads(line)["rules"] == "strict" for line in out.read_text().splitlines())
+
+
+@pytest.mark.parametrize("then_fails", [False, True])
+def test_ctrl_c_in_one_of_the_compilers_callbacks_is_not_lost(monkeypatch, capsys, then_fails):
+    went_on = []
+
+    def compile_kernels(_):
+        ctypes.CFUNCTYPE(None)(lambda: signal.default_int_handler(signal.SIGINT, None))()
+        if then_fails:
+            raise RuntimeError("no compiled object yet")
+        for _ in range(500):
+            time.sleep(0.01)
+        went_on.append(True)
+
+    monkeypatch.setattr("canfield_train.cli.solve.run", compile_kernels)
+    assert main(SOLVE) == 130
+    assert capsys.readouterr().err == "canfield: interrupted\n"
+    assert not went_on

@@ -1,0 +1,16 @@
+import re
+
+from canfield_train.benchmark import throughput
+from canfield_train.cli import main
+
+
+def test_it_prints_a_rate_for_each_run(capsys, monkeypatch):
+    monkeypatch.setattr(throughput, "SINGLE_STEPS", 100)
+    assert main(["speed", "--envs", "4", "--repeats", "1"]) == 0
+    rows = re.findall(r"^  (\S+) +[1-9][\d,]* \(", capsys.readouterr().out, re.MULTILINE)
+    assert rows == [*["Canfield-v0", "CartPole-v1"] * 2, "threads=1", "threads=2"]
+
+
+def test_too_large_a_batch_is_refused(capsys):
+    assert main(["speed", "--envs", "999999999"]) == 1
+    assert "--envs must be" in capsys.readouterr().err

@@ -1,0 +1,187 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from canfield_agents.trained.shipped import SHIPPED_FOLDER
+from canfield_train import evaluate
+from canfield_train.benchmark.recorded import results_in
+from canfield_train.compare import plots
+from canfield_train.compare.comparison import Comparison, Training
+from games import DATA
+
+WINS = DATA / "standard-wins.jsonl"
+
+
+def write(path, records):
+    Path(path).write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
+@pytest.fixture
+def compared(command, monkeypatch):
+    """The JSON of a comparison. Pictures are slow, and have tests of their own."""
+    monkeypatch.setattr(plots, "draw_plots", lambda _: {})
+
+    def compare(*words):
+        ran = command("compare", *words, "--out", "report")
+        assert ran.status == 0, ran.err
+        return json.loads(Path("report/comparison.json").read_text())
+
+    return compare
+
+
+def test_pairs_match_deals_whatever_their_order(compared, records_of):
+    greedy, tips = records_of("greedy", games=50), records_of("tips", games=50)
+    write("greedy.jsonl", greedy)
+    write("tips.jsonl", tips[:9:-1])
+    outcomes = [(ours["won"], theirs["won"]) for ours, theirs in zip(tips, greedy, strict=True)][
+        10:
+    ]
+    (pair,) = compared("greedy.jsonl", "tips.jsonl")["pairs"]
+    assert (pair["agent"], pair["against"], pair["deals"]) == ("tips", "greedy", 40)
+    assert pair["it_alone_won"] == outcomes.count((True, False))
+    assert pair["it_alone_lost"] == outcomes.count((False, True))
+
+
+def test_records_give_the_same_result_as_the_evaluation_that_wrote_them(tmp_path):
+    out = tmp_path / "games.jsonl"
+    played = evaluate("greedy", games=30, rules="strict", out=out)
+    assert results_in(out)[0].to_json() == played.to_json()
+    out.write_text(out.read_text().partition("\n")[0])
+    assert results_in(out)[0].seconds_a_game is None  # the times were of other games
+
+
+def test_agents_play_a_persons_deals_and_helped_games_count_apart(compared, records_of):
+    keys = ("format", "rules", "deal", "moves", "won")
+    games = [
+        {key: record[key] for key in keys} | {"agent": "person", "assisted": False, "attempt": 1}
+        for record in records_of("random", rules="strict", games=6)[2:]
+    ]
+    write(
+        "me.jsonl",
+        [games[0] | {"assisted": True}, *games[1:], games[0] | {"attempt": 2, "assisted": True}],
+    )
+    report = compared("me.jsonl", "greedy")
+    assert [
+        (row["agent"], row["rules"], row["view"], row["games"]) for row in report["results"]
+    ] == [
+        ("person with undo or help", "strict", "table", 1),
+        ("person", "strict", "table", 3),
+        ("person trying again", "strict", "table", 1),
+        ("greedy", "strict", "memory", 4),
+    ]
+
+
+def test_rules_and_games_choose_among_the_records(compared, command, records_of):
+    write("both.jsonl", records_of("greedy", games=5) + records_of("tips", games=5, rules="strict"))
+    assert compared("both.jsonl")["pairs"] == []
+    (row,) = compared("both.jsonl", "--rules", "strict", "--games", "3")["results"]
+    assert (row["agent"], row["games"]) == ("tips", 3)
+    assert "holds no game" in command("compare", "both.jsonl", "--rules", "published").err
+
+
+def test_the_mark_of_winnable_deals_passes_to_agents_that_play_them(compared, ship_verdicts):
+    ship_verdicts(["won", "won"])
+    evaluate("random", games=2, winnable_only=True, out="easy.jsonl")
+    assert [row["winnable_only"] for row in compared("easy.jsonl", "tips")["results"]] == [True] * 2
+
+
+def test_the_reference_wins_replay():
+    (result,) = results_in(WINS)
+    assert (result.wins, result.games, result.view) == (107, 107, None)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"won": True}, "says won, but"),
+        ({"moves": ["draw", "KS-home", "KS-home"]}, "is not a legal move"),
+        ({"moves": ["shuffle"]}, "move 1: 'shuffle' is not a move"),
+        ({"agent": 7}, "must be text"),
+        ({"env": {"view": "x-ray"}}, "unknown view"),
+        ({"budget": "big"}, "whole number"),
+    ],
+)
+def test_a_false_record_is_refused_with_its_line(command, records_of, change, message):
+    first, second = records_of("random", games=2)
+    write("games.jsonl", [first, second | change])
+    ran = command("compare", "games.jsonl")
+    assert ran.status == 1
+    assert "games.jsonl, line 2: " in ran.err
+    assert message in ran.err
+
+
+def test_a_name_stays_text_in_every_output(command, records_of):
+    name = "=SUM(1)|<b>$\\x$\n\x1b[31m"
+    write("games.jsonl", records_of("random", games=1, name=name))
+    ran = command("compare", "games.jsonl", "--out", "report")
+    assert "\x1b" not in ran.out
+    with Path("report/comparison.csv").open(newline="") as file:
+        assert next(csv.DictReader(file))["agent"].startswith("'=SUM")
+    assert r"=SUM(1)\|\<b\>\$" in Path("report/comparison.md").read_text()
+    assert json.loads(Path("report/comparison.json").read_text())["results"][0]["agent"] == name
+    assert Path("report/win-rates.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_report_never_replaces_an_input(command, records_of):
+    write("comparison.json", records_of("random", games=1))
+    assert "also an input" in command("compare", "comparison.json", "--out", ".").err
+
+
+def lines_of(axes):
+    return {line.get_label().partition(":")[0]: line for line in axes.lines}
+
+
+def test_seeds_are_pooled_and_their_curves_have_the_human_lines():
+    results = [evaluate("greedy", games=games, name=f"run-{games}") for games in (20, 30, 40, 50)]
+    curve = [(0, 0.0, 0.0), (1000, 60.0, 0.2)]
+    trainings = [(1, {"width": 16}), (2, {"width": 16}), (2, {"width": 16}), (3, {"width": 32})]
+    comparison = Comparison.of(results, {n: Training(*t, curve) for n, t in enumerate(trainings)})
+    (group,) = comparison.seed_groups
+    assert group.runs == [0, 1]
+    assert group.mean == pytest.approx((results[0].win_rate + results[1].win_rate) / 2)
+    lines = lines_of(plots.learning_curves(comparison).axes[1])
+    assert lines["people, 1 in 14"].get_ydata()[0] == 1 / 14
+    assert lines["skilled people"].get_ydata()[0] == 0.35
+    assert "run-* (2 seeds)" in lines
+
+
+def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of, ship_verdicts):
+    weak, strong = (records_of(name, games=20, name="planner") for name in ("greedy", "tips"))
+    marked = [r | {"budget": 1000} for r in strong] + [r | {"budget": 10} for r in weak]
+    write(tmp_path / "budgets.jsonl", marked)
+    verdicts = ["won"] * 20
+    verdicts[next(n for n in range(20) if not (weak[n]["won"] or strong[n]["won"]))] = "lost"
+    ship_verdicts(verdicts)
+    results = results_in(tmp_path / "budgets.jsonl")
+    panels = [[("planner", result) for result in results]]
+    assert lines_of(plots.win_rates(panels).axes[0])["ceiling"].get_xdata()[0] == 0.95
+    points = plots.budgets(panels).axes[0].lines[0].get_xydata().tolist()
+    assert points == [[10, results[1].win_rate], [1000, results[0].win_rate]]
+
+
+def test_runs_of_one_recipe_are_pooled_and_ppo_has_its_curve(command):
+    history = json.loads((SHIPPED_FOLDER / "standard.json").read_text())
+    for seed in (101, 102):
+        Path(f"run-{seed}").mkdir()
+        shutil.copy(SHIPPED_FOLDER / "standard.safetensors", f"run-{seed}/best.safetensors")
+        config = history["config"] | {"seed": seed, "steps": 1}
+        Path(f"run-{seed}/run.json").write_text(json.dumps(history | {"config": config}))
+    ran = command("compare", "run-101", "ppo", "run-102", "--games", "4", "--out", "report")
+    assert "run-101, run-102" in ran.out.partition("Across seeds")[2]
+    assert "(learning-curves.png)" in Path("report/comparison.md").read_text()
+    assert len(Path("report/seeds.csv").read_text().splitlines()) == 2
+
+
+def test_namesakes_are_told_apart(compared, records_of):
+    write("table.jsonl", records_of("greedy", games=2, view="table"))
+    write("memory.jsonl", records_of("greedy", games=2))
+    assert [
+        row["label"] for row in compared("table.jsonl", "memory.jsonl", "greedy")["results"]
+    ] == [
+        "greedy (table, press)",
+        "greedy (memory, reach) (#2)",
+        "greedy (memory, reach) (#3)",
+    ]

@@ -1,0 +1,95 @@
+import random
+
+import pytest
+
+from canfield_env import Game, Rules
+from canfield_env.deals.streams import validation_deals
+from canfield_env.rules import PRESETS
+from canfield_train.play import advice, hints
+from canfield_train.play.hints import Hinter
+
+HOUSE = Rules(worry_back=False, auto_home=True, build_on_base=False)
+
+
+@pytest.fixture
+def untrained(monkeypatch):
+    monkeypatch.setattr(hints, "TRAINED", ())
+
+
+def first_move_hint(rules, deal):
+    game, hinter = Game(deal, rules), Hinter(rules)
+    while (hint := hinter(game)).move == "draw" and "from" not in hint.text:
+        game.play("draw")
+    return hint
+
+
+@pytest.mark.parametrize("rules", [*PRESETS.values(), HOUSE], ids=str)
+def test_a_hint_is_legal_and_fair_wherever_a_person_has_got_to(untrained, rules):
+    rng, hinter, twins_hinter = random.Random(1), Hinter(rules), Hinter(rules)
+    card_hints = 0
+    for deal in validation_deals(4):
+        game = Game(deal, rules)
+        for _ in range(30):
+            hint = hinter(game)
+            assert hint == twins_hinter(game.sample_hidden(rng))
+            assert hint.move is None or hint.move in game.legal_moves()
+            card_hints += hint.move not in (None, "draw")
+            game.play(rng.choice(game.legal_moves()))
+    assert card_hints >= 5
+
+
+def test_following_the_hints_ends_the_game_and_wins_an_easy_one(untrained, easy):
+    def follow(deal):
+        game, hinter = Game(deal), Hinter(Rules())
+        while not game.won and (move := hinter(game).move):
+            game.play(move)
+            assert len(game.moves) < 2000
+        return game.won
+
+    assert follow(easy["deal"])
+    assert False in list(map(follow, validation_deals(4)))
+
+
+def test_the_same_question_gets_the_same_hint(untrained, easy):
+    game, hinter = Game(easy["deal"]), Hinter(Rules())
+    for _ in range(12):
+        assert hinter(game).move == "draw"
+        game.play("draw")
+    hint = hinter(game)
+    assert hint.move != "draw"
+    assert hinter(game) == hint
+    game.play(hint.move)
+    hinter(game)
+    game.undo()
+    assert hinter(game) == hint
+
+
+def test_a_card_moved_before_the_automatic_move_took_it(untrained, easy):
+    cards = easy["deal"].split()
+    column, ace = 14, cards.index("AH")
+    cards[column], cards[ace] = cards[ace], cards[column]
+    game = Game(" ".join(cards), HOUSE)
+    for move in ["AH-home", *["draw"] * 13]:
+        game.play(move)
+    assert Hinter(HOUSE)(game).move in game.legal_moves()
+
+
+def test_hints_come_from_tips_where_there_are_no_weights(easy):
+    assert "from tips" in first_move_hint(HOUSE, easy["deal"]).text
+
+
+def test_the_solver_answers_for_the_position_and_leaves_it_alone(easy):
+    game = Game(easy["deal"])
+    game.play("2C-home")
+    assert advice.can_be_won(game).text.startswith("Yes")
+    assert game.moves == ["2C-home"]
+
+
+def test_standard_hints_come_from_a_trained_agent_and_win(easy):
+    game, givers = Game(easy["deal"]), set()
+    while not game.won:
+        hint = advice.hint(game)
+        givers.update(name for name in (*hints.TRAINED, "tips") if name in hint.text)
+        game.play(hint.move)
+    assert len(givers) == 1
+    assert givers <= set(hints.TRAINED)

@@ -1,0 +1,128 @@
+import json
+import threading
+from itertools import islice
+
+import pytest
+
+from canfield_env import CanfieldError, Rules
+from canfield_env.deals.streams import suite_deals
+from canfield_env.rules import PRESETS
+from canfield_train import evaluate
+from canfield_train.play import saved_games
+from canfield_train.play.score import score_table
+from canfield_train.play.session import Session
+
+
+def sit(records, *deals, rules=PRESETS["standard"]):
+    return Session(rules, records, [("Deal", deal) for deal in deals])
+
+
+def win(session, record):
+    for move in record["moves"]:
+        session.play(move)
+
+
+def test_a_game_is_one_line_that_follows_each_move(records, saved, easy):
+    session = sit(records, easy["deal"])
+    session.play("2C-home")
+    session.play("draw")
+    assert [(g["moves"], g["assisted"]) for g in saved()] == [(["2C-home", "draw"], False)]
+    session.undo()
+    assert [(g["moves"], g["assisted"]) for g in saved()] == [(["2C-home"], True)]
+
+
+def test_a_refused_undo_is_not_help_and_a_win_is_final(records, saved, easy):
+    session = sit(records, easy["deal"])
+    with pytest.raises(CanfieldError, match="no move to undo"):
+        session.undo()
+    win(session, easy)
+    for ask in (session.undo, lambda: session.note_help("hint")):
+        with pytest.raises(CanfieldError, match="is won"):
+            ask()
+    assert [(g["won"], g["assisted"]) for g in saved()] == [(True, False)]
+
+
+def test_a_deal_passed_over_is_lost_and_an_untouched_one_waits(records, saved):
+    first, second = islice(suite_deals(), 2)
+    sit(records).deal_next()
+    assert [(g["deal"], g["moves"], g["won"]) for g in saved()] == [(first, [], False)]
+    assert sit(records).game.deal == second
+
+
+def test_later_tries_are_known_across_sittings_and_rules(records, saved, easy):
+    session = sit(records, easy["deal"])
+    session.deal_again()  # untouched, so still the first try
+    session.play("draw")
+    session.deal_again()
+    session.play("draw")
+    sit(records, easy["deal"].lower(), rules=Rules(worry_back=False)).play("draw")
+    assert [game["attempt"] for game in saved()] == [1, 2, 3]
+
+
+def test_two_tables_share_a_file(records, saved):
+    def draw_often(session):
+        for _ in range(20):
+            session.play("draw")
+
+    threads = [threading.Thread(target=draw_often, args=[sit(records, d)]) for d in suite_deals(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert [len(game["moves"]) for game in saved()] == [20] * 3
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ending"), [("utf-8", ""), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_games_are_added_to_a_file_however_it_was_saved(records, easy, encoding, ending):
+    earlier = easy | {"agent": "person", "note": "première"}
+    records.write_bytes((json.dumps(earlier, ensure_ascii=False) + ending).encode(encoding))
+    sit(records).play("draw")
+    first, second = saved_games.read_games(records)
+    assert (first.fields, second.moves) == (earlier, ["draw"])
+
+
+def test_a_file_of_something_else_is_refused_and_left_alone(records, monkeypatch):
+    records.write_text("my notes\n")
+    with pytest.raises(CanfieldError, match="line 1"):
+        sit(records)
+    with pytest.raises(CanfieldError, match="is not a folder"):
+        sit(records / "games.jsonl")
+    with pytest.raises(CanfieldError, match="is a folder"):
+        sit(records.parent)
+    monkeypatch.setattr(saved_games, "MAX_BYTES", 3)
+    with pytest.raises(CanfieldError, match="over the limit"):
+        sit(records)
+    assert records.read_text() == "my notes\n"
+
+
+def test_the_score_counts_each_kind_of_game_apart(records, easy):
+    records.write_text(json.dumps(easy | {"agent": "greedy"}) + "\n")
+    session = sit(records, easy["deal"])
+    win(session, easy)
+    session.deal_again()
+    win(session, easy)
+    session.deal_next()
+    abandoned = session.game.deal
+    session.deal_next()
+    session.note_help("solver")
+    session.deal_next()
+    session.play("draw")
+    sit(records, rules=PRESETS["strict"]).play("draw")
+
+    table = score_table(records, session.rules, ["greedy", "nobody"], session.game_id)
+    rows = [(row["agent"].strip(), row.get("games"), row.get("won")) for row in table.rows]
+    greedy = evaluate("greedy", deals=[easy["deal"], abandoned])
+    assert rows[:3] == [
+        ("you, unaided", "2", "1"),
+        ("greedy, same deals", "2", str(greedy.wins)),
+        ("you, with undo or help", "1", "0"),
+    ]
+    assert rows[4] == ("you, on later tries", "1", "1")
+    assert table.rows[0]["95% interval"] == "9.5% to 90.5%"
+    assert table.rows[5]["win rate"] == "7.1%"
+    notes = " ".join(table.notes)
+    assert "nobody is left out" in notes
+    assert "other rules, not shown: 1" in notes
+    assert score_table(records, session.rules, []).rows[0]["games"] == "3"

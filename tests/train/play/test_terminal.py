@@ -1,0 +1,151 @@
+import json
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from PIL import Image
+
+from canfield_env.game.replay import replay
+from canfield_env.rendering.scene import draw_scene, pixels
+from canfield_train.cli import main
+
+PATIENCE = 240  # seconds; a first run compiles
+
+
+@pytest.fixture
+def typing(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process on typed lines, and gives its status and its output."""
+
+    def run(words, *lines):
+        (tmp_path / "typed").write_bytes(b"\n".join(line.encode("latin-1") for line in lines))
+        with (tmp_path / "typed").open(encoding="utf-8") as typed:
+            monkeypatch.setattr("sys.stdin", typed)
+            status = main([str(word) for word in words])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def play(typing, records):
+    words = ["play", "--terminal", "--records", records, "--against", "greedy"]
+    return lambda options, *lines: typing([*words, *options], *lines)
+
+
+def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, easy):
+    process = start("play", "--deal", easy["deal"], "--against", "greedy")
+    out, errors = process.communicate("\n".join([*easy["moves"], "new", "d"]), PATIENCE)
+    assert (process.returncode, errors) == (0, "")
+    assert "You won in 63 moves!" in out
+    rows = [" ".join(line.split()) for line in out.splitlines()]
+    assert "you, unaided 2 1 50.0% 9.5% to 90.5%" in rows
+    assert "people, 1 in 14 (quoted) 7.1%" in rows
+    assert any(row.startswith("greedy, same deals 2") for row in rows)
+    lines = (tmp_path / "canfield-env" / "games.jsonl").read_text().splitlines()
+    assert [json.loads(line)["moves"] for line in lines] == [easy["moves"], ["draw"]]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_loses_no_game(start, records, saved, easy, stop):
+    process = start("play", "--deal", easy["deal"], "--records", records)
+    print("2c home", file=process.stdin, flush=True)
+    next(line for line in process.stdout if "reserve 12" in line)
+    process.send_signal(stop)
+    assert process.wait(PATIENCE) != 0
+    assert "Traceback" not in process.stderr.read()
+    assert [(game["moves"], game["won"]) for game in saved()] == [(["2C-home"], False)]
+
+
+def test_moves_as_people_type_them(play, saved, easy):
+    typed = ["2c", " 3C - Home ", "4c home\r", "", "1", "D", "q", "5c"]
+    assert play(["--deal", easy["deal"]], *typed)[0] == 0
+    assert saved()[0]["moves"] == ["2C-home", "3C-home", "4C-home", "draw", "draw"]
+
+
+def test_mistakes_are_explained_and_change_nothing(play, records, easy):
+    explained = {
+        "KS": "KS has no move now",
+        "3d home": "3D-home is not a legal move",
+        "2c 3s": "never goes on",
+        "99": "no move 99",
+        "hnit": "Did you mean 'hint'?",
+        "\xff\xfe": "unknown move or command",
+        "undo": "no move to undo",
+    }
+    status, out = play(["--deal", easy["deal"]], *explained)
+    assert status == 0
+    assert [message for message in explained.values() if message not in out] == []
+    assert not records.exists()
+
+
+def test_help_is_given_and_counted(play, saved, easy):
+    _, out = play(["--deal", easy["deal"]], "w", "d", "u", "again", "d", "score")
+    assert "can still be won" in out
+    assert "Your deal, try 2" in out
+    assert [(g["help"], g["attempt"]) for g in saved()] == [({"solver": 1, "undo": 1}, 1), ({}, 2)]
+
+
+def test_a_seed_deals_what_the_environment_deals(play, saved):
+    play(["--seed", 5, "--rules", "strict"], "d")
+    env = gym.make("CanfieldStrict-v0")
+    env.reset(seed=5)
+    assert (saved()[0]["deal"], saved()[0]["rules"]) == (env.unwrapped.record()["deal"], "strict")
+
+
+def test_a_bad_deal_is_refused(play):
+    status, out = play(["--deal", "7H 7H"])
+    assert status == 1
+    assert "doubled: 7H" in out
+
+
+def test_replay_steps_both_ways(typing, records, easy, longest):
+    records.write_text(f"{json.dumps(longest)}\n{json.dumps(easy)}\n")
+    _, out = typing(["replay", records, "--terminal", "--game", 2], "", "", "b", "999", "7", "q")
+    shown = [line.split()[1] for line in out.splitlines() if line.startswith("Move ")]
+    assert shown == ["0", "1", "2", "1", "63", "7"]
+    assert str(replay(easy["deal"], "standard", easy["moves"][:7])) in out
+
+
+def test_replay_with_no_display_and_no_input_prints_the_whole_game(start, records, easy):
+    records.write_text(json.dumps(easy))
+    process = start("replay", records, "--last")
+    out, errors = process.communicate("", PATIENCE)
+    assert (process.returncode, errors, out.count("Move ")) == (0, "", 64)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"moves": ["draw", "KS-home"]}, [], "line 1: move 2: KS-home is not a legal move"),
+        ({"moves": ["draw"]}, [], "leave 1 of 52 cards home"),
+        ({}, ["--game", 2], "has no game 2"),
+        ({}, ["--speed", 500], "--speed must be"),
+    ],
+)
+def test_replay_refuses_what_is_wrong(typing, records, easy, change, options, message):
+    records.write_text(json.dumps(easy | change))
+    status, out = typing(["replay", records, "--terminal", *options])
+    assert status == 1
+    assert message in out
+
+
+def test_a_gif_has_a_true_frame_for_each_position(typing, records, tmp_path, easy):
+    moves = [*easy["moves"][:3], "draw", "draw"]
+    records.write_text(json.dumps(easy | {"moves": moves, "won": False}))
+    assert typing(["replay", records, "--gif", tmp_path / "a.gif", "--width", 960])[0] == 0
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert (gif.n_frames, gif.info["loop"]) == (6, 0)
+        for at in (0, 5):
+            gif.seek(at)
+            layout = replay(easy["deal"], "standard", moves[:at]).layout()
+            true = pixels(draw_scene(layout, moves[at - 1] if at else None))
+            assert np.abs(np.asarray(gif.convert("RGB")).astype(int) - true).max() < 80
+
+
+def test_a_gif_replaces_nothing_but_a_gif(typing, records, tmp_path, easy):
+    other = tmp_path / "notes.gif"
+    for path in (records, other):
+        path.write_text(json.dumps(easy))
+        assert typing(["replay", records, "--gif", path])[0] == 1
+        assert json.loads(path.read_text()) == easy

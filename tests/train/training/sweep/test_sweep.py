@@ -1,0 +1,105 @@
+"""`canfield sweep` on this machine. Its runs on Ray are in test_ray.py."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from canfield_agents.trained.checkpoints import LAST, read_weights
+from canfield_train.cli import main
+from canfield_train.training.sweep.grid import plan_runs
+from canfield_train.training.sweep.runs import train_in_legs
+from processes import TINY_RUN
+
+pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_same_weights(*folders):
+    np.testing.assert_equal(*(read_weights(Path(folder, LAST)).tensors for folder in folders))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_a_run_for_each_mix_of_values():
+    varied = ["Learning-Rate=[0.01, 0],0.002", "rules=strict, { worry_back = false }"]
+    runs = plan_runs(None, ["steps=5"], varied, "3, 7-8", Path("out"), resume=False)
+    assert len({run.folder for run in runs}) == 12
+    assert runs[0].folder == Path("out/learning_rate-0.01_0_rules-strict_seed-3")
+    assert [run.recipe.seed for run in runs] == [3, 7, 8] * 4
+    assert [run.recipe.learning_rate for run in runs[::6]] == [(0.01, 0.0), (0.002,)]
+    assert not runs[-1].recipe.rules.worry_back and runs[-1].recipe.steps == 5
+
+
+def test_runs_equal_those_of_train_and_are_kept(capsys):
+    assert main(["train", *TINY_RUN, "--seed=2", "--out=alone"]) == 0
+    sweep = ["sweep", *TINY_RUN, "--out=out"]
+    assert main([*sweep, "--seeds=1,2", "--workers=2"]) == 0
+    assert "out/seed-2  1,024" in capsys.readouterr().out
+    assert_same_weights("alone", "out/seed-2")
+
+    before = contents("out")
+    assert main([*sweep, "--seeds=0-2"]) == 1
+    assert "--resume" in capsys.readouterr().err
+    assert main([*sweep, "--seeds=0-2", "--resume", "--set=gamma=0.5"]) == 1
+    assert "gamma" in capsys.readouterr().err
+    assert contents("out") == before
+
+    assert main([*sweep, "--seeds=0-2", "--resume"]) == 0
+    assert before.items() < contents("out").items()
+    assert main(["compare", "out/seed-0", "out/seed-1", "out/seed-2", "--games=5"]) == 0
+
+
+def test_a_run_cut_off_between_legs_goes_on_here():
+    fixed = [flag.removeprefix("--set=") for flag in TINY_RUN] + ["save_seconds=0"]
+    runs = plan_runs(None, fixed, [], "1", Path("legs"), resume=False)
+    reports = train_in_legs(runs, map)
+    assert [next(reports).steps, next(reports).steps] == [256, 512]
+    for out in ("legs", "whole"):
+        assert main(["sweep", *TINY_RUN, "--seeds=1", f"--out={out}", "--resume"]) == 0
+    assert_same_weights("legs/seed-1", "whole/seed-1")
+
+
+def test_a_failed_run_does_not_stop_the_others(capsys, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    flags = [flag for flag in TINY_RUN if "device" not in flag]
+    assert main(["sweep", *flags, "--vary=device=cuda,cpu", "--workers=1", "--out=out"]) == 1
+    out, err = capsys.readouterr()
+    assert "1 of 2 runs failed" in err and "no GPU" in err and "failed" in out
+    assert Path("out/device-cpu", LAST).exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "needs --seeds"),
+        (["--seeds=3-1"], "expected seeds"),
+        (["--seeds=1,,2"], "expected seeds"),
+        (["--seeds=1,0-2"], "would be the same"),
+        (["--seeds=0-999999999999"], "over the limit"),
+        (["--seeds=1-6000", "--vary=gamma=1,0.9"], "12,000 runs"),
+        (["--vary=gamma=1,1.0"], "would be the same"),
+        (["--vary=gama=1,0.9"], "Did you mean 'gamma'"),
+        (["--vary=gamma=1,7"], "gamma must be"),
+        (["--vary=gamma"], "expected KEY=VALUE"),
+        (["--vary=gamma=1,0.9", "--set=Gamma=1"], "gamma is given twice"),
+        (["--seeds=1", "--set=start_from=missing/run"], "missing/run"),
+    ],
+)
+def test_bad_sweeps_are_refused_before_any_run(flags, cause, capsys):
+    assert main(["sweep", "--out=out", *flags]) == 1
+    assert cause in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("address", ["quick", "127.0.0.1", "127.0.0.1:99999", ""])
+def test_a_malformed_ray_address_is_refused(address, capsys):
+    with pytest.raises(SystemExit):
+        main(["sweep", "--seeds=1", "--out=out", "--ray", address])
+    assert "expected HOST:PORT" in capsys.readouterr().err

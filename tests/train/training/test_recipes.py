@@ -1,0 +1,91 @@
+import tomllib
+from dataclasses import fields
+
+import pytest
+
+from canfield_env import CanfieldError, Rules
+from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
+
+
+def loaded(tmp_path, text, overrides=None, encoding="utf-8"):
+    path = tmp_path / "mine.toml"
+    path.write_bytes(text.encode(encoding))
+    return load_recipe(path, overrides)
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_a_shipped_recipe_shows_every_hyperparameter(name):
+    written = tomllib.loads(shipped_recipes()[name].read_text())
+    assert written.keys() == {"format", *(field.name for field in fields(Recipe))}
+    assert load_recipe(name).steps == written["steps"]
+
+
+def test_the_defaults_are_the_quick_recipe():
+    assert load_recipe(None) == load_recipe("quick") == Recipe()
+
+
+def test_a_resolved_recipe_reads_back_the_same(tmp_path):
+    recipe = Recipe(rules=Rules(groups="whole"), start_from='a "b"\\ü.safetensors', step_cost=1e-7)
+    assert loaded(tmp_path, recipe.to_toml()) == recipe
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_as_people_write_it(tmp_path, encoding):
+    text = 'Steps = 2e6\r\n\r\nlearning-rate = 1e-3\r\nVIEW = "TextTable"\r\ngamma = 1\r\n'
+    assert loaded(tmp_path, text, encoding=encoding) == Recipe(
+        steps=2_000_000, learning_rate=(0.001,), view="table", stock="press", repeats="allow"
+    )
+
+
+def test_house_rules_are_found_beside_the_config(tmp_path):
+    (tmp_path / "house.toml").write_text("worry_back = false")
+    assert loaded(tmp_path, 'rules = "house.toml"').rules == Rules(worry_back=False)
+
+
+def test_settings_override_the_file(tmp_path):
+    settings = ["steps=1_000", "rules=strict", "learning_rate=[0.1, 0]", "skip_forced=False"]
+    assert loaded(tmp_path, "steps = 5", dict(map(parse_setting, settings))) == Recipe(
+        steps=1000, rules=load_recipe("strict").rules, learning_rate=(0.1, 0), skip_forced=False
+    )
+
+
+def test_a_view_that_is_set_brings_its_own_stock_mode():
+    recipe = load_recipe("quick", {"view": "table"})
+    assert (recipe.stock, recipe.repeats) == ("press", "allow")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = 1\nlearning_rat = 0.1", r"line 2: unknown key .*Did you mean 'learning_rate'"),
+        ("seed = 1\nn_epochs = 2", r"line 2: unknown key .*Did you mean 'epochs'"),
+        ("seed = 1\nent_coef = 0.1", r"line 2: unknown key .*Did you mean 'entropy_weight'"),
+        ("\n\nsteps = -5", "line 3: steps must be a whole number"),
+        ("steps = true", "line 1: steps must be a whole number"),
+        ("gamma = nan", "line 1: gamma must be a number"),
+        ("learning_rate = []", "line 1: learning_rate must be a number"),
+        ('policy = "card"', "line 1: .*Did you mean 'cards'"),
+        ('rules = "standart"', "line 1: .*Did you mean 'standard'"),
+        ("skip_forced = 1", "line 1: skip_forced must be true or false"),
+        ("seed = 1\nSEED = 2", "line 2: seed is given twice"),
+        ("seed = 1\n[ppo]\ngamma = 1", "line 2: unknown key 'ppo'"),
+        ("seed = 1\nlearning_rate = [0.1,", "line 2"),
+        ("format = 2", "upgrade"),
+        ("# nothing", "sets nothing"),
+        ("width = 40", "multiple of 32"),
+        ('view = "table"\nstock = "reach"', "needs a view with memory"),
+        ("envs = 100_000\nrollout_steps = 1000", "over the limit"),
+    ],
+)
+def test_a_wrong_config_names_the_file_and_the_cause(tmp_path, text, message):
+    with pytest.raises(CanfieldError, match=f"mine.toml.*{message}"):
+        loaded(tmp_path, text)
+
+
+def test_wrong_names_and_settings():
+    with pytest.raises(CanfieldError, match="Did you mean 'quick'"):
+        load_recipe("quik")
+    with pytest.raises(CanfieldError, match="Did you mean 'gamma'"):
+        load_recipe(None, {"gama": 1})
+    with pytest.raises(CanfieldError, match="KEY=VALUE"):
+        parse_setting("steps")

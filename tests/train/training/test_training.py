@@ -1,0 +1,186 @@
+"""The parts of a run, and whole runs inside this process."""
+
+import json
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from canfield_agents import load_agent
+from canfield_agents.trained.checkpoints import BEST, LAST, read_weights
+from canfield_agents.trained.history import read_history
+from canfield_env import CanfieldError, Global
+from canfield_env.deals.streams import validation_deals
+from canfield_env.envs.encodings.card_features import GLOBALS_AT
+from canfield_env.envs.settings import Settings
+from canfield_train import evaluate, make_sb3_env
+from canfield_train.cli import main
+from canfield_train.training.folder import holding
+from canfield_train.training.ppo import draw_by_size, scheduled
+from canfield_train.training.run import train
+from canfield_train.training.shaped_env import ShapedVecEnv
+
+TINY = {
+    "steps": 1024,
+    "device": "cpu",
+    "envs": 16,
+    "minibatch": 64,
+    "layers": 1,
+    "validate_every": 256,
+    "validation_games": 10,
+    "final_games": 10,
+}
+TINY_FLAGS = [f"--set={key}={value}" for key, value in TINY.items()]
+
+
+def weights(folder, name=LAST):
+    return np.concatenate([each.ravel() for each in read_weights(folder / name).tensors.values()])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_schedules_join_their_points():
+    assert [scheduled((4, 4, 0), left) for left in (1, 0.5, 0.25, 0)] == [4, 4, 2, 0]
+    assert scheduled((3,), 0.3) == 3
+
+
+def test_thinning_favours_large_advantages_and_has_no_bias():
+    np.random.seed(0)
+    sizes, totals, drawn = np.array([0, 0.1, 0.2, 0.3, 0.5, 1, 1, 9]), np.zeros(8), np.zeros(8)
+    for _ in range(6000):
+        kept, chances = draw_by_size(sizes, 4)
+        totals[kept] += sizes[kept] / chances
+        drawn[kept] += 1
+    np.testing.assert_allclose(totals / 6000, sizes, rtol=0.1)
+    assert drawn[0] == 0 < drawn[1] < drawn[4] < drawn[7]
+
+
+@pytest.mark.parametrize("view", ["memory", "table"])
+def test_skipping_forced_moves_plays_the_same_game_for_the_same_reward(view):
+    plain = make_sb3_env(1, seed=5, view=view, stall_limit=20)
+    skipping = ShapedVecEnv(Settings.choose(view=view, stall_limit=20), 1, True, step_cost=0.01)
+    skipping.seed(5)
+    skipping.progress_reward = 0.5
+    assert np.array_equal(plain.reset(), skipping.reset())
+    skipped = 0
+    for _ in range(300):
+        action = skipping.action_masks().argmax(axis=1)
+        observations, rewards, ended, _ = skipping.step(action)
+        expected = 0.0
+        while True:
+            seen, reward, over, (info,) = plain.step(action)
+            stalled = info.get("terminal_observation", seen[0])[GLOBALS_AT + Global.STALL] > 0
+            expected += (reward[0] + info["is_success"]) / 2 - 0.01 * stalled
+            if over or plain.action_masks().sum() > 1:
+                break
+            action, skipped = plain.action_masks().argmax(axis=1), skipped + 1
+        assert np.array_equal(observations, seen)
+        assert (rewards[0], ended) == (pytest.approx(expected, abs=1e-6), over)
+    assert skipped > 20
+
+
+def test_the_quick_recipe_soon_beats_people(tmp_path):
+    history = train(None, tmp_path, overrides={"steps": 120_000, "validate_every": 120_000})
+    assert history.curve[-1].win_rate > 2 / 14
+
+
+def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        assert main(["train", *TINY_FLAGS]) == 0
+    printed = capsys.readouterr()
+    for expected in ("validation deals", "95% interval", "quick-2", "random", "greedy", "1 in 14"):
+        assert expected in printed.out
+    assert "100%" in printed.err
+    first, second = tmp_path / "runs/quick-1", tmp_path / "runs/quick-2"
+    assert np.array_equal(weights(first), weights(second))
+    assert main(["train", "--resume", "--set", "steps=2048"]) == 0
+    assert (read_history(first).steps, read_history(second).steps) == (1024, 2048)
+    plans = [(each["from_step"], each["planned_steps"]) for each in read_history(second).sessions]
+    assert plans == [(0, 1024), (1024, 2048)]
+
+
+@pytest.mark.parametrize("changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1}])
+def test_what_a_folder_holds(tmp_path, changes):
+    history = train(None, tmp_path, seed=7, overrides=TINY | changes)
+    assert read_history(tmp_path) == history
+    assert [point.steps for point in history.curve] == [256, 512, 768, 1024]
+    assert history.config["seed"] == 7
+    assert "seed" not in history.recipe
+    assert {"torch", "canfield-env", "python"} <= history.sessions[0]["versions"].keys()
+    assert read_weights(tmp_path / BEST).about["steps"] == history.best.steps
+    assert evaluate(tmp_path, deals=validation_deals(10)).win_rate == history.best.win_rate
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert [event.step for event in events.Scalars("validation/win_rate")] == [256, 512, 768, 1024]
+    assert {"time/fps", "train/approx_kl"} <= set(events.Tags()["scalars"])
+
+    train(tmp_path / "config.toml", again := tmp_path / "again")
+    assert np.array_equal(weights(again), weights(tmp_path))
+    train(tmp_path / "config.toml", other := tmp_path / "other", seed=8)
+    assert not np.array_equal(weights(other), weights(tmp_path))
+
+
+def test_a_run_can_start_from_another(tmp_path):
+    train(None, first := tmp_path / "first", overrides=TINY)
+    frozen = TINY | {"start_from": str(first), "learning_rate": 0, "rules": "strict", "seed": 1}
+    history = train(None, second := tmp_path / "second", overrides=frozen)
+    assert np.array_equal(weights(second), weights(first, BEST))
+    assert history.started_from["config"]["rules"] == "standard"
+    assert load_agent(second).rules.name == "strict"
+    with pytest.raises(CanfieldError, match="has layers = 1, but the config has 2"):
+        train(None, tmp_path / "third", overrides=frozen | {"layers": 2})
+    assert not (tmp_path / "third").exists()
+
+
+def test_nothing_is_overwritten(tmp_path):
+    train(None, run := tmp_path / "run", overrides=TINY)
+    before = contents(tmp_path)
+    for out, options, message in [
+        (run, {"overrides": TINY}, "already holds a run"),
+        (run, {"resume": True, "seed": 1}, "seed = 1: it began with 0"),
+        (tmp_path, {"overrides": TINY}, "not empty"),
+        (tmp_path, {"overrides": TINY, "resume": True}, "not empty"),
+        (run / "run.json", {"overrides": TINY}, "is a file"),
+        (tmp_path / "typo", {"resume": True}, "no run to resume"),
+    ]:
+        with pytest.raises(CanfieldError, match=message):
+            train(None, out, **options)
+    with holding(run, resume=True), pytest.raises(CanfieldError, match="another process"):
+        train(None, run, resume=True)
+    assert train(None, run, resume=True).steps == 1024
+    assert contents(tmp_path) == before
+
+
+def test_a_lost_checkpoint_does_not_start_the_run_again_over_its_best_weights(tmp_path):
+    train(None, tmp_path, overrides=TINY)
+    (tmp_path / LAST).unlink()
+    before = contents(tmp_path)
+    with pytest.raises(CanfieldError, match=f"{LAST} is missing"):
+        train(None, tmp_path, resume=True)
+    assert contents(tmp_path) == before
+
+
+def test_damaged_files_are_named(tmp_path):
+    train(None, tmp_path, overrides=TINY)
+    good = (tmp_path / BEST).read_bytes()
+    for content, message in [
+        (good[: len(good) // 2], "cut short"),
+        (b"", "cut short"),
+        (good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
+        (good.replace(b"standard", b"standart"), "checksum"),
+        (good.replace(b'"canfield"', b'"somebody"'), "not those of `canfield train`"),
+        (good.replace(b'{\\"format\\": 1', b'{\\"format\\": 9'), "upgrade"),
+    ]:
+        (tmp_path / BEST).write_bytes(content)
+        with pytest.raises(CanfieldError, match=f"{BEST}.*{message}"):
+            load_agent(tmp_path)
+    (tmp_path / LAST).write_bytes(good)
+    with pytest.raises(CanfieldError, match=f"{LAST}.*no checkpoint"):
+        train(None, tmp_path, resume=True, overrides={"steps": 2048})
+    (tmp_path / "run.json").write_text(json.dumps({"format": 1, "config": {}}))
+    with pytest.raises(CanfieldError, match=r"run\.json has no 'steps'"):
+        read_history(tmp_path)

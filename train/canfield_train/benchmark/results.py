@@ -1,0 +1,254 @@
+"""What an evaluation found."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from math import isclose
+from typing import Any
+
+import numpy as np
+
+from canfield_env.jit.structs import Array
+from canfield_env.rules import Rules
+from canfield_train.benchmark.statistics import PEOPLE, QUOTED, Interval, Quoted, p_above, wilson
+from canfield_train.benchmark.text_table import TextTable, as_text, p_text, percent, printable, span
+
+RESULT_FORMAT = 1
+
+_LONGEST_NAME = 200
+
+# One game. `deal` is a hash, and the last two are the solver's verdict, where one is shipped.
+OUTCOME = np.dtype(
+    [
+        ("deal", np.int64),
+        ("cards_home", np.int8),
+        *[
+            (name, np.bool_)
+            for name in ("won", "illegal", "error", "winnable", "undecided", "lost")
+        ],
+    ]
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """Who played, and under what terms. A file of records may not say all of them."""
+
+    agent: str
+    rules: Rules
+    view: str | None
+    stock: str | None
+    repeats: str | None = None
+    budget: int | None = None
+    winnable_only: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Entry):
+    """One agent's games. Every interval is at 95%, and every rate is a share of 1."""
+
+    deals: str
+    seconds_a_game: float | None = None
+    cpu_seconds_a_game: float | None = None
+    first_error: str | None = None
+    outcomes: Array = field(repr=False, compare=False)
+
+    @property
+    def games(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def wins(self) -> int:
+        return self._count("won")
+
+    @property
+    def win_rate(self) -> float:
+        return self.wins / self.games
+
+    @property
+    def interval(self) -> Interval:
+        return wilson(self.wins, self.games)
+
+    @property
+    def p_value(self) -> float | None:
+        """Of the exact test that the rate is above 1 in 14, which is a figure for random deals."""
+        return None if self.winnable_only else p_above(self.wins, self.games, PEOPLE.rate)
+
+    @property
+    def mean_cards_home(self) -> float:
+        return float(self.outcomes["cards_home"].mean())
+
+    @property
+    def illegal_moves(self) -> int:
+        """Games lost to an action that is not allowed."""
+        return self._count("illegal")
+
+    @property
+    def errors(self) -> int:
+        """Games lost to an exception, or to an answer that is not an action."""
+        return self._count("error")
+
+    @property
+    def ceiling(self) -> Interval | None:
+        """The share of these deals that can be won, with the undecided ones lost and then won."""
+        winnable, undecided = self._count("winnable"), self._count("undecided")
+        if winnable + undecided + self._count("lost") < self.games:
+            return None
+        return winnable / self.games, (winnable + undecided) / self.games
+
+    @property
+    def share_of_winnable(self) -> float | None:
+        """The share of winnable deals won. Undecided deals count as winnable."""
+        ceiling = self.ceiling
+        return self.win_rate / ceiling[1] if ceiling and ceiling[1] else None
+
+    def to_json(self) -> dict[str, Any]:
+        """The terms and the figures, ready for `json.dumps`."""
+        ceiling_low, ceiling_high = self.ceiling or (None, None)
+        low, high = self.interval
+        return {
+            "format": RESULT_FORMAT,
+            "agent": self.agent,
+            "rules": self.rules.to_json(),
+            "view": self.view,
+            "stock": self.stock,
+            "repeats": self.repeats,
+            "budget": self.budget,
+            "deals": self.deals,
+            "winnable_only": self.winnable_only,
+            "games": self.games,
+            "wins": self.wins,
+            "win_rate": self.win_rate,
+            "win_rate_low": low,
+            "win_rate_high": high,
+            "p_above_1_in_14": self.p_value,
+            "share_of_winnable": self.share_of_winnable,
+            "ceiling_low": ceiling_low,
+            "ceiling_high": ceiling_high,
+            "mean_cards_home": self.mean_cards_home,
+            "illegal_moves": self.illegal_moves,
+            "errors": self.errors,
+            "seconds_a_game": self.seconds_a_game,
+            "cpu_seconds_a_game": self.cpu_seconds_a_game,
+        }
+
+    def __str__(self) -> str:
+        return results_table([self])
+
+    def _count(self, name: str) -> int:
+        return int(np.count_nonzero(self.outcomes[name]))
+
+
+def results_table(results: Sequence[Result]) -> str:
+    """Results side by side, with the quoted human figures."""
+    return as_text(win_rates(results, distinct_labels(results)))
+
+
+def win_rates(results: Sequence[Result], names: Sequence[str]) -> TextTable:
+    """One row a result, then the quoted figures that belong beside them."""
+    quoted = quoted_beside(results)
+    rows = [_row(result, name) for result, name in zip(results, names, strict=True)]
+    rows += [
+        {"agent": f"{figure.who} (quoted)", "rules": "standard", "win rate": percent(figure.rate)}
+        for figure in quoted
+    ]
+    notes = list(chain.from_iterable(map(_notes, results, names)))
+    if any(row.get("of winnable") for row in rows):
+        notes.append('"of winnable" is the share of winnable deals won; undecided ones count in.')
+    if quoted:
+        sources = " and ".join(figure.source for figure in quoted)
+        notes.append(f"Quoted, with no sample size, from {sources}.")
+    deals = "; ".join(dict.fromkeys(printable(result.deals) for result in results))
+    return TextTable(f"Win rates on {deals}", rows, list(dict.fromkeys(notes)))
+
+
+def quoted_beside(results: Sequence[Result]) -> list[Quoted]:
+    views = {result.view for result in results if not result.winnable_only}
+    return [figure for figure in QUOTED if views & set(figure.views)]
+
+
+def distinct_labels(results: Sequence[Result]) -> list[str]:
+    """Names that tell apart the results under the same rules."""
+    names = [_label(result) for result in results]
+    tracks = [f"{result.view}, {result.stock}" for result in results]
+    numbers = [f"#{place + 1}" for place in range(len(results))]
+    for details in (tracks, numbers):
+        namesakes = defaultdict(list)
+        for place, result in enumerate(results):
+            namesakes[names[place], result.rules].append(place)
+        for places in namesakes.values():
+            if len({details[place] for place in places}) > 1:
+                for place in places:
+                    names[place] += f" ({details[place]})"
+    return names
+
+
+def _label(entry: Entry) -> str:
+    """An entry's name, with what must always be said beside it."""
+    marks = {
+        f"budget {entry.budget or 0:,}": entry.budget is not None,
+        "unfair": entry.view == "oracle",
+        "repeats masked": entry.view == "table" and entry.repeats == "mask",
+        "winnable only": entry.winnable_only,
+    }
+    said = ", ".join(mark for mark, applies in marks.items() if applies)
+    return printable(entry.agent)[:_LONGEST_NAME] + (f" ({said})" if said else "")
+
+
+def rules_name(rules: Rules) -> str:
+    return rules.name or "house"
+
+
+def _row(result: Result, name: str) -> dict[str, str]:
+    return {
+        "agent": name,
+        "rules": rules_name(result.rules),
+        "view": result.view or "?",
+        "stock": result.stock or "?",
+        "games": f"{result.games:,}",
+        "win rate": percent(result.win_rate),
+        "95% interval": span(result.interval),
+        "p > 1/14": p_text(result.p_value),
+        "of winnable": percent(result.share_of_winnable),
+        "cards home": f"{result.mean_cards_home:.1f}",
+        "time a game": _time_a_game(result),
+    }
+
+
+def _notes(result: Result, name: str) -> list[str]:
+    notes = []
+    if result.rules.name is None:
+        notes.append(f"{name} played {result.rules}.")
+    if result.winnable_only:
+        notes.append("Winnable only: not comparable with any win rate on random deals.")
+    elif result.ceiling:
+        notes.append(
+            f"Ceiling: {span(result.ceiling)} of these {result.games:,} deals can be won under "
+            f"{result.rules} with all cards known."
+        )
+    if result.view == "oracle":
+        notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
+    if result.illegal_moves:
+        notes.append(f"{name}: {_games(result.illegal_moves)} lost to an illegal move.")
+    if result.errors:
+        first = f" The first: {printable(result.first_error)}" if result.first_error else ""
+        notes.append(f"{name}: {_games(result.errors)} lost to an error.{first}")
+    return notes
+
+
+def _games(count: int) -> str:
+    return f"{count:,} game" + "s" * (count != 1)
+
+
+def _time_a_game(result: Result) -> str:
+    """By the clock, and on the processor too where that is far from it, as on a busy machine."""
+    seconds, cpu_seconds = result.seconds_a_game, result.cpu_seconds_a_game
+    if seconds is None or cpu_seconds is None:
+        return ""
+    close = isclose(seconds, cpu_seconds, rel_tol=0.2)
+    return _duration(seconds) + ("" if close else f" (CPU {_duration(cpu_seconds)})")
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.2f} ms"

@@ -1,0 +1,143 @@
+"""Runs to time. Each draws its random legal actions first, so that only the env is on the clock.
+
+Every step makes the observation and, where there is one, the mask. Resets are timed too.
+"""
+
+import os
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+SINGLE_STEPS = 20_000
+BATCH_STEPS = 200
+
+
+class Run(NamedTuple):
+    steps: int
+    replay: Callable[[], None]
+    rewind: Callable[[], object] = lambda: None
+
+
+def single_env(env_id: str) -> Run:
+    env = gym.make(env_id)
+    env.action_space.seed(0)
+    _, info = env.reset(seed=0)
+    actions = []
+    for _ in range(SINGLE_STEPS):
+        actions.append(env.action_space.sample(info.get("action_mask")))
+        _, _, terminated, truncated, info = env.step(actions[-1])
+        if terminated or truncated:
+            _, info = env.reset()
+
+    def replay() -> None:
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    return Run(SINGLE_STEPS, replay, lambda: env.reset(seed=0))
+
+
+def batch(env_id: str, size: int, **options: Any) -> Run:
+    envs = gym.make_vec(env_id, size, **options)
+    envs.action_space.seed(0)
+    rng = np.random.default_rng(0)
+    _, infos = envs.reset(seed=0)
+    steps = []
+    for _ in range(BATCH_STEPS):
+        masks = infos.get("action_mask")
+        steps.append(envs.action_space.sample() if masks is None else _random_legal(masks, rng))
+        infos = envs.step(steps[-1])[-1]
+
+    def replay() -> None:
+        for actions in steps:
+            envs.step(actions)
+
+    return Run(BATCH_STEPS * size, replay, lambda: envs.reset(seed=0))
+
+
+def open_spiel_solitaire() -> Run:
+    """Chance moves are played, but only the player's count as steps."""
+    import pyspiel
+    from open_spiel.python.observation import make_observation
+
+    game = pyspiel.load_game("solitaire")
+    observer, rng = make_observation(game), random.Random(0)
+    histories, steps = [], 0
+    while steps < SINGLE_STEPS:
+        state = game.new_initial_state()
+        while not state.is_terminal():
+            steps += not state.is_chance_node()
+            state.apply_action(rng.choice(state.legal_actions()))
+        histories.append(state.history())
+
+    def replay() -> None:
+        for history in histories:
+            state = game.new_initial_state()
+            for action in history:
+                if not state.is_chance_node():
+                    observer.set_from(state, 0)
+                    state.legal_actions_mask()
+                state.apply_action(action)
+
+    return Run(steps, replay)
+
+
+def pgx_leduc_holdem(size: int) -> Run:
+    import jax
+    import pgx
+    from pgx.experimental import auto_reset
+
+    jax.config.update("jax_platforms", "cpu")
+    env, rng = pgx.make("leduc_holdem"), np.random.default_rng(0)
+    step = jax.jit(jax.vmap(auto_reset(env.step, env.init)))
+    first_keys, *later_keys = jax.random.split(jax.random.key(0), (BATCH_STEPS + 1, size))
+    state = first_state = jax.jit(jax.vmap(env.init))(first_keys)
+    steps = []
+    for keys in later_keys:
+        actions = jax.numpy.asarray(_random_legal(np.asarray(state.legal_action_mask), rng))
+        steps.append((actions, keys))
+        state = step(state, actions, keys)
+
+    def replay() -> None:
+        state = first_state
+        for actions, keys in steps:
+            state = step(state, actions, keys)
+        jax.block_until_ready(state)
+
+    return Run(BATCH_STEPS * size, replay)
+
+
+def _random_legal(masks: np.ndarray[Any, Any], rng: np.random.Generator) -> Any:
+    return ((1 + rng.random(masks.shape, np.float32)) * masks).argmax(axis=1)
+
+
+def steps_a_second(runs: Mapping[str, Run], repeats: int) -> dict[str, list[float]]:
+    """The runs take turns, so that a busy moment on the machine costs them alike."""
+    rates: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(repeats):
+        for name, run in runs.items():
+            run.rewind()
+            start = time.perf_counter()
+            run.replay()
+            rates[name].append(run.steps / (time.perf_counter() - start))
+    return rates
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Hold this thread, and those that it starts, to one core where the system can."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)

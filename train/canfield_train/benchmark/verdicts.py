@@ -1,0 +1,73 @@
+"""The shipped verdicts of the benchmark's test deals. Reading them compiles nothing.
+
+`python -m canfield_train.benchmark.verdicts RECORDS` makes a preset's file from solved deals.
+"""
+
+import json
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from canfield_env.cards import deal_text
+from canfield_env.deals.streams import SUITE_SIZE, SUITE_VERSION, suite_deals
+from canfield_env.errors import CanfieldError
+from canfield_env.files import FilePath, check_format, error_at, read_json, write_atomically
+from canfield_env.game.records import read_records
+from canfield_env.rules import Rules
+from canfield_env.solver.solving import VERDICTS
+
+FORMAT = 1
+FOLDER = Path(__file__).with_name("shipped_verdicts")
+
+
+@cache
+def suite_verdicts(rules: Rules) -> Sequence[str] | None:
+    """One of `VERDICTS` for each deal of the suite, or None for house rules."""
+    return read_verdicts(FOLDER / f"{rules.name}.json") if rules.name else None
+
+
+def read_verdicts(path: Path) -> tuple[str, ...]:
+    """The file holds a bit a deal, set for a win, and a list of the few that are unknown."""
+    stored = read_json(path)
+    check_format(stored.get("format"), FORMAT, str(path))
+    if stored["suite"] != SUITE_VERSION:
+        raise CanfieldError(f"{path} is for suite v{stored['suite']}, not v{SUITE_VERSION}")
+    won = np.unpackbits(np.frombuffer(b64decode(stored["won"]), np.uint8), count=stored["deals"])
+    verdicts = np.where(won, "won", "lost").tolist()
+    for index in stored["unknown"]:
+        verdicts[index] = "unknown"
+    return tuple(verdicts)
+
+
+def store_verdicts(records: FilePath, folder: Path, deals: int = SUITE_SIZE) -> Path:
+    """Write the verdicts of the suite's first `deals` to a file named after their preset."""
+    verdicts, presets = [], set()
+    for deal, record in zip(suite_deals(deals), read_records(records), strict=False):
+        if deal != deal_text(record.deal) or record.fields.get("verdict") not in VERDICTS:
+            raise error_at(records, record.line, "expected the solver's record of the test deal")
+        verdicts.append(record.fields["verdict"])
+        presets.add(record.rules.name)
+    if len(verdicts) < deals or len(presets) > 1 or None in presets:
+        raise CanfieldError(f"{records} must hold {deals:,} deals under one preset")
+    stored = {
+        "format": FORMAT,
+        "suite": SUITE_VERSION,
+        "deals": deals,
+        "won": b64encode(np.packbits(np.array(verdicts) == "won").tobytes()).decode(),
+        "unknown": [index for index, verdict in enumerate(verdicts) if verdict == "unknown"],
+    }
+    path = folder / f"{presets.pop()}.json"
+    write_atomically(path, json.dumps(stored) + "\n")
+    return path
+
+
+if __name__ == "__main__":
+    try:
+        for name in sys.argv[1:]:
+            print(store_verdicts(name, FOLDER))
+    except CanfieldError as error:
+        sys.exit(str(error))

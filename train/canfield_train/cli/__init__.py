@@ -1,0 +1,116 @@
+"""The `canfield` command. Only the chosen subcommand is imported, so that help is instant."""
+
+import _thread
+import argparse
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import NoReturn
+
+COMMANDS = {
+    "train": "train a masked PPO agent",
+    "eval": "measure an agent's win rate",
+    "compare": "set agents or runs side by side, in tables and plots",
+    "solve": "decide which deals can be won with all cards known",
+    "play": "play a game yourself",
+    "replay": "step through a recorded game, or write a GIF of it",
+    "speed": "time the environments",
+    "sweep": "train over several seeds and settings",
+    "export": "turn game records into a Minari data set",
+}
+_KILLED_BY_SIGNAL = 128  # the shell's convention: this plus the signal's number
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, raised like Ctrl-C so that the same clean-up runs."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand, and return the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    previous_handler = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        args = _parser(chosen=words[0] if words else "").parse_args(words or ["--help"])
+        with _no_interrupt_lost():
+            return _run(args)
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        from canfield_env.errors import EXTRA_OF_MODULE, needs_extra
+
+        if module not in EXTRA_OF_MODULE:
+            raise
+        return _fail(f"this {needs_extra(module, EXTRA_OF_MODULE[module])}")
+    except KeyboardInterrupt as stop:
+        print("canfield: interrupted", file=sys.stderr)
+        cause = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
+        return _KILLED_BY_SIGNAL + cause
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+
+
+def _run(args: argparse.Namespace) -> int:
+    from canfield_env.errors import CanfieldError  # importing the package brings in Gymnasium
+
+    try:
+        args.run_command(args)
+        sys.stdout.flush()
+    except CanfieldError as error:
+        return _fail(str(error))
+    except BrokenPipeError:  # the reader has gone, as in `canfield ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return 0
+
+
+@contextmanager
+def _no_interrupt_lost() -> Iterator[None]:
+    """Python drops what a callback from C raises, and numba makes many while it compiles."""
+    usual_hook = sys.unraisablehook
+    dropped: list[KeyboardInterrupt] = []
+    again = threading.Timer(0.1, _thread.interrupt_main)
+
+    def keep(unraisable: "sys.UnraisableHookArgs") -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt) and not dropped:
+            dropped.append(unraisable.exc_value)
+            again.start()
+        else:
+            usual_hook(unraisable)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        again.cancel()
+        sys.unraisablehook = usual_hook
+        if dropped:  # it also takes the place of any error that the broken callback led to
+            raise dropped[0]
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="canfield", description="Canfield solitaire for reinforcement learning."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        # Abbreviated flags would break whenever a flag is added.
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"canfield_train.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run_command=module.run)
+    return parser
+
+
+def _fail(message: str) -> int:
+    print(f"canfield: error: {message}", file=sys.stderr)
+    return 1
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated

@@ -1,0 +1,102 @@
+"""Command-line arguments that several subcommands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from canfield_train.parallel import LOCAL_RAY, RAY_ADDRESS
+
+
+def count(text: str) -> int:
+    """An argparse type: a whole number from 1 up, also written 20,000 or 20_000."""
+    return _whole_number(text, least=1)
+
+
+def seed(text: str) -> int:
+    """An argparse type: a whole number from 0 up."""
+    return _whole_number(text, least=0)
+
+
+def add_rules(parser: ArgumentParser, default: str | None = "standard") -> None:
+    """`--rules`, as text for `load_rules`."""
+    shown = default or "the agent's own, else standard"
+    parser.add_argument(
+        "--rules",
+        metavar="R",
+        default=default,
+        help=f"standard, strict, published, published-whole or a TOML file (default: {shown})",
+    )
+
+
+def add_deals(parser: ArgumentParser) -> None:
+    """`--deals` or `--games`, both for `canfield_env.suite.choose_deals`."""
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--deals", metavar="FILE", type=Path, help="the deals in this file")
+    group.add_argument(
+        "--games",
+        metavar="N",
+        type=count,
+        help="the first N test deals (default: the whole benchmark suite)",
+    )
+
+
+def add_out(parser: ArgumentParser) -> None:
+    """`--out`, for a file of game records."""
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, help="write one game record per deal, in their order"
+    )
+
+
+def add_evaluation(parser: ArgumentParser) -> None:
+    """What `eval` and `compare` both take, for `evaluate`."""
+    add_rules(parser, default=None)
+    own = "default: the agent's own"
+    parser.add_argument(
+        "--view", metavar="V", type=str.lower, help=f"table, memory or oracle ({own})"
+    )
+    parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
+    add_deals(parser)
+    parser.add_argument(
+        "--winnable",
+        action="store_true",
+        help="pass over the deals that are not known to be winnable; the result is marked",
+    )
+    parser.add_argument(
+        "--workers",
+        metavar="N",
+        type=count,
+        help="play on N processes; the games are the same (default: 1, or all of Ray's)",
+    )
+    add_ray(parser)
+
+
+def add_ray(parser: ArgumentParser) -> None:
+    """`--ray`, for `canfield_train.cluster.on_ray`."""
+    parser.add_argument(
+        "--ray",
+        metavar="ADDRESS",
+        nargs="?",
+        const=LOCAL_RAY,
+        type=_ray_address,
+        help="run on Ray: a local instance, or the cluster at HOST:PORT, ray://HOST:PORT or auto",
+    )
+
+
+def _ray_address(text: str) -> str:
+    parts = RAY_ADDRESS.fullmatch(text)
+    if text not in (LOCAL_RAY, "auto") and not (parts and int(parts["port"]) < 2**16):
+        raise ArgumentTypeError(
+            f"expected HOST:PORT, ray://HOST:PORT or auto, not {text!r:.60}; "
+            "for a local instance, put --ray last"
+        )
+    return text
+
+
+def _whole_number(text: str, least: int) -> int:
+    head, *groups = text.split(",")
+    try:
+        number = int(head + "".join(groups))
+    except ValueError:
+        number = least - 1
+    if not least <= number < 2**63 or any(len(group) != len("000") for group in groups):
+        raise ArgumentTypeError(f"expected a whole number from {least} up, not {text!r:.40}")
+    return number

@@ -1,0 +1,52 @@
+"""`canfield export`: game records as a Minari data set."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="game records")
+    parser.add_argument(
+        "--id", required=True, help="the data set's name in Minari, such as canfield/solver-v0"
+    )
+    parser.add_argument(
+        "--rules", metavar="R", help="only the games under this preset or TOML file"
+    )
+    parser.add_argument("--won", action="store_true", help="only the games that were won")
+    own = "default: the first game's"
+    parser.add_argument(
+        "--view", metavar="V", type=str.lower, help=f"observe as table, memory or oracle ({own})"
+    )
+    parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
+    parser.epilog = "It goes where Minari looks: $MINARI_DATASETS_PATH, else ~/.minari/datasets."
+
+
+def run(args: Namespace) -> None:
+    from tqdm import tqdm
+
+    from canfield_env.envs.settings import Settings
+    from canfield_env.rules import load_rules
+    from canfield_train.export.dataset import free_folder, write_dataset
+    from canfield_train.export.survey import Selection, survey
+
+    folder = free_folder(args.id)
+    Settings.choose(view=args.view or "memory", stock=args.stock)  # not a fault of any record
+    selection = Selection(args.files, args.rules and load_rules(args.rules), args.won)
+    found = survey(selection, args.view, args.stock)
+    with tqdm(selection, unit="game", leave=False, disable=None) as games:
+        counts = write_dataset(args.id, (record for _, record in games), found)
+
+    settings, usual = found.settings, found.played_under
+    print(f"Wrote {counts['episodes']:,} episodes of {counts['steps']:,} steps in all to {folder}")
+    print(f"Rules {settings.rules}, view {settings.view}, stock {settings.stock}.")
+    if settings.view == "oracle":
+        print("The observations show hidden cards; --view memory gives fair ones.")
+    if settings.repeats != usual.repeats:
+        print("The masks allow repeated positions, so that every game is whole.")
+    if settings.stall_limit != usual.stall_limit:
+        print(f"The stall limit of {usual.stall_limit} is lifted, so that every game is whole.")
+    if counts["past_dead_end"]:
+        print(f"Games that go on past a dead end, and are whole: {counts['past_dead_end']:,}.")
+    if counts["empty"]:
+        print(f"Games left out, as they have no step: {counts['empty']:,}.")
+    print(f'Load it with minari.load_dataset("{args.id}")')

@@ -1,0 +1,69 @@
+"""`canfield play`: a person plays, in a window or the terminal."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from canfield_train.cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_rules(parser)
+    deals = parser.add_mutually_exclusive_group()
+    deals.add_argument(
+        "--deal",
+        metavar="CARDS",
+        help="start with these 52 cards (default: the first test deal that you have not played)",
+    )
+    deals.add_argument("--deals", metavar="FILE", type=Path, help="play the deals in this file")
+    deals.add_argument(
+        "--seed", metavar="N", type=arguments.seed, help="play the deals of env.reset(seed=N)"
+    )
+    parser.add_argument(
+        "--records",
+        metavar="FILE",
+        type=Path,
+        help="append your games to this file (default: ~/.local/share/canfield-env/games.jsonl)",
+    )
+    parser.add_argument(
+        "--against",
+        metavar="AGENT",
+        nargs="+",
+        default=["greedy", "tips", "ppo"],
+        help="the agents beside you in the score (default: greedy tips ppo)",
+    )
+    parser.add_argument("--terminal", action="store_true", help="play in the terminal")
+    parser.add_argument("--score", action="store_true", help="print your score, and do not play")
+
+
+def run(args: Namespace) -> None:
+    from canfield_env.rules import load_rules
+    from canfield_train.play import play_terminal, saved_games
+    from canfield_train.play.display import has_display
+    from canfield_train.play.session import Session
+
+    rules, records = load_rules(args.rules), args.records or saved_games.usual_path()
+    if not args.score:
+        session = Session(rules, records, _chosen_deals(args))
+        if not args.terminal and has_display():
+            from canfield_train.play.gui.play_window import PlayWindow
+
+            PlayWindow(session, args.against).run()
+        else:
+            play_terminal.play(session, args.against)
+    print(f"Your games are kept in {records}\n", flush=True)
+
+    from canfield_train.play.score import print_score
+
+    print_score(records, rules, args.against)
+
+
+def _chosen_deals(args: Namespace) -> Iterable[tuple[str, str]]:
+    from canfield_env.deals.streams import choose_deals
+    from canfield_train.play.session import stream
+
+    if args.seed is not None:
+        return stream(f"Seed {args.seed}, deal", "env", args.seed)
+    if args.deals is not None:
+        return ((f"Your deal {at}", deal) for at, deal in enumerate(choose_deals(args.deals), 1))
+    return [] if args.deal is None else [("Your deal", args.deal)]

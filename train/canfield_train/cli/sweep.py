@@ -1,0 +1,55 @@
+"""`canfield sweep`: a training run for each seed and mix of settings."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from canfield_train.cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "config", metavar="CONFIG", nargs="?", help="what the runs share, as for canfield train"
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="gets a folder for each run"
+    )
+    parser.add_argument("--seeds", metavar="LIST", help="such as 1,2,3 or 0-4")
+    parser.add_argument(
+        "--vary",
+        metavar="KEY=A,B",
+        action="append",
+        default=[],
+        help="values to try; may be repeated",
+    )
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="for every run; may be repeated",
+    )
+    parser.add_argument(
+        "--workers",
+        metavar="N",
+        type=arguments.count,
+        help="train N runs at once; the runs are the same (default: enough to use all cores)",
+    )
+    arguments.add_ray(parser)
+    parser.add_argument("--resume", action="store_true", help="go on with the runs in DIR")
+
+
+def run(args: Namespace) -> None:
+    import shlex
+
+    from canfield_env.errors import CanfieldError
+    from canfield_train.benchmark.text_table import as_text
+    from canfield_train.training.sweep.grid import plan_runs
+    from canfield_train.training.sweep.schedule import summary, sweep
+
+    runs = plan_runs(args.config, args.set, args.vary, args.seeds, args.out, args.resume)
+    errors = sweep(runs, args.ray, args.workers)
+    print(as_text(summary(runs, errors)))
+    if errors:
+        causes = "".join(f"\n{folder}: {cause}" for folder, cause in errors.items())
+        raise CanfieldError(f"{len(errors)} of {len(runs)} runs failed{causes}")
+    print(f"\nTo set them side by side: canfield compare {shlex.quote(str(args.out))}/*")

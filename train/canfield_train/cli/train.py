@@ -1,0 +1,54 @@
+"""`canfield train`: a PPO run, and then its agent beside the baselines on validation deals."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from canfield_train.cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "config",
+        metavar="CONFIG",
+        nargs="?",
+        help="a TOML file, or a shipped recipe: quick (the default), mlp, standard and others",
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help="the run's folder (default: a new one in runs/)"
+    )
+    parser.add_argument("--seed", metavar="N", type=arguments.seed, help="in place of the config's")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="in place of the config's value; may be repeated",
+    )
+    parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+
+
+def run(args: Namespace) -> None:
+    from canfield_env.deals.streams import validation_deals
+    from canfield_train.benchmark.evaluate import evaluate
+    from canfield_train.benchmark.results import results_table
+    from canfield_train.training.folder import CONFIG, default_folder
+    from canfield_train.training.recipe import load_recipe, parse_setting
+    from canfield_train.training.run import train
+
+    overrides = dict(map(parse_setting, args.set))
+    folder = args.out or default_folder(args.config, args.resume)
+    history = train(
+        args.config, folder, seed=args.seed, overrides=overrides, resume=args.resume, progress=True
+    )
+
+    recipe = load_recipe(folder / CONFIG)
+    # The first validation deals chose the best checkpoint, and so would flatter it.
+    used, stream = recipe.validation_games, validation_deals(recipe.final_games)
+    deals = replace(stream, deal_at=lambda index: stream.deal_at(used + index))
+    results = [
+        evaluate(player, deals=deals, rules=recipe.rules, view=recipe.view, stock=recipe.stock)
+        for player in (folder, "random", "greedy")
+    ]
+    print(f"Trained for {history.steps:,} steps in {history.seconds:,.0f} s. The run is {folder}\n")
+    print(results_table(results))

@@ -1,0 +1,1 @@
+"""Results side by side: paired statistics, reports and plots."""

@@ -1,0 +1,6 @@
+"""Spreading work over processes, or over Ray. Only the `ray_` modules import Ray."""
+
+import re
+
+LOCAL_RAY = "local"
+RAY_ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\w:.]+\]):(?P<port>[0-9]{1,5})")

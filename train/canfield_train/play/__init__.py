@@ -1,0 +1,1 @@
+"""Canfield for people: playing and replaying, in a window or the terminal."""

@@ -1,0 +1,40 @@
+"""What a person can ask: a hint, whether the game can be won, and the score."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from canfield_env.game.game import Game
+from canfield_env.rules import Rules
+from canfield_train.play.hints import Advice, Hinter
+
+_SOLVER_NODES = 20_000_000  # a few seconds, which is as long as a person will wait
+
+
+def hint(game: Game) -> Advice:
+    return _hinter(game.rules)(game)
+
+
+def can_be_won(game: Game) -> Advice:
+    """The solver's verdict. It knows the face-down cards, but gives no move away."""
+    from canfield_env.solver.solving import solve
+
+    verdicts = {
+        "won": "Yes: with all cards known, this game can still be won.",
+        "lost": "No: this game cannot be won from here, however it is played.",
+        "unknown": "The solver could not tell within its limit.",
+    }
+    return Advice(verdicts[solve(game, max_nodes=_SOLVER_NODES).verdict])
+
+
+def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> Advice:
+    from canfield_train.play.score import score_table
+
+    table = score_table(records, rules, rivals, in_play)
+    cells = [[row.get(name, "") for name in table.columns] for row in table.rows]
+    return Advice("\n".join([table.title, *table.notes]), rows=[table.columns, *cells])
+
+
+@cache
+def _hinter(rules: Rules) -> Callable[[Game], Advice]:
+    return Hinter(rules)

@@ -1,0 +1,19 @@
+"""Whether there is a screen to open a window on."""
+
+import os
+import sys
+
+from canfield_env.errors import needs_extra
+
+
+def has_display() -> bool:
+    """Where there is a screen but no pygame, this says how to get the window."""
+    always_has_one = sys.platform in ("win32", "darwin")
+    if not (always_has_one or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return False
+    try:
+        from canfield_env.rendering import window
+    except ModuleNotFoundError:
+        print(f"canfield: a window {needs_extra('pygame', 'render')}", file=sys.stderr)
+        return False
+    return window.can_be_seen()

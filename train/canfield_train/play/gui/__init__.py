@@ -1,0 +1,1 @@
+"""The windows of `canfield play` and `canfield replay`."""

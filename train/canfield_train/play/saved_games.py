@@ -1,0 +1,82 @@
+"""The file of a person's games."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from canfield_env.errors import CanfieldError
+from canfield_env.files import is_file, read_lines, write_atomically
+from canfield_env.game.records import Record, read_records, record_line
+
+PERSON = "person"
+MAX_BYTES = 50_000_000
+
+
+def usual_path() -> Path:
+    folder = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA")
+    return Path(folder or Path.home() / ".local" / "share", "canfield-env", "games.jsonl")
+
+
+def read_games(path: Path) -> list[Record]:
+    """The games that a person played. A file of anything but records is an error."""
+    if path.is_dir():
+        raise CanfieldError(f"{path} is a folder, not a file of game records")
+    if not _content(path).strip():
+        return []
+    return [record for record in read_records(path) if record.fields.get("agent") == PERSON]
+
+
+def save_game(path: Path, record: Mapping[str, Any]) -> None:
+    """Append a record or, if one with its `id` is there, bring that line up to date."""
+    with _alone_with(path):
+        content = _content(path)
+        if content and not content.endswith(b"\n"):
+            content += b"\n"
+        start = end = len(content)
+        if (found := content.rfind(f'"id": "{record["id"]}"'.encode())) >= 0:
+            start, end = content.rfind(b"\n", 0, found) + 1, content.index(b"\n", found) + 1
+        write_atomically(path, content[:start] + record_line(record) + content[end:])
+
+
+def check_writable(path: Path) -> None:
+    """Find out before the game what would otherwise stop it at the first move."""
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        return
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir():
+        raise CanfieldError(f"cannot write {path}: {folder} is not a folder")
+    if not all(os.access(each, os.W_OK) for each in (folder, target) if each.exists()):
+        raise CanfieldError(f"cannot write {path}: no permission; choose a file with --records")
+
+
+def _content(path: Path) -> bytes:
+    if not is_file(path):
+        return b""
+    if path.stat().st_size > MAX_BYTES:
+        raise CanfieldError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a person's games")
+    content = path.read_bytes()
+    if b"\0" in content:  # saved as UTF-16, to which no line of UTF-8 can be added
+        return "".join(f"{line}\n" for _, line in read_lines(path)).encode()
+    return content
+
+
+@contextmanager
+def _alone_with(path: Path) -> Iterator[None]:
+    """Two tables may share a file. The lock is on its folder, as each save replaces the file."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    folder = path.resolve().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)

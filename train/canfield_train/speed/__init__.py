@@ -1,1 +1,0 @@
-"""Timing our environments beside their peers."""

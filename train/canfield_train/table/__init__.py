@@ -1,1 +1,0 @@
-"""A table for people: playing and replaying, in a window or the terminal."""

@@ -1,0 +1,101 @@
+"""Which runs a sweep is made of, and what their folders are called."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from canfield_agents.trained.checkpoints import LAST
+from canfield_env.errors import CanfieldError
+from canfield_train.training.folder import CONFIG, check_free, check_same_run, starting_weights
+from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, plain_key
+
+MAX_RUNS = 10_000
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[{]*[\]}])")
+_SEEDS = re.compile(r"\s*(\d{1,19})(?:-(\d{1,19}))?\s*")
+_LONGEST_LABEL = 40
+
+
+class Run(NamedTuple):
+    folder: Path
+    recipe: Recipe
+
+
+class _Choice(NamedTuple):
+    key: str
+    value: Any
+    label: str
+
+
+def plan_runs(
+    config: str | None,
+    fixed: Sequence[str],
+    varied: Sequence[str],
+    seeds: str | None,
+    out: Path,
+    resume: bool,
+) -> list[Run]:
+    """A run for each mix of the `varied` values and the `seeds`. All are checked first."""
+    settings = list(map(parse_setting, fixed))
+    axes = [*map(_values_in, varied), *([] if seeds is None else [_seeds_in(seeds)])]
+    keys = [plain_key(key) for key, _ in settings] + [axis[0].key for axis in axes]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise CanfieldError(f"{twice[0]} is given twice; to try several values: --vary KEY=A,B")
+    if not axes:
+        raise CanfieldError("a sweep needs --seeds, such as 0-2, or --vary, such as width=32,64")
+    _check_size(math.prod(map(len, axes)))
+
+    runs: dict[str, Run] = {}
+    names: dict[Recipe, str] = {}
+    for mix in product(*axes):
+        name = "_".join(choice.label for choice in mix)
+        overrides = dict(settings) | {choice.key: choice.value for choice in mix}
+        recipe = load_recipe(config, overrides)
+        if recipe in names:
+            raise CanfieldError(f"the runs {names[recipe]} and {name} would be the same")
+        if name.lower() in runs:
+            raise CanfieldError(f"two runs would both be called {name}; rename one of their files")
+        names[recipe], runs[name.lower()] = name, Run(out / name, recipe)
+        _check_folder(runs[name.lower()], resume)
+    return list(runs.values())
+
+
+def _check_folder(run: Run, resume: bool) -> None:
+    check_free(run.folder, resume)
+    if (run.folder / CONFIG).exists():
+        check_same_run(run.recipe, load_recipe(run.folder / CONFIG).to_json(), run.folder)
+    if run.recipe.start_from and not (run.folder / LAST).exists():
+        starting_weights(run.recipe)
+
+
+def _values_in(text: str) -> list[_Choice]:
+    """`KEY=A,B`, where a value may itself be a list or a table."""
+    key, equals, values = text.partition("=")
+    if not equals:
+        raise CanfieldError(f"expected KEY=VALUE,VALUE, not {text!r:.40}")
+    return [_choice(key, each.strip()) for each in _COMMA_OUTSIDE_BRACKETS.split(values)]
+
+
+def _seeds_in(text: str) -> list[_Choice]:
+    seeds: list[int] = []
+    for part in text.split(","):
+        span = _SEEDS.fullmatch(part)
+        if span is None or (last := int(span[2] or span[1])) < (first := int(span[1])):
+            raise CanfieldError(f"expected seeds such as 1,2,3 or 0-4, not {text!r:.40}")
+        _check_size(len(seeds) + last - first + 1)
+        seeds += range(first, last + 1)
+    return [_choice("seed", str(seed)) for seed in seeds]
+
+
+def _choice(written_key: str, text: str) -> _Choice:
+    key, value = parse_setting(f"{written_key}={text}")
+    word = "_".join(re.findall(r"[\w.+-]+", text))[-_LONGEST_LABEL:]
+    return _Choice(plain_key(key), value, f"{plain_key(key)}-{word}")
+
+
+def _check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise CanfieldError(f"that makes {runs:,} runs, over the limit of {MAX_RUNS:,}")

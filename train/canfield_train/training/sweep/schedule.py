@@ -1,0 +1,58 @@
+"""A whole sweep, from its planned runs to its table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from tqdm import tqdm
+
+from canfield_agents.trained.history import read_history
+from canfield_train.benchmark.text_table import TextTable
+from canfield_train.parallel.processes import local_map, usable_cores
+from canfield_train.parallel.ray_option import on_ray
+from canfield_train.training.sweep.grid import Run
+from canfield_train.training.sweep.runs import Report, steps_done, train_here, train_in_legs
+
+
+def sweep(runs: Sequence[Run], ray: str | None, workers: int | None) -> dict[Path, str]:
+    """Finish every run that can be finished, and return the errors of the others."""
+    done = {run.folder: min(steps_done(run), run.recipe.steps) for run in runs}
+    waiting = [run for run in runs if done[run.folder] < run.recipe.steps]
+    errors = {}
+    total = sum(run.recipe.steps for run in runs)
+    with tqdm(
+        total=total, initial=sum(done.values()), unit="step", unit_scale=True, disable=None
+    ) as bar:
+        for run, steps, error in _reports(waiting, ray, workers) if waiting else ():
+            if error is not None:
+                errors[run.folder] = error
+            reached = run.recipe.steps if error else min(steps, run.recipe.steps)
+            bar.update(reached - done[run.folder])
+            done[run.folder] = reached
+    return errors
+
+
+def summary(runs: Sequence[Run], errors: Mapping[Path, str]) -> TextTable:
+    rows = []
+    for run in runs:
+        row = {"runs": str(run.folder), "steps": "failed", "seconds": "", "best validation": ""}
+        if run.folder not in errors:
+            history = read_history(run.folder)
+            row |= {"steps": f"{history.steps:,}", "seconds": f"{history.seconds:,.0f}"}
+            row["best validation"] = f"{history.best.win_rate:.1%}" if history.best else ""
+        rows.append(row)
+    return TextTable(
+        "The sweep", rows, ["Validation deals chose each run's best, and so flatter it."]
+    )
+
+
+def _reports(runs: Sequence[Run], ray: str | None, workers: int | None) -> Iterator[Report]:
+    threads = max(run.recipe.threads for run in runs)
+    wants_gpu = any(run.recipe.device != "cpu" for run in runs)
+    with on_ray(ray, workers, cpus=threads, wants_gpu=wants_gpu) as map_chunks:
+        if map_chunks is not None:
+            yield from train_in_legs(runs, map_chunks)
+            return
+    workers = min(workers or max(usable_cores() // threads, 1), len(runs))
+    with local_map(workers) as map_chunks:
+        yield from map_chunks(partial(train_here, progress=workers == 1), runs)
