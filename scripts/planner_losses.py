@@ -21,6 +21,7 @@ from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
 from canfield_env.game.records import Record, read_records
 from canfield_env.game.replay import replay
+from canfield_env.solver.shortcuts import proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
 WIDER = 5  # times the budget
@@ -55,7 +56,16 @@ def is_winnable(game: Game) -> bool:
 
 def share_won(before: Game, after: Position, samples: tuple[int, int]) -> float:
     (start, deal), rules = engine_state(before), rule_flags(before.rules)
-    wins = count_wins(start, after, deal.copy(), rules, samples, NODES_A_SAMPLE, WORKSPACE)
+    wins = count_wins(
+        start,
+        after,
+        deal.copy(),
+        rules,
+        samples,
+        NODES_A_SAMPLE,
+        proved_shortcuts(game.rules),
+        WORKSPACE,
+    )
     return wins / (samples[1] - samples[0])
 
 

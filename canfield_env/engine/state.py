@@ -25,7 +25,7 @@ from canfield_env.rules import Rules
 
 RESERVE_SIZE = 13
 COLUMNS = 4
-STOCK_SIZE = 34
+STOCK_SIZE = CARDS - RESERVE_SIZE - 1 - COLUMNS  # all but the base
 
 # Where each part of the layout lies in a deal's order.
 BASE_AT = RESERVE_SIZE

@@ -1,5 +1,7 @@
 """Pressing the stock, and which cards that can bring up."""
 
+import math
+
 from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
@@ -12,7 +14,8 @@ from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline
 
 CARDS_A_PRESS = 3
-LOOK_PRESSES = 13  # once through a full stock, and the waste turned back
+# Once through a full stock, and the waste turned back.
+LOOK_PRESSES = math.ceil(STOCK_SIZE / CARDS_A_PRESS) + 1
 
 _EVERY_THIRD = sum(1 << place for place in range(0, STOCK_SIZE + 1, CARDS_A_PRESS))
 

@@ -18,7 +18,7 @@ from canfield_env.solver.frontier import empty, next_turn, pop, push
 from canfield_env.solver.lines import shorten
 from canfield_env.solver.ordering import cost_of, has_untried, take_untried
 from canfield_env.solver.pruning import drop_hopeless, has_knot, is_worth_a_proof
-from canfield_env.solver.shortcuts import ALL_SHORTCUTS, REACH, TWINS, sound_shortcuts
+from canfield_env.solver.shortcuts import REACH, TWINS, sound_shortcuts
 from canfield_env.solver.steps import (
     StepContext,
     is_lone_ring,
@@ -38,10 +38,15 @@ _FREE_DETOURS = 2
 
 @kernel
 def search(
-    position: Position, deal: Deal, rules: RuleFlags, max_nodes: int, workspace: Workspace
+    position: Position,
+    deal: Deal,
+    rules: RuleFlags,
+    max_nodes: int,
+    shortcuts: int,
+    workspace: Workspace,
 ) -> int:
     """WON, LOST, or UNKNOWN at the limit. After WON, `write_line` gives the moves."""
-    begin(position, deal, rules, max_nodes, np.int64(ALL_SHORTCUTS), workspace)  # type: ignore[arg-type]
+    begin(position, deal, rules, max_nodes, shortcuts, workspace)
     return advance(max_nodes, workspace)
 
 

@@ -1,9 +1,14 @@
 """The ways in which the search leaves out moves and positions, and the rules that allow each."""
 
+from dataclasses import asdict, fields
+from functools import cache
+
 from canfield_env.engine.legal import fits_on
 from canfield_env.engine.pack import ALL_CARDS, SUITS, other_colour, rank_above
-from canfield_env.engine.state import RuleFlags
+from canfield_env.engine.state import RESERVE_SIZE, RuleFlags
+from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.jit.compiler import inline
+from canfield_env.rules import Rules
 
 REACH = 1  # presses are no moves of their own, and only new places in reach make a position new
 SAFE_HOME = 2  # a card that no other needs goes home at once
@@ -14,6 +19,26 @@ KNOTS = 32  # a position is lost if its columns block each other's way home
 RELAXATION = 64  # a position is lost if it is lost with every talon card on offer
 LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
 ALL_SHORTCUTS = 2 * LOCKS - 1
+
+# What the proofs cover: these values of the rule fields, a draw of three and a reserve of 13.
+PROVED_FOR: dict[str, tuple[object, ...]] = {
+    "groups": ("any", "whole"),
+    "auto_fill": (True, False),
+    "spaces": ("any", "waste"),
+    "worry_back": (True, False),
+    "auto_home": (True, False),
+    "build_on_base": (True, False),
+    "cards_a_press": (3,),
+    "reserve_size": (13,),
+}
+
+
+@cache
+def proved_shortcuts(rules: Rules) -> int:
+    """None for a rule that the proofs do not cover. A new field's default is the game as it was."""
+    game = asdict(rules) | {"cards_a_press": CARDS_A_PRESS, "reserve_size": RESERVE_SIZE}
+    covered = {each.name: (each.default,) for each in fields(rules)} | PROVED_FOR
+    return ALL_SHORTCUTS if all(game[name] in covered[name] for name in game) else 0
 
 
 @inline

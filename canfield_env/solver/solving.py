@@ -21,7 +21,7 @@ from canfield_env.solver.search import (
     is_at_limit,
     write_line,
 )
-from canfield_env.solver.shortcuts import ALL_SHORTCUTS
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
 VERDICTS = ("unknown", "won", "lost")
@@ -104,7 +104,8 @@ class Solver:
     def decide(self, game: Game) -> str:
         """The verdict alone. The search comes back to Python often, so Ctrl-C is heard."""
         workspace, rules = self._workspace, rule_flags(game.rules)
-        begin(*engine_state(game), rules, self._max_nodes, self._shortcuts, workspace)
+        shortcuts = self._shortcuts & proved_shortcuts(game.rules)
+        begin(*engine_state(game), rules, self._max_nodes, shortcuts, workspace)
         while True:
             verdict = advance(self.nodes + _NODES_BETWEEN_SIGNALS, workspace)
             if verdict != UNKNOWN or is_at_limit(workspace):

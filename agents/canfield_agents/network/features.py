@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from canfield_agents.network.graph import Graph
 from canfield_env.engine.pack import CARDS, RANKS, SUITS
 from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, STOCK_SIZE
+from canfield_env.engine.stock import CARDS_A_PRESS, LOOK_PRESSES
 from canfield_env.envs.encodings.card_features import (
     CARD_FEATURES,
     GLOBALS_AT,
@@ -38,15 +39,15 @@ class Facts(NamedTuple):
     depth: int = RESERVE_SIZE
     place: int = STOCK_SIZE + 1
     places_after: int = 6
-    third_from_waste: int = 3
+    third_from_waste: int = CARDS_A_PRESS
     playable_before: int = 4
-    playable_thirds_before: int = 3
-    fitting_thirds_after: int = 3
+    playable_thirds_before: int = CARDS_A_PRESS
+    fitting_thirds_after: int = CARDS_A_PRESS
     reserve: int = RESERVE_SIZE + 1
     undealt: int = STOCK_SIZE + 1
-    undealt_third: int = 3
-    stock_presses: int = 13
-    waste_third: int = 3
+    undealt_third: int = CARDS_A_PRESS
+    stock_presses: int = LOOK_PRESSES
+    waste_third: int = CARDS_A_PRESS
     spaces: int = COLUMNS + 1
     home: int = RANKS + 1
     below_high: int = 4
@@ -106,19 +107,19 @@ def describe_stock(observation: Observation, graph: Graph) -> None:
             _note(graph, card, FIRST.places_after, SIZE.places_after, last - place)
             _note(graph, card, FIRST.playable_before, SIZE.playable_before, playable)
             if place > waste:
-                third = (place - waste) % 3
+                third = (place - waste) % CARDS_A_PRESS
                 _note(graph, card, FIRST.third_from_waste, SIZE.third_from_waste, third)
             playable += seen(observation, card, CardRow.PLAYABLE)
-    for third in range(3):
+    for third in range(CARDS_A_PRESS):
         playable = fitting = 0
-        for place in range(1 + third, last + 1, 3):
+        for place in range(1 + third, last + 1, CARDS_A_PRESS):
             card = graph.card_at[place]
             if card >= 0:
                 _note(
                     graph, card, FIRST.playable_thirds_before, SIZE.playable_thirds_before, playable
                 )
                 playable += seen(observation, card, CardRow.PLAYABLE)
-        for place in range(last - third, 0, -3):
+        for place in range(last - third, 0, -CARDS_A_PRESS):
             card = graph.card_at[place]
             if card >= 0:
                 _note(graph, card, FIRST.fitting_thirds_after, SIZE.fitting_thirds_after, fitting)
@@ -133,9 +134,15 @@ def describe_game(observation: Observation, graph: Graph) -> None:
     below_high = overall(observation, Global.HOME_HIGH) - home
     _note(graph, CARDS, FIRST.reserve, SIZE.reserve, overall(observation, Global.RESERVE))
     _note(graph, CARDS, FIRST.undealt, SIZE.undealt, stock + waste)
-    _note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % 3)
-    _note(graph, CARDS, FIRST.stock_presses, SIZE.stock_presses, (stock + 2) // 3)
-    _note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % 3)
+    _note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % CARDS_A_PRESS)
+    _note(
+        graph,
+        CARDS,
+        FIRST.stock_presses,
+        SIZE.stock_presses,
+        (stock + CARDS_A_PRESS - 1) // CARDS_A_PRESS,
+    )
+    _note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % CARDS_A_PRESS)
     _note(graph, CARDS, FIRST.spaces, SIZE.spaces, overall(observation, Global.SPACES))
     _note(graph, CARDS, FIRST.home, SIZE.home, home // SUITS)
     _note(graph, CARDS, FIRST.below_high, SIZE.below_high, below_high)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, destination_of
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.jit.compiler import inline
 
 # The nodes of a layer: the cards, then sums of them.
@@ -31,7 +32,7 @@ HEAD_NODES = EVERY_OUTPUT + 1
 
 # Constant divisors keep the sums about as large as one card, and still let them count.
 MEAN_SCALE = 1 / 32
-LATER_SCALE = 1 / 3
+LATER_SCALE = 1 / CARDS_A_PRESS
 MASKED_LOGIT = -1e8
 
 MAX_INPUTS = 28  # as many as a card would have with every flag set

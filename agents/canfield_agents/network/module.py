@@ -21,6 +21,7 @@ from canfield_agents.network.wiring import build_graphs
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.errors import whole_number
 
 
@@ -90,7 +91,7 @@ class _Graphs:
         self._in_pair = one_hot(self.pairs - g.FIRST_PAIR).T.to(like)
         places = torch.arange(STOCK_SIZE + 1, device=like.device)
         ahead = places - places[:, None]
-        self._every_third = ((ahead >= 0) & (ahead % 3 == 0)).to(like)
+        self._every_third = ((ahead >= 0) & (ahead % CARDS_A_PRESS == 0)).to(like)
 
     def _indices(self, array: NDArray[Any]) -> Tensor:
         compact = torch.from_numpy(array.astype(np.int16))

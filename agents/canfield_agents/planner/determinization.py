@@ -21,13 +21,14 @@ def count_wins(
     rules: RuleFlags,
     samples: tuple[int, int],
     max_nodes: int,
+    shortcuts: int,
     workspace: Workspace,
 ) -> int:
     """In how many of a range of samples `after` is soon won. What `before` hides is dealt again."""
     wins = 0
     for sample in range(samples[0], samples[1]):
         shuffle_unseen(before, deal, mix(sample))
-        wins += search(after, deal, rules, max_nodes, workspace) == WON
+        wins += search(after, deal, rules, max_nodes, shortcuts, workspace) == WON
     return wins
 
 

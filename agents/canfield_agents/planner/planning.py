@@ -11,11 +11,12 @@ from canfield_agents.planner.evaluator import judge_before_turning, new_evaluato
 from canfield_agents.planner.tree import Node, grow, line_to
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.state import Position
+from canfield_env.engine.state import RESERVE_SIZE, Position
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
 from canfield_env.jit.structs import Array
 from canfield_env.solver.search import WON, search, write_line
+from canfield_env.solver.shortcuts import proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
 NONE_HIDDEN = 2  # with so few in the reserve, the one face down is known
@@ -39,7 +40,7 @@ COST_OF_SURPRISE = 0.005
 SURPRISE_OF_A_PROPOSAL = 5.0
 
 # In the order of the pack, but with the reserve upside down. It can be won under every preset.
-_EASY_DEAL = " ".join(NAMES[13:0:-1] + NAMES[:1] + NAMES[14:])
+_EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Planning:
         self._episode = self._evaluator.episodes[0]
         self._nodes = Node.array(budget)
         self._workspace = new_workspace(NODES_TO_FINISH)
+        self._shortcuts = proved_shortcuts(settings.rules)
         self._load_kernels(settings)
 
     def line(self, game: Game) -> list[int]:
@@ -89,7 +91,7 @@ class Planning:
         start, episode.deal = engine_state(Game(_EASY_DEAL, settings.rules))
         episode.position = start
         grow(self._evaluator, self._nodes, 1)
-        count_wins(start, start, episode.deal, episode.options.rules, (0, 0), 1, workspace)
+        count_wins(start, start, episode.deal, episode.options.rules, (0, 0), 1, 0, workspace)
         follow_to_turn(self._evaluator, self._winning_line(start, NODES_TO_FINISH))
         judge_before_turning(self._evaluator)
 
@@ -127,7 +129,14 @@ class Planning:
             samples, tried = (tried, tried + more), tried + more
             for each in candidates:
                 each.wins += count_wins(
-                    start, each.end, deal, rules, samples, NODES_A_SAMPLE, self._workspace
+                    start,
+                    each.end,
+                    deal,
+                    rules,
+                    samples,
+                    NODES_A_SAMPLE,
+                    self._shortcuts,
+                    self._workspace,
                 )
             scores = [
                 SHARE_OF_SAMPLES * each.wins / tried + (1 - SHARE_OF_SAMPLES) * each.value
@@ -139,5 +148,10 @@ class Planning:
 
     def _winning_line(self, start: Position, max_nodes: int) -> Array:
         episode, workspace = self._episode, self._workspace
-        won = search(start, episode.deal, episode.options.rules, max_nodes, workspace) == WON
+        won = (
+            search(
+                start, episode.deal, episode.options.rules, max_nodes, self._shortcuts, workspace
+            )
+            == WON
+        )
         return workspace.line[: write_line(workspace) if won else 0]

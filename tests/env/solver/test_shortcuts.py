@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import dataclass
 from functools import cache
 
 import pytest
@@ -17,7 +18,7 @@ from canfield_env.solver import shortcuts
 from canfield_env.solver.relaxation.locks import lock_talon
 from canfield_env.solver.relaxation.search import is_hopeless
 from canfield_env.solver.relaxation.state import relax
-from canfield_env.solver.shortcuts import ALL_SHORTCUTS, sound_shortcuts
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts, sound_shortcuts
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.transpositions import forget_all
 from canfield_env.solver.workspace import new_workspace
@@ -166,3 +167,16 @@ def test_twins_swap_within_columns_of_a_full_turn_and_more():
                 assert after.won or tried % 10
                 tried += 1
     assert tried >= 200
+
+
+def test_no_shortcut_is_taken_under_a_rule_that_the_proofs_do_not_cover():
+    @dataclass(frozen=True, kw_only=True)
+    class WithANewField(Rules):
+        passes: int = 0
+
+    def nodes(rules, shortcuts):
+        return Solver(2000, shortcuts=shortcuts).solve(Game(random_deal(1), rules)).nodes
+
+    assert {proved_shortcuts(rules) for rules in RULE_MIXES} == {ALL_SHORTCUTS}
+    assert nodes(WithANewField(), ALL_SHORTCUTS) != nodes(WithANewField(), 0)
+    assert nodes(WithANewField(passes=1), ALL_SHORTCUTS) == nodes(WithANewField(passes=1), 0)

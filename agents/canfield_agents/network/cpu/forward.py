@@ -54,6 +54,7 @@ from canfield_agents.network.wiring import build_graph
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.jit.compiler import inline, kernel
 
 
@@ -128,8 +129,8 @@ def _summarise(graph: Graph, state: Rows) -> None:
     into = Relation.INTO_LATER.value
     for edge in range(graph.edge_counts[into]):
         add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], LATER_SCALE)
-    for node in range(FIRST_LATER + STOCK_SIZE - 3, FIRST_LATER, -1):
-        add_row(state, node + 3, state, node, 1.0)
+    for node in range(FIRST_LATER + STOCK_SIZE - CARDS_A_PRESS, FIRST_LATER, -1):
+        add_row(state, node + CARDS_A_PRESS, state, node, 1.0)
 
 
 @inline
