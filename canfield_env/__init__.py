@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
+import lazy_loader
 
 from canfield_env.errors import CanfieldError
 from canfield_env.rules import Rules
@@ -16,13 +17,14 @@ if TYPE_CHECKING:
 __all__ = ["CanfieldError", "CardRow", "Game", "Global", "Rules", "Solution", "solve"]
 
 # These import numba, which takes longer than all the rest.
-_HOMES = {
-    "CardRow": "canfield_env.envs.encodings.card_features",
-    "Global": "canfield_env.envs.encodings.card_features",
-    "Game": "canfield_env.game.game",
-    "Solution": "canfield_env.solver.solving",
-    "solve": "canfield_env.solver.solving",
-}
+__getattr__, _, _ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "envs.encodings.card_features": ["CardRow", "Global"],
+        "game.game": ["Game"],
+        "solver.solving": ["Solution", "solve"],
+    },
+)
 
 for _id, _rules in (("Canfield-v0", "standard"), ("CanfieldStrict-v0", "strict")):
     gymnasium.register(
@@ -31,9 +33,3 @@ for _id, _rules in (("Canfield-v0", "standard"), ("CanfieldStrict-v0", "strict")
         vector_entry_point="canfield_env.envs.vector:CanfieldVectorEnv",
         kwargs={"rules": _rules},
     )
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)

@@ -9,7 +9,6 @@ EXTRA_OF_MODULE = {
     "stable_baselines3": "train",
     "sb3_contrib": "train",
     "tensorboard": "train",
-    "filelock": "train",
     "matplotlib": "plot",
     "pygame": "render",
     "PIL": "render",

@@ -1,6 +1,5 @@
 """Reading text files as people save them, and writing files whole or not at all."""
 
-import codecs
 import io
 import json
 import os
@@ -8,7 +7,7 @@ import secrets
 import shutil
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,12 +19,8 @@ MAX_LINES = 10_000_000
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_DOCUMENT_CHARACTERS = 4_000_000
 
-# UTF-32 goes first, because its little-endian mark starts with UTF-16's.
-_MARKED_ENCODINGS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-}
-_PACKED_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\x1f\x8b": "compressed"}
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SAMPLE_BYTES = 2**18
 _DOS_END_OF_FILE = "\x1a"
 
 
@@ -48,11 +43,10 @@ def check_format(found: object, newest: int, what: str) -> None:
 def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
     """Stream (line number, text), whatever the encoding and the line endings."""
     try:
-        with Path(path).open("rb") as raw:
-            encoding = _encoding_of(path, raw.peek(256)[:256])
+        with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as raw:
+            encoding = _encoding_of(path, raw.peek().removesuffix(_DOS_END_OF_FILE.encode()))
             _count_lines_ahead(path, raw)
-            errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
-            with io.TextIOWrapper(raw, encoding, errors) as text:
+            with io.TextIOWrapper(raw, encoding, "replace") as text:
                 lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), "")
                 for number, line in enumerate(lines, 1):
                     yield number, _clean(path, number, line.removesuffix("\n"))
@@ -112,12 +106,12 @@ def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
 
     Missing folders are made. A device or a pipe cannot be replaced, so it is written directly.
     """
-    if Path(path).exists() and not Path(path).is_file():
+    if is_stream(path):
         with _open_for_writing(Path(path), path) as stream:
             yield stream
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
+    draft = hidden_beside(path, f"{secrets.token_hex(4)}.tmp")
     file = _open_for_writing(draft, path)
     try:
         with file:
@@ -139,6 +133,41 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
     """Replace `path` with `content` (text as UTF-8), whole or not at all."""
     with atomic_writer(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def locked(path: FilePath, wait_seconds: float = 0) -> Iterator[None]:
+    """Keep every other command from writing `path`. The lock dies with its process."""
+    from filelock import FileLock, Timeout  # which would slow the start of an environment
+
+    if is_stream(path):
+        yield
+        return
+    lock_file = hidden_beside(path, "lock")
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        held = FileLock(lock_file).acquire(wait_seconds)
+    except Timeout:
+        raise CanfieldError(f"another run is writing {path}") from None
+    except OSError as error:
+        raise CanfieldError(f"cannot write {path}: {error.strerror}") from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # filelock tries again if it has locked a deleted file
+                lock_file.unlink()
+
+
+def hidden_beside(path: FilePath, suffix: str) -> Path:
+    """The name of a hidden file that goes with `path`."""
+    target = Path(path).resolve()
+    return target.with_name(f".{target.name[:50]}.{suffix}")
+
+
+def is_stream(path: FilePath) -> bool:
+    """Whether `path` is there and is no plain file, like a pipe or a device."""
+    return os.path.exists(path) and not is_file(path)  # noqa: PTH110 (never raises)
 
 
 def refuse_to_overwrite(out: FilePath | None, *inputs: object) -> None:
@@ -164,18 +193,16 @@ def _open_for_writing(file: Path, shown_as: FilePath) -> BinaryIO:
         raise CanfieldError(f"cannot write {shown_as}: {error.strerror}") from None
 
 
-def _encoding_of(path: FilePath, start: bytes) -> str:
-    for signature, kind in _PACKED_FORMATS.items():
-        if start.startswith(signature):
-            raise CanfieldError(f"{path} is {kind}; unpack it, or save it as plain text or CSV")
-    for marks, encoding in _MARKED_ENCODINGS.items():
-        if start.startswith(marks):
-            return encoding
-    # In UTF-16 without a mark, every other byte of Latin text is zero.
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if abs(even - odd) > len(start) / 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"
+def _encoding_of(path: FilePath, sample: bytes) -> str:
+    import chardet  # which would slow the start of an environment
+
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
+    if found["encoding"] is None:
+        raise CanfieldError(
+            f"{path} is not text ({found['mime_type']}). Unpack an archive, and save a workbook or "
+            "other text as CSV or plain text in UTF-8"
+        )
+    return found["encoding"].replace("ascii", "utf-8")  # more may follow the sample
 
 
 def _count_lines_ahead(path: FilePath, raw: BinaryIO) -> None:
@@ -199,9 +226,5 @@ def _clean(path: FilePath, number: int, line: str) -> str:
         raise error_at(path, number, "binary data, where text was expected")
     if len(line) > MAX_LINE_CHARACTERS:
         raise error_at(path, number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters a line")
-    try:
-        line.encode()
-    except UnicodeEncodeError:  # not UTF-8, so most likely from an older Windows program
-        line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
     # Files that were joined keep a mark at each seam.
     return line.lstrip("\ufeff").rstrip(_DOS_END_OF_FILE)

@@ -63,7 +63,7 @@ def share_won(before: Game, after: Position, samples: tuple[int, int]) -> float:
         rules,
         samples,
         NODES_A_SAMPLE,
-        proved_shortcuts(game.rules),
+        proved_shortcuts(before.rules),
         WORKSPACE,
     )
     return wins / (samples[1] - samples[0])

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import lazy_loader
+
 if TYPE_CHECKING:
     from canfield_agents.loading import load_agent
     from canfield_agents.policy import CardPolicy
@@ -10,16 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Agent", "CardPolicy", "Turn", "load_agent"]
 
-_MODULE_OF = {
-    "Agent": "protocol",
-    "Turn": "protocol",
-    "CardPolicy": "policy",
-    "load_agent": "loading",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that only the network needs torch."""
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+# Imported on first use, so that only the network needs torch.
+__getattr__, _, _ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "loading": ["load_agent"],
+        "policy": ["CardPolicy"],
+        "protocol": ["Agent", "Turn"],
+    },
+)

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import lazy_loader
+
 if TYPE_CHECKING:
     from canfield_train.benchmark.evaluate import evaluate
     from canfield_train.benchmark.results import Result
@@ -10,15 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Result", "evaluate", "make_sb3_env"]
 
-_MODULE_OF = {
-    "Result": "benchmark.results",
-    "evaluate": "benchmark.evaluate",
-    "make_sb3_env": "training.sb3_env",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that the command starts at once and only training needs torch."""
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+# Imported on first use, so that the command starts at once and only training needs torch.
+__getattr__, _, _ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "benchmark.evaluate": ["evaluate"],
+        "benchmark.results": ["Result"],
+        "training.sb3_env": ["make_sb3_env"],
+    },
+)

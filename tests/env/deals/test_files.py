@@ -32,6 +32,7 @@ AS_PEOPLE_SAVE_THEM = {
     "UTF-16": f"{A}\r\n{B}".encode("utf-16"),
     "UTF-16 with no mark": f"{A}\n{B}".encode("utf-16-be"),
     "Windows title": f"Donnes préférées\n{A}\n{B}".encode("cp1252"),
+    "symbols after a long start": "# x\n" * 100_000 + f"{A}\n{B}".translate(SYMBOLS),
     "commas": f"{A}\n{B}".replace(" ", ", "),
     "tens in lower case": f"{A}\n{B}".replace("T", "10").lower(),
     "suit symbols": f"{A}\n{B}".translate(SYMBOLS).replace("♥", "♥\ufe0f"),
@@ -68,8 +69,9 @@ FAULTS = {
     "empty": ("", "holds no deal"),
     "title alone": ("My deals\n", "holds no deal"),
     "header alone": ("deal,verdict\n", "holds no deal"),
+    "UTF-16 with symbols and no mark": (A.translate(SYMBOLS).encode("utf-16-le"), "in UTF-8"),
     "workbook": (b"PK\x03\x04....", "workbook"),
-    "binary": (b"\x01\x02\0\0\x03\x04", "line 1: binary"),
+    "binary": (b"\x01\x02\0\0\x03\x04", "is not text"),
     "endless line": ("x" * (files.MAX_LINE_CHARACTERS + 1), "line 1: over the limit"),
 }
 
@@ -117,12 +119,12 @@ def test_deals_from_a_pipe_can_be_gone_through_twice(tmp_path):
 
 
 def test_a_files_deals_are_not_held_in_memory(tmp_path):
-    path = saved(tmp_path, f"{A}\n" * 3000)
+    path = saved(tmp_path, f"{A}\n" * 30_000)
     tracemalloc.start()
     count = sum(1 for _ in choose_deals(path))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert count == 3000
+    assert count == 30_000
     assert peak < count * 52
 
 

@@ -1,7 +1,6 @@
 """The solver's file of records: written as results come, and taken up again after a kill."""
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO
 
 from canfield_env.cards import deal_text
 from canfield_env.errors import CanfieldError
-from canfield_env.files import MAX_LINE_CHARACTERS, error_at
+from canfield_env.files import MAX_LINE_CHARACTERS, error_at, locked
 from canfield_env.game.game import Game
 from canfield_env.game.records import RECORD_FORMAT, parse_record, record_line
 from canfield_env.rules import Rules
@@ -70,11 +69,9 @@ def open_journal(path: Path | None, job: SolveChunk, deals: Iterator[str]) -> It
         yield Journal()
         return
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
+        with locked(path), path.open("ab") as file:
             journal = Journal(file)
             if path.is_file():
-                _lock(file, path)
                 file.truncate(_take_up(path, job, deals, journal.verdicts))
             yield journal
     except OSError as error:
@@ -127,16 +124,3 @@ def _is_cut_short(line: bytes, own_start: bytes) -> bool:
         begins_well = line.startswith(own_start) or own_start.startswith(line)
         return begins_well and len(line) < MAX_LINE_CHARACTERS
     return False
-
-
-def _lock(file: BinaryIO, path: Path) -> None:
-    """Keep a second run out until this one ends, where the system has such locks."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CanfieldError(f"another run is writing {path}") from None
-        except OSError:  # some network file systems have none
-            return

@@ -1,7 +1,9 @@
 """Tables for the terminal, and in Markdown."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from tabulate import tabulate
 
 from canfield_train.benchmark.statistics import Interval
 
@@ -22,28 +24,28 @@ class TextTable(NamedTuple):
         """The first row's columns, but for those that are blank throughout."""
         return [name for name in self.rows[0] if any(row.get(name) for row in self.rows)]
 
+    @property
+    def cells(self) -> list[list[str]]:
+        return [[row.get(name, "") for name in self.columns] for row in self.rows]
+
 
 def as_text(table: TextTable) -> str:
-    rows = [{name: name for name in table.columns}, *table.rows]
-    columns = []
-    for name in table.columns:
-        cells = [row.get(name, "") for row in rows]
-        pad = str.ljust if name in _WORD_COLUMNS else str.rjust
-        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
-    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-    return "\n".join([table.title, "", *lines, "", *table.notes]).rstrip()
+    grid = _laid_out([table.columns, *table.cells], table.columns, tablefmt="plain")
+    return "\n".join([table.title, "", grid, "", *table.notes]).rstrip()
 
 
 def as_markdown(table: TextTable) -> str:
-    names = table.columns
-    rows = [
-        map(_escaped, names),
-        ["---" if name in _WORD_COLUMNS else "---:" for name in names],
-        *([_escaped(row.get(name, "")) for name in names] for row in table.rows),
-    ]
-    grid = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    header, *rows = ([*map(_escaped, row)] for row in (table.columns, *table.cells))
+    grid = _laid_out(rows, table.columns, headers=header, tablefmt="pipe")
     notes = "\n".join(f"- {_escaped(note)}" for note in table.notes)
     return f"## {_escaped(table.title)}\n\n{grid}\n\n{notes}".rstrip()
+
+
+def _laid_out(rows: list[list[str]], columns: list[str], **options: Any) -> str:
+    sides = ["left" if name in _WORD_COLUMNS else "right" for name in columns]
+    return tabulate(
+        rows, colalign=sides, disable_numparse=True, preserve_whitespace=True, **options
+    )
 
 
 def _escaped(text: str) -> str:

@@ -1,4 +1,7 @@
-"""Spreading work over threads, processes or machines, with the results in the order given."""
+"""Spreading work over threads, processes or machines, with the results in the order given.
+
+The pool is not loky's, whose busy workers outlive a parent that is killed.
+"""
 
 import multiprocessing
 import os

@@ -31,8 +31,7 @@ def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> A
     from canfield_train.play.score import score_table
 
     table = score_table(records, rules, rivals, in_play)
-    cells = [[row.get(name, "") for name in table.columns] for row in table.rows]
-    return Advice("\n".join([table.title, *table.notes]), rows=[table.columns, *cells])
+    return Advice("\n".join([table.title, *table.notes]), rows=[table.columns, *table.cells])
 
 
 @cache

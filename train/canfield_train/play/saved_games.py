@@ -1,18 +1,17 @@
 """The file of a person's games."""
 
 import os
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file, read_lines, write_atomically
+from canfield_env.files import is_file, locked, read_lines, write_atomically
 from canfield_env.game.records import Record, read_records, record_line
 
 PERSON = "person"
 MAX_BYTES = 50_000_000
+_WAIT_SECONDS = 5
 
 
 def usual_path() -> Path:
@@ -31,7 +30,7 @@ def read_games(path: Path) -> list[Record]:
 
 def save_game(path: Path, record: Mapping[str, Any]) -> None:
     """Append a record or, if one with its `id` is there, bring that line up to date."""
-    with _alone_with(path):
+    with locked(path, _WAIT_SECONDS):  # two sessions may share a file
         content = _content(path)
         if content and not content.endswith(b"\n"):
             content += b"\n"
@@ -62,21 +61,3 @@ def _content(path: Path) -> bytes:
     if b"\0" in content:  # saved as UTF-16, to which no line of UTF-8 can be added
         return "".join(f"{line}\n" for _, line in read_lines(path)).encode()
     return content
-
-
-@contextmanager
-def _alone_with(path: Path) -> Iterator[None]:
-    """Two tables may share a file. The lock is on its folder, as each save replaces the file."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    folder = path.resolve().parent
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)

@@ -1,6 +1,5 @@
 """A recipe: every hyperparameter of a run, read from TOML and checked. It needs no torch."""
 
-import json
 import os
 import re
 import tomllib
@@ -9,6 +8,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
 from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, STOCKS, VIEWS, Settings
@@ -88,8 +89,7 @@ class Recipe:
         return plain | {"rules": self.rules.to_json()}
 
     def to_toml(self) -> str:
-        keys = {"format": FORMAT} | self.to_json()
-        return "".join(f"{key} = {_as_toml(value)}\n" for key, value in keys.items())
+        return tomli_w.dumps({"format": FORMAT} | self.to_json())
 
 
 _FIELDS = {each.name: each for each in fields(Recipe)}
@@ -237,9 +237,3 @@ def _combined(values: dict[str, Any]) -> Recipe:
     if rollout % recipe.minibatch == 1:  # SB3 would divide by the spread of one advantage
         raise CanfieldError("envs * rollout_steps leaves a last minibatch of one step")
     return recipe
-
-
-def _as_toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_as_toml(each)}" for key, each in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)

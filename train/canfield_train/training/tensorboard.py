@@ -1,4 +1,4 @@
-"""TensorBoard logs. SB3's own writer has a thread, in which a full disk is a stray traceback."""
+"""TensorBoard logs. SB3's own writer would show twice the steps that a resumed run takes again."""
 
 import time
 from pathlib import Path
