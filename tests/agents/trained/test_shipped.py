@@ -12,11 +12,12 @@ from canfield_env.deals.streams import validation_deals
 from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
 
-TARGETS = {"standard": 0.72, "published": 0.45, "strict": 1 / 14, "standard-table": 3 / 14}
+# The win rates of docs/results.md. On 1,000 deals, chance moves one by 1.6 points at most.
+PUBLISHED = {"standard": 0.761, "published": 0.461, "strict": 0.340, "standard-table": 0.402}
 
 
 @pytest.mark.parametrize(("row", "name"), SHIPPED.items())
-def test_each_row_reaches_its_target_with_the_weights_of_its_recipe(row, name):
+def test_each_row_wins_as_published_with_the_weights_of_its_recipe(row, name):
     rules, view, stock = row
     weights = read_weights(SHIPPED_FOLDER / f"{name}.safetensors")
     history = read_history(SHIPPED_FOLDER / f"{name}.json")
@@ -25,9 +26,9 @@ def test_each_row_reaches_its_target_with_the_weights_of_its_recipe(row, name):
     assert history.steps >= history.config["steps"]
     assert history.sessions[0]["processor"]
 
-    result = evaluate("ppo", rules=rules, view=view, deals=validation_deals(400))
+    result = evaluate("ppo", rules=rules, view=view, deals=validation_deals(1000))
     assert (result.stock, result.illegal_moves, result.errors) == (stock, 0, 0)
-    assert result.interval[1] > TARGETS[name]
+    assert result.win_rate == pytest.approx(PUBLISHED[name], abs=0.04)
 
 
 @pytest.mark.parametrize(
