@@ -1,7 +1,6 @@
 """Canfield solitaire for reinforcement learning. Importing this registers the environments."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gymnasium
 import lazy_loader

@@ -1,7 +1,6 @@
 """Canfield players: baselines, the card network, shipped weights and the planner."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import lazy_loader
 

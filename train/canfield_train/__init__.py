@@ -1,7 +1,6 @@
 """Training, the benchmark, reports and the `canfield` command."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import lazy_loader
 
