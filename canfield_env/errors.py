@@ -1,6 +1,7 @@
 """The error raised for bad input."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral
 
@@ -22,6 +23,10 @@ class CanfieldError(ValueError):
     """Bad input. The message names the cause and is fit to show to a user."""
 
 
+class UnknownOption(CanfieldError, TypeError):
+    """Also a `TypeError`, which TorchRL expects when it tries a keyword on an environment."""
+
+
 def unknown_name(kind: str, name: object, known: Collection[str]) -> CanfieldError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     nearest = get_close_matches(str(name).lower(), list(known), n=1)
@@ -29,11 +34,31 @@ def unknown_name(kind: str, name: object, known: Collection[str]) -> CanfieldErr
     return CanfieldError(f"unknown {kind} {name!r:.80}.{hint} Known: {', '.join(known)}")
 
 
+@contextmanager
+def blamed_on(source: object) -> Iterator[None]:
+    """Put the name of a file, or of a part of one, before the message of any bad input."""
+    try:
+        yield
+    except CanfieldError as error:
+        raise CanfieldError(f"{source}: {error}") from None
+
+
+@contextmanager
+def enough_memory(wanted: str) -> Iterator[None]:
+    """Turn a refused allocation into a message. Torch's is a `RuntimeError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "memory" not in str(error):
+            raise
+        raise CanfieldError(f"this machine has too little memory for {wanted}") from None
+
+
 def needs_extra(module: str, extra: str) -> str:
     """The advice names a path, as the package is not on PyPI."""
     return (
         f"needs {module}, from the extra '{extra}'. In a clone of canfield-env, run: "
-        f'pip install ".[{extra}]" (or: pip install "canfield-env[{extra}] @ git+URL")'
+        f'pip install ".[{extra}]"'
     )
 
 

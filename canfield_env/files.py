@@ -1,13 +1,18 @@
 """Reading text files as people save them, and writing files whole or not at all."""
 
+import glob
+import hashlib
 import io
 import json
 import os
 import secrets
 import shutil
+import tempfile
+import time
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +25,8 @@ MAX_LINE_CHARACTERS = 4_000_000
 MAX_DOCUMENT_CHARACTERS = 4_000_000
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_PAUSES_FOR_A_READER = (0.01, 0.1, 0.4, 1.5)  # seconds
+_LONGEST_STEM = 50
 _SAMPLE_BYTES = 2**18
 _DOS_END_OF_FILE = "\x1a"
 
@@ -29,15 +36,16 @@ def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
     return CanfieldError(f"{path}, line {line}: {cause}")
 
 
-def check_format(found: object, newest: int, what: str) -> None:
-    """Refuse a stored `format` number that this version cannot read."""
-    if type(found) is not int or found < 1:
+def check_format(found: object, newest: int, what: str) -> int:
+    """A stored `format` number, if this version can read it. A data frame may write 1 as 1.0."""
+    if isinstance(found, bool) or not isinstance(found, int | float) or not found % 1 == 0 < found:
         raise CanfieldError(f'{what} needs a "format" number such as {newest}, not {found!r:.40}')
     if found > newest:
         raise CanfieldError(
-            f"{what} has format {found}, but this version reads up to format {newest}; "
+            f"{what} has format {found!r:.20}, but this version reads up to format {newest}; "
             "upgrade canfield-env"
         )
+    return int(found)
 
 
 def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
@@ -76,7 +84,7 @@ def read_toml(path: FilePath) -> dict[str, Any]:
         raise CanfieldError(f"{path}: not valid TOML: nested too deeply") from None
     except ValueError as error:
         last_line = text.count("\n") + 1
-        cause = str(error).replace("end of document", f"line {last_line}, where the file ends")
+        cause = str(error).replace("(at end of document)", f"(at the end of line {last_line})")
         raise CanfieldError(f"{path}: not valid TOML: {cause}") from None
 
 
@@ -110,23 +118,42 @@ def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
         with _open_for_writing(Path(path), path) as stream:
             yield stream
         return
-    target = Path(path).resolve()
-    draft = hidden_beside(path, f"{secrets.token_hex(4)}.tmp")
+    target, draft = Path(path).resolve(), hidden_beside(path, f"{secrets.token_hex(4)}.tmp")
+    for stale in target.parent.glob(glob.escape(hidden_beside(path, "").name) + "????????.tmp"):
+        with suppress(OSError):
+            stale.unlink()  # left by a process that was killed while it wrote
     file = _open_for_writing(draft, path)
     try:
-        with file:
+        with naming(path), file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        if error.errno and not error.filename:  # a full disk names no file by itself
-            error.filename = str(path)
-        raise
+        _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    """A full disk names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has the target open."""
+    for pause in _PAUSES_FOR_A_READER:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    draft.replace(target)
 
 
 def write_atomically(path: FilePath, content: str | bytes) -> None:
@@ -162,7 +189,23 @@ def locked(path: FilePath, wait_seconds: float = 0) -> Iterator[None]:
 def hidden_beside(path: FilePath, suffix: str) -> Path:
     """The name of a hidden file that goes with `path`."""
     target = Path(path).resolve()
-    return target.with_name(f".{target.name[:50]}.{suffix}")
+    name = target.name
+    if len(name) > _LONGEST_STEM:  # the whole might be too long for the file system
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()[:_LONGEST_STEM]
+    return target.parent / f".{name}.{suffix}"
+
+
+@cache
+def cache_folder() -> Path | None:
+    """The first usual place that is writable. The install itself may be read-only."""
+    places = map(os.environ.get, ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA"))
+    for place in filter(None, (*places, "~/.cache")):
+        with suppress(OSError, RuntimeError):
+            folder = Path(place).expanduser() / "canfield-env"
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
 
 
 def is_stream(path: FilePath) -> bool:

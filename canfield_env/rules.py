@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.files import read_toml
+from canfield_env.errors import CanfieldError, blamed_on, unknown_name
+from canfield_env.files import check_format, read_toml
 
 FORMAT = 1
 
@@ -66,6 +66,8 @@ PRESETS = {
     "published-whole": Rules(groups="whole", spaces="waste", worry_back=False, build_on_base=False),
 }
 
+_BY_NAME = PRESETS | {"demon": PRESETS["standard"]}
+
 RulesLike: TypeAlias = Rules | str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -75,15 +77,20 @@ def load_rules(rules: RulesLike) -> Rules:
         return rules
     if isinstance(rules, Mapping):
         return _from_fields(rules)
-    if isinstance(rules, str) and rules.lower() in PRESETS:
-        return PRESETS[rules.lower()]
+    if isinstance(rules, str) and rules.lower() in _BY_NAME:
+        return _BY_NAME[rules.lower()]
     if isinstance(rules, str | os.PathLike) and _names_a_file(rules):
         fields = read_toml(Path(rules))
-        try:
+        with blamed_on(rules):
             return _from_fields(fields)
-        except CanfieldError as error:
-            raise CanfieldError(f"{rules}: {error}") from None
     raise unknown_name("rules preset", rules, PRESETS)
+
+
+def stored_rules(stored: Any) -> Rules:
+    """The inverse of `Rules.to_json`. Unlike `load_rules`, it never opens a file."""
+    if isinstance(stored, Mapping) or (isinstance(stored, str) and stored.lower() in _BY_NAME):
+        return load_rules(stored)
+    raise unknown_name("preset", stored, PRESETS)
 
 
 def _names_a_file(rules: str | os.PathLike[str]) -> bool:
@@ -98,15 +105,13 @@ def _from_fields(given: Mapping[str, Any]) -> Rules:
     if len(fields) < len(given):
         raise CanfieldError("a rule is given twice, in different letter case")
     fields = {k: v.lower() if isinstance(v, str) else v for k, v in fields.items()}
-    version = fields.pop("format", FORMAT)
-    if version != FORMAT:
-        raise CanfieldError(f"rules format {version!r:.20} is unknown; this version reads {FORMAT}")
+    check_format(fields.pop("format", FORMAT), FORMAT, "it")
     if not fields:
         raise CanfieldError(f"no rule is given; the fields are {', '.join(_CHOICES)}")
     preset = fields.pop("preset", "standard")
-    if not isinstance(preset, str) or preset not in PRESETS:
+    if not isinstance(preset, str) or preset not in _BY_NAME:
         raise unknown_name("rules preset", preset, PRESETS)
     for field in fields:
         if field not in _CHOICES:
             raise unknown_name("rule", field, [*_CHOICES, "preset"])
-    return replace(PRESETS[preset], **fields)
+    return replace(_BY_NAME[preset], **fields)

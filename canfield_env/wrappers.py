@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from canfield_env.errors import CanfieldError
@@ -13,12 +14,45 @@ __all__ = ["MaskInObservation"]
 _Observation = dict[str, NDArray[Any]]
 
 
+class _Joiner:
+    """Puts an observation and its mask into one dict, of the `space`."""
+
+    def __init__(
+        self, box: Any, choices: Any, observation_key: str, mask_key: str, mask_dtype: str
+    ) -> None:
+        if not (isinstance(box, gym.spaces.Box) and isinstance(choices, gym.spaces.Discrete)):
+            raise CanfieldError("MaskInObservation wraps an environment whose observation is a Box")
+        if observation_key == mask_key:
+            raise CanfieldError(f"the observation and the mask cannot both be {mask_key!r}")
+        self._observation_key, self._mask_key = observation_key, mask_key
+        self._mask_dtype: Any = np.dtype(mask_dtype).type
+        floats = gym.spaces.Box(box.low.astype(np.float32), box.high.astype(np.float32))
+        mask = gym.spaces.Box(0, 1, (int(choices.n),), self._mask_dtype)
+        self.space = gym.spaces.Dict({observation_key: floats, mask_key: mask})
+
+    def __call__(self, observation: NDArray[Any], mask: NDArray[Any]) -> _Observation:
+        return {
+            self._observation_key: observation.astype(np.float32),
+            self._mask_key: mask.astype(self._mask_dtype),
+        }
+
+
 class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Observe a `Dict` of the observation, as float32, and the mask.
 
-    The defaults are what RLlib expects. Tianshou takes `observation_key="obs", mask_key="mask"`,
-    and both it and TorchRL take `mask_dtype="bool"`.
+    The defaults are what RLlib expects.
+
+    Args:
+        env: An environment, or a vector environment, for which a `VectorWrapper` is made.
+        observation_key: Tianshou wants `obs`.
+        mask_key: Tianshou wants `mask`.
+        mask_dtype: Tianshou and TorchRL want `bool`.
     """
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, gym.vector.VectorEnv):
+            return _VectorMaskInObservation(env, *args, **kwargs)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -31,36 +65,49 @@ class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
             self, observation_key=observation_key, mask_key=mask_key, mask_dtype=mask_dtype
         )
         super().__init__(env)
-        box, choices = env.observation_space, env.action_space
-        if not (isinstance(box, gym.spaces.Box) and isinstance(choices, gym.spaces.Discrete)):
-            raise CanfieldError(
-                "MaskInObservation wraps one environment, whose observation is a Box"
-            )
-        if observation_key == mask_key:
-            raise CanfieldError(f"the observation and the mask cannot both be {mask_key!r}")
-        self._observation_key, self._mask_key = observation_key, mask_key
-        self._mask_dtype: Any = np.dtype(mask_dtype).type
-        self.observation_space = gym.spaces.Dict(
-            {
-                observation_key: gym.spaces.Box(
-                    box.low.astype(np.float32), box.high.astype(np.float32)
-                ),
-                mask_key: gym.spaces.Box(0, 1, (int(choices.n),), self._mask_dtype),
-            }
-        )
+        spaces = env.observation_space, env.action_space
+        self._join = _Joiner(*spaces, observation_key, mask_key, mask_dtype)
+        self.observation_space = self._join.space
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[_Observation, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._joined(observation, info), info
+        return self._join(observation, info["action_mask"]), info
 
     def step(self, action: Any) -> tuple[_Observation, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._joined(observation, info), reward, terminated, truncated, info
+        return self._join(observation, info["action_mask"]), reward, terminated, truncated, info
 
-    def _joined(self, observation: NDArray[Any], info: dict[str, Any]) -> _Observation:
-        return {
-            self._observation_key: observation.astype(np.float32),
-            self._mask_key: info["action_mask"].astype(self._mask_dtype),
-        }
+
+class _VectorMaskInObservation(gym.vector.VectorWrapper):
+    def __init__(
+        self,
+        env: gym.vector.VectorEnv[Any, Any, Any],
+        observation_key: str = "observations",
+        mask_key: str = "action_mask",
+        mask_dtype: str = "float32",
+    ) -> None:
+        super().__init__(env)
+        spaces = env.single_observation_space, env.single_action_space
+        self._join = _Joiner(*spaces, observation_key, mask_key, mask_dtype)
+        self.single_observation_space = self._join.space
+        self.observation_space = batch_space(self._join.space, env.num_envs)
+        self.autoreset_mode = env.metadata.get("autoreset_mode")  # where TorchRL looks for it
+        self._masks: NDArray[Any] | None = None
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        if self._masks is None:
+            self._masks = infos["action_mask"]
+        # A reset of some envs tells nothing of the others' masks.
+        self._masks = np.where(infos["_action_mask"][:, None], infos["action_mask"], self._masks)
+        return self._join(observations, self._masks), infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        self._masks = masks = infos["action_mask"]
+        for row in np.flatnonzero(infos.get("_final_obs", ())):
+            final_mask = infos["final_info"]["action_mask"][row]
+            infos["final_obs"][row] = self._join(infos["final_obs"][row], final_mask)
+        return self._join(observations, masks), rewards, terminated, truncated, infos

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice, pairwise
 
+from canfield_agents.network.shipped import shipped_weights
 from canfield_agents.planner.determinization import count_wins
 from canfield_agents.planner.planning import NONE_HIDDEN, Planning
-from canfield_agents.trained.shipped import shipped_weights
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position, rule_flags

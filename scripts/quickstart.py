@@ -7,6 +7,7 @@ It needs only Python 3.11 or later, and is safe to run again. Further arguments 
 import argparse
 import hashlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -48,7 +49,11 @@ def main() -> int:
         os.chdir(ROOT)
     if os.name == "posix":  # so that signals reach the task itself
         os.execv(python, command)
-    return subprocess.call(command)
+    process = subprocess.Popen(command)
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # the task gets Ctrl-C too, and saves before it ends
+    return process.wait()
 
 
 def make_environment(folder: Path) -> Path:
@@ -77,10 +82,13 @@ def install_cpu_torch(python: Path) -> None:
     if sys.platform != "linux" or succeeds(python, "-m", "pip", "show", "torch", quiet=True):
         return
     say("Installing torch for the CPU")
-    for source in ([], ["--index-url", CPU_TORCH_INDEX, "--retries", "1"]):
-        if pip_install(python, f"{TORCH}+cpu", *source, quiet=True):
-            return
-    say("No CPU build was found, so pip will take its usual one, which is far larger")
+    # Its dependencies come from PyPI in the next step: an older pip refuses those of torch's index.
+    wanted = f"{TORCH}+cpu", "--no-deps"
+    if not (
+        pip_install(python, *wanted, quiet=True)
+        or pip_install(python, *wanted, "--index-url", CPU_TORCH_INDEX, "--retries", "1")
+    ):
+        say("That failed, as pip says above, so it will take the usual torch, which is far larger")
 
 
 def pip_install(python: Path, *arguments: str, quiet: bool = False) -> bool:

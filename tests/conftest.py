@@ -7,11 +7,14 @@ from typing import NamedTuple
 import pytest
 
 from canfield_env.cards import RANKS
+from canfield_env.jit import compiler
 from canfield_train.cli import main
 from games import DATA
 
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Which test is the first to compile depends on the cache, and must not show in its stderr.
+compiler._clock.has_spoken = True
 
 
 class Ran(NamedTuple):

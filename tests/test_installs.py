@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from canfield_agents.trained.shipped import SHIPPED
+from canfield_agents.network.shipped import SHIPPED
 from processes import ROOT, TINY_RUN, can_mount, run, with_mount
 
 pytestmark = [

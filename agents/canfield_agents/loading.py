@@ -2,26 +2,29 @@
 
 import os
 import re
-import runpy
-import sys
+import zipfile
 from collections.abc import Callable
-from functools import reduce
-from importlib import import_module
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
-from canfield_agents.heuristics.baselines import Greedy, Random
+from canfield_agents.heuristics.baselines import First, Greedy, Random
 from canfield_agents.heuristics.tips import Tips
-from canfield_agents.protocol import Agent, check_agent
+from canfield_agents.network.checkpoints import Weights, game_of
+from canfield_agents.network.shipped import SHIPPED_NAMES, find_weights, shipped_weights
+from canfield_agents.protocol import Agent, FunctionAgent, check_agent
+from canfield_agents.trained.history import read_history
+from canfield_agents.user_code import REFERENCE, failing_as, import_object
+from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.files import FilePath, is_file
+from canfield_env.files import FilePath, is_file, read_text
 from canfield_env.rules import RulesLike, load_rules
 
 NAMES = ("random", "greedy", "tips", "ppo", "planner")
+BEST_MODEL = "best.zip"  # in the folder of a `ValidationCallback`
 
 _BASELINES: dict[str, Callable[[int], Agent]] = {"random": Random, "greedy": Greedy, "tips": Tips}
 _MODEL, _WEIGHTS = ".zip", ".safetensors"
-_FACTORY = re.compile(r"(?P<module>\w+(\.\w+)*|.+\.py):(?P<name>\w+(\.\w+)*)")
 
 
 def load_agent(
@@ -32,87 +35,122 @@ def load_agent(
     stock: str | None = None,
     seed: int = 0,
     budget: int | None = None,
+    network: FilePath | None = None,
 ) -> Agent:
-    """A shipped agent by name, a run's folder, an SB3 `.zip` or `module:factory`.
+    """The agent of a name. An SB3 model is unpickled and your own code is run, so trust them.
 
-    `rules`, `view` and `stock` choose among the shipped weights. `seed` is for the baselines'
-    random tie-breaks, and `budget` for the planner. A shipped name comes before a folder: write
-    `./ppo`.
+    Args:
+        name: `random`, `first`, `greedy`, `tips`, `ppo`, `planner`, the name of shipped weights, a
+            run's folder, a `.safetensors` file, a saved SB3 model or `module:factory`. For a
+            folder called `ppo`, write `./ppo`.
+        rules: With `view` and `stock`, chooses the shipped weights of `ppo` and `planner`.
+        view: See `rules`.
+        stock: See `rules`.
+        seed: For the baselines' random tie-breaks.
+        budget: How many positions the planner may evaluate for each card turned.
+        network: A run of the card network, for the planner to use in place of the shipped one.
     """
     shipped = name.lower() if isinstance(name, str) else None
-    if budget is not None and shipped != "planner":
-        raise CanfieldError(f"only the planner takes a budget, not {name}")
+    if shipped != "planner" and (budget, network) != (None, None):
+        raise CanfieldError(f"only the planner takes a budget or a network, not {name}")
     if shipped in _BASELINES:
         return _BASELINES[shipped](seed)
     if shipped == "ppo":
-        from canfield_agents.trained.agents import shipped_agent
-
-        return shipped_agent(load_rules("standard" if rules is None else rules), view, stock)
+        return _agent_of(
+            shipped_weights(load_rules("standard" if rules is None else rules), view, stock)
+        )
     if shipped == "planner":
-        from canfield_agents.planner import Planner
+        from canfield_agents.planner.agent import DEFAULT_BUDGET, Planner
 
         if view not in (None, Planner.view) or stock not in (None, Planner.stock):
             raise CanfieldError("the planner plays only with view 'memory' and stock 'reach'")
-        chosen = load_rules("standard" if rules is None else rules)
-        return Planner(chosen) if budget is None else Planner(chosen, budget)
-    return _users_agent(os.fspath(name))
+        weights = None if network is None else find_weights(network)
+        own = "standard" if weights is None else weights.settings().rules
+        chosen = load_rules(own if rules is None else rules)
+        return Planner(chosen, DEFAULT_BUDGET if budget is None else budget, weights)
+    return _by_path(os.fspath(name))
+
+
+def as_agent(player: Any) -> Agent:
+    """An agent, from one that is, a live SB3 model or a function of observations and masks."""
+    if hasattr(player, "get_vec_normalize_env"):
+        from canfield_agents.trained.sb3_models import live_agent  # needs torch
+
+        return live_agent(player)
+    if callable(player) and not hasattr(player, "act"):
+        return FunctionAgent(player)
+    check_agent(player)
+    return cast(Agent, player)
 
 
 def names_an_agent(name: str) -> bool:
     """Whether `name` stands for an agent, even if it is also the name of a file."""
-    return name.lower() in NAMES or name.lower().endswith((_MODEL, _WEIGHTS))
+    is_model = is_file(name) and zipfile.is_zipfile(name)
+    return is_model or name.lower() in NAMES or name.lower().endswith((_MODEL, _WEIGHTS))
 
 
 def is_run(name: str) -> bool:
-    return name.lower() not in NAMES and _is_folder(name)
+    is_folder = name.lower() not in NAMES and os.path.isdir(name)  # noqa: PTH112 (never raises)
+    return is_folder and (is_file(Path(name, "run.json")) or not is_file(name + _MODEL))
 
 
 def files_of(name: str) -> list[Path]:
     """The user's files that an agent of this name may be loaded from."""
     if is_run(name):
-        return [file for file in Path(name).iterdir() if file.suffix != ".jsonl"]
-    if factory := _FACTORY.fullmatch(name):
+        return [file for file in Path(name).iterdir() if ".jsonl" not in file.name]
+    if factory := REFERENCE.fullmatch(name):
         module = factory["module"]
         return [Path(module if module.endswith(".py") else module.replace(".", os.sep) + ".py")]
-    return [] if name.lower() in NAMES else [Path(name)]
+    return [] if name.lower() in NAMES else [Path(name), Path(name + _MODEL)]
 
 
-def _is_folder(name: str) -> bool:
-    return os.path.isdir(name)  # noqa: PTH112 (Path.is_dir raises on an over-long name)
+def _by_path(name: str) -> Agent:
+    """A file or folder that exists goes before `first` and the names of shipped weights."""
+    if is_run(name) and is_file(Path(name, BEST_MODEL)):
+        return _saved_model(Path(name, BEST_MODEL), game_of(read_history(name).config))
+    if is_run(name) or (name.lower().endswith(_WEIGHTS) and is_file(name)):
+        return _agent_of(find_weights(name))
+    for model in (name, name + _MODEL):  # as SB3 looks for it
+        if is_file(model) and (model.lower().endswith(_MODEL) or zipfile.is_zipfile(model)):
+            return _saved_model(Path(model), Settings.choose())
+    if name in SHIPPED_NAMES:
+        return _agent_of(find_weights(name))
+    if name.lower() == "first":
+        return First()
+    if REFERENCE.fullmatch(name):
+        with failing_as(f"cannot load the agent {name}"):
+            found = import_object(name)
+            return as_agent(
+                found() if isinstance(found, type) or not hasattr(found, "act") else found
+            )
+    raise _not_found(name)
 
 
-def _users_agent(name: str) -> Agent:
-    if _is_folder(name) or (name.lower().endswith(_WEIGHTS) and is_file(name)):
-        from canfield_agents.trained.agents import run_agent
+def _agent_of(weights: Weights) -> Agent:
+    if weights.config["policy"] == "cards":
+        from canfield_agents.trained.agents import network_agent  # imports the kernels
 
-        return run_agent(Path(name))
-    if name.lower().endswith(_MODEL) and is_file(name):
-        from canfield_agents.trained.agents import sb3_agent
+        return network_agent(weights.network(), replace(weights.settings(), encoding="cards"))
+    from canfield_agents.trained.sb3_models import run_agent  # needs torch
 
-        return sb3_agent(Path(name))
-    if factory := _FACTORY.fullmatch(name):
-        return _made_by(factory["module"], factory["name"])
+    return run_agent(weights)
+
+
+def _saved_model(path: Path, settings: Settings) -> Agent:
+    from canfield_agents.trained.sb3_models import saved_agent  # needs torch
+
+    return saved_agent(path, settings)
+
+
+def _not_found(name: str) -> CanfieldError:
+    if name.endswith(".py") and is_file(name):
+        first = re.search(r"^class (\w+)", read_text(name), re.MULTILINE)
+        return CanfieldError(
+            f"say which agent of the file, as in {name}:{first[1] if first else 'Class'}"
+        )
     if names_an_agent(name) or (os.sep in name and not is_file(name)):
-        raise CanfieldError(f"{name:.200}: no such file or folder")
-    raise CanfieldError(
-        f"{unknown_name('agent', name, NAMES)}; or a run's folder, an SB3 .zip or module:factory"
+        return CanfieldError(f"{name:.200}: no such file or folder")
+    known = (*NAMES, "first", *SHIPPED_NAMES)
+    return CanfieldError(
+        f"{unknown_name('agent', name, known)}; or a run's folder, an SB3 .zip or module:factory"
     )
-
-
-def _made_by(module: str, factory: str) -> Agent:
-    # As with `python -m` and `python FILE`, the user's own modules can be imported.
-    folder = str(Path(module).resolve().parent)
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
-    try:
-        first, *rest = factory.split(".")
-        names = runpy.run_path(module) if module.endswith(".py") else vars(import_module(module))
-        if first not in names:
-            raise CanfieldError(f"{module} has no {first}")
-        found = reduce(getattr, rest, names[first])
-        agent = found() if isinstance(found, type) or not hasattr(found, "act") else found
-    except (Exception, SystemExit) as error:
-        cause = error if isinstance(error, CanfieldError) else f"{type(error).__name__}: {error}"
-        raise CanfieldError(f"cannot load the agent {module}:{factory}: {cause}") from error
-    check_agent(agent)
-    return cast(Agent, agent)

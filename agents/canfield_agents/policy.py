@@ -1,5 +1,6 @@
-"""The card network as an sb3-contrib policy."""
+"""Torch modules as sb3-contrib policies: the card network, and a user's own."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,62 +9,29 @@ from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
-from torch import Tensor
+from torch import Tensor, nn
 
+from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.network.module import CardNetwork
-from canfield_env.engine.actions import ACTIONS
-from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
+from canfield_agents.user_code import failing_as
+from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.errors import CanfieldError
 
 
-class CardPolicy(MaskableActorCriticPolicy):
-    """A policy and a value on one vector a card: `MaskablePPO(CardPolicy, env)`.
+class _ModulePolicy(MaskableActorCriticPolicy):
+    """A policy and a value from one module, whose `forward` gives logits and values."""
 
-    `policy_kwargs` may set `width` (a multiple of 32), `layers`, `threads` for its CPU kernels,
-    and SB3's `optimizer_class` and `optimizer_kwargs`. Observations must come as the environment
-    makes them, not normalised.
-    """
+    def _network(self) -> nn.Module:
+        raise NotImplementedError
 
-    def __init__(
-        self,
-        observation_space: spaces.Space[Any],
-        action_space: spaces.Space[Any],
-        lr_schedule: Schedule,
-        width: int = 32,
-        layers: int = 3,
-        threads: int = 1,
-        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
-        optimizer_kwargs: dict[str, Any] | None = None,
-    ) -> None:
-        if observation_space.shape != (OBSERVATION_SIZE,) or action_space != spaces.Discrete(
-            ACTIONS
-        ):
-            raise CanfieldError("CardPolicy needs the spaces of a Canfield environment, unwrapped")
-        self.width, self.layers, self.threads = width, layers, threads
-        super().__init__(
-            observation_space,
-            action_space,
-            lr_schedule,
-            optimizer_class=optimizer_class,
-            optimizer_kwargs=optimizer_kwargs,
-        )
+    def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        """The masked logits, and the values."""
+        raise NotImplementedError
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.network = CardNetwork(self.width, self.layers, self.threads)
+        self.network = self._network()
         options = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **options)
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {
-            "observation_space": self.observation_space,
-            "action_space": self.action_space,
-            "lr_schedule": self._dummy_schedule,
-            "width": self.width,
-            "layers": self.layers,
-            "threads": self.threads,
-            "optimizer_class": self.optimizer_class,
-            "optimizer_kwargs": self.optimizer_kwargs,
-        }
 
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
@@ -86,23 +54,122 @@ class CardPolicy(MaskableActorCriticPolicy):
         distribution.apply_masking(action_masks)
         return distribution
 
-    def predict_values(self, obs: PyTorchObs) -> Tensor:
-        return self._assess(obs, np.zeros((len(obs), ACTIONS), np.bool_))[1]
+    def _assess(self, obs: Any, action_masks: Any) -> tuple[Tensor, Tensor]:
+        observations = torch.atleast_2d(torch.as_tensor(obs))
+        shape = len(observations), int(self.action_space.n)  # type: ignore[attr-defined]
+        masks = torch.ones(shape) if action_masks is None else torch.as_tensor(action_masks)
+        logits, values = self._outputs(observations, masks.reshape(shape).bool())
+        return logits, values.reshape(-1, 1)
 
-    def _assess(self, obs: PyTorchObs, action_masks: Any) -> tuple[Tensor, Tensor]:
-        if isinstance(obs, Tensor) and obs.is_floating_point() and obs.frac().any():
-            raise CanfieldError("CardPolicy needs observations as they come, not normalised")
-        observations = _as_array(obs, np.uint8).reshape(-1, OBSERVATION_SIZE)
-        if action_masks is None:
-            action_masks = np.ones((len(observations), ACTIONS), np.bool_)
-        masks = _as_array(action_masks, np.bool_).reshape(len(observations), ACTIONS)
+
+class CardPolicy(_ModulePolicy):
+    """`CardNetwork` as a policy: `MaskablePPO(CardPolicy, env)`.
+
+    Observations must come as the `cards` encoding makes them, not normalised. These, and SB3's
+    `optimizer_class` and `optimizer_kwargs`, can be set in `policy_kwargs`:
+
+    Args:
+        width: The length of a card's vector: a multiple of 32.
+        layers: How many rounds of message passing there are.
+        threads: How many CPU threads share a batch.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        lr_schedule: Schedule,
+        width: int = 32,
+        layers: int = 3,
+        threads: int = 1,
+        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        use_sde: bool | None = None,
+    ) -> None:
+        if use_sde is not None:  # which PPO and A2C pass, and MaskablePPO does not
+            raise CanfieldError(
+                "CardPolicy needs sb3-contrib's MaskablePPO. For a trainer without masks, use "
+                "MlpPolicy on CanfieldMoves-v0"
+            )
+        cards = ENCODINGS["cards"]
+        if observation_space.shape != cards.high.shape or action_space != cards.action_space():
+            raise CanfieldError("CardPolicy needs the spaces of the encoding 'cards', unwrapped")
+        self.width, self.layers, self.threads = width, layers, threads
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+
+    def _network(self) -> nn.Module:
+        return CardNetwork(self.width, self.layers, self.threads)
+
+    def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self.network(observations, masks)
-        return logits, values[:, None]
+        return logits, values
+
+    def predict_values(self, obs: PyTorchObs) -> Tensor:
+        """The value does not depend on the mask, and an empty one saves computing logits."""
+        return self._assess(obs, np.zeros((len(obs), ENCODINGS["cards"].actions), np.bool_))[1]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        names = ("observation_space", "action_space", "width", "layers", "threads")
+        options = {
+            name: getattr(self, name) for name in (*names, "optimizer_class", "optimizer_kwargs")
+        }
+        return options | {"lr_schedule": self._dummy_schedule}
 
 
-def _as_array(values: Any, dtype: type) -> Any:
-    array = values.cpu().numpy() if isinstance(values, Tensor) else values
-    return np.require(array, dtype, ["C", "W"])
+class OwnPolicy(_ModulePolicy):
+    """A user's module, made as `kind(observation_space, action_space, **options)`."""
+
+    def __init__(
+        self, *args: Any, kind: type[nn.Module], options: dict[str, Any], **kwargs: Any
+    ) -> None:
+        self._kind, self._options = kind, options
+        self.current_masks: Callable[[], Any] = _no_masks
+        super().__init__(*args, **kwargs)
+
+    def predict_values(self, obs: PyTorchObs) -> Tensor:
+        return self._assess(obs, self.current_masks())[1]
+
+    def _network(self) -> nn.Module:
+        with failing_as(f"cannot make {self._kind.__name__}"):
+            network = self._kind(self.observation_space, self.action_space, **self._options)
+            self._try_out(network)
+            if not any(each.requires_grad for each in network.parameters()):
+                raise CanfieldError("it has no parameter to train")
+        return network
+
+    def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        masks = masks.to(observations.device)
+        with failing_as(f"{self._kind.__name__}.forward failed"):
+            logits, values = self.network(observations.float(), masks)
+        return logits.masked_fill(~masks, MASKED_LOGIT), values
+
+    @torch.no_grad()
+    def _try_out(self, network: nn.Module) -> None:
+        """Two sizes of batch, so that no shape is right by chance. This also sizes lazy layers."""
+        for batch in (2, 3):
+            shape = batch, int(self.action_space.n)  # type: ignore[attr-defined]
+            observations = torch.zeros(batch, *self.observation_space.shape or ())
+            found = network.eval()(observations, torch.ones(shape, dtype=torch.bool))
+            parts = found if isinstance(found, tuple | list) else [found]
+            shapes = [
+                tuple(each.shape) if isinstance(each, Tensor) else type(each) for each in parts
+            ]
+            if shapes not in ([shape, (batch,)], [shape, (batch, 1)]):
+                raise CanfieldError(
+                    f"for a batch of {batch}, forward must return logits of shape {shape} and "
+                    f"values of shape ({batch},), not {' and '.join(map(str, shapes))}"
+                )
+        network.train()
+
+
+def _no_masks() -> None:
+    """Unlike a lambda, this can be pickled."""
 
 
 def _sample(chances: Tensor) -> Tensor:

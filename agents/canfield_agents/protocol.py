@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.kernels import Step
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
 from canfield_env.rules import Rules
@@ -15,8 +17,8 @@ from canfield_env.rules import Rules
 class Agent(Protocol):
     """A player of many games at once.
 
-    Three more attributes are optional: `rules` and `repeats`, which it plays unless told
-    otherwise, and `batch_size`, the most games that it wants in one turn.
+    More attributes are optional: `rules` and `repeats`, which it plays unless told otherwise, the
+    `encoding` that it reads, and `batch_size`, the most games that it wants in one turn.
     """
 
     @property
@@ -34,6 +36,18 @@ class Agent(Protocol):
         """
 
 
+@dataclass(frozen=True)
+class FunctionAgent:
+    """A plain function from observations and masks to actions."""
+
+    function: Callable[[NDArray[Any], NDArray[np.bool_]], ArrayLike]
+    view: str = "memory"
+    stock: str = "reach"
+
+    def act(self, turn: "Turn") -> ArrayLike:
+        return self.function(turn.observations, turn.masks)
+
+
 def check_agent(agent: object) -> None:
     missing = [name for name in ("view", "stock", "act") if not hasattr(agent, name)]
     if missing:
@@ -47,40 +61,79 @@ def check_agent(agent: object) -> None:
 class Turn:
     """What the player knows in each unfinished game, one game a row. The arrays are its own."""
 
-    observations: NDArray[np.uint8]
+    observations: NDArray[Any]
     masks: NDArray[np.bool_]
     slots: NDArray[np.intp]
-    """A game keeps its slot to the end, so an agent can file its notes under it."""
+    """Each game's index in the batch. It keeps it to the end, so an agent can file notes by it."""
     steps: NDArray[np.intp]
     """Actions taken so far. At 0, a new game has taken the slot."""
     rules: Rules
     view: str
     stock: str
     _sample_game: Callable[[int, int], Game] = field(repr=False)
-    _action_of: Callable[[int, str], int] = field(repr=False)
+    _episodes: EpisodeBatch = field(repr=False)
+    _seed: int = 0
+    encoding: str = "cards"
+    deterministic: bool = True
+    """Whether a policy should take its best move, and not sample one."""
+
+    @classmethod
+    def of(
+        cls,
+        episodes: EpisodeBatch,
+        shown: Step,
+        slots: NDArray[np.intp],
+        sample_game: Callable[[int, int], Game],
+        seed: int = 0,
+        deterministic: bool | None = None,
+    ) -> Self:
+        """For the benchmark. Where repeats are allowed, the best move could go in circles."""
+        settings = episodes.settings
+        return cls(
+            observations=shown.observations[slots],
+            masks=shown.masks[slots].astype(np.bool_),
+            slots=slots.copy(),
+            steps=episodes.field("steps")[slots],
+            rules=settings.rules,
+            view=settings.view,
+            stock=settings.stock,
+            encoding=settings.encoding,
+            deterministic=settings.repeats == "mask" if deterministic is None else deterministic,
+            _sample_game=sample_game,
+            _episodes=episodes,
+            _seed=seed,
+        )
 
     def __len__(self) -> int:
         return len(self.slots)
 
     def seeds(self, seed: int = 0) -> NDArray[np.uint64]:
         """64 random bits a row, from `seed`, the row's observation and its step alone."""
-        return _digest(self.observations, self.steps, seed)
+        return _digest(self.observations, self.steps, seed + self._seed)
 
     def game(self, row: int, seed: int = 0) -> Game:
         """A `Game` to search: the row's position, with the cards that it cannot see shuffled."""
         if self.view == "table":
             raise CanfieldError("a game to search needs a view with memory, not 'table'")
-        bits = _digest(self.observations[[row]], self.steps[[row]], seed)
+        bits = _digest(self.observations[[row]], self.steps[[row]], seed + self._seed)
         return self._sample_game(int(self.slots[row]), int(bits[0]))
 
     def action_of(self, row: int, move: str) -> int:
         """The action for a move such as `7H-8S` in the row's game."""
-        return self._action_of(int(self.slots[row]), move)
+        return self._episodes.action_of(int(self.slots[row]), move)
+
+    def text(self, row: int) -> str:
+        """All that the view knows of the row's game, as the render mode `ansi` shows it."""
+        return self._episodes.text(int(self.slots[row]))
+
+    def moves(self, row: int) -> list[str]:
+        """The moves that the row's mask offers, as text for `action_of`."""
+        offered = np.flatnonzero(self.masks[row]).tolist()
+        return [self._episodes.describe(int(self.slots[row]), action) for action in offered]
 
 
-def _digest(
-    observations: NDArray[np.uint8], steps: NDArray[np.intp], seed: int
-) -> NDArray[np.uint64]:
+def _digest(observations: NDArray[Any], steps: NDArray[np.intp], seed: int) -> NDArray[np.uint64]:
+    observations = np.ascontiguousarray(observations).view(np.uint8)
     rows, width = observations.shape
     padded = np.zeros((rows, -(-width // 8) * 8), np.uint8)
     padded[:, :width] = observations

@@ -1,37 +1,39 @@
-"""Deals files: one deal a line, a table with a `deal` column, or game records."""
+"""Deals files: one deal a line, a CSV file with a `deal` column, or game records."""
 
 import csv
 import re
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from canfield_env.cards import parse_deal
-from canfield_env.errors import CanfieldError
+from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import FilePath, error_at, read_lines
-from canfield_env.game.records import parse_record
+from canfield_env.game.records import checked_record, json_or_text
 
 MAX_LINES_ABOVE_HEADER = 20
 
 _Line = tuple[int, str]
+_Deal = tuple[int, ...]
 
 _DELIMITERS = "\t;,|"
 _BETWEEN_CARDS = re.compile(r"""[\s,;|"'\[\]]+""")
-_CARD = re.compile(r"(?:10|[A2-9TJQK])[CDHS♣♦♥♠♧♢♡♤]", re.IGNORECASE)
-_WORD = re.compile(r"[\w♣♦♥♠♧♢♡♤]+")
-_CARDS_OF_A_MISTYPED_DEAL = 26
+# A card with its rank and suit either way round, or else a word.
+_TERM = re.compile(r"((?:10|[A2-9TJQK])[CDHS♣♦♥♠♧♢♡♤]|[CDHS♣♦♥♠♧♢♡♤](?:10|[A2-9TJQK]))|\w+", re.I)
+_MOST_TERMS_OF_A_TITLE = 39
+_ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 # Emoji selectors, zero-width spaces and direction marks come along with pasted text.
 _INVISIBLE = dict.fromkeys(map(ord, "\ufe0e\ufe0f\ufeff\u200b\u200e\u200f"))
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     delimiter: str
     names: list[str]
 
 
-def read_deals(path: FilePath) -> Iterator[tuple[int, ...]]:
+def read_deals(path: FilePath) -> Iterator[_Deal]:
     """Stream a file's deals. A fault names its line, and a file with no deal is an error."""
     found = False
     for deal in _deals(path):
@@ -41,69 +43,89 @@ def read_deals(path: FilePath) -> Iterator[tuple[int, ...]]:
         raise CanfieldError(f"{path} holds no deal")
 
 
-def _deals(path: FilePath) -> Iterator[tuple[int, ...]]:
+def _deals(path: FilePath) -> Iterator[_Deal]:
     lines = read_lines(path)
     titles: list[_Line] = []
-    body: list[_Line] = []
     for number, line in lines:
-        if not _is_record(line) and (header := _header(path, number, line)):
-            yield from _table_deals(path, lines, header)
-            return
-        if _is_skipped(line):
+        is_json = line.lstrip(" \t[").startswith("{") or line.strip() == "["
+        if not is_json and (header := _header(path, number, line)):
+            return _csv_deals(path, lines, header)
+        if not is_json and (_is_comment(line) or _is_blank(line)):
             continue
-        if _is_record(line) or not _is_title(line) or len(titles) == MAX_LINES_ABOVE_HEADER:
-            body.append((number, line))
+        if is_json or not _is_title(line) or len(titles) == MAX_LINES_ABOVE_HEADER:
+            lines = chain([(number, line)], lines)
             break
         titles.append((number, line))
     # With no header below them, only the first of these lines can be a title.
-    for number, line in chain(titles[1:], body, lines):
-        if _is_record(line):
-            yield parse_record(line, path, number).deal
-        elif not _is_skipped(line):
-            yield _parse(path, number, line.partition("#")[0])
+    return _listed_deals(path, chain(titles[1:], lines), titles[0] if titles else None)
 
 
-def _table_deals(
-    path: FilePath, lines: Iterator[_Line], header: _Header
-) -> Iterator[tuple[int, ...]]:
-    column = header.names.index("deal")
+def _listed_deals(path: FilePath, lines: Iterable[_Line], title: _Line | None) -> Iterator[_Deal]:
+    for number, entry in json_or_text(path, lines):
+        if isinstance(entry, dict):
+            yield checked_record(entry, path, number).deal
+        elif not (_is_comment(entry) or _is_blank(entry)):
+            try:
+                yield _parse(path, number, entry.partition("#")[0])
+            except CanfieldError as error:
+                hint = title and f". If line {title[0]} is a header, it has no column named deal"
+                raise CanfieldError(f"{error}{hint or ''}") from None
+            title = None
+
+
+def _csv_deals(path: FilePath, lines: Iterator[_Line], header: _Header) -> Iterator[_Deal]:
+    column, like_comments = header.names.index("deal"), 0
     for number, line in lines:
-        if _is_skipped(line):
+        if _is_blank(line) or (_is_comment(line) and not _holds_a_deal(line, header)):
             continue
+        like_comments += _is_comment(line)
         # A quoted cell may run on over the next lines.
         rest = (more + "\n" for _, more in lines)
         try:
             cells = _first_row(chain([line + "\n"], rest), header.delimiter)
         except csv.Error as error:
             raise error_at(path, number, f"this row's quotes do not pair up ({error})") from None
-        if _names(cells) == header.names:  # tables that were joined
+        if _names(cells) == header.names:  # files that were joined
             continue
         if header.names == ["deal"]:
             cells = [" ".join(cells)]
         if column >= len(cells) or not cells[column].strip():
             raise error_at(path, number, "the row has nothing in its deal column")
         yield _parse(path, number, cells[column])
+    if like_comments:
+        rows = f"{like_comments:,} row{'s' * (like_comments != 1)}"
+        notice = f"{path}: read the deal in {rows} starting with #; to leave a row out, delete it"
+        warnings.warn(notice, stacklevel=1)
+
+
+def _holds_a_deal(line: str, header: _Header) -> bool:
+    """Whether a row that starts with # has a deal, or a spreadsheet's error, in its deal column."""
+    try:
+        cell = _first_row([line], header.delimiter, strict=False)[
+            header.names.index("deal")
+        ].strip()
+    except (csv.Error, IndexError):
+        return False
+    is_first = header.names[0] == "deal"  # then the # is in that very cell
+    return bool(_ERROR_CELL.fullmatch(cell)) or not (is_first or _is_title(cell))
 
 
 def _header(path: FilePath, number: int, line: str) -> _Header | None:
     """The header that this line is, if one of its cells is `deal`."""
-    if "deal" not in line.lower() or not _is_title(line):
-        return None
     for delimiter in _DELIMITERS:
         try:
-            names = _names(_first_row(iter([line]), delimiter))
+            names = _names(_first_row([line], delimiter))
         except csv.Error:
             continue
-        is_comment = line.lstrip().startswith("#") and names[:1] != ["#"]
-        if names.count("deal") > 1 and not is_comment:
-            raise error_at(path, number, "more than one column is named deal")
-        if "deal" in names and not is_comment:
+        if "deal" in names and (names[0] == "#" or not _is_comment(line)):
+            if names.count("deal") > 1:
+                raise error_at(path, number, "more than one column is named deal")
             return _Header(delimiter, names)
     return None
 
 
-def _first_row(lines: Iterator[str], delimiter: str) -> list[str]:
-    return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+def _first_row(lines: Iterable[str], delimiter: str, strict: bool = True) -> list[str]:
+    return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -113,31 +135,25 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
-def _parse(path: FilePath, number: int, text: str) -> tuple[int, ...]:
-    try:
-        return tuple(parse_deal(_BETWEEN_CARDS.sub(" ", _plain(text))))
-    except CanfieldError as error:
-        raise error_at(path, number, error) from None
+def _parse(path: FilePath, number: int, text: str) -> _Deal:
+    with blamed_on(f"{path}, line {number}"):
+        return parse_deal(_BETWEEN_CARDS.sub(" ", _plain(text)))
 
 
 def _plain(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_INVISIBLE)
 
 
-def _is_record(line: str) -> bool:
-    return line.lstrip().startswith("{")
+def _is_comment(line: str) -> bool:
+    return _plain(line).lstrip(' \t"').startswith("#")
 
 
-def _is_skipped(line: str) -> bool:
-    """A blank line, a spreadsheet's empty row or a comment."""
-    text = _plain(line)
-    return text.lstrip(' \t"').startswith("#") or bool(_BETWEEN_CARDS.fullmatch(text + " "))
+def _is_blank(line: str) -> bool:
+    """Or a spreadsheet's empty row."""
+    return bool(_BETWEEN_CARDS.fullmatch(_plain(line) + " "))
 
 
 def _is_title(line: str) -> bool:
-    """Most of its words are not cards, nor is it a deal with its cards run together."""
-    text = _plain(line)
-    words = _WORD.findall(text)
-    cards = sum(bool(_CARD.fullmatch(word)) for word in words)
-    mostly_other = cards == 0 or cards < len(words) / 2
-    return mostly_other and len(_CARD.findall(text)) < _CARDS_OF_A_MISTYPED_DEAL
+    """It has too few terms to be a deal in any notation, and most of them are not cards."""
+    cards = _TERM.findall(_plain(line))
+    return len(cards) <= _MOST_TERMS_OF_A_TITLE and 2 * sum(map(bool, cards)) <= len(cards)

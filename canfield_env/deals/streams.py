@@ -1,12 +1,13 @@
-"""Fixed lists of deals: the benchmark's suite, the validation deals and a user's own."""
+"""Streams of deals, and fixed lists: the train, validation and test splits, and a user's own."""
 
 import hashlib
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -15,10 +16,12 @@ from canfield_env.cards import NAMES, deal_text, parse_deal
 from canfield_env.deals.files import read_deals
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.shuffle import shuffle
-from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.files import MAX_LINES, FilePath
+from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
+from canfield_env.files import MAX_LINES, FilePath, is_file
+from canfield_env.jit.structs import Array
 
 MAX_DEALS = MAX_LINES  # so that their records can be read back
+SPLITS = ("train", "validation", "test")
 SUITE_VERSION = 1
 SUITE_SIZE = 20_000
 SUITE_NAME = f"test deals (suite v{SUITE_VERSION})"
@@ -31,6 +34,8 @@ class Deals:
     name: str
     count: int
     deal_at: Callable[[int], str]
+    number_at: Callable[[int], int] = int
+    """Each one's place, from 0, in the split or the file that it came from."""
 
     def __len__(self) -> int:
         return self.count
@@ -38,30 +43,60 @@ class Deals:
     def __iter__(self) -> Iterator[str]:
         return map(self.deal_at, range(self.count))
 
+    def only(self, places: Sequence[int] | Array) -> "Deals":
+        return Deals(
+            self.name,
+            len(places),
+            lambda index: self.deal_at(int(places[index])),
+            lambda index: self.number_at(int(places[index])),
+        )
+
 
 DealsLike = Deals | FilePath | Iterable[str]
 
 
-def suite_deals(games: int = SUITE_SIZE) -> Deals:
-    """The first deals of the test stream. Nothing is trained or tuned on them."""
-    past_suite = f"test deals (suite v{SUITE_VERSION} and beyond)"
-    count = whole_number("games", games, 1, MAX_DEALS)
-    return _from_stream("test", SUITE_NAME if count <= SUITE_SIZE else past_suite, count)
+def load_deals(source: FilePath, count: int | None = None) -> list[str]:
+    """Deals as text, to use as a pool or to evaluate on.
+
+    Args:
+        source: The split `train`, `validation` or `test`, or else the path of a deals file.
+        count: How many of the first to take. The default is 20,000 of a split, and all of a file.
+    """
+    if source in SPLITS:
+        return list(split_deals(str(source), SUITE_SIZE if count is None else count))
+    if not isinstance(source, str | os.PathLike):
+        raise CanfieldError(f"expected a split's name or a deals file, not {source!r:.40}")
+    if isinstance(source, str) and source.isalpha() and not is_file(source):
+        raise unknown_name("split or file", source, SPLITS)
+    deals = choose_deals(source)
+    if count is not None and whole_number("count", count, 1) > len(deals):
+        raise CanfieldError(f"{source} holds only {len(deals):,} of the {count:,} deals asked for")
+    return list(islice(deals, count))
 
 
-def validation_deals(games: int) -> Deals:
-    """The first deals of the validation stream, for choosing checkpoints and settings."""
-    return _from_stream(
-        "validation", "validation deals", whole_number("games", games, 1, MAX_DEALS)
+def split_deals(split: str, games: int = SUITE_SIZE) -> Deals:
+    """The first deals of a split. Tune on `validation`, and never train or tune on `test`."""
+    count, name = (
+        whole_number("games", games, 1, MAX_DEALS),
+        f"{one_of('split', split, SPLITS)} deals",
     )
+    if split == "test":
+        name = SUITE_NAME if count <= SUITE_SIZE else f"{name} (suite v{SUITE_VERSION} and beyond)"
+    return Deals(name, count, partial(stream_deal, stream_key(split)))
 
 
-def choose_deals(deals: DealsLike | None = None, games: int | None = None) -> Deals:
-    """A file's or a list's deals, all checked before any is used; else the first test deals."""
+def choose_deals(
+    deals: DealsLike | None = None, games: int | None = None, split: str | None = None
+) -> Deals:
+    """A file's or a list's deals, all checked before any is used; else the first of a split."""
     if deals is None:
-        return suite_deals(SUITE_SIZE if games is None else games)
+        return split_deals(
+            "test" if split is None else split, SUITE_SIZE if games is None else games
+        )
     if games is not None:
         raise CanfieldError("give either deals or a number of games, not both")
+    if split is not None:
+        raise CanfieldError("give either deals or a split, not both")
     if isinstance(deals, Deals):
         return deals
     if isinstance(deals, str | os.PathLike):
@@ -78,11 +113,7 @@ def suite_index(deal: str) -> int | None:
 
 @cache
 def _suite_indexes() -> dict[str, int]:
-    return {deal: index for index, deal in enumerate(suite_deals())}
-
-
-def _from_stream(stream: str, name: str, count: int) -> Deals:
-    return Deals(name, count, partial(stream_deal, stream_key(stream)))
+    return {deal: index for index, deal in enumerate(split_deals("test"))}
 
 
 def _parsed(deals: Iterable[str]) -> Iterator[tuple[int, ...]]:

@@ -12,6 +12,8 @@ SPACE = 3
 DESTINATIONS = 4
 DRAW = CARDS * DESTINATIONS
 ACTIONS = DRAW + 1
+# At once: two guests for each of three columns, four cards home, and the rest into a space.
+MOST_MOVES = 2 * 3 + 4 + CARDS - 3
 
 
 class Moves(NamedTuple):

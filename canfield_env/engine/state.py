@@ -15,6 +15,7 @@ from canfield_env.engine.pack import (
     crossed,
     guest,
     rank_above,
+    rank_below,
     straight,
     twins,
 )
@@ -142,6 +143,14 @@ def cards_under(position: Position, cards: int) -> int:
     """The column cards on which one of `cards` lies."""
     lying = cards & tableau(position) & ~position.bottoms
     return rank_above(straight(lying & ~position.crossed) | crossed(lying & position.crossed))
+
+
+@inline
+def cards_on(position: Position, cards: int) -> int:
+    """The column cards that lie on one of `cards`."""
+    under = rank_below(cards)
+    on_them = straight(under) & ~position.crossed | crossed(under) & position.crossed
+    return on_them & tableau(position) & ~position.bottoms
 
 
 @inline

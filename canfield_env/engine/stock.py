@@ -63,3 +63,14 @@ def wanted_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
         cards |= has(places, talon_place(position, deal, card)) << card
         wanted &= wanted - 1
     return cards
+
+
+@inline
+def last_in_talon(cards: int, deal: Deal) -> int:
+    """The one of `cards` that lies latest, as a set. Playing it leaves the others in place."""
+    last = cards & -cards
+    while cards:
+        if deal.stock_slot[lowest(cards)] > deal.stock_slot[lowest(last)]:
+            last = cards & -cards
+        cards &= cards - 1
+    return last

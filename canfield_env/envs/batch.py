@@ -1,33 +1,66 @@
 """Many games under the same settings: what the environments and the benchmark stand on."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+import threading
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from canfield_env.cards import parse_deal
-from canfield_env.deals.streams import stream_deal
-from canfield_env.engine.actions import ACTIONS
+from canfield_env.deals.streams import stream_deal, stream_key
 from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.envs import kernels
-from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
-from canfield_env.envs.episode import ENDINGS, PLAYING, EpisodeState, begin, deal_cards, options_for
-from canfield_env.envs.kernels import Step, blank_step
-from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.game.game import Game, engine_state, play_action
+from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.episode import (
+    ENDINGS,
+    NOTHING,
+    PLAYING,
+    EpisodeState,
+    begin,
+    deal_cards,
+    options_for,
+)
+from canfield_env.envs.kernels import Step, blank_step, kernels_for
+from canfield_env.envs.pool import Start, checked_start
+from canfield_env.envs.settings import VIEWS, Settings
+from canfield_env.envs.state import State
+from canfield_env.errors import CanfieldError, enough_memory, whole_number
+from canfield_env.game.game import Game, play_action
 from canfield_env.game.notation import card_names, move_names, parse_move
 from canfield_env.game.piles import Layout, layout_of
-from canfield_env.game.replay import replay
+from canfield_env.game.text import draw_known
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import Workers
 
 MAX_ENVS = 1_000_000
 MAX_THREADS = 1024
 
-_LOOK = ["draw"] * LOOK_PRESSES
 _LEAST_ROOM = 32
+_ACTIONS_BEFORE_A_WARNING = 500
+_BUSY = "another thread is using this environment; give each thread its own, or use `threads`"
+_MOSTLY_MASKED = (
+    "most actions so far were masked ones, which do nothing, so the agent learns little. Choose "
+    "among info['action_mask'], as sb3-contrib's MaskablePPO does; for a trainer without masks, "
+    "use CanfieldMoves-v0"
+)
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _exclusive(method: Method) -> Method:
+    """Kernels release the GIL, so a second thread could otherwise run one on the same memory."""
+
+    @wraps(method)
+    def guarded(self: "EpisodeBatch", *arguments: Any, **options: Any) -> Any:
+        if not self._lock.acquire(False):
+            raise CanfieldError(_BUSY)
+        try:
+            return method(self, *arguments, **options)
+        finally:
+            self._lock.release()
+
+    return cast(Method, guarded)
 
 
 class EpisodeBatch:
@@ -43,102 +76,197 @@ class EpisodeBatch:
         *,
         threads: int = 1,
         play_repeats: bool = False,
-        step_limit: int = 0,
+        max_episode_steps: int | None = None,
     ) -> None:
         self.settings = settings
         self.count = whole_number("num_envs", count, 1, MAX_ENVS)
         self._workers = Workers(whole_number("threads", threads, 1, MAX_THREADS))
-        self._episodes = EpisodeState.array(count)
-        self._episodes["options"] = options_for(
-            settings, play_repeats=play_repeats, step_limit=step_limit
+        self._step_limit = 0
+        if max_episode_steps is not None:
+            self._step_limit = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
+        self._pool = settings.pool.array()
+        self._longest_opening = max(settings.pool.longest_opening, LOOK_PRESSES)
+        self._options = options_for(
+            settings, play_repeats=play_repeats, step_limit=self._step_limit
         )
-        self._histories = np.zeros((count, 2 * _LEAST_ROOM, 2), np.int64)
-        self._logs = np.zeros((count, 8 * _LEAST_ROOM), np.int16)
+        with enough_memory(f"{count:,} envs"):
+            self._episodes = EpisodeState.array(count)
+            self._histories = np.zeros((count, 2 * _LEAST_ROOM, 2), np.int64)
+            self._logs = np.zeros((count, self._longest_opening + 8 * _LEAST_ROOM, 2), np.uint8)
+        self._episodes["options"] = self._options
         self._room = 0  # steps for which the histories and logs surely have room
-        self._openings: dict[int, list[str]] = {}
+        self._may_warn = settings.encoding == "cards" and not play_repeats
+        self.__setstate__(vars(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(("encoding", "_kernels", "_lock"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Kernels are looked up by the dtype's identity, which unpickling loses.
         self.__dict__ = state | {"_episodes": state["_episodes"].view(EpisodeState.dtype)}
+        self.encoding = ENCODINGS[self.settings.encoding]
+        self._kernels = kernels_for(self.settings.encoding)
+        self._lock = threading.RLock()
 
     @property
     def finished(self) -> Array:
         return np.asarray(self._episodes["ending"] != PLAYING)
 
-    @property
-    def steps(self) -> Array:
-        """How many steps each episode has taken."""
-        return self._episodes["steps"].copy()
+    def field(self, name: str) -> Array:
+        """A copy of one field of `EpisodeState`, for each episode."""
+        return self._episodes[name].copy()
 
-    def set_stream(self, row: int, key: int, first: int = 0) -> None:
-        """Deal this episode's games from the stream `key`, from its deal number `first`."""
-        self._episodes["stream"][row], self._episodes["dealt"][row] = key, first
+    def set_stream(self, rows: int | slice, key: int | Array, first: int | Array = 0) -> None:
+        """Deal these episodes' games from the stream `key`, from its deal number `first`."""
+        self._episodes["stream"][rows], self._episodes["dealt"][rows] = key, first
 
+    @_exclusive
     def deal(self, rows: Array) -> None:
         """Start the next game of each of these episodes' streams."""
         self._skip_unwinnable(rows)
-        kernels.deal_episodes(self._episodes, self._histories, rows)
+        kernels.deal_rows(self._episodes, self._histories, self._logs, self._pool, rows)
 
-    def start(self, row: int, deal: str | Sequence[int] | Array) -> None:
-        """Start a given deal: as text, or as the numbers that `parse_deal` has given."""
+    def checked_start(self, deal: Any, moves: Any = None) -> Start:
+        return checked_start(deal, moves, self.settings.rules, look=self.settings.stock == "reach")
+
+    @_exclusive
+    def start(self, row: int, start: Start) -> None:
+        episode, opening = self._episodes[row], len(start.opening)
+        self._logs, self._room = _with_room(self._logs, opening), 0
+        episode.deal.cards[:], episode.opening = start.cards, opening
+        self._logs[row, :opening, 1] = start.opening
+        deal_cards(episode, self._histories[row], self._logs[row])
+
+    def revive(self, row: int) -> None:
+        """Let a game go on past its ending. It forgets the positions met."""
         episode = self._episodes[row]
-        episode.deal.cards[:] = parse_deal(deal) if isinstance(deal, str) else deal
-        deal_cards(episode, self._histories[row])
-
-    def opened_game(self, deal: str, moves: Sequence[str]) -> Game:
-        """The game after `moves`, and after the look that `reach` puts before them."""
-        if isinstance(moves, str) or not isinstance(moves, Sequence):
-            raise CanfieldError(
-                f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}"
-            )
-        game = replay(deal, self.settings.rules, list(moves))
-        if self.settings.stock == "press" or game.moves[:LOOK_PRESSES] == _LOOK:
-            return game
-        return replay(deal, self.settings.rules, _LOOK + game.moves)
-
-    def resume(self, row: int, game: Game) -> None:
-        """Go on from an `opened_game`."""
-        episode = self._episodes[row]
-        episode.position, episode.deal = engine_state(game)
-        self._openings[row] = game.moves
-        episode.opening = len(self._openings[row])
+        counts = episode.steps, episode.stall, episode.home_high
         begin(episode, self._histories[row])
+        episode.steps, episode.stall, episode.home_high = counts
 
+    @_exclusive
     def show(self, rows: Array | None = None, into: Step | None = None) -> Step:
         """What all episodes show now; or bring only `rows` of `into` up to date."""
-        shown = blank_step(self.count) if into is None else into
-        kernels.show_episodes(
-            self._episodes, np.arange(self.count) if rows is None else rows, shown
-        )
+        shown = blank_step(self.encoding, self.count) if into is None else into
+        self._kernels.show(self._episodes, np.arange(self.count) if rows is None else rows, shown)
         return shown
 
-    def step(self, actions: Any, *, redeal: bool = False) -> Step:
-        """One action an episode. A finished one stays as it is or, with `redeal`, deals again."""
-        checked = self._checked(actions)
+    @_exclusive
+    def observe(self, view: str | None) -> Array:
+        """The observations of the same games, as another view would show them."""
+        view = Settings.choose(view=view or self.settings.view, stock=self.settings.stock).view
+        episodes, shown = _copied(self._episodes), blank_step(self.encoding, self.count)
+        episodes["options"]["sight"] = VIEWS.index(view)
+        self._kernels.show(episodes, np.arange(self.count), shown)
+        return shown.observations
+
+    @_exclusive
+    def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
+        """One action an episode. A finished one stays as it is or, with `redeal`, deals again.
+
+        The observations go `into` that array, or else a new one.
+        """
+        checked = self.checked(actions)
         if redeal and self.settings.deals == "winnable":
             self._skip_unwinnable(np.flatnonzero(self.finished))
         self._make_room()
-        shown = blank_step(self.count)
-        arrays = self._episodes, self._histories, self._logs
-        self._workers.run(kernels.step_share, self.count, *arrays, checked, redeal, shown)
+        shown = blank_step(self.encoding, self.count, into)
+        arrays = self._episodes, self._histories, self._logs, self._pool
+        self._workers.run(self._kernels.step_share, self.count, *arrays, checked, redeal, shown)
         return shown
 
     def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
         """`step` for a lone episode and an action inside the space, at a fraction of the cost."""
-        if self.settings.illegal == "raise":
-            self._checked([action])
+        if not self._lock.acquire(False):  # `_exclusive`, without the cost of its call
+            raise CanfieldError(_BUSY)
+        try:
+            if self.settings.illegal == "raise":
+                self.checked([action])
+            self._make_room()
+            high = self.encoding.high
+            observation, mask = np.empty_like(high), np.empty(self.encoding.actions, np.int8)
+            outcome = self._kernels.step_first(
+                self._episodes, self._histories, self._logs, action, observation, mask
+            )
+            return observation, mask, outcome
+        finally:
+            self._lock.release()
+
+    @_exclusive
+    def advance(self, actions: Array) -> Array:
+        """A step that gives only the rewards. Each action is `checked`, or `NOTHING` to sit out."""
         self._make_room()
-        observation, mask = np.empty(OBSERVATION_SIZE, np.uint8), np.empty(ACTIONS, np.int8)
-        outcome = kernels.step_first_episode(
-            self._episodes, self._histories, self._logs, action, observation, mask
+        rewards = np.zeros(self.count)
+        self._kernels.advance(self._episodes, self._histories, self._logs, actions, rewards)
+        return rewards
+
+    def checked(self, actions: Any) -> Array:
+        try:
+            given = np.asarray(actions)
+        except (ValueError, TypeError):  # ragged lists, or a tensor on a GPU
+            given = np.empty(0, object)
+        if given.shape != (self.count,) or given.dtype.kind not in "iu":
+            raise CanfieldError(
+                f"expected {self.count} whole numbers as actions, "
+                f"not {given.dtype} of shape {given.shape}"
+            )
+        checked, limit = given.astype(np.int64), self.encoding.actions
+        if (row := kernels.first_outside(checked, limit)) >= 0:
+            raise CanfieldError(
+                f"action {given[row]} of env {row} is outside the space, 0 to {limit - 1}"
+            )
+        raises = self.settings.illegal == "raise"
+        if raises and (row := self._kernels.first_masked(self._episodes, checked)) >= 0:
+            where = f" in env {row}" if self.count > 1 else ""
+            empty = self.encoding.move_of(self._episodes[row], checked[row]) < 0
+            move = "an empty slot" if empty else self.describe(row, checked[row])
+            raise CanfieldError(f"action {checked[row]} ({move}) is illegal now{where}")
+        return checked
+
+    @_exclusive
+    def get_state(self) -> State:
+        remembered, logged = self._most_in_use()
+        histories, logs = self._histories[:, :remembered].copy(), self._logs[:, :logged].copy()
+        return State(self.settings, self._step_limit, _copied(self._episodes), histories, logs)
+
+    @_exclusive
+    def set_state(self, state: State, resample: int | None) -> None:
+        if not isinstance(state, State) or state.episodes.dtype != EpisodeState.dtype:
+            raise CanfieldError(
+                f"expected a state from this release's get_state, not {state!r:.40}"
+            )
+        state.check_fits(self.settings, self._step_limit, self.count)
+        if resample is not None and self.settings.view == "oracle":
+            raise CanfieldError("the view 'oracle' has seen every card, so none can be resampled")
+        key = (
+            None
+            if resample is None
+            else stream_key("resample", whole_number("resample", resample, 0))
         )
-        return observation, mask, outcome
+        remembered, logged = state.histories.shape[1], state.logs.shape[1]
+        self._histories = _with_room(self._histories, remembered)
+        self._logs, self._room = _with_room(self._logs, logged), 0
+        self._episodes = _copied(state.episodes)
+        self._histories[:, :remembered], self._logs[:, :logged] = state.histories, state.logs
+        if key is not None:
+            kernels.resample(self._episodes, key)
+
+    def move_of(self, row: int, action: int) -> int:
+        """The engine's move that an action would make now."""
+        move = self.encoding.move_of(self._episodes[row], action)
+        return max(move, ~move)
 
     def describe(self, row: int, action: int) -> str:
-        return move_names(self._base_rank(row))[action]
+        return move_names(self._base_rank(row))[self.move_of(row, action)]
+
+    def action_for(self, row: int, move: int) -> int:
+        """The inverse of `move_of`, or -1 for a move that has no action now."""
+        return self.encoding.action_of(self._episodes[row], move)
 
     def action_of(self, row: int, move: str) -> int:
-        return parse_move(move, self._base_rank(row))
+        if (action := self.action_for(row, parse_move(move, self._base_rank(row)))) < 0:
+            raise CanfieldError(f"{move} is not on offer now, and so has no slot")
+        return action
 
     def ending(self, row: int) -> str | None:
         return ENDINGS[self._episodes[row].ending]
@@ -147,29 +275,38 @@ class EpisodeBatch:
         episode = self._episodes[row]
         return layout_of(episode.position, episode.deal, self.settings.view == "oracle")
 
-    def game(self, row: int) -> Game:
-        """The game so far, in the single presses and moves of a person at the table."""
-        episode = self._episodes[row]
+    def text(self, row: int) -> str:
+        """All that the view knows."""
+        episode, view = self._episodes[row], VIEWS.index(self.settings.view)
+        stall = f"steps without progress: {episode.stall} of {self.settings.stall_limit}\n"
+        return draw_known(episode.position, episode.deal, view) + stall
+
+    def deal_of(self, row: int) -> str:
         names = card_names(self._base_rank(row))
-        deal = " ".join([names[card] for card in episode.deal.cards.tolist()])
-        plain = episode.opening == (LOOK_PRESSES if self.settings.stock == "reach" else 0)
-        opening = _LOOK[: episode.opening] if plain else self._openings[row]
-        game = replay(deal, self.settings.rules, opening)
-        for action in self._logs[row, : episode.steps].tolist():
-            if action >= 0:
-                play_action(game, action)
+        return " ".join([names[card] for card in self._episodes[row].deal.cards.tolist()])
+
+    def actions_of(self, row: int) -> Array:
+        """The actions of the episode so far."""
+        episode = self._episodes[row]
+        return self._logs[row, episode.opening : episode.opening + episode.steps, 0].copy()
+
+    @_exclusive
+    def game(self, row: int) -> Game:
+        """The game so far, in the single draws and moves that a person would make."""
+        episode, game = self._episodes[row], Game(self.deal_of(row), self.settings.rules)
+        for move in self._logs[row, : episode.opening + episode.steps, 1].tolist():
+            if move != NOTHING:
+                play_action(game, move)
         return game
 
     def record(self, row: int) -> dict[str, Any]:
         """The game record, with what is needed to take the same steps again."""
-        episode = self._episodes[row]
-        settings = asdict(self.settings)
-        del settings["rules"], settings["illegal"]
-        logged = self._logs[row, : episode.steps]
+        options = self.settings.to_json()
+        del options["rules"], options["illegal"]
         return self.game(row).record() | {
-            "env": settings,
-            "opening": int(episode.opening),
-            "actions": np.maximum(logged, ~logged).tolist(),
+            "env": options,
+            "opening": int(self._episodes[row].opening),
+            "actions": self.actions_of(row).tolist(),
             "ending": self.ending(row),
         }
 
@@ -179,40 +316,35 @@ class EpisodeBatch:
     def _base_rank(self, row: int) -> int:
         return int(self._episodes[row].deal.base_rank)
 
-    def _checked(self, actions: Any) -> Array:
-        given = np.asarray(actions)
-        if given.shape != (self.count,) or given.dtype.kind not in "iu":
-            raise CanfieldError(
-                f"expected {self.count} whole numbers as actions, "
-                f"not {given.dtype} of shape {given.shape}"
-            )
-        checked = given.astype(np.int64)
-        if (row := kernels.first_outside(checked)) >= 0:
-            raise CanfieldError(
-                f"action {given[row]} of env {row} is outside the space, 0 to {ACTIONS - 1}"
-            )
-        raises = self.settings.illegal == "raise"
-        if raises and (row := kernels.first_refused(self._episodes, checked)) >= 0:
-            where = f" in env {row}" if self.count > 1 else ""
-            move = self.describe(row, checked[row])
-            raise CanfieldError(f"action {checked[row]} ({move}) is illegal now{where}")
-        return checked
+    def _most_in_use(self) -> tuple[int, int]:
+        """Rows of a history, and of a log."""
+        episodes = self._episodes
+        return int(episodes["remembered"].max()), int(
+            (episodes["opening"] + episodes["steps"]).max()
+        )
 
     def _make_room(self) -> None:
         """Kernels cannot allocate, so the histories and logs grow here, ahead of need."""
         if self._room == 0:
-            # A new game takes a row of its history before its first step.
-            remembered = max(int(self._episodes["remembered"].max()), 1)
-            steps = int(self._episodes["steps"].max())
+            # A new game takes a row of its history, and logs its opening, before its first step.
+            remembered, logged = map(max, self._most_in_use(), (1, self._longest_opening))
             self._histories = _with_room(self._histories, remembered)
-            self._logs = _with_room(self._logs, steps)
-            self._room = min(self._histories.shape[1] - remembered, self._logs.shape[1] - steps)
+            self._logs = _with_room(self._logs, logged)
+            self._room = min(self._histories.shape[1] - remembered, self._logs.shape[1] - logged)
+            if self._may_warn:
+                self._warn_of_masked_actions()
         self._room -= 1
+
+    def _warn_of_masked_actions(self) -> None:
+        taken = self._episodes["actions_taken"].sum()
+        if _ACTIONS_BEFORE_A_WARNING <= taken < 2 * self._episodes["actions_masked"].sum():
+            self._may_warn = False
+            warnings.warn(_MOSTLY_MASKED, stacklevel=1)  # one place, so Python shows it once
 
     def _skip_unwinnable(self, rows: Array) -> None:
         if self.settings.deals != "winnable":
             return
-        from canfield_env.solver.solving import is_winnable  # compiles the solver
+        from canfield_env.solver.solving import is_winnable  # which would slow every start
 
         for row in rows:
             episode = self._episodes[row]
@@ -223,4 +355,9 @@ class EpisodeBatch:
 def _with_room(rows: Array, used: int) -> Array:
     if rows.shape[1] - used >= _LEAST_ROOM:
         return rows
-    return np.concatenate([rows, np.zeros_like(rows)], axis=1)
+    return np.pad(rows, [(0, 0), (0, max(rows.shape[1], used)), (0, 0)])
+
+
+def _copied(episodes: Array) -> Array:
+    """As bytes, since NumPy copies records field by field."""
+    return episodes.view(np.uint8).copy().view(EpisodeState.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 from canfield_env.engine.actions import (
     DESTINATIONS,
     DRAW,
+    MOST_MOVES,
     Moves,
     card_of,
     destination_of,
@@ -17,7 +18,7 @@ from canfield_env.engine.knowledge import unplaced_cards
 from canfield_env.engine.legal import can_draw, card_moves
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.play import play
-from canfield_env.engine.shuffle import shuffle
+from canfield_env.engine.shuffle import random_below, shuffle
 from canfield_env.engine.state import (
     RESERVE_SIZE,
     Deal,
@@ -38,6 +39,8 @@ from canfield_env.jit.structs import Array, Struct
 ENDINGS = (None, "won", "no_move", "dead_end", "stalled", "truncated")
 PLAYING, WON, NO_MOVE, DEAD_END, STALLED, TRUNCATED = range(len(ENDINGS))
 
+NOTHING = 255  # in place of an action or a move
+
 WIN_REWARD = 1.0
 REWARD_A_RESERVE_CARD = 0.5 / RESERVE_SIZE
 REWARD_A_CARD_HOME = 0.25 / (CARDS - 1)
@@ -57,7 +60,11 @@ class Options(Struct):
 
 
 class EpisodeState(Struct):
-    """One game in progress. Beside it goes its `history`: a row for each position met."""
+    """One game in progress. Two arrays go beside it.
+
+    Its `history` has a row for each position met. Its `log` has a row for each move of the opening
+    and then for each step: the action that was given, and the move that it made or `NOTHING`.
+    """
 
     options: Options
     position: Position
@@ -76,6 +83,11 @@ class EpisodeState(Struct):
     stream: int
     dealt: int  # the index of the stream's next deal
     opening: int  # how many moves were made before the first step
+    actions_taken: int  # in all games so far...
+    actions_masked: int  # ...and how many of them the mask did not offer
+    # Scratch for the encodings.
+    ahead: Position
+    slots: Annotated[Array, np.uint8, MOST_MOVES]
 
 
 def options_for(settings: Settings, *, play_repeats: bool = False, step_limit: int = 0) -> Options:
@@ -92,19 +104,31 @@ def options_for(settings: Settings, *, play_repeats: bool = False, step_limit: i
 
 
 @kernel
-def deal_from_stream(episode: EpisodeState, history: Array) -> None:
-    shuffle(episode.deal.cards, episode.stream, episode.dealt)
+def deal_next(episode: EpisodeState, history: Array, log: Array, pool: Array) -> None:
+    """Start the stream's next game: a shuffle, or a draw from a `pool` that is not empty."""
+    if len(pool):
+        entry = random_below(episode.stream, episode.dealt, pool[0] - 1)
+        first, moves_at, end = pool[entry], pool[entry] + CARDS, pool[entry + 1]
+        for index in range(CARDS):
+            episode.deal.cards[index] = pool[first + index]
+        episode.opening = end - moves_at
+        for index in range(episode.opening):
+            log[index, 1] = pool[moves_at + index]
+    else:
+        shuffle(episode.deal.cards, episode.stream, episode.dealt)
+        episode.opening = LOOK_PRESSES if episode.options.reach else 0
+        for index in range(episode.opening):
+            log[index, 1] = DRAW
     episode.dealt += 1
-    deal_cards(episode, history)
+    deal_cards(episode, history, log)
 
 
 @kernel
-def deal_cards(episode: EpisodeState, history: Array) -> None:
-    """Start the game whose `episode.deal.cards` are filled in."""
+def deal_cards(episode: EpisodeState, history: Array, log: Array) -> None:
+    """Start the game whose `episode.deal.cards` are filled in, and whose opening is in the log."""
     lay_out(episode.position, episode.deal)
-    episode.opening = LOOK_PRESSES if episode.options.reach else 0
-    for _ in range(episode.opening):
-        play(episode.position, episode.deal, episode.options.rules, np.int64(DRAW))  # type: ignore[arg-type]
+    for index in range(episode.opening):
+        play(episode.position, episode.deal, episode.options.rules, np.int64(log[index, 1]))  # type: ignore[arg-type]
     begin(episode, history)
 
 
@@ -116,6 +140,22 @@ def begin(episode: EpisodeState, history: Array) -> None:
     episode.steps = episode.stall = episode.remembered = 0
     episode.home_high = count(episode.position.home)
     _offer_moves(episode, history)
+
+
+@kernel
+def take_action(episode: EpisodeState, history: Array, log: Array, action: int, move: int) -> float:
+    """`step` and log an action. It stands for `move`, or is masked and gives way to `~move`."""
+    if episode.ending != PLAYING:
+        episode.illegal = False
+        return 0.0
+    entry, played = log[episode.opening + episode.steps], max(move, ~move)
+    entry[0] = action
+    entry[1] = played if accepts(episode, played) and not episode.no_move else NOTHING
+    reward = step(episode, history, played)
+    episode.illegal |= move < 0
+    episode.actions_taken += 1
+    episode.actions_masked += episode.illegal
+    return reward
 
 
 @kernel

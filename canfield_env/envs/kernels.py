@@ -1,23 +1,26 @@
-"""Kernels over many episodes."""
+"""Kernels over many episodes. They are written for `cards`, and compiled for each encoding."""
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from canfield_env.engine.actions import ACTIONS
-from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
-from canfield_env.envs.encodings.cards import observe, write_mask
+from canfield_env.engine.knowledge import shuffle_unseen
+from canfield_env.engine.shuffle import random_below
+from canfield_env.envs.encodings.cards import move_of, observe
+from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.episode import (
+    NOTHING,
     PLAYING,
     WON,
     EpisodeState,
     accepts,
-    deal_from_stream,
+    deal_next,
     is_terminated,
-    step,
+    take_action,
 )
-from canfield_env.jit.bits import count
-from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.bits import below, count
+from canfield_env.jit.compiler import inline, kernel, specialised
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import begin_share, claim, end_share
 
@@ -35,54 +38,45 @@ class Step(NamedTuple):
     cards_home: Array
 
 
-def blank_step(episodes: int) -> Step:
-    """New arrays every time: a buffer reused between steps silently corrupts training."""
+def blank_step(encoding: Encoding, rows: int, observations: Array | None = None) -> Step:
+    """New arrays by default: a buffer that is reused unasked silently corrupts training."""
+    if observations is None:
+        observations = np.empty((rows, len(encoding.high)), encoding.high.dtype)
     return Step(
-        observations=np.empty((episodes, OBSERVATION_SIZE), np.uint8),
-        masks=np.empty((episodes, ACTIONS), np.int8),
-        rewards=np.zeros(episodes, np.float64),
-        terminated=np.empty(episodes, np.bool_),
-        truncated=np.empty(episodes, np.bool_),
-        won=np.empty(episodes, np.bool_),
-        illegal=np.empty(episodes, np.bool_),
-        cards_home=np.empty(episodes, np.int64),
+        observations=observations,
+        masks=np.empty((rows, encoding.actions), np.int8),
+        rewards=np.zeros(rows, np.float64),
+        terminated=np.empty(rows, np.bool_),
+        truncated=np.empty(rows, np.bool_),
+        won=np.empty(rows, np.bool_),
+        illegal=np.empty(rows, np.bool_),
+        cards_home=np.empty(rows, np.int64),
     )
 
 
-@kernel
-def take_action(episode: EpisodeState, history: Array, log: Array, action: int) -> float:
-    """`step`, with the action logged: as its complement if it made no move."""
-    if episode.ending != PLAYING:
-        episode.illegal = False
-        return 0.0
-    log[episode.steps] = action if accepts(episode, action) and not episode.no_move else ~action
-    return step(episode, history, action)
+class Kernels(NamedTuple):
+    """The functions of these names below, with one encoding's `observe` and `move_of`."""
+
+    show: Any
+    step_share: Any
+    step_first: Any
+    advance: Any
+    first_masked: Any
 
 
-@inline
-def _show(episode: EpisodeState, shown: Step, row: int) -> None:
-    observe(episode, shown.observations[row])
-    write_mask(episode, shown.masks[row])
-    shown.terminated[row] = is_terminated(episode)
-    shown.truncated[row] = episode.truncated
-    shown.won[row] = episode.ending == WON
-    shown.illegal[row] = episode.illegal
-    shown.cards_home[row] = count(episode.position.home)
+@cache
+def kernels_for(encoding: str) -> Kernels:
+    own = {"observe": ENCODINGS[encoding].observe, "move_of": ENCODINGS[encoding].move_of}
+    templates = show, step_share, step_first, advance, first_masked
+    return Kernels(*(specialised(template, encoding, own) for template in templates))
 
 
-@kernel
-def show_episodes(episodes: Array, rows: Array, shown: Step) -> None:
+def show(episodes: Array, rows: Array, shown: Step) -> None:
     for row in rows:
-        _show(episodes[row], shown, row)
+        observe(episodes[row], shown.observations[row], shown.masks[row])
+        _report(episodes[row], shown, row)
 
 
-@kernel
-def deal_episodes(episodes: Array, histories: Array, rows: Array) -> None:
-    for row in rows:
-        deal_from_stream(episodes[row], histories[row])
-
-
-@kernel
 def step_share(
     job: Array,
     previous_job: Array,
@@ -90,6 +84,7 @@ def step_share(
     episodes: Array,
     histories: Array,
     logs: Array,
+    pool: Array,
     actions: Array,
     redeal: bool,
     shown: Step,
@@ -100,43 +95,75 @@ def step_share(
     first, end = claim(job, len(episodes), thread)
     while first < end:
         for row in range(first, end):
-            episode = episodes[row]
+            episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
             if redeal and episode.ending != PLAYING:
-                deal_from_stream(episode, histories[row])
+                deal_next(episode, history, log, pool)
             else:
-                shown.rewards[row] = take_action(episode, histories[row], logs[row], actions[row])
-            _show(episode, shown, row)
+                move = move_of(episode, action)
+                shown.rewards[row] = take_action(episode, history, log, action, move)
+            observe(episode, shown.observations[row], shown.masks[row])
+            _report(episode, shown, row)
         done += end - first
         first, end = claim(job, len(episodes), thread)
     end_share(job, len(episodes), done, thread)
 
 
-@kernel
-def step_first_episode(
+def step_first(
     episodes: Array, histories: Array, logs: Array, action: int, observation: Array, mask: Array
 ) -> tuple[float, bool, bool, bool, int]:
     """A lone episode's step, with the fewest arguments, as passing them is most of its cost."""
     episode = episodes[0]
-    reward = take_action(episode, histories[0], logs[0], action)
-    observe(episode, observation)
-    write_mask(episode, mask)
+    reward = take_action(episode, histories[0], logs[0], action, move_of(episode, action))
+    observe(episode, observation, mask)
     won = episode.ending == WON
     return reward, is_terminated(episode), won, episode.illegal, count(episode.position.home)
 
 
-@kernel
-def first_outside(actions: Array) -> int:
-    """The first row whose action is outside the space, or -1."""
-    for row in range(len(actions)):
-        if not 0 <= actions[row] < ACTIONS:
+def advance(episodes: Array, histories: Array, logs: Array, actions: Array, rewards: Array) -> None:
+    """A step that shows nothing, and passes over the episodes whose action is `NOTHING`."""
+    for row in range(len(episodes)):
+        if actions[row] != NOTHING:
+            move = move_of(episodes[row], actions[row])
+            rewards[row] = take_action(episodes[row], histories[row], logs[row], actions[row], move)
+
+
+def first_masked(episodes: Array, actions: Array) -> int:
+    """The first row whose game goes on and whose action is masked, or -1."""
+    for row in range(len(episodes)):
+        move = move_of(episodes[row], actions[row])
+        if episodes[row].ending == PLAYING and (move < 0 or not accepts(episodes[row], move)):
             return row
     return -1
 
 
+@inline
+def _report(episode: EpisodeState, shown: Step, row: int) -> None:
+    shown.terminated[row] = is_terminated(episode)
+    shown.truncated[row] = episode.truncated
+    shown.won[row] = episode.ending == WON
+    shown.illegal[row] = episode.illegal
+    shown.cards_home[row] = count(episode.position.home)
+
+
 @kernel
-def first_refused(episodes: Array, actions: Array) -> int:
-    """The first row whose game goes on and whose action is masked, or -1."""
+def deal_rows(episodes: Array, histories: Array, logs: Array, pool: Array, rows: Array) -> None:
+    for row in rows:
+        deal_next(episodes[row], histories[row], logs[row], pool)
+
+
+@kernel
+def resample(episodes: Array, key: int) -> None:
+    """Deal the unseen cards again, in another order for each row."""
     for row in range(len(episodes)):
-        if episodes[row].ending == PLAYING and not accepts(episodes[row], actions[row]):
+        shuffle_unseen(
+            episodes[row].position, episodes[row].deal, random_below(key, row, below(63))
+        )
+
+
+@kernel
+def first_outside(actions: Array, limit: int) -> int:
+    """The first row whose action is outside the space, or -1."""
+    for row in range(len(actions)):
+        if not 0 <= actions[row] < limit:
             return row
     return -1

@@ -1,9 +1,11 @@
 """The options of an environment, checked and with their defaults filled in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
+from canfield_env.envs.pool import Pool
+from canfield_env.errors import CanfieldError, UnknownOption, one_of, unknown_name, whole_number
 from canfield_env.rules import Rules, RulesLike, load_rules
 
 VIEWS = ("table", "memory", "oracle")
@@ -12,6 +14,7 @@ REPEATS = ("mask", "allow")
 REWARDS = ("progress", "win")
 ILLEGAL = ("flag", "raise")
 DEALS = ("any", "winnable")
+ENCODING_NAMES = ("cards", "moves")
 
 DEFAULT_STALL_LIMITS = {"press": 96, "reach": 64}
 MAX_STALL_LIMIT = 1_000_000
@@ -27,6 +30,9 @@ class Settings:
     stall_limit: int
     illegal: str
     deals: str
+    """One of `DEALS`, or "pool"."""
+    encoding: str
+    pool: Pool
 
     @classmethod
     def choose(
@@ -38,11 +44,15 @@ class Settings:
         reward: str = "progress",
         stall_limit: int | None = None,
         illegal: str = "flag",
-        deals: str = "any",
+        deals: str | Iterable[Any] = "any",
+        encoding: str = "cards",
         **unknown: Any,
     ) -> Self:
         for name in unknown:
-            raise unknown_name("option", name, cls.__dataclass_fields__)
+            known = [each for each in cls.__dataclass_fields__ if each != "pool"]
+            raise UnknownOption(
+                f"{unknown_name('option', name, known)} (unexpected keyword argument {name!r:.80})"
+            )
         no_memory = one_of("view", view, VIEWS) == "table"
         if stock is None:
             stock = "press" if no_memory else "reach"
@@ -55,13 +65,22 @@ class Settings:
             )
         if stall_limit is None:
             stall_limit = DEFAULT_STALL_LIMITS[stock]
+        rules, is_pool = load_rules(rules), not isinstance(deals, str)
         return cls(
-            rules=load_rules(rules),
+            rules=rules,
             view=view,
             stock=stock,
             repeats=one_of("repeats", repeats, REPEATS),
             reward=one_of("reward", reward, REWARDS),
             stall_limit=whole_number("stall_limit", stall_limit, 1, MAX_STALL_LIMIT),
             illegal=one_of("illegal", illegal, ILLEGAL),
-            deals=one_of("deals", deals, DEALS),
+            deals="pool" if is_pool else one_of("deals", deals, DEALS),
+            encoding=one_of("encoding", encoding, ENCODING_NAMES),
+            pool=Pool.of(deals, rules, look=stock == "reach") if is_pool else Pool(),
         )
+
+    def to_json(self) -> dict[str, Any]:
+        """The options. The encoding is named only where it is not the default."""
+        options = vars(self) | {"rules": self.rules.to_json()}
+        left_out = {"pool", "encoding"} if self.encoding == "cards" else {"pool"}
+        return {name: value for name, value in options.items() if name not in left_out}

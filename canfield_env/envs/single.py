@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from canfield_env.engine.actions import ACTIONS
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.settings import Settings
+from canfield_env.envs.state import State
 from canfield_env.envs.viewer import Renderer
 from canfield_env.game.game import Game
 from canfield_env.jit.structs import Array
@@ -16,7 +16,7 @@ from canfield_env.jit.structs import Array
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-class CanfieldEnv(gym.Env[Array, Any]):
+class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     """Canfield solitaire: build all 52 cards onto four foundations, up in suit from a base rank.
 
     ## Options
@@ -30,15 +30,22 @@ class CanfieldEnv(gym.Env[Array, Any]):
     - `reward`: `"progress"` or `"win"`.
     - `stall_limit`: steps without progress that lose the game; 64 under `reach`, 96 under `press`.
     - `illegal`: with `"flag"` a masked action changes nothing and counts as a step. Or `"raise"`.
-    - `deals`: `"any"`, or `"winnable"` for only those that the solver has won.
+    - `deals`: `"any"`, `"winnable"` for only those that the solver has won, or a pool to deal from:
+      a list of deals, or of dicts with a `deal` and the `moves` made so far.
+    - `encoding`: `"cards"`, or `"moves"`, which suits a network that knows nothing of cards.
 
-    ## Observation
-    1,105 bytes: 21 features for each card, then 13 of the whole game (see `envs.layout`). Card
-    `4 * rank + suit` has its rank counted from the base, and its suit in the order C D H S.
-
-    ## Actions
+    ## Observation and actions under `cards`
+    1,105 bytes: a `CardRow` of 21 for each card, then a `Global` of 13. Card `4 * rank + suit` has
+    its rank counted from the base, and its suit in the order C D H S. An action is
     `4 * card + destination`, where 0 is home, 1 and 2 are the card's two hosts and 3 is a space.
-    Action 208 is `draw`. The mask is never empty: with no move to make, it offers `draw` alone.
+
+    ## Observation and actions under `moves`
+    The moves on offer fill the first of 60 slots, and an action is a slot. An empty one plays the
+    first move, and is flagged. The observation is float32: a `MoveGlobal`, then a `MoveRow` for
+    each of the first slots, which says how its move would change the position.
+
+    Under both, the last action is `draw`. The mask is never empty: with no move to make, it offers
+    `draw` alone.
 
     ## Reward
     1 for the win. `progress` adds 0.5 / 13 for each card that leaves the reserve and 0.25 / 51 for
@@ -66,33 +73,31 @@ class CanfieldEnv(gym.Env[Array, Any]):
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
-        self.observation_space = common.observation_space()
-        self.action_space = gym.spaces.Discrete(ACTIONS)
         self._episodes = EpisodeBatch(Settings.choose(**options), 1)
+        self._actions = self._episodes.encoding.actions
+        self.observation_space = self._episodes.encoding.observation_space()
+        self.action_space = self._episodes.encoding.action_space()
         self._renderer = Renderer()
         self._started = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        seed, options = common.checked_seed(seed), options or {}
-        common.check_option_names(options, ("deal", "moves"))
-        game = common.requested_game(self._episodes, options.get("deal"), options.get("moves"))
+        """Start the first deal of `seed`, the next deal, or the game that `options` gives."""
+        seed, given = common.checked_seed(seed), common.checked_options(options, ("deal", "moves"))
+        start = common.requested_start(self._episodes, given.get("deal"), given.get("moves"))
         super().reset(seed=seed)
-        if seed is not None or not self._started:
+        if seed is None:
+            seed = common.implied_seed(self, self._started)
+        if seed is not None:
             common.seed_stream(self._episodes, 0, seed)
-        if game is None:
-            self._episodes.deal(_ONLY_ROW)
-        else:
-            self._episodes.resume(0, game)
-        self._started = True
-        if self.render_mode == "human":
-            self.render()
-        shown = self._episodes.show(_ONLY_ROW)
-        return shown.observations[0], _info(shown.masks[0], False, False, int(shown.cards_home[0]))
+        common.start_all(self._episodes, {0: start})
+        return self._begun()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        observation, mask, outcome = self._in_play().step_alone(common.checked_action(action))
+        """Take an action. One outside the space raises `CanfieldError`."""
+        checked = common.checked_action(action, self._actions)
+        observation, mask, outcome = self._in_play().step_alone(checked)
         reward, terminated, won, illegal, cards_home = outcome
         if self.render_mode == "human":
             self.render()
@@ -108,17 +113,22 @@ class CanfieldEnv(gym.Env[Array, Any]):
     def close(self) -> None:
         self._renderer.close()
 
+    @property
+    def settings(self) -> Settings:
+        """The options, with their defaults filled in."""
+        return self._episodes.settings
+
     def action_masks(self) -> Array:
         """1 for each action on offer, as int8."""
         mask: Array = self._in_play().show(_ONLY_ROW).masks[0]
         return mask
 
     def describe(self, action: Any) -> str:
-        """The move that an action makes in this deal, such as `7H-8S`."""
-        return self._in_play().describe(0, common.checked_action(action))
+        """The move that `action` makes now, such as `7H-8S`."""
+        return self._in_play().describe(0, common.checked_action(action, self._actions))
 
     def action_of(self, move: str) -> int:
-        """The inverse of `describe`."""
+        """The action for a `move` such as `7H-8S`. Under `moves` it must be on offer."""
         return self._in_play().action_of(0, move)
 
     def game(self) -> Game:
@@ -128,6 +138,33 @@ class CanfieldEnv(gym.Env[Array, Any]):
     def record(self) -> dict[str, Any]:
         """The record of the game so far, ready for `json.dumps`."""
         return self._in_play().record(0)
+
+    def get_state(self) -> State:
+        """An exact snapshot of length 1, with the repeats, the record and the stream of deals."""
+        return self._in_play().get_state()
+
+    def set_state(self, state: State, resample: int | None = None) -> tuple[Array, dict[str, Any]]:
+        """Go back to a `state` of length 1, and return the observation and the info.
+
+        Args:
+            state: From `get_state` of an environment or a batch with the same options.
+            resample: A seed with which to deal again the cards that the player has never seen.
+        """
+        self._episodes.set_state(state, resample)
+        return self._begun()
+
+    def observe(self, view: str | None = None) -> Array:
+        """The observation of this game in another `view`, such as `oracle` for a critic."""
+        observation: Array = self._in_play().observe(view)[0]
+        return observation
+
+    def _begun(self) -> tuple[Array, dict[str, Any]]:
+        self._started = True
+        if self.render_mode == "human":
+            self.render()
+        shown = self._episodes.show(_ONLY_ROW)
+        won, illegal, home = (each.item() for each in (shown.won, shown.illegal, shown.cards_home))
+        return shown.observations[0], _info(shown.masks[0], won, illegal, home)
 
     def _in_play(self) -> EpisodeBatch:
         if not self._started:

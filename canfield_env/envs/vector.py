@@ -8,23 +8,31 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from canfield_env.engine.actions import ACTIONS
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
-from canfield_env.envs.kernels import Step
+from canfield_env.envs.kernels import Step, blank_step
+from canfield_env.envs.pool import Start
 from canfield_env.envs.settings import Settings
+from canfield_env.envs.state import State
 from canfield_env.envs.viewer import Renderer
-from canfield_env.errors import CanfieldError, unknown_name, whole_number
-from canfield_env.game.game import Game
+from canfield_env.errors import CanfieldError, enough_memory, unknown_name, whole_number
 from canfield_env.jit.structs import Array
 
 Infos = dict[str, Any]
 
 
-class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
+class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
     """Equal, step for step, to `SyncVectorEnv` over `CanfieldEnv`, whose options it takes.
 
     The reset options `deal` and `moves` may also be lists with one entry for each env.
+
+    Args:
+        num_envs: How many games are played side by side.
+        autoreset_mode: When a finished game is dealt again, as in Gymnasium.
+        threads: How many threads share a step. It changes no result.
+        max_episode_steps: Truncates a game, like `TimeLimit`.
+        render_mode: `ansi`, `rgb_array` or `human`.
+        copy: With False, each step writes over the observations that the one before returned.
     """
 
     def __init__(
@@ -35,14 +43,14 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         threads: int = 1,
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
+        copy: bool = True,
         **options: Any,
     ) -> None:
-        step_limit = 0
-        if max_episode_steps is not None:
-            step_limit = whole_number("max_episode_steps", max_episode_steps, 1)
         settings = Settings.choose(**options)
-        self._episodes = EpisodeBatch(settings, num_envs, threads=threads, step_limit=step_limit)
-        self._mode = _autoreset_mode(autoreset_mode)
+        self._episodes = EpisodeBatch(
+            settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
+        )
+        self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self._renderer = Renderer()
         self._started = False
         self.num_envs = self._episodes.count
@@ -50,11 +58,13 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         self.metadata = {
             "render_modes": list(common.RENDER_MODES),
             "render_fps": common.RENDER_FPS,
-            "autoreset_mode": self._mode,
+            "autoreset_mode": self.autoreset_mode,
         }
-        self.single_observation_space = common.observation_space()
-        self.single_action_space = gym.spaces.Discrete(ACTIONS)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.single_observation_space = self._episodes.encoding.observation_space()
+        self.single_action_space = self._episodes.encoding.action_space()
+        with enough_memory(f"{self.num_envs:,} envs"):
+            self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self._reused = None if copy else blank_step(self._episodes.encoding, num_envs).observations
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(
@@ -63,36 +73,38 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, Infos]:
-        options = options or {}
-        common.check_option_names(options, ("deal", "moves", "reset_mask"))
-        chosen = self._reset_mask(options.get("reset_mask"))
+        """Env `i` gets `seed + i`. The `options` are `deal`, `moves` and `reset_mask`."""
+        given = common.checked_options(options, ("deal", "moves", "reset_mask"))
+        chosen = self._reset_mask(given.get("reset_mask"))
         rows = np.flatnonzero(chosen).tolist()
         seeds = self._seeds(seed)
-        games = self._requested_games(rows, options.get("deal"), options.get("moves"))
+        starts = self._requested_starts(rows, given.get("deal"), given.get("moves"))
 
         super().reset(seed=seeds[0])
+        if seed is None:
+            seeds = self._seeds(common.implied_seed(self, self._started))
         for row in rows:
-            if seeds[row] is not None or not self._started:
-                common.seed_stream(self._episodes, row, seeds[row])
-            if game := games[row]:
-                self._episodes.resume(row, game)
-        self._episodes.deal(np.array([row for row in rows if not games[row]], np.int64))
-        self._started = True
-        if self.render_mode == "human":
-            self.render()
-        shown = self._episodes.show()
-        return shown.observations, _infos_of(shown, chosen)
+            if (own := seeds[row]) is not None or not self._started:
+                common.seed_stream(
+                    self._episodes, row, common.random_seed() if own is None else own
+                )
+        common.start_all(self._episodes, starts)
+        return self._begun(chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
         episodes = self._in_play()
-        if self._mode is AutoresetMode.DISABLED and episodes.finished.any():
+        if self.autoreset_mode is AutoresetMode.DISABLED and episodes.finished.any():
             raise gym.error.ResetNeeded(
                 f"env {episodes.finished.argmax()} has finished and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        shown = episodes.step(actions, redeal=self._mode is AutoresetMode.NEXT_STEP)
+        redeal = self.autoreset_mode is AutoresetMode.NEXT_STEP
+        shown = episodes.step(actions, redeal=redeal, into=self._reused)
         terminated, truncated, final = shown.terminated, shown.truncated, {}
-        if self._mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
+        if (
+            self.autoreset_mode is AutoresetMode.SAME_STEP
+            and (ended := terminated | truncated).any()
+        ):
             terminated, truncated, final = terminated.copy(), truncated.copy(), _final(shown, ended)
             rows = np.flatnonzero(ended)
             episodes.deal(rows)
@@ -114,10 +126,56 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         """The record of one env's game so far."""
         return self._in_play().record(whole_number("index", index, 0, self.num_envs - 1))
 
+    def get_state(self) -> State:
+        """An exact snapshot, with the repeats, the records and the streams of deals."""
+        return self._in_play().get_state()
+
+    def set_state(self, state: State, resample: int | None = None) -> tuple[Array, Infos]:
+        """Go back to a `state` of length `num_envs`, and return the observations and the infos.
+
+        Args:
+            state: From `get_state` under the same options, and perhaps indexed by an array of rows.
+            resample: A seed with which to deal again the cards that the player has never seen.
+                Each row gets an order of its own.
+        """
+        self._episodes.set_state(state, resample)
+        return self._begun()
+
+    def observe(self, view: str | None = None) -> Array:
+        """The observations of the same games in another `view`, such as `oracle` for a critic."""
+        return self._in_play().observe(view)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """For each env, the result of its method `name`, or the value of that attribute."""
+        if name == "render":
+            return tuple(self.render())
+        if name in common.ENV_METHODS:
+            return tuple(
+                common.call_each(self._in_play(), range(self.num_envs), name, args, kwargs)
+            )
+        shared = {
+            "observation_space": self.single_observation_space,
+            "action_space": self.single_action_space,
+        } | {each: getattr(self, each) for each in ("metadata", "render_mode", "spec")}
+        if name not in shared:
+            raise AttributeError(f"the envs of a batch have no attribute {name!r}")
+        return (shared[name],) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """As in `SyncVectorEnv`, this is `call` with no arguments."""
+        return self.call(name)
+
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_renderer"):  # not if the options were refused
             self._episodes.close()
             self._renderer.close()
+
+    def _begun(self, chosen: Array | None = None) -> tuple[Array, Infos]:
+        self._started = True
+        if self.render_mode == "human":
+            self.render()
+        shown = self._episodes.show()
+        return shown.observations, _infos(shown) if chosen is None else _infos_of(shown, chosen)
 
     def _in_play(self) -> EpisodeBatch:
         if not self._started:
@@ -127,7 +185,10 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
     def _reset_mask(self, mask: Any) -> Array:
         if mask is None:
             return np.ones(self.num_envs, np.bool_)
-        chosen = np.asarray(mask)
+        chosen = np.asarray(
+            mask,
+            object if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)) else None,
+        )
         if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
             raise CanfieldError(f"reset_mask must be {self.num_envs} bools, one for each env")
         if not (self._started or chosen.all()):
@@ -140,20 +201,20 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         first = common.checked_seed(seed)
         return [None if first is None else first + row for row in range(self.num_envs)]
 
-    def _requested_games(self, rows: list[int], deal: Any, moves: Any) -> dict[int, Game | None]:
+    def _requested_starts(self, rows: list[int], deal: Any, moves: Any) -> dict[int, Start | None]:
         deals = [deal] * self.num_envs
         if isinstance(deal, list | tuple | np.ndarray):
             deals = self._one_each("deal", deal)
         openings = [moves] * self.num_envs
         if isinstance(moves, list | tuple) and not all(isinstance(each, str) for each in moves):
             openings = self._one_each("moves", moves)
-        games = {}
+        starts = {}
         for row in rows:
             try:
-                games[row] = common.requested_game(self._episodes, deals[row], openings[row])
+                starts[row] = common.requested_start(self._episodes, deals[row], openings[row])
             except CanfieldError as error:
                 raise CanfieldError(f"env {row}: {error}") from None
-        return games
+        return starts
 
     def _one_each(self, name: str, values: Any) -> list[Any]:
         if len(values) != self.num_envs:

@@ -8,7 +8,6 @@ import gymnasium as gym
 from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.errors import needs_extra
-from canfield_env.game.text import draw_text
 from canfield_env.jit.structs import Array
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Renderer:
         """What `render()` returns for each episode."""
         rows = range(episodes.count)
         if mode == "ansi":
-            return tuple(draw_text(episodes.layout(row)) for row in rows)
+            return tuple(episodes.text(row) for row in rows)
         try:
             from canfield_env.rendering import scene, window
         except ModuleNotFoundError as error:

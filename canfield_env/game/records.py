@@ -1,18 +1,31 @@
-"""Files of game records: one JSON object a line."""
+"""Files of game records. They are written one JSON object a line, and read in any layout."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from canfield_env.cards import parse_deal
-from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.files import FilePath, check_format, error_at, parse_json, read_lines
-from canfield_env.rules import PRESETS, Rules, load_rules
+from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.files import (
+    MAX_LINE_CHARACTERS,
+    FilePath,
+    check_format,
+    error_at,
+    is_file,
+    read_lines,
+)
+from canfield_env.rules import Rules, stored_rules
 
 RECORD_FORMAT = 1
 
+_DECODER = json.JSONDecoder()
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+_REST_OF_THE_LINE = re.compile(r".*")
+_BY_A_PERSON = re.compile(r'"assisted"\s*:')  # a key that only `canfield play` writes
 _REQUIRED: dict[str, tuple[type | tuple[type, ...], str]] = {
     "rules": ((str, dict), "a preset's name or an object of rule fields"),
     "deal": (str, "52 cards in one string"),
@@ -37,24 +50,80 @@ class Record:
 def read_records(path: FilePath) -> Iterator[Record]:
     """Stream a file's records. Blank lines and comments are skipped; no record is an error."""
     found = False
-    for number, line in read_lines(path):
-        if line.strip() and not line.lstrip().startswith("#"):
+    for number, entry in json_or_text(path, read_lines(path)):
+        if isinstance(entry, dict) or not entry.lstrip().startswith("#"):
             found = True
-            yield parse_record(line, path, number)
+            yield checked_record(entry, path, number)
     if not found:
         raise CanfieldError(f"{path} holds no game record")
 
 
-def parse_record(text: str, path: FilePath, line: int) -> Record:
-    """The record on one line of a file."""
-    if not text.lstrip().startswith("{"):
-        raise error_at(path, line, f"expected a game record (a JSON object), not {text!r:.40}")
-    fields = parse_json(text, path, line)
+def json_or_text(
+    path: FilePath, lines: Iterable[tuple[int, str]]
+) -> Iterator[tuple[int, dict[str, Any] | str]]:
+    """Each JSON object, alone or in a list, and each other line that is not blank, by its line."""
+    waiting: list[str] = []
+    first = size = retry_at = open_lists = 0
+    found: dict[str, Any] | str = ""
+    for number, line in chain(lines, [(0, "")]):  # line 0 is the end of the file
+        first, size = first if waiting else number, size + len(line) + 1
+        waiting.append(line)
+        if number and size < retry_at:  # trying at every line would take quadratic time
+            continue
+        text, at = "\n".join(waiting), 0
+        while (start := _BETWEEN_OBJECTS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            open_lists += text.count("[", at, start) - text.count("]", at, start)
+            first, at = first + text.count("\n", at, start), start
+            if text[at] != "{":
+                found = _REST_OF_THE_LINE.match(text, at)[0]  # type: ignore[index]
+                end = at + len(found)
+            else:
+                may_go_on = bool(number) and len(text) - at <= MAX_LINE_CHARACTERS
+                if (decoded := _decoded(text, at, path, first, may_go_on)) is None:
+                    break
+                found, end = decoded
+            yield first, found
+            first, at = first + text.count("\n", at, end), end
+        else:
+            open_lists += text.count("[", at) - text.count("]", at)
+            at = len(text)
+        waiting, size = [text[at:]] if at < len(text) else [], len(text) - at
+        retry_at = 2 * size
+    if open_lists > 0 and isinstance(found, dict):
+        raise CanfieldError(f"{path}: not valid JSON: its list of records is cut short")
+
+
+def _decoded(
+    text: str, at: int, path: FilePath, line: int, may_go_on: bool
+) -> tuple[dict[str, Any], int] | None:
+    """The object that starts `at`, and where it ends; or None if more lines may complete it."""
     try:
+        return _DECODER.raw_decode(text, at)
+    except json.JSONDecodeError as error:
+        ends_early = not text[error.pos :].strip()
+        if ends_early and may_go_on:
+            return None
+        if ends_early and len(text) - at > MAX_LINE_CHARACTERS:
+            cause = f"it is over the limit of {MAX_LINE_CHARACTERS:,} characters"
+        elif ends_early or text.startswith(("\n", "{"), error.pos) or "Unterminated" in error.msg:
+            cause = "it is cut short"
+        else:
+            line, cause = (
+                line + text.count("\n", at, error.pos),
+                f"{error.msg}, column {error.colno}",
+            )
+    except (RecursionError, ValueError):
+        cause = "too deep, or a number too long"
+    raise error_at(path, line, f"not valid JSON: {cause}")
+
+
+def checked_record(fields: dict[str, Any] | str, path: FilePath, line: int) -> Record:
+    """The record that `json_or_text` has found."""
+    if isinstance(fields, str):
+        raise error_at(path, line, f"expected a game record (a JSON object), not {fields!r:.40}")
+    with blamed_on(f"{path}, line {line}"):
         _check_fields(fields)
-        rules, deal = _rules_of(json.dumps(fields["rules"])), tuple(parse_deal(fields["deal"]))
-    except CanfieldError as error:
-        raise error_at(path, line, error) from None
+        rules, deal = stored_rules(fields["rules"]), tuple(parse_deal(fields["deal"]))
     return Record(rules, deal, fields["moves"], fields["won"], fields, line)
 
 
@@ -63,7 +132,22 @@ def record_line(record: Mapping[str, Any]) -> bytes:
     return json.dumps(record).encode() + b"\n"
 
 
+def refuse_a_persons_games(path: FilePath) -> None:
+    """They cannot be played again, so no command replaces a file that holds any."""
+    if is_file(path):
+        found = False
+        with suppress(CanfieldError):  # it is not text
+            found = any(_BY_A_PERSON.search(line) for _, line in read_lines(path))
+        if found:
+            raise CanfieldError(f"{path} holds a person's games; write to another file")
+
+
 def _check_fields(fields: dict[str, Any]) -> None:
+    if not fields.keys() & {"format", "deal"}:
+        raise CanfieldError(
+            f'this JSON is no game record, which has a "deal" of 52 cards in one string; its keys '
+            f"are {list(fields)!r:.120}"
+        )
     check_format(fields.get("format"), RECORD_FORMAT, "the record")
     for key, (kind, wanted) in _REQUIRED.items():
         if key not in fields:
@@ -72,12 +156,3 @@ def _check_fields(fields: dict[str, Any]) -> None:
             raise CanfieldError(f'"{key}" must be {wanted}, not {fields[key]!r:.40}')
     if not set(map(type, fields["moves"])) <= {str}:
         raise CanfieldError('"moves" must hold text only, such as "draw" or "7H-8S"')
-
-
-@lru_cache(maxsize=128)
-def _rules_of(as_json: str) -> Rules:
-    rules = json.loads(as_json)
-    # `load_rules` would take any other text for a path, and a record must not open files.
-    if isinstance(rules, str) and rules not in PRESETS:
-        raise unknown_name("preset", rules, PRESETS)
-    return load_rules(rules)

@@ -1,13 +1,19 @@
-"""The table as plain text."""
+"""A position as plain text."""
 
+import textwrap
+from collections.abc import Sequence
 from itertools import zip_longest
 
-from canfield_env.engine.stock import CARDS_A_PRESS
-from canfield_env.game.piles import FACE_DOWN, Layout, Pile
+from canfield_env.engine.knowledge import ORACLE, TABLE, unplaced_cards
+from canfield_env.engine.state import Deal, Position
+from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
+from canfield_env.game.notation import card_names
+from canfield_env.game.piles import FACE_DOWN, Layout, Pile, layout_of
 
 _SPACE = "--"
 _LEFT_WIDTH = 32
 _CELL_WIDTH = 5
+_WIDTH = 80
 
 
 def draw_text(layout: Layout) -> str:
@@ -22,15 +28,31 @@ def draw_text(layout: Layout) -> str:
     for row in zip_longest(*(column or (_SPACE,) for column in layout.columns), fillvalue=""):
         lines.append(_line(left, row))
         left = ""
-    covered = {
-        "reserve": layout.reserve[:-1],
-        "waste": layout.waste[:-CARDS_A_PRESS],
-        "stock": layout.stock,
-    }
-    for name, pile in covered.items():
-        if pile and FACE_DOWN not in pile:
-            lines.append(f"hidden in the {name}, from the bottom: {' '.join(pile)}")
     return "\n".join(lines) + "\n"
+
+
+def draw_known(position: Position, deal: Deal, view: int) -> str:
+    """`draw_text`, and below it the covered cards that the view can place."""
+    names, piles = card_names(int(deal.base_rank)), layout_of(position, deal, reveal=True)
+    unplaced = unplaced_cards(position, deal, view)
+    unknown = {name: FACE_DOWN for card, name in enumerate(names) if unplaced >> card & 1}
+    talon, face_down = piles.waste + piles.stock[::-1], piles.reserve[:-1]
+    reach = places_in_reach(len(talon), len(piles.waste))
+    covered: dict[str, Sequence[str]] = {
+        "waste, from the bottom": piles.waste if view != TABLE else (),
+        "stock, in the order of drawing": piles.stock[::-1],
+        "draws can bring to the top": [c for at, c in enumerate(talon, 1) if reach >> at & 1],
+        "face down in the reserve, in no known order": sorted(face_down, key=names.index),
+    }
+    if view == ORACLE:
+        covered.popitem()
+        covered["face down in the reserve, from the bottom"] = face_down
+    lines = [
+        textwrap.fill(f"{title}: {' '.join(unknown.get(card, card) for card in cards)}", _WIDTH)
+        for title, cards in covered.items()
+        if not unknown.keys() >= set(cards)
+    ]
+    return "\n".join([draw_text(layout_of(position, deal, reveal=False)), *lines, ""])
 
 
 def _line(left: str, cells: Pile) -> str:

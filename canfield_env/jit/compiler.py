@@ -1,39 +1,96 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled."""
 
-import hashlib
-import os
-import re
 import sys
-import tempfile
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from multiprocessing import current_process, parent_process
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
-import numba
+from numba import types
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from canfield_env.jit.cache import cache_of
+from canfield_env.jit.callees import Callee
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OWN_IMPORT = re.compile(rb"^from (canfield_\w+[\w.]*) import \(?\s*([\w, ]*)", re.MULTILINE)
+
+_NOTICE = "canfield: compiling for this machine; this happens only once"
+_SECONDS_BEFORE_THE_NOTICE = 1.0
+
+
+class _Clock(event.Listener):
+    """Times compiling and loading, and says when compiling takes long."""
+
+    def __init__(self) -> None:
+        self.seconds, self.cpu_seconds = 0.0, 0.0
+        # Of a pool of workers, only the first speaks.
+        self.has_spoken = parent_process() is not None and not current_process().name.endswith("-1")
+        self._timer = threading.Timer(0, self._speak)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        started, cpu_started = time.perf_counter(), time.process_time()
+        self._timer = threading.Timer(_SECONDS_BEFORE_THE_NOTICE - self.seconds, self._speak)
+        try:
+            with event.install_listener("numba:compile", self):
+                yield
+        finally:
+            self._timer.cancel()
+            self.seconds += time.perf_counter() - started
+            self.cpu_seconds += time.process_time() - cpu_started
+
+    def on_start(self, _: object) -> None:
+        """Only on a miss of the cache."""
+        if not self.has_spoken and self._timer.ident is None:
+            self._timer.start()
+
+    def on_end(self, _: object) -> None:
+        """Nothing ends until the outermost kernel does."""
+
+    def _speak(self) -> None:
+        self.has_spoken = True
+        print(_NOTICE, file=sys.stderr, flush=True)
+
+
+_clock = _Clock()
+
+
+def compiling_time() -> tuple[float, float]:
+    """The clock time and the CPU time that this process has spent compiling and loading kernels."""
+    return _clock.seconds, _clock.cpu_seconds
+
+
+class _Kernel(CPUDispatcher):
+    """A kernel as Python calls it. Another kernel that calls it gets its `Callee`."""
+
+    _has_a_cache = False  # making one touches the disk, so it waits until it is needed
+
+    @cached_property
+    def _callee(self) -> Callee:
+        return Callee(self.py_func, self.targetoptions)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._callee)
+
+    def compile(self, sig: Any) -> Any:
+        with global_compiler_lock, _clock.running():
+            if not self._has_a_cache:
+                self._cache, self._has_a_cache = cache_of(self.py_func), True
+            return super().compile(sig)
 
 
 def kernel(function: Function, *, allocates: bool = False, **options: Any) -> Function:
     """Compile `function` on first use. It releases the GIL and by default cannot allocate."""
-    folder = _cache_folder(function.__module__)
-    # numba picks a function's cache folder when it is decorated.
-    usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
-    try:
-        compile_lazily = numba.njit(  # type: ignore[call-overload]
-            nogil=True,
-            cache=folder is not None,
-            error_model="numpy",
-            no_cfunc_wrapper=True,
-            _nrt=allocates,
-            **options,
-        )
-        return cast(Function, compile_lazily(function))
-    finally:
-        numba.config.CACHE_DIR = usual_folder  # type: ignore[attr-defined]
+    options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, _Kernel(function, targetoptions=options | {"_nrt": allocates}))
 
 
 def inline(function: Function) -> Function:
@@ -46,53 +103,11 @@ def allocating(function: Function) -> Function:
     return kernel(function, allocates=True)
 
 
-@cache
-def _cache_folder(module: str) -> str | None:
-    """A writable folder named after the module's source and all the source that it imports.
+def specialised(template: Callable[..., Any], label: str, callees: dict[str, Any]) -> Any:
+    """`template` as a kernel that calls `callees` in place of their namesakes.
 
-    numba alone would go on using a kernel after a change to a module that it calls.
+    numba could not cache a kernel that took them as arguments.
     """
-    root = _cache_root()
-    if root is None:
-        return None
-    digest = hashlib.sha256()
-    seen, waiting = set(), [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in seen:
-            seen.add(name)
-            source, imports = _source_and_imports(name)
-            digest.update(source)
-            waiting += imports
-    return str(root / digest.hexdigest()[:16])
-
-
-@cache
-def _source_and_imports(module: str) -> tuple[bytes, list[str]]:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    source = Path(file).read_bytes() if file and Path(file).is_file() else b""
-    imports = []
-    for parent, names in _OWN_IMPORT.findall(source):
-        imports.append(parent.decode())
-        imports += [f"{parent.decode()}.{name}" for name in re.findall(r"\w+", names.decode())]
-    return source, imports
-
-
-@cache
-def _cache_root() -> Path | None:
-    """The first usual place that is writable. The install itself may be read-only."""
-    places = (
-        os.environ.get("NUMBA_CACHE_DIR"),
-        os.environ.get("XDG_CACHE_HOME"),
-        os.environ.get("LOCALAPPDATA"),
-        "~/.cache",
-    )
-    for place in filter(None, places):
-        try:
-            folder = Path(place).expanduser() / "canfield-env"
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except (OSError, RuntimeError):
-            continue
-        return folder
-    return None
+    function = FunctionType(template.__code__, template.__globals__ | callees)
+    function.__qualname__ = f"{template.__qualname__}_{label}"
+    return kernel(function)

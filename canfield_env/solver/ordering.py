@@ -3,6 +3,7 @@
 from canfield_env.engine.actions import DRAW, HOME, SPACE, action_for
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, other_colour, rank_above
 from canfield_env.engine.state import Deal, reserve_top, tableau, talon_cards
+from canfield_env.engine.stock import last_in_talon
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline
 from canfield_env.solver.workspace import Node
@@ -48,20 +49,9 @@ def take_untried(node: Node, deal: Deal, style: int) -> int:
             to_home = untried[HOME] if style & _TALON_HOME_FIRST else 0
             cards = to_home or not_to_space & talon or movable & talon
             if not style & _LOW_RANK_FIRST:
-                cards = _last_in_talon(cards, deal)
+                cards = last_in_talon(cards, deal)
     card = lowest(cards or movable)
     while not has(untried[destination], card):
         destination += 1
     untried[destination] &= ~(1 << card)
     return action_for(card, destination)
-
-
-@inline
-def _last_in_talon(cards: int, deal: Deal) -> int:
-    """Playing the last card leaves those before it in their places."""
-    last = cards & -cards
-    while cards:
-        if deal.stock_slot[lowest(cards)] > deal.stock_slot[lowest(last)]:
-            last = cards & -cards
-        cards &= cards - 1
-    return last

@@ -6,9 +6,9 @@ import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.loading import NAMES
-from canfield_agents.trained.shipped import SHIPPED
+from canfield_agents.network.shipped import SHIPPED
 from canfield_env import Game
-from canfield_env.deals.streams import validation_deals
+from canfield_env.deals.streams import split_deals
 
 BASELINE_TERMS = [
     ("standard", "memory", "reach"),
@@ -59,7 +59,7 @@ def moves_until_told_apart(record, other):
 
 
 def twin_lines(records_of, agent, **terms):
-    deals = list(validation_deals(6))
+    deals = list(split_deals("validation", 6))
     twins = [twin(deal, number, terms["stock"]) for number, deal in enumerate(deals)]
     records = records_of(agent, deals=deals + twins, **terms)
     assert not {record["ending"] for record in records} & {"illegal", "error"}
@@ -81,7 +81,7 @@ def test_an_agent_that_sees_hidden_cards_fails_the_twin_test(records_of):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_moves_do_not_depend_on_the_batch_or_on_earlier_games(records_of, name):
-    deals = list(validation_deals(5))
+    deals = list(split_deals("validation", 5))
     together = records_of(InBatchesOf(5, shipped(name)), deals=deals)
     alone = records_of(InBatchesOf(1, shipped(name)), deals=deals[::-1])
     assert together == alone[::-1]

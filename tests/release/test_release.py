@@ -58,7 +58,7 @@ def test_commands_keep_their_flags(command):
 
 @pytest.mark.parametrize("agent", EXPECTED["cards_home"])
 def test_agents_play_as_they_did(stored, agent):
-    result = evaluate(agent, games=20)
+    result = evaluate(agent, games=20, deterministic=True)  # as that release played them all
     assert (result.errors, result.illegal_moves) == (0, 0)
     assert result.mean_cards_home == pytest.approx(EXPECTED["cards_home"][agent], abs=0.5)
 

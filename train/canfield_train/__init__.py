@@ -7,9 +7,10 @@ import lazy_loader
 if TYPE_CHECKING:
     from canfield_train.benchmark.evaluate import evaluate
     from canfield_train.benchmark.results import Result
+    from canfield_train.training.callback import ValidationCallback
     from canfield_train.training.sb3_env import make_sb3_env
 
-__all__ = ["Result", "evaluate", "make_sb3_env"]
+__all__ = ["Result", "ValidationCallback", "evaluate", "make_sb3_env"]
 
 # Imported on first use, so that the command starts at once and only training needs torch.
 __getattr__, _, _ = lazy_loader.attach(
@@ -17,6 +18,7 @@ __getattr__, _, _ = lazy_loader.attach(
     submod_attrs={
         "benchmark.evaluate": ["evaluate"],
         "benchmark.results": ["Result"],
+        "training.callback": ["ValidationCallback"],
         "training.sb3_env": ["make_sb3_env"],
     },
 )

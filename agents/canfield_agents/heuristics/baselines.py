@@ -1,6 +1,7 @@
-"""The two simplest players. They play under any rules, view and stock mode."""
+"""The simplest players. They play under any rules, view and stock mode."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +15,25 @@ class Baseline:
     seed: int = 0
     view: str = "memory"
     stock: str = "reach"
+    encoding: ClassVar[str | None] = "cards"
 
 
 class Random(Baseline):
     """Any move that the mask offers, all equally likely."""
 
+    encoding = None  # it reads only the mask
+
     def act(self, turn: Turn) -> NDArray[np.intp]:
         return choose_uniformly(turn.masks, turn.seeds(self.seed))
+
+
+class First(Baseline):
+    """The first filled slot of the `moves` encoding: what its order wins with no learning."""
+
+    encoding = "moves"
+
+    def act(self, turn: Turn) -> NDArray[np.intp]:
+        return np.asarray(turn.masks.argmax(axis=1))
 
 
 class Greedy(Baseline):

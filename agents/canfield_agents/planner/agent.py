@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from canfield_agents.network.checkpoints import Weights
+from canfield_agents.network.shipped import shipped_weights
 from canfield_agents.planner.planning import NONE_HIDDEN, Planning
 from canfield_agents.protocol import Turn
-from canfield_agents.trained.agents import NetworkAgent
-from canfield_agents.trained.shipped import shipped_weights
+from canfield_agents.trained.agents import network_agent
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, whole_number
@@ -29,18 +30,21 @@ class Planner:
 
     view = "memory"
     stock = "reach"
+    encoding = "cards"
     batch_size = 1
 
-    def __init__(self, rules: Rules, budget: int = DEFAULT_BUDGET) -> None:
-        self.rules = rules
+    def __init__(
+        self, rules: Rules, budget: int = DEFAULT_BUDGET, weights: Weights | None = None
+    ) -> None:
+        self.rules, self._weights = rules, weights
         self.budget = whole_number("the budget", budget, 1, MAX_BUDGET)
-        network, settings = shipped_weights(rules).network(), Settings.choose(rules)
+        network, settings = (weights or shipped_weights(rules)).network(), Settings.choose(rules)
         self._planning = Planning(network, settings, self.budget)
-        self._without_a_plan = NetworkAgent(network, settings)
+        self._without_a_plan = network_agent(network, settings)
         self._plans: dict[int, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.rules, self.budget)
+        return type(self), (self.rules, self.budget, self._weights)
 
     def act(self, turn: Turn) -> NDArray[np.intp]:
         if (turn.rules, turn.stock) != (self.rules, self.stock):

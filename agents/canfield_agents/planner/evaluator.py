@@ -9,7 +9,7 @@ from canfield_agents.network.cpu.forward import assess
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.dead_ends import is_dead_end
 from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
-from canfield_env.envs.encodings.cards import observe, write_mask
+from canfield_env.envs.encodings.cards import observe
 from canfield_env.envs.episode import EpisodeState, begin, options_for
 from canfield_env.envs.settings import Settings
 from canfield_env.jit.compiler import kernel
@@ -36,7 +36,7 @@ def new_evaluator(network: Network, settings: Settings) -> Evaluator:
         episodes=episodes,
         history=np.zeros((settings.stall_limit + 1, 2), np.int64),
         observation=np.zeros(OBSERVATION_SIZE, np.uint8),
-        mask=np.zeros(ACTIONS, np.bool_),
+        mask=np.zeros(ACTIONS, np.int8),
         network=network,
         scratch=make_scratch(network),
     )
@@ -49,8 +49,7 @@ def judge(evaluator: Evaluator) -> float:
     begin(episode, evaluator.history)
     if is_dead_end(episode.position, episode.deal, episode.options.rules, episode.home_high):
         return HOPELESS
-    observe(episode, evaluator.observation)
-    write_mask(episode, evaluator.mask)
+    observe(episode, evaluator.observation, evaluator.mask)
     return min(
         max(
             assess(evaluator.network, evaluator.observation, evaluator.mask, evaluator.scratch, 0),

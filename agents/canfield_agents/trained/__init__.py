@@ -1,1 +1,1 @@
-"""Trained agents and their files: checkpoints, histories, shipped weights and SB3 models."""
+"""Trained policies as agents: runs, their histories, and SB3 models."""

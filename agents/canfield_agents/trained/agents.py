@@ -1,72 +1,68 @@
-"""Trained agents: the shipped `ppo`, a run's folder, and a user's own SB3 model."""
+"""A trained policy as an agent. The card network needs no torch."""
 
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.network.arrays import Network, make_scratch
 from canfield_agents.network.cpu.forward import assess_all
-from canfield_agents.protocol import Agent, Turn
-from canfield_agents.trained.checkpoints import Weights, read_weights, weights_of_run
-from canfield_agents.trained.shipped import shipped_weights
-from canfield_env.engine.actions import ACTIONS
+from canfield_agents.protocol import Turn
 from canfield_env.envs.settings import Settings
-from canfield_env.rules import Rules
+from canfield_env.errors import CanfieldError
+from canfield_env.jit.structs import Array
 
 
-class NetworkAgent:
-    """Plays the card network's most likely move, with no search. It needs no torch.
+class PolicyAgent:
+    """Every policy plays through this, so that the same weights score the same by any route."""
 
-    Where repeats are allowed that move could go round in a circle, so it draws from the policy.
-    """
-
-    def __init__(self, network: Network, settings: Settings) -> None:
-        self.network = network
-        self.rules, self.view = settings.rules, settings.view
-        self.stock, self.repeats = settings.stock, settings.repeats
+    def __init__(self, policy: "Policy", settings: Settings) -> None:
+        self._policy = policy
+        self.rules, self.view, self.stock = settings.rules, settings.view, settings.stock
+        self.repeats, self.encoding = settings.repeats, settings.encoding
 
     def act(self, turn: Turn) -> NDArray[np.intp]:
-        choice = turn.masks.sum(axis=1) > 1
-        observations, masks = turn.observations[choice], turn.masks[choice]
-        logits = np.empty((len(masks), ACTIONS), np.float32)
-        values = np.empty(len(masks), np.float32)
-        assess_all(self.network, observations, masks, make_scratch(self.network), logits, values)
+        policy, rows = self._policy, np.flatnonzero(turn.masks.sum(axis=1) > 1)
         actions: NDArray[np.intp] = turn.masks.argmax(axis=1)
-        if self.repeats == "allow":
-            actions[choice] = _drawn(logits, turn.seeds()[choice])
-        else:
-            actions[choice] = logits.argmax(axis=1)
+        if len(rows) == 0:
+            return actions
+        masks = turn.masks[rows]
+        logits = policy.logits(turn.observations[rows], masks)
+        # Under `moves`, a policy that learned with no mask relies on what an empty slot does.
+        if policy.masked or turn.encoding != "moves":
+            logits = np.where(masks, logits, -np.inf)
+        if not np.isfinite(logits.max(axis=1)).all():
+            raise CanfieldError("the policy's logits are NaN or infinite")
+        best = turn.deterministic or not policy.stochastic
+        chosen = logits.argmax(axis=1) if best else _sampled(logits, turn.seeds()[rows])
+        actions[rows] = np.where(turn.masks[rows, chosen], chosen, actions[rows])
         return actions
 
 
-def _drawn(logits: NDArray[np.float32], bits: NDArray[np.uint64]) -> NDArray[np.intp]:
+@dataclass(frozen=True)
+class Policy:
+    logits: Callable[[Array, Array], Array]
+    """From observations and masks. A DQN gives its action values."""
+    masked: bool = True
+    """Whether it learned under the mask."""
+    stochastic: bool = True
+
+
+def network_agent(network: Network, settings: Settings) -> PolicyAgent:
+    return PolicyAgent(Policy(partial(_card_logits, network)), settings)
+
+
+def _card_logits(network: Network, observations: Array, masks: Array) -> Array:
+    logits, values = np.empty(masks.shape, np.float32), np.empty(len(masks), np.float32)
+    assess_all(network, observations, masks, make_scratch(network), logits, values)
+    return logits
+
+
+def _sampled(logits: Array, bits: NDArray[np.uint64]) -> NDArray[np.intp]:
     running = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
     # A threshold in (0, total] can never pick an action whose chance is zero.
     threshold = (bits + 1.0) / 2.0**64 * running[:, -1]
     drawn: NDArray[np.intp] = (running >= threshold[:, None]).argmax(axis=1)
     return drawn
-
-
-def shipped_agent(rules: Rules, view: str | None = None, stock: str | None = None) -> Agent:
-    return agent_of(shipped_weights(rules, view, stock))
-
-
-def run_agent(path: Path) -> Agent:
-    """The agent of a run's folder, or of one of its `.safetensors` files."""
-    return agent_of(weights_of_run(path) if path.is_dir() else read_weights(path))
-
-
-def agent_of(weights: Weights) -> Agent:
-    if weights.config["policy"] == "cards":
-        return NetworkAgent(weights.network(), weights.settings())
-    from canfield_agents.trained.sb3_models import mlp_agent  # needs torch
-
-    return mlp_agent(weights)
-
-
-def sb3_agent(path: Path) -> Agent:
-    """The agent of a `.zip` that SB3 has saved. SB3 unpickles it, so it must be trusted."""
-    from canfield_agents.trained.sb3_models import saved_agent  # needs torch
-
-    return saved_agent(path)

@@ -1,10 +1,12 @@
 """`run.json`: what a run was, and how it has gone so far. Reading it needs no torch."""
 
 import json
+import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from canfield_agents.network.checkpoints import ADDED_KEYS
 from canfield_env.errors import CanfieldError
 from canfield_env.files import FilePath, check_format, read_json, write_atomically
 
@@ -34,12 +36,20 @@ class History:
     @property
     def recipe(self) -> dict[str, Any]:
         """The config but for its seed, which is the same for runs that repeat one experiment."""
-        return {key: value for key, value in self.config.items() if key != "seed"}
+        return {key: value for key, value in (ADDED_KEYS | self.config).items() if key != "seed"}
 
     @property
     def best(self) -> Point | None:
         """Of equally good validations, the latest."""
         return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)
+
+    def advance(self, steps: int, since: tuple[float, float]) -> tuple[float, float]:
+        """Add the clock time and the CPU time `since` an earlier reading, and give a new one."""
+        wall, cpu = now = time.monotonic(), time.process_time()
+        self.steps = steps
+        self.seconds = round(self.seconds + wall - since[0], 3)
+        self.cpu_seconds = round(self.cpu_seconds + cpu - since[1], 3)
+        return now
 
     def note_session(self, terms: dict[str, Any]) -> None:
         if not (self.sessions and terms.items() <= self.sessions[-1].items()):
@@ -54,13 +64,15 @@ class History:
     def from_json(cls, found: dict[str, Any], path: Path) -> Self:
         check_format(found.get("format"), FORMAT, str(path))
         try:
+            if not 0 <= found["steps"] < 2**62:
+                raise ValueError("its steps are out of range")
             return cls(
                 config=dict(found["config"]),
                 steps=int(found["steps"]),
                 seconds=float(found["seconds"]),
                 cpu_seconds=float(found["cpu_seconds"]),
                 started_from=found["started_from"],
-                sessions=list(found["sittings"]),
+                sessions=[dict(each) for each in found["sittings"]],
                 curve=[
                     Point(int(each["steps"]), float(each["seconds"]), float(each["win_rate"]))
                     for each in found["curve"]

@@ -60,8 +60,8 @@ MAX_COLUMN_GAP = 13
 MAX_STALL_SHOWN = 255
 
 
-def highest_values() -> Array:
-    """The upper bound of each byte of the observation."""
+def bounds() -> tuple[Array, Array, Array]:
+    """The lowest and the highest value of each byte, and whether it is only ever 0 or 1."""
     high = np.ones(OBSERVATION_SIZE, np.uint8)
     rows, whole = high[:GLOBALS_AT].reshape(CARDS, CARD_FEATURES), high[GLOBALS_AT:]
     rows[:, CardRow.PLACE] = STOCK_SIZE
@@ -73,4 +73,4 @@ def highest_values() -> Array:
     whole[[Global.HOME, Global.HOME_HIGH]] = CARDS
     whole[Global.SPACES] = COLUMNS
     whole[Global.STALL] = MAX_STALL_SHOWN
-    return high
+    return np.zeros_like(high), high, high == 1

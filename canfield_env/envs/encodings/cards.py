@@ -1,4 +1,4 @@
-"""Writing the observation and the mask. `layout` says what each byte means."""
+"""The `cards` encoding: a row of bytes for each card, which `card_features` names."""
 
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.knowledge import ORACLE, reserve_cards, unplaced_cards
@@ -6,6 +6,7 @@ from canfield_env.engine.legal import can_host, fits_home, fits_on
 from canfield_env.engine.pack import BASE_RANK, CYCLE, SUITS, count_in_suit
 from canfield_env.engine.state import (
     COLUMNS,
+    Deal,
     Position,
     RuleFlags,
     cards_under,
@@ -45,13 +46,21 @@ from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 
 
+@inline
+def move_of(episode: EpisodeState, action: int) -> int:
+    return action
+
+
+def action_of(episode: EpisodeState, move: int) -> int:
+    return move
+
+
 @kernel
-def observe(episode: EpisodeState, observation: Array) -> None:
+def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     position, deal, playable = episode.position, episode.deal, offered_cards(episode)
     unplaced = unplaced_cards(position, deal, episode.options.sight)
     talon = talon_cards(position, deal) & ~unplaced
-    earlier = members_below(read(deal.stock_slot[:]), position.talon)
-    places = only(plus(earlier, talon, 1), talon)
+    places = talon_places(position, deal, talon)
     stock, thirds = above(places, position.waste), modulo(places, CARDS_A_PRESS)
     waste_top = above(places, position.waste - 1) & talon & ~stock
     depths, column_gaps = _depths_and_column_gaps(episode)
@@ -80,13 +89,16 @@ def observe(episode: EpisodeState, observation: Array) -> None:
     )
     write_rows(observation, features)
     _write_globals(episode, observation)
-
-
-@kernel
-def write_mask(episode: EpisodeState, mask: Array) -> None:
     offered = episode.offered
     write_rows(mask, (offered[0], offered[1], offered[2], offered[3]))
     mask[DRAW] = episode.draw_offered
+
+
+@inline
+def talon_places(position: Position, deal: Deal, cards: int) -> Counts:
+    """The place in the talon of each of `cards`, from 1, and 0 for every other card."""
+    earlier = members_below(read(deal.stock_slot[:]), position.talon)
+    return only(plus(earlier, cards, 1), cards)
 
 
 @inline

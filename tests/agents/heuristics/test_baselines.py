@@ -7,7 +7,7 @@ from canfield_agents.heuristics.baselines import Greedy
 from canfield_agents.heuristics.legal_moves import choose_uniformly
 from canfield_agents.heuristics.lookahead import Lookahead
 from canfield_env.cards import NAMES
-from canfield_env.deals.streams import validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate
 
 
@@ -52,7 +52,7 @@ def test_greedy_takes_the_first_kind_of_move_on_its_list():
             assert ranks[action] == min(rank for a, rank in ranks.items() if turn.masks[row, a])
             chosen[ranks[action]] += 1
 
-    watched(watch, Greedy(), "press", validation_deals(10))
+    watched(watch, Greedy(), "press", split_deals("validation", 10))
     assert set(chosen) >= {0, 1, 2, 3, 4}
 
 
@@ -67,7 +67,10 @@ def test_lots_are_even_and_follow_the_seed(records_of):
 
 
 def test_tips_beats_greedy_which_beats_random():
-    results = [evaluate(name, deals=validation_deals(300)) for name in ("random", "greedy", "tips")]
+    results = [
+        evaluate(name, deals=split_deals("validation", 300))
+        for name in ("random", "greedy", "tips")
+    ]
     assert results[0].interval[1] < results[1].interval[0]
     assert results[1].interval[1] < results[2].interval[0]
 
@@ -84,7 +87,7 @@ def test_each_piece_of_advice_changes_some_move():
                 decisive.add(advice)
 
     for stock, games in (("reach", 40), ("press", 1)):
-        watched(watch, tips.Tips(), stock, validation_deals(games))
+        watched(watch, tips.Tips(), stock, split_deals("validation", games))
     assert len(decisive) == 7
 
 
@@ -132,5 +135,5 @@ def test_tips_sees_a_needed_card_come_into_reach_or_leave_it():
 
 
 def test_tips_looks_through_the_stock_first(records_of):
-    records = records_of("tips", stock="press", deals=validation_deals(3))
+    records = records_of("tips", stock="press", deals=split_deals("validation", 3))
     assert all(record["moves"][:12] == ["draw"] * 12 for record in records)

@@ -22,7 +22,7 @@ def positions(count=24, **options):
         masks = get_action_masks(env).astype(bool)
         if step % 5 == 0:
             kept.append((observations[step // 5], masks[step // 5]))
-        turn = Turn(observations, masks, *[None] * 7)
+        turn = Turn(observations, masks, *[None] * 7, deterministic=True)
         observations = env.step(agent.act(turn))[0]
     return tuple(map(np.stack, zip(*kept, strict=True)))
 
@@ -39,10 +39,11 @@ def outputs_and_gradients(net, observations, masks):
     logits, values = net(observations, masks)
     mix = torch.linspace(-1, 2, logits.numel()).view_as(logits).to(logits)
     legal = torch.as_tensor(masks, device=logits.device)
-    ((logits * mix)[legal].sum() + values.square().sum()).backward()
+    cards = net.embed(observations)
+    ((logits * mix)[legal].sum() + values.square().sum() + cards.square().mean(1).sum()).backward()
     return [
         each.detach().cpu().float()
-        for each in (logits, values, net.matrices.grad, net.vectors.grad)
+        for each in (logits, values, cards, net.matrices.grad, net.vectors.grad)
     ]
 
 
@@ -114,7 +115,7 @@ def test_any_bytes_give_the_same_result_on_both_paths():
     masks = np.ones((30, 209), bool)
     net = network()
     with torch.no_grad():
-        fused, plain = net(observations, masks), net.in_plain_torch(observations, masks)
+        fused, plain = net(observations, masks), net.in_plain_torch(observations, masks)[:2]
     torch.testing.assert_close(fused, plain, rtol=1e-3, atol=1e-3)
 
 

@@ -2,15 +2,15 @@ import json
 import random
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.planner import Planner
 from canfield_env import CanfieldError, Game, Rules, solve
-from canfield_env.deals.streams import validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate
+from processes import ROOT
 
 BUDGET = 20
 RULES = ["standard", "published", "strict"]
@@ -62,7 +62,7 @@ def moves_while_alike(record, other_deal):
 def twins_played_differently(play, planner_for):
     """Over whole games, of which the twins part early, midway and at the last hidden cards."""
     differences = compared = 0
-    for deal in validation_deals(3):
+    for deal in split_deals("validation", 3):
         [record] = play(planner_for(deal), [deal])
         for shuffled in (12, 7, 3):
             twin = with_reserve_shuffled(deal, shuffled)
@@ -86,7 +86,7 @@ def test_a_planner_that_peeks_fails_that_test(play):
 
 @pytest.mark.parametrize("rules", RULES)
 def test_it_beats_its_network_and_never_spoils_a_known_win(play, rules):
-    deals = list(validation_deals(100))
+    deals = list(split_deals("validation", 100))
     planned = play(load_agent("planner", rules=rules, budget=BUDGET), deals)
     assert not {record["ending"] for record in planned} & {"illegal", "error"}
     assert sum(record["won"] for record in planned) > evaluate("ppo", rules=rules, deals=deals).wins
@@ -100,7 +100,7 @@ def test_it_beats_its_network_and_never_spoils_a_known_win(play, rules):
 
 
 def test_the_least_budget_still_plays_legally(play):
-    records = play(load_agent("planner", budget=1), list(validation_deals(5)))
+    records = play(load_agent("planner", budget=1), list(split_deals("validation", 5)))
     assert not {record["ending"] for record in records} & {"illegal", "error"}
 
 
@@ -120,7 +120,7 @@ def test_terms_that_it_cannot_play_are_refused(terms, cause):
 
 
 def test_the_manual_s_tree_search_plays_whole_games(capsys):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tree_search.py"))
+    runpy.run_path(str(ROOT / "examples" / "tree_search.py"))
     cards_home = [int(found) for found in re.findall(r"(\d+) cards home", capsys.readouterr().out)]
     assert len(cards_home) == 5
     assert max(cards_home) > 13

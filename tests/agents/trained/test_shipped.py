@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from canfield_agents import load_agent
-from canfield_agents.trained.checkpoints import read_weights
+from canfield_agents.network.checkpoints import read_weights
+from canfield_agents.network.shipped import SHIPPED, SHIPPED_FOLDER
 from canfield_agents.trained.history import read_history
-from canfield_agents.trained.shipped import SHIPPED, SHIPPED_FOLDER
 from canfield_env import CanfieldError
-from canfield_env.deals.streams import validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
 
@@ -26,7 +26,7 @@ def test_each_row_wins_as_published_with_the_weights_of_its_recipe(row, name):
     assert history.steps >= history.config["steps"]
     assert history.sessions[0]["processor"]
 
-    result = evaluate("ppo", rules=rules, view=view, deals=validation_deals(1000))
+    result = evaluate("ppo", rules=rules, view=view, deals=split_deals("validation", 1000))
     assert (result.stock, result.illegal_moves, result.errors) == (stock, 0, 0)
     assert result.win_rate == pytest.approx(PUBLISHED[name], abs=0.04)
 

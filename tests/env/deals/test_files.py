@@ -6,11 +6,11 @@ import tracemalloc
 import pytest
 
 from canfield_env import CanfieldError, files
-from canfield_env.deals.streams import choose_deals, suite_deals
+from canfield_env.deals.streams import choose_deals, split_deals
 from canfield_env.game.records import read_records
 from games import DATA
 
-DEALS = A, B = list(suite_deals(2))
+DEALS = A, B = list(split_deals("test", 2))
 SYMBOLS = str.maketrans("CDHS", "♣♦♥♠")
 
 

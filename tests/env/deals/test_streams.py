@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from canfield_env import CanfieldError
-from canfield_env.deals.streams import choose_deals, suite_deals, suite_index, validation_deals
+from canfield_env.deals.streams import choose_deals, split_deals, suite_index
 
 
 def test_version_1_of_the_suite_never_changes():
@@ -14,8 +14,8 @@ def test_version_1_of_the_suite_never_changes():
 
 
 def test_every_deal_has_its_own_place_and_no_validation_deal_has_any():
-    assert list(map(suite_index, suite_deals(20_001))) == [*range(20_000), None]
-    assert set(map(suite_index, validation_deals(2000))) == {None}
+    assert list(map(suite_index, split_deals("test", 20_001))) == [*range(20_000), None]
+    assert set(map(suite_index, split_deals("validation", 2000))) == {None}
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,8 @@ def test_every_deal_has_its_own_place_and_no_validation_deal_has_any():
         ({"games": 10**12}, "from 1 to 10,000,000"),
         ({"deals": []}, "empty"),
         ({"deals": 5}, "a file or a list"),
-        ({"deals": [*suite_deals(1), "7H"]}, "deal 2: "),
-        ({"deals": suite_deals(1), "games": 1}, "not both"),
+        ({"deals": [*split_deals("test", 1), "7H"]}, "deal 2: "),
+        ({"deals": split_deals("test", 1), "games": 1}, "not both"),
         ({"deals": "absent.txt"}, "cannot read absent.txt"),
     ],
 )

@@ -95,7 +95,7 @@ def hopeless_along(game, moves, workspace):
     """The numbers of the moves before which the relaxation calls `game` lost."""
     state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
     relaxed_stack, slots = workspace.relaxed_stack, workspace.relaxed_slots
-    forget_all(state.seen, slots)
+    forget_all(state.transpositions, slots)
     for number, move in enumerate(moves):
         if move != "draw":
             position, deal = engine_state(game)
@@ -107,7 +107,7 @@ def hopeless_along(game, moves, workspace):
     return found
 
 
-def test_the_relaxation_game_gives_up_no_position_of_wins_found_without_it():
+def test_the_relaxation_gives_up_no_position_of_wins_found_without_it():
     workspace = new_workspace(LIMIT)
     for record in STANDARD_WINS[::4]:
         assert hopeless_along(Game(record["deal"]), record["moves"], workspace) == []

@@ -2,7 +2,6 @@ import gc
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +9,12 @@ import pytest
 from canfield_agents import load_agent
 from canfield_agents.heuristics.baselines import Greedy
 from canfield_env import CanfieldError, Game
-from canfield_env.deals.streams import suite_deals, validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_env.game.replay import replay
 from canfield_train import evaluate
+from processes import ROOT
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "own_agent.py"
+EXAMPLE = ROOT / "examples" / "own_agent.py"
 
 
 class Player:
@@ -31,7 +31,7 @@ def test_the_figures_are_those_of_records_that_replay(tmp_path, options):
     result = evaluate("greedy", games=60, out=out, **options)
     records = [json.loads(line) for line in out.read_text().splitlines()]
     games = [replay(record["deal"], record["rules"], record["moves"]) for record in records]
-    assert [record["deal"] for record in records] == list(suite_deals(60))
+    assert [record["deal"] for record in records] == list(split_deals("test", 60))
     assert [record["won"] for record in records] == [game.won for game in games]
     assert result.wins == sum(game.won for game in games)
     assert result.mean_cards_home == pytest.approx(np.mean([game.cards_home for game in games]))
@@ -146,7 +146,7 @@ def test_shipped_verdicts_give_the_share_of_winnable_deals(records_of, ship_verd
     assert result.share_of_winnable == pytest.approx(sum(won) / 30)
     assert "Ceiling: 70.0% to 75.0%" in str(result)
     assert evaluate("greedy", games=41).ceiling is None
-    assert evaluate("greedy", deals=validation_deals(3)).share_of_winnable is None
+    assert evaluate("greedy", deals=split_deals("validation", 3)).share_of_winnable is None
 
 
 def test_winning_a_deal_marked_lost_is_a_loud_error(records_of, ship_verdicts):
@@ -159,7 +159,7 @@ def test_winning_a_deal_marked_lost_is_a_loud_error(records_of, ship_verdicts):
 def test_a_result_on_winnable_deals_is_marked_and_not_set_beside_people(records_of, ship_verdicts):
     ship_verdicts(["won", "lost", "unknown", "won"])
     records = records_of("random", games=4, winnable_only=True)
-    assert [record["deal"] for record in records] == list(suite_deals(4))[::3]
+    assert [record["deal"] for record in records] == list(split_deals("test", 4))[::3]
     assert {record["env"]["deals"] for record in records} == {"winnable"}
     result = evaluate("random", games=4, winnable_only=True)
     assert "random (winnable only)" in str(result)

@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 
 from canfield_env import CanfieldError, Game, Rules
-from canfield_env.deals.streams import SUITE_SIZE, suite_deals
+from canfield_env.deals.streams import SUITE_SIZE, split_deals
 from canfield_env.rules import PRESETS
 from canfield_env.solver.solving import Solver
 from canfield_train.benchmark.solving import SolveChunk
@@ -18,7 +18,7 @@ def test_the_solver_still_gives_the_shipped_verdicts(preset):
     shipped, solver = suite_verdicts(PRESETS[preset]), Solver(10_000)
     assert len(shipped) == SUITE_SIZE
     assert shipped.count("unknown") < SUITE_SIZE / 100
-    sample = islice(zip(suite_deals(), shipped, strict=True), 0, None, 100)
+    sample = islice(zip(split_deals("test"), shipped, strict=True), 0, None, 100)
     pairs = [(verdict, solver.decide(Game(deal, preset))) for deal, verdict in sample]
     decided = [(then, now) for then, now in pairs if now != "unknown"]
     assert len(decided) > 150
@@ -45,7 +45,7 @@ def test_house_rules_have_none():
 
 
 def test_verdicts_are_stored_and_read_back(tmp_path):
-    records = SolveChunk(PRESETS["strict"], 500, 1)(list(suite_deals(21)))
+    records = SolveChunk(PRESETS["strict"], 500, 1)(list(split_deals("test", 21)))
     path = tmp_path / "records.jsonl"
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     verdicts = read_verdicts(store_verdicts(path, tmp_path, 21))

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from canfield_env.deals.streams import suite_deals
+from canfield_env.deals.streams import split_deals
 
-(DEAL,) = suite_deals(1)
+(DEAL,) = split_deals("test", 1)
 OWN_AGENT = """
 class First:
     view, stock = "table", "press"

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from canfield_env.deals.streams import suite_deals
+from canfield_env.deals.streams import split_deals
 from canfield_env.game.replay import replay
 from canfield_train.cli import main
 
@@ -53,7 +53,7 @@ def start(tmp_path):
 
 def test_there_is_one_record_a_deal_and_the_wins_replay(whole):
     records = [json.loads(line) for line in whole.splitlines()]
-    assert [record["deal"] for record in records] == list(suite_deals(GAMES))
+    assert [record["deal"] for record in records] == list(split_deals("test", GAMES))
     assert {record["verdict"] for record in records} == {"won", "lost", "unknown"}
     for record in records:
         assert (record["format"], record["rules"]) == (1, "published")
@@ -119,14 +119,15 @@ def test_a_killed_run_resumes_and_a_live_one_keeps_its_file(whole, start, capsys
     games = max(out.read_bytes().count(b"\n") + 20, GAMES)
     assert solve_into(out, "--games", str(games)) == 0
     assert out.read_bytes().startswith(whole)
-    assert [json.loads(line)["deal"] for line in out.open()] == list(suite_deals(games))
+    assert [json.loads(line)["deal"] for line in out.open()] == list(split_deals("test", games))
 
 
 def test_ctrl_c_stops_a_run_and_leaves_whole_records(start):
     process, out = start("solve", "--rules", "strict", "--workers", "1", "--max-nodes", "10000000")
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate(timeout=PATIENCE)
-    assert (process.returncode, errors) == (130, "canfield: interrupted\n")
+    said = [line for line in errors.splitlines() if "compiling" not in line]
+    assert (process.returncode, said) == (130, ["canfield: interrupted"])
     assert all(json.loads(line)["rules"] == "strict" for line in out.read_text().splitlines())
 
 

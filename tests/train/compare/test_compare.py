@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from canfield_agents.trained.shipped import SHIPPED_FOLDER
+from canfield_agents.network.shipped import SHIPPED_FOLDER
 from canfield_train import evaluate
 from canfield_train.benchmark.recorded import results_in
 from canfield_train.compare import plots

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from canfield_env import Game, Global
-from canfield_env.deals.streams import suite_deals
+from canfield_env.deals.streams import split_deals
 from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_train import evaluate
 from canfield_train.cli import main
@@ -106,7 +106,7 @@ def test_the_solvers_wins(stock, capsys):
 @pytest.mark.parametrize("flags", [[], ["--view=memory"], ["--stock=reach"]])
 @pytest.mark.parametrize("rules", ["standard", "strict"])
 def test_a_persons_games_are_whole_past_every_limit(rules, flags, capsys):
-    records = [wanderer(deal, rules, 400) for deal in suite_deals(12)]
+    records = [wanderer(deal, rules, 400) for deal in split_deals("test", 12)]
     assert all(card_moves(record["moves"]) for record in records)
     write(records)
     dataset = export(*flags)
@@ -130,7 +130,8 @@ def test_the_stall_count_runs_on_past_a_dead_end():
 def hopeless_deal():
     env = gym.make("CanfieldStrict-v0")
     masks = (
-        (deal, env.reset(options={"deal": deal})[1]["action_mask"]) for deal in suite_deals(3000)
+        (deal, env.reset(options={"deal": deal})[1]["action_mask"])
+        for deal in split_deals("test", 3000)
     )
     return next(deal for deal, mask in masks if mask[DRAW])
 
@@ -192,7 +193,7 @@ def test_rules_and_won_choose_among_mixed_games(capsys):
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(change, flags, cause, capsys):
-    write([wanderer(next(iter(suite_deals(1))), "standard", 5) | change])
+    write([wanderer(next(iter(split_deals("test", 1))), "standard", 5) | change])
     assert main(["export", "games.jsonl", "--id", ID, *flags]) == 1
     assert cause in capsys.readouterr().err
     assert not list(Path("sets").glob("*"))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from canfield_agents.trained.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
 from canfield_train.cli import main
 from processes import (

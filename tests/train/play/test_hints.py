@@ -3,7 +3,7 @@ import random
 import pytest
 
 from canfield_env import Game, Rules
-from canfield_env.deals.streams import validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_env.rules import PRESETS
 from canfield_train.play import advice, hints
 from canfield_train.play.hints import Hinter
@@ -27,7 +27,7 @@ def first_move_hint(rules, deal):
 def test_a_hint_is_legal_and_fair_wherever_a_person_has_got_to(untrained, rules):
     rng, hinter, twins_hinter = random.Random(1), Hinter(rules), Hinter(rules)
     card_hints = 0
-    for deal in validation_deals(4):
+    for deal in split_deals("validation", 4):
         game = Game(deal, rules)
         for _ in range(30):
             hint = hinter(game)
@@ -47,7 +47,7 @@ def test_following_the_hints_ends_the_game_and_wins_an_easy_one(untrained, easy)
         return game.won
 
     assert follow(easy["deal"])
-    assert False in list(map(follow, validation_deals(4)))
+    assert False in list(map(follow, split_deals("validation", 4)))
 
 
 def test_the_same_question_gets_the_same_hint(untrained, easy):

@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 
 from canfield_env import CanfieldError, Rules
-from canfield_env.deals.streams import suite_deals
+from canfield_env.deals.streams import split_deals
 from canfield_env.rules import PRESETS
 from canfield_train import evaluate
 from canfield_train.play import saved_games
@@ -43,7 +43,12 @@ def test_a_refused_undo_is_not_help_and_a_win_is_final(records, saved, easy):
 
 
 def test_a_deal_passed_over_is_lost_and_an_untouched_one_waits(records, saved):
-    first, second = islice(suite_deals(), 2)
+    first, second = islice(
+        split_deals(
+            "test",
+        ),
+        2,
+    )
     sit(records).deal_next()
     assert [(g["deal"], g["moves"], g["won"]) for g in saved()] == [(first, [], False)]
     assert sit(records).game.deal == second
@@ -64,7 +69,9 @@ def test_two_tables_share_a_file(records, saved):
         for _ in range(20):
             session.play("draw")
 
-    threads = [threading.Thread(target=draw_often, args=[sit(records, d)]) for d in suite_deals(3)]
+    threads = [
+        threading.Thread(target=draw_often, args=[sit(records, d)]) for d in split_deals("test", 3)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:

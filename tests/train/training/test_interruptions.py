@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from canfield_agents.trained.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
 from canfield_train.training.run import train
 

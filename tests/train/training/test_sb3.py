@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from canfield_agents import CardPolicy, load_agent
 from canfield_env import CanfieldError
-from canfield_env.deals.streams import suite_deals, validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate, make_sb3_env
 
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0}
@@ -77,7 +77,10 @@ def test_seeds_repeat_and_share_no_deals_with_each_other_or_the_benchmark():
         env.reset()
         dealt.append(deals_of(env))
     assert dealt[0] == dealt[1]
-    assert len({*dealt[0], *dealt[2], *suite_deals(64), *validation_deals(64)}) == 4 * 64
+    assert (
+        len({*dealt[0], *dealt[2], *split_deals("test", 64), *split_deals("validation", 64)})
+        == 4 * 64
+    )
 
 
 def test_the_attributes_that_sb3_asks_for():
@@ -124,7 +127,7 @@ def test_a_model_trains_saves_loads_and_is_an_agent(policy, tmp_path):
 
     loaded = MaskablePPO.load(tmp_path / "model", env).learn(32)
     loaded.save(tmp_path / "model")
-    deals, cards_home = list(validation_deals(5)), []
+    deals, cards_home = list(split_deals("validation", 5)), []
     for deal in deals:
         (observation, info), ended = env.reset(options={"deal": deal}), False
         while not ended:
@@ -180,7 +183,7 @@ def test_card_policy_refuses_other_spaces():
 @pytest.mark.parametrize(("algorithm", "options"), [(PPO, SMALL), (DQN, {"buffer_size": 10})])
 def test_a_model_that_knows_no_masks_is_given_them_in_play(algorithm, options, tmp_path):
     algorithm("MlpPolicy", gym.make("Canfield-v0"), **options).save(tmp_path / "model")
-    result = evaluate(tmp_path / "model.zip", deals=validation_deals(10))
+    result = evaluate(tmp_path / "model.zip", deals=split_deals("validation", 10))
     assert (result.illegal_moves, result.errors) == (0, 0)
 
 

@@ -7,10 +7,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from canfield_agents import load_agent
-from canfield_agents.trained.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError, Global
-from canfield_env.deals.streams import validation_deals
+from canfield_env.deals.streams import split_deals
 from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
@@ -113,7 +113,7 @@ def test_what_a_folder_holds(tmp_path, changes):
     assert "seed" not in history.recipe
     assert {"torch", "canfield-env", "python"} <= history.sessions[0]["versions"].keys()
     assert read_weights(tmp_path / BEST).about["steps"] == history.best.steps
-    assert evaluate(tmp_path, deals=validation_deals(10)).win_rate == history.best.win_rate
+    assert evaluate(tmp_path, deals=split_deals("validation", 10)).win_rate == history.best.win_rate
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     assert [event.step for event in events.Scalars("validation/win_rate")] == [256, 512, 768, 1024]
     assert {"time/fps", "train/approx_kl"} <= set(events.Tags()["scalars"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from canfield_env.cards import deal_text
 from canfield_env.deals.streams import SUITE_NAME, suite_index
-from canfield_env.envs.settings import REPEATS, STOCKS, VIEWS
+from canfield_env.envs.settings import ENCODING_NAMES, REPEATS, STOCKS, VIEWS
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.files import error_at
 from canfield_env.game.records import Record, read_records
@@ -25,6 +25,7 @@ def results_in(
 ) -> list[Result]:
     """One result for each player and set of terms; only under `rules` and on these deals."""
     tallies: dict[Entry, Tally] = {}
+    errors: dict[Entry, str] = {}
     follows_suite: dict[Entry, bool] = defaultdict(lambda: True)
     for record in read_records(path):
         deal = deal_text(record.deal)
@@ -39,14 +40,20 @@ def results_in(
             tally = tallies.setdefault(entry, Tally(entry))
             follows_suite[entry] &= suite_index(deal) == len(tally)
             ending = record.fields.get("ending")
-            tally.add(Outcome(deal, record.won, cards_home_after(record), ending))
+            tally.add(Outcome(deal, record.won, cards_home_after(record), ending), len(tally))
+            if isinstance(message := record.fields.get("error"), str):
+                errors.setdefault(entry, message)
         except CanfieldError as error:
             raise error_at(path, record.line, error) from None
     if not tallies:
         raise CanfieldError(f"{path} holds no game under the chosen rules and on the chosen deals")
     timing = read_timing(path)
     return [
-        tally.result(deals=SUITE_NAME if follows_suite[entry] else f"deals of {path}", **timing)
+        tally.result(
+            deals=SUITE_NAME if follows_suite[entry] else f"deals of {path}",
+            first_error=errors.get(entry),
+            **timing,
+        )
         for entry, tally in tallies.items()
     ]
 
@@ -73,6 +80,7 @@ def entry_of(record: Record, unnamed: str) -> Entry:
         view=_stated(terms, "view", VIEWS),
         stock=_stated(terms, "stock", STOCKS),
         repeats=_stated(terms, "repeats", REPEATS),
+        encoding=_stated(terms, "encoding", ENCODING_NAMES) or "cards",
         budget=None if budget is None else whole_number("budget", budget, 0, 2**63),
         winnable_only=terms.get("deals") == "winnable",
     )

@@ -9,20 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from canfield_env.envs.episode import ENDINGS
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules
 from canfield_train.benchmark.statistics import PEOPLE, QUOTED, Interval, Quoted, p_above, wilson
-from canfield_train.benchmark.text_table import TextTable, as_text, p_text, percent, printable, span
+from canfield_train.benchmark.text_table import (
+    TextTable,
+    as_text,
+    counted,
+    p_text,
+    percent,
+    printable,
+    span,
+)
 
 RESULT_FORMAT = 1
 
 _LONGEST_NAME = 200
 
-# One game. `deal` is a hash, and the last two are the solver's verdict, where one is shipped.
+ALL_ENDINGS = (*ENDINGS, "illegal", "error")
+
+# One game. `deal` is a hash, and the last three are the solver's verdict, where one is shipped.
 OUTCOME = np.dtype(
     [
         ("deal", np.int64),
+        ("number", np.int32),
         ("cards_home", np.int8),
+        ("ending", np.int8),
         *[
             (name, np.bool_)
             for name in ("won", "illegal", "error", "winnable", "undecided", "lost")
@@ -40,6 +53,7 @@ class Entry:
     view: str | None
     stock: str | None
     repeats: str | None = None
+    encoding: str = "cards"
     budget: int | None = None
     winnable_only: bool = False
 
@@ -52,7 +66,25 @@ class Result(Entry):
     seconds_a_game: float | None = None
     cpu_seconds_a_game: float | None = None
     first_error: str | None = None
+    retried_turns: int = 0
+    """Turns in which the agent raised, but not when their rows were offered one by one."""
+    repeated: int = 0
+    """Games that are left out, as their deal had come up before."""
     outcomes: Array = field(repr=False, compare=False)
+
+    @property
+    def per_game(self) -> dict[str, Array]:
+        """The columns `deal`, `won`, `cards_home` and `ending`, as for `pandas.DataFrame`.
+
+        `deal` is the deal's number, from 0, in its split, list or file.
+        """
+        games = self.outcomes
+        return {
+            "deal": games["number"].astype(np.int64),
+            "won": games["won"].copy(),
+            "cards_home": games["cards_home"].astype(np.int64),
+            "ending": np.array(ALL_ENDINGS, object)[games["ending"]],
+        }
 
     @property
     def games(self) -> int:
@@ -131,6 +163,10 @@ class Result(Entry):
             "errors": self.errors,
             "seconds_a_game": self.seconds_a_game,
             "cpu_seconds_a_game": self.cpu_seconds_a_game,
+            "encoding": self.encoding,
+            "first_error": self.first_error,
+            "retried_turns": self.retried_turns,
+            "repeated": self.repeated,
         }
 
     def __str__(self) -> str:
@@ -150,15 +186,14 @@ def win_rates(results: Sequence[Result], names: Sequence[str]) -> TextTable:
     quoted = quoted_beside(results)
     rows = [_row(result, name) for result, name in zip(results, names, strict=True)]
     rows += [
-        {"agent": f"{figure.who} (quoted)", "rules": "standard", "win rate": percent(figure.rate)}
-        for figure in quoted
+        {"agent": f"{figure.who} (quoted)", "win rate": percent(figure.rate)} for figure in quoted
     ]
     notes = list(chain.from_iterable(map(_notes, results, names)))
     if any(row.get("of winnable") for row in rows):
         notes.append('"of winnable" is the share of winnable deals won; undecided ones count in.')
     if quoted:
         sources = " and ".join(figure.source for figure in quoted)
-        notes.append(f"Quoted, with no sample size, from {sources}.")
+        notes.append(f"Quoted for the standard rules, with no sample size, from {sources}.")
     deals = "; ".join(dict.fromkeys(printable(result.deals) for result in results))
     return TextTable(f"Win rates on {deals}", rows, list(dict.fromkeys(notes)))
 
@@ -209,8 +244,8 @@ def _row(result: Result, name: str) -> dict[str, str]:
         "games": f"{result.games:,}",
         "win rate": percent(result.win_rate),
         "95% interval": span(result.interval),
-        "p > 1/14": p_text(result.p_value),
         "of winnable": percent(result.share_of_winnable),
+        "p > 1/14": p_text(result.p_value),
         "cards home": f"{result.mean_cards_home:.1f}",
         "time a game": _time_a_game(result),
     }
@@ -224,21 +259,26 @@ def _notes(result: Result, name: str) -> list[str]:
         notes.append("Winnable only: not comparable with any win rate on random deals.")
     elif result.ceiling:
         notes.append(
-            f"Ceiling: {span(result.ceiling)} of these {result.games:,} deals can be won under "
-            f"{result.rules} with all cards known."
+            f"Ceiling: {span(result.ceiling)} of the {counted(result.games, 'deal')} can be won "
+            f"under {result.rules} with all cards known."
         )
     if result.view == "oracle":
         notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
     if result.illegal_moves:
-        notes.append(f"{name}: {_games(result.illegal_moves)} lost to an illegal move.")
-    if result.errors:
-        first = f" The first: {printable(result.first_error)}" if result.first_error else ""
-        notes.append(f"{name}: {_games(result.errors)} lost to an error.{first}")
-    return notes
+        notes.append(f"{name}: {counted(result.illegal_moves, 'game')} lost to an illegal move.")
+    if result.repeated:
+        notes.append(f"{name}: {counted(result.repeated, 'repeat')} of a deal not counted.")
+    return notes + error_notes(result, name)
 
 
-def _games(count: int) -> str:
-    return f"{count:,} game" + "s" * (count != 1)
+def error_notes(result: Result, name: str) -> list[str]:
+    said = {
+        f"{counted(result.errors, 'game')} lost to an error": result.errors,
+        f"{counted(result.retried_turns, 'turn')} failed, but not row by row": result.retried_turns,
+    }
+    faults = "; ".join(filter(said.get, said))
+    first = f" The first: {printable(result.first_error)}" if result.first_error else ""
+    return [f"{name}: {faults}.{first}"] if faults else []
 
 
 def _time_a_game(result: Result) -> str:

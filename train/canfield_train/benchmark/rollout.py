@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from canfield_agents.protocol import Agent, Turn
-from canfield_env.engine.actions import ACTIONS, DRAW
 from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game, play_action
+from canfield_env.jit.compiler import compiling_time
 from canfield_env.jit.structs import Array
 from canfield_train.benchmark.tally import Outcome
 
@@ -24,9 +25,10 @@ class Played:
 
     outcomes: list[Outcome] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
+    first_error: str | None = None
+    retried_turns: int = 0
+    seconds: float = field(default=0.0, compare=False)
+    cpu_seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -37,95 +39,79 @@ class Rollout:
     settings: Settings
     labels: dict[str, Any] | None
     """Added to each record. With None, no records are made."""
+    seed: int = 0
+    deterministic: bool | None = None
+    raises: bool = False
 
     def __call__(self, deals: list[str]) -> Played:
-        self._load_kernels(deals[0])
-        started, cpu_started = time.perf_counter(), time.process_time()
-        games = _Games(self.agent, self.settings, deals)
+        started = np.array([time.perf_counter(), time.process_time()]) - compiling_time()
+        games = _Games(self, deals)
         games.play()
-        played = Played(
-            seconds=time.perf_counter() - started, cpu_seconds=time.process_time() - cpu_started
-        )
+        times = np.array([time.perf_counter(), time.process_time()]) - compiling_time() - started
+        played, homes = games.played, games.episodes.show().cards_home.tolist()
+        played.seconds, played.cpu_seconds = np.maximum(times, 0).tolist()
         for slot, deal in enumerate(deals):
-            ending = games.faults.get(slot) or games.episodes.ending(slot)
-            played.outcomes.append(Outcome(deal, ending == "won", games.cards_home(slot), ending))
+            fault = games.faults.get(slot, {})
+            ending = fault.get("ending") or games.episodes.ending(slot)
+            played.outcomes.append(Outcome(deal, ending == "won", homes[slot], ending))
             if self.labels is not None:
-                played.records.append(games.record(slot) | self.labels)
-        played.errors = [games.errors[slot] for slot in sorted(games.errors)]
+                played.records.append(games.episodes.record(slot) | fault | self.labels)
         return played
-
-    def _load_kernels(self, deal: str) -> None:
-        """So that compiling them is not counted as the agent's time."""
-        episodes = EpisodeBatch(self.settings, 1)
-        episodes.start(0, deal)
-        episodes.show()
-        episodes.step(np.array([DRAW]))
 
 
 class _Games:
     """All of a chunk's games side by side, one in each slot."""
 
-    def __init__(self, agent: Agent, settings: Settings, deals: list[str]) -> None:
-        self._agent = agent
-        self.episodes = EpisodeBatch(settings, len(deals), play_repeats=True)
+    def __init__(self, rollout: Rollout, deals: list[str]) -> None:
+        self._rollout = rollout
+        self.episodes = EpisodeBatch(rollout.settings, len(deals), play_repeats=True)
         for slot, deal in enumerate(deals):
-            self.episodes.start(slot, deal)
-        self.faults: dict[int, str] = {}
-        self.errors: dict[int, str] = {}
+            self.episodes.start(slot, self.episodes.checked_start(deal))
+        self.played = Played()
+        self.faults: dict[int, dict[str, str]] = {}
         self._shown = self.episodes.show()
         self._playing = np.ones(len(deals), np.bool_)
-        # An episode cannot be stopped, so a game is set aside as it stands when it is forfeited.
-        self._forfeited: dict[int, tuple[int, dict[str, Any]]] = {}
         self._searched: dict[int, Game] = {}
 
     def play(self) -> None:
+        episodes = self.episodes
         while self._playing.any():
-            slots = np.flatnonzero(self._playing)
-            actions = np.full(self.episodes.count, DRAW)
+            slots, actions = np.flatnonzero(self._playing), np.full(episodes.count, NOTHING)
             actions[slots] = self._answers(slots)
-            self._shown = self.episodes.step(actions)
+            actions[~self._playing] = NOTHING
+            searched = [slot for slot in self._searched if self._playing[slot]]
+            moves = {slot: episodes.move_of(slot, actions[slot]) for slot in searched}
+            episodes.advance(actions)
+            episodes.show(slots, into=self._shown)
             for slot in np.flatnonzero(self._playing & self._shown.illegal).tolist():
-                self._forfeit(slot, "illegal")
+                self._forfeit_as_illegal(slot, actions[slot])
             self._playing &= ~self._shown.terminated
-            for slot, game in self._searched.items():
-                if self._playing[slot]:
-                    play_action(game, int(actions[slot]))
-
-    def cards_home(self, slot: int) -> int:
-        if slot in self._forfeited:
-            return self._forfeited[slot][0]
-        return int(self._shown.cards_home[slot])
-
-    def record(self, slot: int) -> dict[str, Any]:
-        return self._forfeited[slot][1] if slot in self._forfeited else self.episodes.record(slot)
+            for slot in filter(self._playing.__getitem__, moves):
+                play_action(self._searched[slot], moves[slot])
 
     def _answers(self, slots: Array) -> Array:
+        rollout, episodes = self._rollout, self.episodes
+        terms = self._sample_game, rollout.seed, rollout.deterministic
         try:
-            actions = _as_actions(self._agent.act(self._turn(slots)), len(slots))
+            turn = Turn.of(episodes, self._shown, slots, *terms)
+            actions = _as_actions(rollout.agent.act(turn), len(slots))
         except (Exception, SystemExit) as error:
-            if len(slots) > 1:
-                return np.concatenate([self._answers(slot) for slot in slots[:, None]])
-            self.errors[int(slots[0])] = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
-            self._forfeit(int(slots[0]), "error")
-            return np.array([DRAW])
-        outside = (actions < 0) | (actions >= ACTIONS)
-        for slot in slots[outside].tolist():
-            self._forfeit(slot, "illegal")
-        return np.where(outside, DRAW, actions)
-
-    def _turn(self, slots: Array) -> Turn:
-        settings = self.episodes.settings
-        return Turn(
-            observations=self._shown.observations[slots],
-            masks=self._shown.masks[slots].astype(np.bool_),
-            slots=slots.copy(),
-            steps=self.episodes.steps[slots],
-            rules=settings.rules,
-            view=settings.view,
-            stock=settings.stock,
-            _sample_game=self._sample_game,
-            _action_of=self.episodes.action_of,
-        )
+            if rollout.raises:
+                raise
+            message = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
+            self.played.first_error = self.played.first_error or message
+            if len(slots) == 1:
+                self._forfeit(int(slots[0]), ending="error", error=message)
+                return np.array([NOTHING])
+            actions = np.concatenate([self._answers(slot) for slot in slots[:, None]])
+            self.played.retried_turns += bool(self._playing[slots].all())
+            return actions
+        allowed = (actions >= 0) & (actions < episodes.encoding.actions)
+        if episodes.settings.encoding != "cards":  # an empty slot would make a move
+            allowed &= self._shown.masks[slots, np.where(allowed, actions, 0)] != 0
+        for row in np.flatnonzero(~allowed).tolist():
+            self._forfeit_as_illegal(int(slots[row]), actions[row])
+        return actions
 
     def _sample_game(self, slot: int, seed: int) -> Game:
         if slot not in self._searched:
@@ -133,12 +119,13 @@ class _Games:
         game = self._searched[slot]
         return game.clone() if self.episodes.settings.view == "oracle" else game.sample_hidden(seed)
 
-    def _forfeit(self, slot: int, ending: str) -> None:
-        record = self.episodes.record(slot) | {"ending": ending}
-        if slot in self.errors:
-            record["error"] = self.errors[slot]
-        self._forfeited[slot] = self.cards_home(slot), record
-        self.faults[slot], self._playing[slot] = ending, False
+    def _forfeit_as_illegal(self, slot: int, action: int) -> None:
+        if self._rollout.raises:
+            raise CanfieldError(f"action {action} is illegal here:\n{self.episodes.text(slot)}")
+        self._forfeit(slot, ending="illegal")
+
+    def _forfeit(self, slot: int, **fault: str) -> None:
+        self.faults[slot], self._playing[slot] = fault, False
 
 
 def _as_actions(answer: Any, rows: int) -> Array:

@@ -1,5 +1,6 @@
 """Counting games as they come, and holding each against the solver's verdict."""
 
+from collections.abc import Iterable
 from dataclasses import fields
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 
 from canfield_env.deals.streams import suite_index
 from canfield_env.errors import CanfieldError
+from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules
-from canfield_train.benchmark.results import OUTCOME, Entry, Result
+from canfield_train.benchmark.results import ALL_ENDINGS, OUTCOME, Entry, Result
 from canfield_train.benchmark.verdicts import suite_verdicts
 
 
@@ -30,7 +32,7 @@ class Tally:
     def __len__(self) -> int:
         return len(self._packed) // OUTCOME.itemsize
 
-    def add(self, game: Outcome) -> None:
+    def add(self, game: Outcome, number: int) -> None:
         verdict = shipped_verdict(game.deal, self._entry.rules)
         if game.won and verdict == "lost":
             raise CanfieldError(
@@ -41,7 +43,9 @@ class Tally:
         winnable = game.won or verdict == "won"
         row = (
             deal_key(game.deal),
+            number,
             game.cards_home,
+            ALL_ENDINGS.index(game.ending) if game.ending in ALL_ENDINGS else 0,
             game.won,
             game.ending == "illegal",
             game.ending == "error",
@@ -53,7 +57,19 @@ class Tally:
 
     def result(self, **details: Any) -> Result:
         terms = {field.name: getattr(self._entry, field.name) for field in fields(Entry)}
-        return Result(**terms, **details, outcomes=np.frombuffer(self._packed, OUTCOME))
+        games = np.frombuffer(self._packed, OUTCOME)
+        # A deal that comes up again is no new evidence, and would narrow the interval.
+        distinct = games[_firsts(games["deal"])]
+        return Result(**terms, **details, outcomes=distinct, repeated=len(games) - len(distinct))
+
+
+def first_of_each(deals: Iterable[str]) -> Array:
+    """The places at which a deal comes up for the first time."""
+    return _firsts(np.fromiter(map(deal_key, deals), np.int64))
+
+
+def _firsts(keys: Array) -> Array:
+    return np.sort(np.unique(keys, return_index=True)[1])
 
 
 def deal_key(deal: str) -> int:

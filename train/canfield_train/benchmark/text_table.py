@@ -1,14 +1,23 @@
 """Tables for the terminal, and in Markdown."""
 
 import re
+import shlex
+import subprocess
+import sys
+import textwrap
 from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
 from canfield_train.benchmark.statistics import Interval
 
+WIDTH = 80
+
 _SMALLEST_P = 1e-6
-_WORD_COLUMNS = {"agent", "against", "runs", "rules", "view", "stock"}
+_NAMES_WIDTH = 56
+_NAME_COLUMNS = ("agent", "against", "runs")
+_TERMS = ("rules", "view", "stock")
+_WORD_COLUMNS = _NAME_COLUMNS + _TERMS
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
 
 
@@ -30,8 +39,34 @@ class TextTable(NamedTuple):
 
 
 def as_text(table: TextTable) -> str:
-    grid = _laid_out([table.columns, *table.cells], table.columns, tablefmt="plain")
-    return "\n".join([table.title, "", grid, "", *table.notes]).rstrip()
+    """It fits `WIDTH`: terms that all rows share go above, and columns that do not fit go below."""
+    values = {name: {row[name] for row in table.rows if name in row} for name in table.columns}
+    shared = [name for name in _TERMS if len(values.get(name, ())) == 1]
+    terms = ", ".join(f"{name} {values[name].pop()}" for name in shared)
+    keys = [name for name in table.columns if name in _NAME_COLUMNS]
+    blocks = [keys]
+    for name in (name for name in table.columns if name not in keys + shared):
+        if max(map(len, _grid(table, [*blocks[-1], name], keys).splitlines())) > WIDTH:
+            blocks.append(keys)
+        blocks[-1] = [*blocks[-1], name]
+    parts = [wrapped(table.title + (f", with {terms}" if terms else ""))]
+    parts += [_grid(table, block, keys) for block in blocks]
+    return "\n\n".join([*parts, "\n".join(map(wrapped, table.notes))]).rstrip()
+
+
+def _grid(table: TextTable, columns: list[str], keys: list[str]) -> str:
+    rows = [row for row in table.rows if any(row.get(name) for name in columns[len(keys) :])]
+    width = _NAMES_WIDTH // max(len(keys), 1)
+    cells = [[wrapped(row.get(name, ""), width) for name in columns] for row in rows]
+    return _laid_out([columns, *cells], columns, tablefmt="plain")
+
+
+def wrapped(text: str, width: int = WIDTH) -> str:
+    return textwrap.fill(text, width, break_on_hyphens=False)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def as_markdown(table: TextTable) -> str:
@@ -72,3 +107,10 @@ def p_text(p: float | None) -> str:
     if p is None:
         return ""
     return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
+
+
+def for_the_shell(word: object) -> str:
+    """cmd keeps single quotes."""
+    return (
+        subprocess.list2cmdline([str(word)]) if sys.platform == "win32" else shlex.quote(str(word))
+    )

@@ -19,7 +19,8 @@ BATCH_STEPS = 200
 
 class Run(NamedTuple):
     steps: int
-    replay: Callable[[], None]
+    replay: Callable[[], float | None]
+    """Returns any seconds that are not the environment's."""
     rewind: Callable[[], object] = lambda: None
 
 
@@ -43,7 +44,8 @@ def single_env(env_id: str) -> Run:
     return Run(SINGLE_STEPS, replay, lambda: env.reset(seed=0))
 
 
-def batch(env_id: str, size: int, **options: Any) -> Run:
+def batch(env_id: str, size: int, *, busy: bool = False, **options: Any) -> Run:
+    """With `busy`, a policy's work runs between the steps, off the clock, and fills the cache."""
     envs = gym.make_vec(env_id, size, **options)
     envs.action_space.seed(0)
     rng = np.random.default_rng(0)
@@ -54,9 +56,16 @@ def batch(env_id: str, size: int, **options: Any) -> Run:
         steps.append(envs.action_space.sample() if masks is None else _random_legal(masks, rng))
         infos = envs.step(steps[-1])[-1]
 
-    def replay() -> None:
+    def replay() -> float:
+        off_the_clock = 0.0
         for actions in steps:
-            envs.step(actions)
+            observations, *_, infos = envs.step(actions)
+            if busy:
+                start = time.perf_counter()
+                observations.astype(np.float32)
+                _random_legal(infos["action_mask"], rng)
+                off_the_clock += time.perf_counter() - start
+        return off_the_clock
 
     return Run(BATCH_STEPS * size, replay, lambda: envs.reset(seed=0))
 
@@ -124,8 +133,8 @@ def steps_a_second(runs: Mapping[str, Run], repeats: int) -> dict[str, list[floa
         for name, run in runs.items():
             run.rewind()
             start = time.perf_counter()
-            run.replay()
-            rates[name].append(run.steps / (time.perf_counter() - start))
+            off_the_clock = run.replay() or 0
+            rates[name].append(run.steps / (time.perf_counter() - start - off_the_clock))
     return rates
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from canfield_env.cards import deal_text
-from canfield_env.deals.streams import SUITE_SIZE, SUITE_VERSION, suite_deals
+from canfield_env.deals.streams import SUITE_SIZE, SUITE_VERSION, split_deals
 from canfield_env.errors import CanfieldError
 from canfield_env.files import FilePath, check_format, error_at, read_json, write_atomically
 from canfield_env.game.records import read_records
@@ -46,7 +46,7 @@ def read_verdicts(path: Path) -> tuple[str, ...]:
 def store_verdicts(records: FilePath, folder: Path, deals: int = SUITE_SIZE) -> Path:
     """Write the verdicts of the suite's first `deals` to a file named after their preset."""
     verdicts, presets = [], set()
-    for deal, record in zip(suite_deals(deals), read_records(records), strict=False):
+    for deal, record in zip(split_deals("test", deals), read_records(records), strict=False):
         if deal != deal_text(record.deal) or record.fields.get("verdict") not in VERDICTS:
             raise error_at(records, record.line, "expected the solver's record of the test deal")
         verdicts.append(record.fields["verdict"])

@@ -2,10 +2,12 @@
 
 import _thread
 import argparse
+import io
 import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -32,10 +34,14 @@ class _Terminated(KeyboardInterrupt):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name may have letters that the terminal lacks
+            stream.reconfigure(errors="backslashreplace")
     previous_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         args = _parser(chosen=words[0] if words else "").parse_args(words or ["--help"])
-        with _no_interrupt_lost():
+        with _no_interrupt_lost(), warnings.catch_warnings():
+            warnings.showwarning = _warn
             return _run(args)
     except ModuleNotFoundError as error:
         module = (error.name or "").partition(".")[0]
@@ -60,6 +66,8 @@ def _run(args: argparse.Namespace) -> int:
         sys.stdout.flush()
     except CanfieldError as error:
         return _fail(str(error))
+    except MemoryError:
+        return _fail("this machine has too little memory for that")
     except BrokenPipeError:  # the reader has gone, as in `canfield ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -96,6 +104,14 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="canfield", description="Canfield solitaire for reinforcement learning."
     )
+    if chosen == "--version":  # reading it takes longer than all of the help
+        from importlib.metadata import version
+
+        parser.add_argument(
+            "--version", action="version", version=f"canfield-env {version('canfield-env')}"
+        )
+    else:
+        parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         # Abbreviated flags would break whenever a flag is added.
@@ -110,6 +126,10 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
 def _fail(message: str) -> int:
     print(f"canfield: error: {message}", file=sys.stderr)
     return 1
+
+
+def _warn(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"canfield: warning: {message}", file=sys.stderr)
 
 
 def _terminate(*_: object) -> NoReturn:

@@ -1,6 +1,11 @@
 """Command-line arguments that several subcommands share."""
 
+import glob
+import os
+import sys
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from canfield_train.parallel import LOCAL_RAY, RAY_ADDRESS
@@ -28,14 +33,20 @@ def add_rules(parser: ArgumentParser, default: str | None = "standard") -> None:
 
 
 def add_deals(parser: ArgumentParser) -> None:
-    """`--deals` or `--games`, both for `canfield_env.suite.choose_deals`."""
+    """`--deals`, or `--games` and `--split`, for `choose_deals`."""
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--deals", metavar="FILE", type=Path, help="the deals in this file")
     group.add_argument(
         "--games",
         metavar="N",
         type=count,
-        help="the first N test deals (default: the whole benchmark suite)",
+        help="the split's first N deals (default: 20,000)",
+    )
+    parser.add_argument(
+        "--split",
+        metavar="S",
+        type=str.lower,
+        help="test (the default), validation or train; choose among agents on validation",
     )
 
 
@@ -54,6 +65,10 @@ def add_evaluation(parser: ArgumentParser) -> None:
         "--view", metavar="V", type=str.lower, help=f"table, memory or oracle ({own})"
     )
     parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
+    parser.add_argument("--encoding", metavar="E", type=str.lower, help=f"cards or moves ({own})")
+    parser.add_argument(
+        "--network", metavar="RUN", help="a run of the card network, for the planner to use"
+    )
     add_deals(parser)
     parser.add_argument(
         "--winnable",
@@ -70,7 +85,7 @@ def add_evaluation(parser: ArgumentParser) -> None:
 
 
 def add_ray(parser: ArgumentParser) -> None:
-    """`--ray`, for `canfield_train.cluster.on_ray`."""
+    """`--ray`, for `on_ray`."""
     parser.add_argument(
         "--ray",
         metavar="ADDRESS",
@@ -79,6 +94,30 @@ def add_ray(parser: ArgumentParser) -> None:
         type=_ray_address,
         help="run on Ray: a local instance, or the cluster at HOST:PORT, ray://HOST:PORT or auto",
     )
+
+
+def expanded(names: Iterable[str | Path]) -> list[str]:
+    """Windows leaves a pattern such as `runs/*` to the program."""
+    return [
+        found
+        for name in map(str, names)
+        for found in ([] if os.path.exists(name) else sorted(glob.glob(name))) or [name]  # noqa: PTH110, PTH207
+    ]
+
+
+@contextmanager
+def only_results_on_stdout() -> Iterator[None]:
+    """What a user's code prints, also in C or in a worker, goes to stderr."""
+    sys.stdout.flush()
+    usual = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(usual, 1)
+        os.close(usual)
 
 
 def _ray_address(text: str) -> str:

@@ -1,6 +1,7 @@
 """`canfield compare`: agents, runs and recorded games side by side."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from pathlib import Path
 
 from canfield_train.cli import arguments
@@ -31,31 +32,35 @@ def run(args: Namespace) -> None:
     from canfield_env.deals.streams import choose_deals
     from canfield_env.errors import CanfieldError
     from canfield_env.files import refuse_to_overwrite
-    from canfield_env.rules import load_rules
-    from canfield_train.benchmark.text_table import as_text
+    from canfield_env.game.records import refuse_a_persons_games
+    from canfield_train.benchmark.evaluate import Terms
+    from canfield_train.benchmark.text_table import as_text, wrapped
     from canfield_train.compare.entries import compare
     from canfield_train.compare.report import FILES, write_report
     from canfield_train.compare.summary import comparison_tables
     from canfield_train.parallel.ray_option import on_ray
 
+    entries = arguments.expanded(args.entries)
     if args.out:
         if args.out.exists() and not args.out.is_dir():
             raise CanfieldError(f"--out must name a folder, and {args.out} is a file")
         for name in FILES:
-            refuse_to_overwrite(args.out / name, *args.entries, args.rules, args.deals)
-    with on_ray(args.ray, args.workers) as map_chunks:
-        comparison = compare(
-            args.entries,
-            rules=None if args.rules is None else load_rules(args.rules),
-            view=args.view,
-            stock=args.stock,
-            deals=choose_deals(args.deals, args.games) if args.deals or args.games else None,
-            budgets=args.budget,
-            winnable_only=args.winnable,
-            workers=args.workers or 1,
-            map_chunks=map_chunks,
-            progress=True,
-        )
-    print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
-    if args.out:
-        print("\nWrote", ", ".join(map(str, write_report(comparison, args.out))))
+            refuse_to_overwrite(args.out / name, *entries, args.rules, args.deals)
+            refuse_a_persons_games(args.out / name)
+    chosen = args.deals, args.games, args.split
+    terms = Terms(args.rules, args.view, args.stock, args.encoding, args.winnable)
+    with ExitStack() as stack:
+        with arguments.only_results_on_stdout(), on_ray(args.ray, args.workers) as map_chunks:
+            comparing = compare(
+                entries,
+                terms,
+                choose_deals(*chosen) if any(chosen) else None,
+                args.budget,
+                args.network,
+                lambda evaluation: evaluation.run(args.workers or 1, map_chunks, progress=True),
+            )
+            comparison = stack.enter_context(comparing)
+        print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
+        if args.out:
+            names = ", ".join(path.name for path in write_report(comparison, args.out))
+            print("\n" + wrapped(f"Wrote to {args.out}: {names}"))

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from canfield_train.cli import arguments
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="game records")
@@ -18,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--view", metavar="V", type=str.lower, help=f"observe as table, memory or oracle ({own})"
     )
     parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
+    parser.add_argument("--encoding", metavar="E", type=str.lower, help=f"cards or moves ({own})")
     parser.epilog = "It goes where Minari looks: $MINARI_DATASETS_PATH, else ~/.minari/datasets."
 
 
@@ -30,9 +33,14 @@ def run(args: Namespace) -> None:
     from canfield_train.export.survey import Selection, survey
 
     folder = free_folder(args.id)
-    Settings.choose(view=args.view or "memory", stock=args.stock)  # not a fault of any record
-    selection = Selection(args.files, args.rules and load_rules(args.rules), args.won)
-    found = survey(selection, args.view, args.stock)
+    # A wrong option is no fault of any record.
+    Settings.choose(view=args.view or "memory", stock=args.stock, encoding=args.encoding or "cards")
+    selection = Selection(
+        [*map(Path, arguments.expanded(args.files))],
+        args.rules and load_rules(args.rules),
+        args.won,
+    )
+    found = survey(selection, args.view, args.stock, args.encoding)
     with tqdm(selection, unit="game", leave=False, disable=None) as games:
         counts = write_dataset(args.id, (record for _, record in games), found)
 

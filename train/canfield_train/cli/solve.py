@@ -1,5 +1,6 @@
 """`canfield solve`: which deals can be won with all cards known."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
@@ -45,28 +46,35 @@ def run(args: Namespace) -> None:
     from canfield_env.files import refuse_to_overwrite
     from canfield_env.rules import load_rules
     from canfield_env.solver.solving import check_limits
-    from canfield_train.benchmark.solving import SolveChunk, chunk_size, open_journal
+    from canfield_train.benchmark.journal import open_journal
+    from canfield_train.benchmark.solving import SolveChunk, chunk_size, take_up
+    from canfield_train.benchmark.tally import first_of_each
+    from canfield_train.benchmark.text_table import counted, wrapped
     from canfield_train.parallel.processes import chunked, local_map, usable_cores
     from canfield_train.parallel.ray_option import on_ray
 
     refuse_to_overwrite(args.out, args.rules, args.deals)
     job = SolveChunk(load_rules(args.rules), *check_limits(args.max_nodes, args.memory))
-    deals = choose_deals(args.deals, args.games)
+    deals = choose_deals(args.deals, args.games, args.split)
     waiting = iter(deals)
     with ExitStack() as stack:
         workers = min(args.workers or usable_cores(), len(deals))
         spread = stack.enter_context(on_ray(args.ray, args.workers))
         map_chunks = spread or stack.enter_context(local_map(workers))
-        journal = stack.enter_context(open_journal(args.out, job, waiting))
-        done = journal.verdicts.total()
-        bar = tqdm(total=len(deals), initial=done, unit="deal", leave=False, disable=None)
+        journal = args.out and stack.enter_context(open_journal(args.out))
+        verdicts = take_up(journal, args.out, job, waiting) if journal else []
+        bar = tqdm(total=len(deals), initial=len(verdicts), unit="deal", leave=False, disable=None)
         stack.enter_context(bar)
         for records in map_chunks(job, chunked(waiting, chunk_size(len(deals)))):
-            journal.add(records)
-            bar.set_postfix(journal.verdicts, refresh=False)
+            if journal:
+                journal.add(records)
+            verdicts += [sys.intern(record["verdict"]) for record in records]
             bar.update(len(records))
-    print(f"{len(deals):,} {deals.name} under {job.rules}, with all cards known")
-    print(_summary(journal.verdicts))
+    distinct = first_of_each(deals)
+    print(wrapped(f"Verdicts of {deals.name} under {job.rules}, with all cards known"))
+    print(_summary(Counter(verdicts[index] for index in distinct)))
+    if repeats := len(deals) - len(distinct):
+        print(f"{counted(repeats, 'repeat')} of a deal not counted.")
 
 
 def _summary(verdicts: Counter[str]) -> str:
@@ -78,5 +86,5 @@ def _summary(verdicts: Counter[str]) -> str:
         for verdict in ("won", "lost", "unknown")
     ]
     low, high = wilson(verdicts["won"], total)[0], wilson(total - verdicts["lost"], total)[1]
-    share = f"winnable: {low:.2%} to {high:.2%} (95% interval, with the unknown counted both ways)"
+    share = f"winnable: {low:.2%} to {high:.2%} (95% interval, the unknown counted both ways)"
     return "\n".join([*rows, share])

@@ -39,6 +39,10 @@ def run(args: Namespace) -> None:
             singles["OpenSpiel solitaire"] = throughput.open_spiel_solitaire()
         _print_rates("One env, one core", steps_a_second(singles, args.repeats))
         batches = {name: throughput.batch(name, size) for name in ("Canfield-v0", "CartPole-v1")}
+        batches["CanfieldMoves-v0"] = throughput.batch("CanfieldMoves-v0", size)
+        batches["copy=False"] = throughput.batch("Canfield-v0", size, copy=False)
+        batches["with work between"] = throughput.batch("Canfield-v0", size, busy=True)
+        batches["both"] = throughput.batch("Canfield-v0", size, busy=True, copy=False)
         if find_spec("pgx"):
             batches["Pgx leduc_holdem"] = throughput.pgx_leduc_holdem(size)
         _print_rates(f"Batch of {size:,}, one core", steps_a_second(batches, args.repeats))

@@ -39,10 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    import shlex
-
     from canfield_env.errors import CanfieldError
-    from canfield_train.benchmark.text_table import as_text
+    from canfield_train.benchmark.text_table import as_text, for_the_shell
     from canfield_train.training.sweep.grid import plan_runs
     from canfield_train.training.sweep.schedule import summary, sweep
 
@@ -52,4 +50,5 @@ def run(args: Namespace) -> None:
     if errors:
         causes = "".join(f"\n{folder}: {cause}" for folder, cause in errors.items())
         raise CanfieldError(f"{len(errors)} of {len(runs)} runs failed{causes}")
-    print(f"\nTo set them side by side: canfield compare {shlex.quote(str(args.out))}/*")
+    advice = f"canfield compare {for_the_shell(args.out)}/* --split validation"
+    print(f"\nTo choose among them, without touching the test deals:\n{advice}")

@@ -1,7 +1,6 @@
 """`canfield train`: a PPO run, and then its agent beside the baselines on validation deals."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from canfield_train.cli import arguments
@@ -12,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "config",
         metavar="CONFIG",
         nargs="?",
-        help="a TOML file, or a shipped recipe: quick (the default), mlp, standard and others",
+        help="a TOML file, or a shipped recipe: quick (the default), moves, standard and others",
     )
     parser.add_argument(
         "--out", metavar="DIR", type=Path, help="the run's folder (default: a new one in runs/)"
@@ -29,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from canfield_env.deals.streams import validation_deals
+    from canfield_env.deals.streams import split_deals
     from canfield_train.benchmark.evaluate import evaluate
     from canfield_train.benchmark.results import results_table
     from canfield_train.training.folder import CONFIG, default_folder
@@ -44,8 +43,8 @@ def run(args: Namespace) -> None:
 
     recipe = load_recipe(folder / CONFIG)
     # The first validation deals chose the best checkpoint, and so would flatter it.
-    used, stream = recipe.validation_games, validation_deals(recipe.final_games)
-    deals = replace(stream, deal_at=lambda index: stream.deal_at(used + index))
+    unused = range(recipe.validation_games, recipe.validation_games + recipe.final_games)
+    deals = split_deals("validation", unused.stop).only(unused)
     results = [
         evaluate(player, deals=deals, rules=recipe.rules, view=recipe.view, stock=recipe.stock)
         for player in (folder, "random", "greedy")

@@ -35,6 +35,8 @@ def write_report(comparison: Comparison, folder: Path) -> list[Path]:
     sheets = {"comparison.csv": "results", "pairs.csv": "pairs", "seeds.csv": "across_seeds"}
     texts = {"comparison.md": page, "comparison.json": json.dumps(data, indent=2) + "\n"}
     texts |= {name: _as_csv(data[key]) for name, key in sheets.items() if data[key]}
+    for name in FILES:  # an earlier report's, which this one may not have
+        (folder / name).unlink(missing_ok=True)
     for name, text in texts.items():
         write_atomically(folder / name, text)
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -69,8 +69,8 @@ def write_dataset(dataset_id: str, records: Iterable[Record], found: Survey) -> 
 
 
 def _spec(settings: Settings) -> EnvSpec:
-    options = asdict(settings) | {"rules": settings.rules.to_json()}
-    return replace(gym.spec("Canfield-v0"), kwargs=options)
+    env_id = "CanfieldMoves-v0" if settings.encoding == "moves" else "Canfield-v0"
+    return replace(gym.spec(env_id), kwargs=settings.to_json())
 
 
 def _buffers(

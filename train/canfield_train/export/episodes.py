@@ -5,17 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from canfield_env.cards import deal_text
 from canfield_env.engine.actions import DRAW
-from canfield_env.envs import kernels
-from canfield_env.envs.episode import (
-    DEAD_END,
-    STALLED,
-    EpisodeState,
-    begin,
-    deal_cards,
-    options_for,
-)
-from canfield_env.envs.kernels import Step, blank_step
+from canfield_env.engine.pack import SUITS
+from canfield_env.engine.state import BASE_AT
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import MAX_STALL_LIMIT, Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.game.notation import parse_move
@@ -51,56 +46,43 @@ def settings_that_fit(record: Record, settings: Settings) -> Settings:
 
 def episode_of(record: Record, settings: Settings) -> Episode:
     """The whole game, whose moves must be legal. Under `reach` its presses are no steps."""
-    episodes = EpisodeState.array(1)
-    episodes["options"] = options_for(settings)
-    episode = episodes[0]
-    episode.deal.cards[:] = record.deal
-    # A history takes a row at the start, one a step, and a game with no move takes one step.
-    histories = np.zeros((1, len(record.moves) + 2, 2), np.int64)
-    logs = np.zeros((1, len(record.moves) + 1), np.int16)
-    deal_cards(episode, histories[0])
-    actions = _actions(record, episode)
-
-    shown, past_dead_end = blank_step(len(actions) + 1), False
-    kernels.show_episodes(episodes, np.zeros(1, np.int64), shown)
-    for row, action in enumerate(actions.tolist(), 1):
-        observation, mask = shown.observations[row], shown.masks[row]
-        outcome = kernels.step_first_episode(episodes, histories, logs, action, observation, mask)
-        reward, ended, shown.won[row], shown.illegal[row], shown.cards_home[row] = outcome
-        last = row == len(actions)
-        shown.rewards[row] = reward
-        shown.terminated[row], shown.truncated[row] = last and ended, last and not ended
-        if episode.illegal or (ended and not last):
-            _check_may_go_on(episode, settings, row)
-            _revive(episode, histories[0])
-            past_dead_end = True
-            kernels.show_episodes(episodes, np.zeros(1, np.int64), now := blank_step(1))
-            observation[:], mask[:] = now.observations[0], now.masks[0]
-    return Episode(actions, shown, past_dead_end)
+    episodes = EpisodeBatch(settings, 1)
+    episodes.start(0, episodes.checked_start(deal_text(record.deal)))
+    moves = _moves(record, settings, no_move=bool(episodes.field("no_move")[0]))
+    actions, steps, past_dead_end = [], [episodes.show()], False
+    for number, move in enumerate(moves, 1):
+        offered = episodes.action_for(0, move)
+        if offered < 0 or not steps[-1].masks[0, offered]:
+            _check_may_go_on(None, settings, number)
+        actions.append(offered)
+        step = episodes.step([offered])
+        if number == len(moves):
+            step.truncated[:] = ~step.terminated
+        elif step.terminated[0]:
+            _check_may_go_on(episodes.ending(0), settings, number)
+            episodes.revive(0)
+            step, past_dead_end = episodes.show(into=step), True
+        steps.append(step)
+    shown = Step(*map(np.concatenate, zip(*steps, strict=True)))
+    return Episode(np.array(actions, np.int64), shown, past_dead_end)
 
 
-def _actions(record: Record, episode: EpisodeState) -> Array:
-    base_rank = int(episode.deal.base_rank)
-    actions = np.array([parse_move(move, base_rank) for move in record.moves], np.int64)
-    if episode.options.reach:
-        actions = actions[actions != DRAW]
-    if episode.no_move and record.fields.get("ending") == "no_move":
-        actions = np.array([DRAW])  # the step that ended the game, which is not a move
-    if len(actions) > MAX_STEPS:
-        raise CanfieldError(f"the game has {len(actions):,} steps, over the limit of {MAX_STEPS:,}")
-    return actions
+def _moves(record: Record, settings: Settings, no_move: bool) -> list[int]:
+    if no_move and record.fields.get("ending") == "no_move":
+        return [DRAW]  # the step that ended the game, which is not a move
+    moves = [parse_move(move, record.deal[BASE_AT] // SUITS) for move in record.moves]
+    if settings.stock == "reach":
+        moves = [move for move in moves if move != DRAW]
+    if len(moves) > MAX_STEPS:
+        raise CanfieldError(f"the game has {len(moves):,} steps, over the limit of {MAX_STEPS:,}")
+    return moves
 
 
-def _check_may_go_on(episode: EpisodeState, settings: Settings, step: int) -> None:
-    if episode.ending == STALLED and not episode.illegal:
+def _check_may_go_on(ending: str | None, settings: Settings, step: int) -> None:
+    """With no `ending`, the mask hides the step's move."""
+    if ending == "stalled":
         raise _NoFit(replace(settings, stall_limit=MAX_STALL_LIMIT))
     if settings.repeats == "mask":  # a revived game has lost its history
         raise _NoFit(replace(settings, repeats="allow"))
-    if episode.illegal or episode.ending != DEAD_END:
+    if ending != "dead_end":
         raise CanfieldError(f"step {step} cannot be taken with stock {settings.stock!r}")
-
-
-def _revive(episode: EpisodeState, history: Array) -> None:
-    counts = episode.steps, episode.stall, episode.home_high
-    begin(episode, history)
-    episode.steps, episode.stall, episode.home_high = counts

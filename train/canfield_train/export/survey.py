@@ -41,7 +41,9 @@ class Survey:
     players: set[str]
 
 
-def survey(selection: Selection, view: str | None, stock: str | None) -> Survey:
+def survey(
+    selection: Selection, view: str | None, stock: str | None, encoding: str | None
+) -> Survey:
     found = None
     for path, record in selection:
         try:
@@ -49,7 +51,7 @@ def survey(selection: Selection, view: str | None, stock: str | None) -> Survey:
             entry = entry_of(record, path.stem)
             if found is None:
                 stated = {"view": entry.view, "stock": entry.stock, "repeats": entry.repeats}
-                settings = _settings(record, stated, view, stock)
+                settings = _settings(record, stated, view, stock, encoding)
                 found = Survey(settings, settings, set())
             if record.rules != found.settings.rules:
                 raise CanfieldError(
@@ -67,7 +69,11 @@ def survey(selection: Selection, view: str | None, stock: str | None) -> Survey:
 
 
 def _settings(
-    record: Record, stated: dict[str, Any], view: str | None, stock: str | None
+    record: Record,
+    stated: dict[str, Any],
+    view: str | None,
+    stock: str | None,
+    encoding: str | None,
 ) -> Settings:
     env = record.fields.get("env", {})
     stated |= {"reward": env.get("reward"), "stall_limit": env.get("stall_limit")}
@@ -78,5 +84,6 @@ def _settings(
     if stock == "reach" and stated.get("view") == "table":
         stated["view"] = "memory"
     stated["view"] = view or stated.get("view")
+    stated["encoding"] = encoding or env.get("encoding")
     given = {name: value for name, value in stated.items() if value is not None}
     return Settings.choose(record.rules, **given)

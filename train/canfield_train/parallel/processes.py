@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,8 @@ MAX_WORKERS = 1024
 
 # One slow chunk holds up the results behind it, so the other workers need some in hand.
 CHUNKS_A_WORKER = 8
+
+_MOST_ON_WINDOWS = 61  # a `ProcessPoolExecutor` refuses more
 
 _pickled_function = b""
 _function: Callable[[Any], Any] | None = None
@@ -64,11 +67,12 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
         yield map
         return
     context = multiprocessing.get_context("spawn")  # a fork is not safe once torch has threads
+    size = min(workers, _MOST_ON_WINDOWS) if sys.platform == "win32" else workers
     lifeline, held_end = context.Pipe(duplex=False)
     pools: list[ProcessPoolExecutor] = []
 
     def map_chunks(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
-        pools.append(ProcessPoolExecutor(workers, context, _enlist, (pickled(function), lifeline)))
+        pools.append(ProcessPoolExecutor(size, context, _enlist, (pickled(function), lifeline)))
         return map_in_order(pools[-1], _work, chunks, workers * CHUNKS_A_WORKER)
 
     try:

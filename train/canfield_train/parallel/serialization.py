@@ -30,14 +30,14 @@ class Payload:
 def pack(function: Callable[[Any], Any]) -> Payload:
     """Whatever `function` uses from the user's own modules goes with it."""
     with ExitStack() as stack:
-        for module in set(filter(_is_users_own, list(sys.modules.values()))):
+        for module in users_modules():
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return Payload(pickled(function), _source_digest())
+            return Payload(pickled(function), source_digest())
         except CanfieldError:
             pass  # such a module holds something that cannot be copied; the nodes may have it
-    return Payload(pickled(function), _source_digest())
+    return Payload(pickled(function), source_digest())
 
 
 def call(payload: Payload, chunk: Any) -> Any:
@@ -46,12 +46,16 @@ def call(payload: Payload, chunk: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _unpack(payload: Payload) -> Any:
-    if payload.source_digest != _source_digest():
+    if payload.source_digest != source_digest():
         raise CanfieldError(
             "a node of the cluster has another version of canfield-env, so its results could "
             "differ; install the same one on every node"
         )
     return pickle.loads(payload.function)
+
+
+def users_modules() -> set[ModuleType]:
+    return set(filter(_is_users_own, list(sys.modules.values())))
 
 
 def _is_users_own(module: object) -> bool:
@@ -67,7 +71,7 @@ def _is_users_own(module: object) -> bool:
 
 
 @cache
-def _source_digest() -> str:
+def source_digest() -> str:
     """Installs from different commits carry the same version number."""
     digest = hashlib.sha256()
     for package in _PACKAGES:

@@ -63,7 +63,9 @@ class Hinter:
         moves = guess.moves
         followed = len(moves) >= self._taken_over_at and self._line[: len(moves)] == moves
         if guess.deal != self._deal or not followed:
-            self._episodes.resume(0, _with_the_look(guess))
+            self._episodes.start(
+                0, self._episodes.checked_start(guess.deal, _with_the_look(guess).moves)
+            )
             self._deal, self._line, self._taken_over_at = guess.deal, moves, len(moves)
         if len(self._line) == len(moves) and not self._episodes.finished[0]:
             self._line = self._line + self._step()
@@ -71,19 +73,9 @@ class Hinter:
         return next((ahead[: at + 1] for at, move in enumerate(ahead) if move != "draw"), [])
 
     def _step(self) -> list[str]:
-        episodes, settings = self._episodes, self._episodes.settings
+        episodes = self._episodes
         shown, before = episodes.show(), episodes.game(0)
-        turn = Turn(
-            observations=shown.observations,
-            masks=shown.masks.astype(np.bool_),
-            slots=np.zeros(1, np.intp),
-            steps=episodes.steps,
-            rules=settings.rules,
-            view=settings.view,
-            stock=settings.stock,
-            _sample_game=lambda _, seed: before.sample_hidden(seed),
-            _action_of=episodes.action_of,
-        )
+        turn = Turn.of(episodes, shown, np.arange(1), lambda _, seed: before.sample_hidden(seed))
         _, agent = self._adviser
         episodes.step(np.reshape(agent.act(turn), 1))
         return episodes.game(0).moves[len(before.moves) :]

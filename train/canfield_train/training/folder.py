@@ -1,26 +1,33 @@
 """A run's folder: choosing one, holding it, and the recipe and weights that it goes on from."""
 
 import re
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from canfield_agents.trained.checkpoints import BEST, LAST, Weights, read_weights, weights_of_run
+from canfield_agents.network.checkpoints import BEST, LAST, Weights, read_weights
+from canfield_agents.network.shipped import (
+    FIRST_NAMES,
+    find_weights,
+    shipped_file,
+)
 from canfield_agents.trained.history import FILE_NAME, read_history
-from canfield_agents.trained.shipped import SHIPPED, SHIPPED_FOLDER
-from canfield_env.errors import CanfieldError
+from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import FilePath
 from canfield_train.training.recipe import Recipe, load_recipe, recipe_file
 
 CONFIG = "config.toml"
+TENSORBOARD = "tensorboard"
 RUNS = Path("runs")
 MAY_CHANGE_ON_RESUME = ("steps", "device", "threads", "final_games", "save_seconds")
 
-_SHAPE_KEYS = ("policy", "width", "layers")
+_SHAPE_KEYS = {"cards": ("width", "layers"), "mlp": ("width", "layers", "activation")}
 _LOCK = ".lock"
+_BEFORE_A_CHECKPOINT = (CONFIG, FILE_NAME, TENSORBOARD)
 _DRAFT = re.compile(r"\.(config\.toml|run\.json|(best|last)\.safetensors)\.\w+\.tmp")
 
 
@@ -77,12 +84,37 @@ def check_free(folder: Path, resume: bool) -> None:
     if not folder.is_dir():
         raise CanfieldError(f"{folder} is a file, where a folder is needed")
     if (folder / CONFIG).exists():
-        if not resume:
+        if not (resume or _never_started(folder)):
             raise CanfieldError(
                 f"{folder} already holds a run: go on with --resume, or choose another --out"
             )
     elif any(path.name != _LOCK and not _DRAFT.fullmatch(path.name) for path in folder.iterdir()):
         raise CanfieldError(f"{folder} is not empty and has no {CONFIG}: choose another --out")
+
+
+@contextmanager
+def cleared_if_it_never_starts(folder: Path) -> Iterator[None]:
+    """A run that fails before its first checkpoint leaves nothing. Hold the folder meanwhile."""
+    try:
+        yield
+    except Exception:
+        if _never_started(folder):
+            shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
+            for name in (FILE_NAME, CONFIG, _LOCK):
+                with suppress(OSError):
+                    (folder / name).unlink()
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+
+
+def _never_started(folder: Path) -> bool:
+    """Whether it holds only what a trainer writes before its first checkpoint."""
+    names = {path.name for path in folder.iterdir() if not _DRAFT.fullmatch(path.name)}
+    if not names <= {*_BEFORE_A_CHECKPOINT, _LOCK}:
+        return False
+    # With no history, a config is the user's own.
+    return read_history(folder).steps == 0 if FILE_NAME in names else CONFIG not in names
 
 
 def last_checkpoint(folder: Path) -> Weights | None:
@@ -99,16 +131,17 @@ def last_checkpoint(folder: Path) -> Weights | None:
 
 
 def starting_weights(recipe: Recipe) -> Weights | None:
-    if not recipe.start_from:
+    name = recipe.start_from
+    if not name:
         return None
-    path = Path(recipe.start_from)
-    if recipe.start_from in SHIPPED.values():
-        path = SHIPPED_FOLDER / f"{recipe.start_from}.safetensors"
-    weights = weights_of_run(path) if path.is_dir() else read_weights(path)
-    for key in _SHAPE_KEYS:
-        if weights.config[key] != getattr(recipe, key):
-            raise CanfieldError(
-                f"start_from: {path} has {key} = {weights.config[key]!r}, "
-                f"but the config has {getattr(recipe, key)!r}"
-            )
+    with blamed_on("start_from"):
+        weights = find_weights(shipped_file(name) if name in FIRST_NAMES else name)
+        # A network of the user's own shows whether it fits when the weights are loaded.
+        own = ("policy", *_SHAPE_KEYS[recipe.policy]) if recipe.policy in _SHAPE_KEYS else ()
+        for key in (*own, "encoding"):
+            if weights.config[key] != getattr(recipe, key):
+                raise CanfieldError(
+                    f"{weights.path} has {key} = {weights.config[key]!r}, "
+                    f"but the config has {getattr(recipe, key)!r}"
+                )
     return weights

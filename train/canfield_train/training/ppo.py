@@ -10,9 +10,12 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 from stable_baselines3.common.callbacks import BaseCallback
 
-from canfield_agents.policy import CardPolicy
-from canfield_env.errors import CanfieldError
+from canfield_agents.network.checkpoints import Weights
+from canfield_agents.policy import OwnPolicy
+from canfield_agents.trained.run_policies import policy_of
+from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
+from canfield_train.training.migration import games_of_format_1
 from canfield_train.training.recipe import Recipe, Schedule
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
@@ -32,8 +35,9 @@ class RecipePPO(MaskablePPO):
         self.games = ShapedVecEnv(
             recipe.settings(), recipe.envs, recipe.skip_forced, recipe.step_cost
         )
+        policy_class, options = policy_of(recipe.to_json())
         super().__init__(
-            CardPolicy if recipe.policy == "cards" else "MlpPolicy",
+            policy_class,
             self.games,
             learning_rate=partial(scheduled, recipe.learning_rate),
             n_steps=recipe.rollout_steps,
@@ -48,11 +52,13 @@ class RecipePPO(MaskablePPO):
             rollout_buffer_class=ThinnedBuffer,
             rollout_buffer_kwargs={"keep": recipe.keep},
             stats_window_size=1000,
-            policy_kwargs=_policy_options(recipe),
-            device=checked_device(recipe.device),
+            policy_kwargs=options | _optimizer_options(recipe),
+            device=device_of(recipe),
             seed=_hashed(recipe.seed),
         )
         self.games.seed(recipe.seed)
+        if isinstance(self.policy, OwnPolicy):  # SB3 asks for a rollout's last values with no masks
+            self.policy.current_masks = self.games.action_masks
 
     def learn_one_rollout(self) -> None:
         """One turn of `learn`'s loop, after which the run can be validated, saved or stopped."""
@@ -78,25 +84,55 @@ class RecipePPO(MaskablePPO):
             }
         return state
 
-    def restore(self, state: dict[str, Array], steps: int) -> None:
+    def restore(self, checkpoint: Weights, steps: int) -> None:
         optimizer, games = self.policy.optimizer.state_dict(), {}
-        for name, array in state.items():
-            match name.split("."):
-                case "games", key:
-                    games[key] = array
-                case "optimizer", index, key:
-                    optimizer["state"].setdefault(int(index), {})[key] = torch.tensor(array)
+        with blamed_on(checkpoint.path):
+            for name, array in checkpoint.state.items():
+                match name.split("."):
+                    case "games", key:
+                        games[key] = array
+                    case "optimizer", index, key if index.isdecimal() and array.dtype.kind in "if":
+                        optimizer["state"].setdefault(int(index), {})[key] = torch.tensor(array)
+                    case _:
+                        raise CanfieldError(f"{name!r:.60} is no part of a checkpoint")
+            self._check_moments(optimizer["state"])
+            self._last_obs = self.games.restore(
+                games_of_format_1(games) if checkpoint.format == 1 else games
+            )
         self.policy.optimizer.load_state_dict(optimizer)
-        self._last_obs = self.games.restore(games)
         self._last_episode_starts = games["lengths"] == 0
         self.num_timesteps = steps
+
+    def _check_moments(self, stored: dict[int, dict[str, torch.Tensor]]) -> None:
+        """Against those that a step of the optimiser makes."""
+        weights = [torch.zeros_like(each, requires_grad=True) for each in self.policy.parameters()]
+        for each in weights:
+            each.grad = torch.zeros_like(each)
+        trial = self.policy.optimizer_class(weights, lr=0.0, **self.policy.optimizer_kwargs)  # type: ignore[call-arg]
+        trial.step()
+        made = trial.state_dict()["state"]
+        if not stored:
+            raise CanfieldError("the optimiser's state is missing")
+        for index, moments in stored.items():
+            forms = [
+                {key: (m.dtype, m.shape) for key, m in each.items()}
+                for each in (moments, made.get(index, {}))
+            ]
+            if (
+                forms[0] != forms[1]
+                or moments["step"] < 1
+                or not all(each.isfinite().all() for each in moments.values())
+            ):
+                raise CanfieldError(f"optimizer.{index} does not fit the network and the optimiser")
 
 
 class ThinnedBuffer(MaskableRolloutBuffer):
     """Trains on the share `keep` of a rollout, drawn by the size of the advantage.
 
     The gradients of both losses grow with the advantage, so steps that went as expected teach
-    little. A step that is drawn has its advantage divided by its chance, which leaves no bias.
+    little. A step that is drawn has its advantage divided by its chance. That leaves the policy's
+    gradient unbiased, and the value's at the rollout's weights. As those move, the value's target
+    overshoots by 1 / chance, and the logged `value_loss` is too high throughout.
     """
 
     def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
@@ -141,26 +177,29 @@ def draw_by_size(sizes: Array, wanted: int) -> tuple[Array, Array]:
     return kept, np.minimum(sizes[kept] / threshold, 1).astype(np.float32)
 
 
-def _policy_options(recipe: Recipe) -> dict[str, Any]:
-    options: dict[str, Any] = {
-        "width": recipe.width,
-        "layers": recipe.layers,
-        "threads": recipe.threads,
-    }
-    if recipe.policy == "mlp":
-        options = {"net_arch": [recipe.width] * recipe.layers}
+def _optimizer_options(recipe: Recipe) -> dict[str, Any]:
     decay = {"weight_decay": recipe.weight_decay}
     if recipe.optimizer == "soap":
-        return options | {"optimizer_class": Soap, "optimizer_kwargs": decay}
+        return {"optimizer_class": Soap, "optimizer_kwargs": decay}
     # With no decay, this is the Adam that SB3 sets up by itself.
     adam = decay | {"eps": 1e-5, "decoupled_weight_decay": True}
-    return options | {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": adam}
+    return {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": adam}
 
 
-def checked_device(device: str) -> str:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise CanfieldError("device is 'cuda', but torch finds no GPU; use 'auto' or 'cpu'")
-    return device
+def device_of(recipe: Recipe) -> torch.device:
+    """No GPU has been measured to beat the card network's compiled passes, so `auto` takes none."""
+    if recipe.device == "auto":
+        return torch.device(
+            "cuda" if recipe.policy != "cards" and torch.cuda.is_available() else "cpu"
+        )
+    try:
+        torch.ones(1, device=recipe.device).item()
+    except Exception as error:  # torch has several kinds for a device that it lacks
+        cause = str(error).partition("\n")[0]
+        raise CanfieldError(
+            f"torch cannot use the device {recipe.device!r}: {cause:.200}. Try 'auto' or 'cpu'"
+        ) from None
+    return torch.device(recipe.device)
 
 
 def _hashed(*numbers: int) -> int:

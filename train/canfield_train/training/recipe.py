@@ -1,9 +1,11 @@
 """A recipe: every hyperparameter of a run, read from TOML and checked. It needs no torch."""
 
+import json
 import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from importlib.resources import files
 from pathlib import Path
@@ -12,13 +14,22 @@ from typing import Any
 import tomli_w
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
-from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, STOCKS, VIEWS, Settings
+from canfield_agents.user_code import REFERENCE
+from canfield_env.envs.settings import (
+    ENCODING_NAMES,
+    MAX_STALL_LIMIT,
+    REPEATS,
+    STOCKS,
+    VIEWS,
+    Settings,
+)
 from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
-from canfield_env.files import FilePath, check_format, error_at, read_text, read_toml
+from canfield_env.files import FilePath, check_format, error_at, is_file, read_text, read_toml
 from canfield_env.rules import Rules, load_rules
 
 FORMAT = 1
 DEFAULT_RECIPE = "quick"
+POLICIES = ("cards", "mlp")
 MAX_ROLLOUT = 2**21  # steps in memory at once, at 2 KB each
 
 Schedule = tuple[float, ...]
@@ -35,26 +46,29 @@ def _within(default: Any, lowest: float, highest: float) -> Any:
 
 @dataclass(frozen=True)
 class Recipe:
-    """The keys of a config. The defaults are those of the recipe `quick`."""
+    """The keys of a config. A default never changes, so that an old config means what it did."""
 
     seed: int = _within(0, 0, 2**63 - 1)
     steps: int = _within(1_500_000, 1, 10**15)
     start_from: str = ""
-    device: str = _among("auto", ("auto", "cpu", "cuda"))
+    device: str = "auto"
     threads: int = _within(1, 1, 256)
 
     rules: Rules = field(default_factory=Rules)
     view: str = _among("memory", VIEWS)
     stock: str = _among("reach", STOCKS)
     repeats: str = _among("mask", REPEATS)
+    encoding: str = _among("cards", ENCODING_NAMES)
     stall_limit: int = _within(16, 1, MAX_STALL_LIMIT)
     skip_forced: bool = True
     progress_reward: Schedule = field(default=(1.0, 0.0), metadata={"range": (0, 100)})
     step_cost: float = _within(0.001, 0, 1)
 
-    policy: str = _among("cards", ("cards", "mlp"))
+    policy: str = "cards"
+    policy_kwargs: dict[str, Any] = field(default_factory=dict)
     width: int = _within(32, 1, MAX_WIDTH)
     layers: int = _within(3, 1, MAX_LAYERS)
+    activation: str = _among("tanh", ("tanh", "relu"))
 
     envs: int = _within(256, 1, MAX_ROLLOUT)
     rollout_steps: int = _within(16, 2, MAX_ROLLOUT)
@@ -81,7 +95,12 @@ class Recipe:
     def settings(self) -> Settings:
         """The environment's options in training."""
         return Settings.choose(
-            self.rules, self.view, self.stock, self.repeats, stall_limit=self.stall_limit
+            self.rules,
+            self.view,
+            self.stock,
+            self.repeats,
+            stall_limit=self.stall_limit,
+            encoding=self.encoding,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -138,7 +157,7 @@ def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = N
     values.pop("format", None)
     if not values:
         raise CanfieldError(f"{path} sets nothing; the keys are {', '.join(_FIELDS)}")
-    changes = _checked_overrides(overrides or {})
+    changes = _checked_overrides(overrides or {}, values.get("policy_kwargs", {}))
     if "view" in changes and changes["view"] != values.get("view"):  # these went with the old view
         values = {key: value for key, value in values.items() if key not in ("stock", "repeats")}
     try:
@@ -147,8 +166,16 @@ def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = N
         raise CanfieldError(f"{path}{', as overridden' if overrides else ''}: {error}") from None
 
 
-def _checked_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    checked = {plain_key(key): _checked(plain_key(key), value) for key, value in overrides.items()}
+def _checked_overrides(overrides: Mapping[str, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`policy_kwargs.NAME` changes one of `kwargs`."""
+    checked: dict[str, Any] = {}
+    for written, value in overrides.items():
+        key, _, name = plain_key(written).partition(".")
+        if name and key == "policy_kwargs":
+            value = checked.get(key, kwargs) | {name: value}
+        elif name:
+            raise unknown_name("key", written, _FIELDS)
+        checked[key] = _checked(key, _beside(Path(), key, value) if key == "policy" else value)
     checked.pop("format", None)
     return checked
 
@@ -167,11 +194,18 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 def plain_key(key: str) -> str:
-    return key.lower().replace("-", "_")
+    """What follows a dot is the user's own name for an argument, and is left as it is."""
+    head, dot, name = key.partition(".")
+    return head.lower().replace("-", "_") + dot + name
 
 
 def _beside(config: Path, key: str, value: Any) -> Any:
     """A file that a config names is looked for beside the config first."""
+    if key == "policy" and isinstance(value, str) and ".py:" in value:
+        file, _, name = value.rpartition(":")
+        found = next(filter(is_file, (config.parent / file, Path(file))), None)
+        # In full, as the run will be loaded from other folders.
+        return f"{found.resolve()}:{name}" if found else value
     if key in ("rules", "start_from") and isinstance(value, str) and re.search(r"[./]", value):
         neighbour = config.parent / value
         return str(neighbour) if os.path.exists(neighbour) else value  # noqa: PTH110 (never raises)
@@ -192,9 +226,14 @@ def _checked(key: str, value: Any) -> Any:
         if key in _SB3_NAMES:
             raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
         raise unknown_name("key", key, _FIELDS)
-    kind, limits = _FIELDS[key].type, _FIELDS[key].metadata
+    kind = _FIELDS[key].type
+    limits: Mapping[str, Any] = _FIELDS[key].metadata
     if kind is Rules:
         return load_rules(value)
+    if key == "policy_kwargs":
+        return _plain_table(value)
+    if key == "policy" and not (isinstance(value, str) and REFERENCE.fullmatch(value)):
+        limits = {"choices": (*POLICIES, "file.py:Class")}
     if "choices" in limits:
         return one_of(key, value.lower() if isinstance(value, str) else value, limits["choices"])
     if kind is int:
@@ -209,7 +248,19 @@ def _checked(key: str, value: Any) -> Any:
         raise CanfieldError(
             f"{key} must be {'true or false' if kind is bool else 'text'}, not {value!r:.40}"
         )
-    return value
+    if not str(value).isprintable():
+        raise CanfieldError(f"{key} has a character that cannot be printed: {value!r:.40}")
+    return value.lower() if key == "device" and isinstance(value, str) else value
+
+
+def _plain_table(value: Any) -> dict[str, Any]:
+    with suppress(TypeError, ValueError, RecursionError):
+        if isinstance(value, dict):
+            tomli_w.dumps(value).encode()
+            return dict(json.loads(json.dumps(value, allow_nan=False)))
+    raise CanfieldError(
+        f"policy_kwargs must be a table of numbers, text and lists, not {value!r:.40}"
+    )
 
 
 def _number(key: str, value: Any, lowest: float, highest: float) -> float:
@@ -229,6 +280,14 @@ def _combined(values: dict[str, Any]) -> Recipe:
     recipe = replace(Recipe(**values), stock=settings.stock, repeats=settings.repeats)
     if recipe.policy == "cards":
         weight_shapes(recipe.width, recipe.layers)
+        if recipe.encoding != "cards":
+            raise CanfieldError(
+                "the card network reads the encoding 'cards': set policy to 'mlp' or to your own"
+            )
+    if recipe.policy_kwargs and recipe.policy in POLICIES:
+        raise CanfieldError(
+            f"policy_kwargs is for a network of your own, not for {recipe.policy!r}"
+        )
     rollout = recipe.envs * recipe.rollout_steps
     if rollout > MAX_ROLLOUT:
         raise CanfieldError(

@@ -2,9 +2,9 @@
 
 import platform
 import re
-import shlex
 import sys
 import time
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import metadata
@@ -15,23 +15,27 @@ import torch
 from stable_baselines3.common.logger import Logger
 from tqdm import tqdm
 
-from canfield_agents.trained.agents import agent_of
-from canfield_agents.trained.checkpoints import BEST, LAST, Weights
+from canfield_agents.network.checkpoints import BEST, LAST, Weights, game_of
 from canfield_agents.trained.history import History, Point
-from canfield_env.deals.streams import validation_deals
-from canfield_env.errors import CanfieldError
+from canfield_agents.trained.run_policies import load_tensors
+from canfield_agents.trained.sb3_models import policy_agent
+from canfield_env.deals.streams import split_deals
+from canfield_env.errors import CanfieldError, enough_memory
 from canfield_env.files import FilePath, write_atomically
 from canfield_env.jit.structs import Array
 from canfield_train.benchmark.evaluate import evaluate
+from canfield_train.benchmark.text_table import counted, for_the_shell
 from canfield_train.training.folder import (
     CONFIG,
+    TENSORBOARD,
     check_same_run,
     choose_recipe,
+    cleared_if_it_never_starts,
     holding,
     last_checkpoint,
     starting_weights,
 )
-from canfield_train.training.ppo import RecipePPO, checked_device
+from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.stopping import DeferredStop
 from canfield_train.training.tensorboard import EventWriter
@@ -69,12 +73,14 @@ def train(
     folder = Path(out)
     changes = dict(overrides or {}) | ({} if seed is None else {"seed": seed})
     recipe = choose_recipe(config, changes, folder, resume)
-    checked_device(recipe.device)
+    device = device_of(recipe)
     if start is None and not (folder / LAST).exists():
         start = starting_weights(recipe)
     with ExitStack() as stack:
         stop = stack.enter_context(DeferredStop())
         stack.enter_context(holding(folder, resume))
+        stack.enter_context(cleared_if_it_never_starts(folder))
+        stack.enter_context(enough_memory("this run; lower envs, rollout_steps or minibatch"))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         # The card network has threads of its own, and torch's would spin beside them.
         torch.set_num_threads(1 if recipe.policy == "cards" else recipe.threads)
@@ -85,10 +91,14 @@ def train(
             history.write(folder)  # which a kill may have left behind the checkpoint
             return history
         run = _Run(recipe, folder, history, last or start)
+        if progress:
+            print(
+                f"Training on {device}, with {counted(recipe.threads, 'thread')}.", file=sys.stderr
+            )
         with run.progress_bar(shown=progress) as bar:
             run.go(stop, bar, pause)
         if stop.requested and progress:
-            quoted = shlex.quote(str(folder))
+            quoted = for_the_shell(folder)
             print(f"Saved. To go on: canfield train --out {quoted} --resume", file=sys.stderr)
     return history
 
@@ -101,20 +111,20 @@ class _Run:
         self._recipe, self._folder = recipe, folder
         self._clocks = time.monotonic(), time.process_time()
         self._history = history
+        self._unsaved_best: Weights | None = None
         history.config = recipe.to_json()
-        write_atomically(folder / CONFIG, recipe.to_toml())
-
         self._model = model = RecipePPO(recipe)
         if start is not None:
-            self._load(start)
+            load_tensors(model.policy, start)
         if start is not None and history.steps:
-            model.restore(start.state, history.steps)
+            model.restore(start, history.steps)
         elif start is not None:
             self._history.started_from = start.about | {"curve": []}
         plan = {"planned_steps": recipe.steps, "threads": recipe.threads}
         history.note_session(plan | describe_machine(model.device))
+        write_atomically(folder / CONFIG, recipe.to_toml())
         self._history.write(folder)
-        events = EventWriter(folder / "tensorboard", model.num_timesteps + 1)
+        events = EventWriter(folder / TENSORBOARD, model.num_timesteps + 1)
         model.set_logger(Logger(None, [events]))
 
     def progress_bar(self, shown: bool) -> "tqdm[Any]":
@@ -145,7 +155,7 @@ class _Run:
             now = time.monotonic()
             stopping = stop.requested or (pause and now >= began + recipe.save_seconds)
             if validated or stopping or now >= saved + recipe.save_seconds:
-                self._save()
+                self._save(is_last=bool(stopping) or steps >= recipe.steps)
                 saved = now
             if stopping:
                 return
@@ -158,36 +168,44 @@ class _Run:
             )
 
     def _validate(self) -> float:
-        deals = validation_deals(self._recipe.validation_games)
-        win_rate = evaluate(agent_of(self._weights(BEST)), deals=deals).win_rate
+        deals = split_deals("validation", self._recipe.validation_games)
+        agent = policy_agent(self._model.policy, game_of(self._history.config))
+        win_rate = evaluate(agent, deals=deals, on_error="raise").win_rate
         self._model.logger.record("validation/win_rate", win_rate)
         self._read_clocks()
         point = Point(self._history.steps, self._history.seconds, win_rate)
         self._history.curve.append(point)
         if self._history.best == point:
-            self._weights(BEST).write()
+            self._unsaved_best = self._weights(BEST)
         return win_rate
 
-    def _save(self) -> None:
+    def _save(self, is_last: bool) -> None:
         """The checkpoint holds the history too, so `run.json` may safely lag behind it."""
         self._read_clocks()
-        self._weights(LAST, self._model.state()).write()
-        self._history.write(self._folder)
+        while True:
+            try:
+                if self._unsaved_best is not None:
+                    self._unsaved_best.write()
+                    self._unsaved_best = None
+                self._weights(LAST, self._model.state()).write()
+                self._history.write(self._folder)
+            except PermissionError as error:  # on Windows, while another program has the file open
+                held = error.filename2 or error.filename
+                warnings.warn(
+                    f"cannot replace {held}: close the program that has it open", stacklevel=1
+                )
+                if is_last:
+                    continue
+            return
 
     def _read_clocks(self) -> None:
-        wall, cpu = now = time.monotonic(), time.process_time()
-        self._history.steps = self._model.num_timesteps
-        self._history.seconds = round(self._history.seconds + wall - self._clocks[0], 3)
-        self._history.cpu_seconds = round(self._history.cpu_seconds + cpu - self._clocks[1], 3)
-        self._clocks = now
+        self._clocks = self._history.advance(self._model.num_timesteps, self._clocks)
 
     def _weights(self, name: str, state: dict[str, Array] | None = None) -> Weights:
-        tensors = {key: each.cpu().numpy() for key, each in self._model.policy.state_dict().items()}
+        tensors = {
+            key: each.cpu().numpy().copy() for key, each in self._model.policy.state_dict().items()
+        }
         return Weights(self._folder / name, tensors, self._history.to_json(), state or {})
-
-    def _load(self, weights: Weights) -> None:
-        tensors = {name: torch.tensor(each) for name, each in weights.tensors.items()}
-        self._model.policy.load_state_dict(tensors)
 
 
 def describe_machine(device: torch.device) -> dict[str, Any]:

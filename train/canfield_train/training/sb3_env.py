@@ -9,13 +9,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from canfield_env.deals.streams import stream_key
-from canfield_env.engine.actions import ACTIONS
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.viewer import Renderer
-from canfield_env.errors import CanfieldError, unknown_name, whole_number
+from canfield_env.errors import CanfieldError, one_of
 from canfield_env.jit.structs import Array
 
 
@@ -26,20 +25,25 @@ def make_sb3_env(
     threads: int = 1,
     max_episode_steps: int | None = None,
     render_mode: str | None = None,
+    dtype: str | None = None,
     **options: Any,
 ) -> VecEnv:
-    """`num_envs` games for `MaskablePPO`. `options` are those of `Canfield-v0`.
+    """The compiled batch as a Stable-Baselines3 `VecEnv`. It needs no `Monitor`.
 
-    Deals come from the training stream, and no two seeds share any. An episode's last `info`
-    holds `episode`, as under SB3's `Monitor`.
+    Args:
+        num_envs: How many games are played side by side.
+        seed: Chooses the training deals. No two seeds share any.
+        threads: How many threads share a step. It changes no result.
+        max_episode_steps: Truncates a game, like `TimeLimit`.
+        render_mode: `ansi`, `rgb_array` or `human`.
+        dtype: `float32` turns the bytes of `cards` into floats, which `VecNormalize` needs.
+        **options: Those of `Canfield-v0`, such as `rules` and `encoding`.
     """
-    step_limit = 0
-    if max_episode_steps is not None:
-        step_limit = whole_number("max_episode_steps", max_episode_steps, 1)
+    settings = Settings.choose(**options)
     episodes = EpisodeBatch(
-        Settings.choose(**options), num_envs, threads=threads, step_limit=step_limit
+        settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
     )
-    env = CanfieldVecEnv(episodes, common.checked_render_mode(render_mode))
+    env = CanfieldVecEnv(episodes, common.checked_render_mode(render_mode), dtype)
     env.seed(seed)
     return env
 
@@ -47,14 +51,21 @@ def make_sb3_env(
 class CanfieldVecEnv(VecEnv):
     """A finished game is dealt again in the same step, as SB3 expects."""
 
-    def __init__(self, episodes: EpisodeBatch, render_mode: str | None = None) -> None:
+    def __init__(
+        self, episodes: EpisodeBatch, render_mode: str | None = None, dtype: Any = None
+    ) -> None:
         self._episodes = episodes
+        box = episodes.encoding.observation_space()
+        if dtype not in (None, "float32", np.float32, box.dtype):
+            raise CanfieldError(f"dtype must be 'float32' or left out, not {dtype!r:.40}")
+        self._dtype: Any = np.dtype(box.dtype if dtype is None else dtype).type
+        box = gym.spaces.Box(self._cast(box.low), self._cast(box.high), dtype=self._dtype)
         self._render_mode, self._renderer = render_mode, Renderer()
         self._masks: Array | None = None
         self._returns = np.zeros(episodes.count)
         self._lengths = np.zeros(episodes.count, np.int64)
         self._began = time.monotonic()
-        super().__init__(episodes.count, common.observation_space(), gym.spaces.Discrete(ACTIONS))
+        super().__init__(episodes.count, box, episodes.encoding.action_space())
         self.metadata: dict[str, Any] = {**self.metadata, "render_fps": common.RENDER_FPS}
 
     def seed(self, seed: int | None = None) -> list[int | None]:
@@ -66,23 +77,22 @@ class CanfieldVecEnv(VecEnv):
         return self._seeds
 
     def reset(self) -> Array:
-        games = []
-        for options in self._options:
-            common.check_option_names(options, ("deal", "moves"))
-            deal, moves = options.get("deal"), options.get("moves")
-            games.append(common.requested_game(self._episodes, deal, moves))
-        for row, (seed, game) in enumerate(zip(self._seeds, games, strict=True)):
+        starts = {}
+        for row, options in enumerate(self._options):
+            given = common.checked_options(options, ("deal", "moves"))
+            starts[row] = common.requested_start(
+                self._episodes, given.get("deal"), given.get("moves")
+            )
+        for row, seed in enumerate(self._seeds):
             if seed is not None:
                 self._episodes.set_stream(row, stream_key("train", seed))
-            if game is not None:
-                self._episodes.resume(row, game)
-        self._episodes.deal(np.flatnonzero([game is None for game in games]))
+        common.start_all(self._episodes, starts)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        shown = self._show()
+        shown = self._episodes.show()
         self.reset_infos = _infos(shown)
-        return shown.observations
+        return self._present(shown)
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
@@ -95,7 +105,7 @@ class CanfieldVecEnv(VecEnv):
         self._lengths += 1
         infos, rows = _infos(shown), np.flatnonzero(ended)
         for row in rows.tolist():
-            infos[row]["terminal_observation"] = shown.observations[row].copy()
+            infos[row]["terminal_observation"] = shown.observations[row].astype(self._dtype)
             infos[row]["episode"] = {
                 "r": float(self._returns[row]),
                 "l": int(self._lengths[row]),
@@ -104,8 +114,7 @@ class CanfieldVecEnv(VecEnv):
         self._returns[rows] = self._lengths[rows] = 0
         self._episodes.deal(rows)
         self._episodes.show(rows, into=shown)
-        self._present(shown)
-        return shown.observations, shown.rewards.astype(np.float32), ended, infos
+        return self._present(shown), shown.rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:
         """1 for each action on offer in each env, as int8."""
@@ -126,11 +135,14 @@ class CanfieldVecEnv(VecEnv):
         return self._rendered(mode)[0] if mode == "human" else super().render(mode)
 
     def has_attr(self, attr_name: str) -> bool:
-        return attr_name in ("render", *self._methods()) or super().has_attr(attr_name)
+        return attr_name in ("render", *common.ENV_METHODS) or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        value: Any
         if attr_name == "render_mode":
             value = self._render_mode
+        elif attr_name == "settings":
+            value = self._episodes.settings
         elif attr_name in ("observation_space", "action_space", "metadata"):
             value = getattr(self, attr_name)
         else:
@@ -145,15 +157,15 @@ class CanfieldVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
+        masks, rows = self._current_masks(), list(self._get_indices(indices))
+        if method_name == "action_masks":  # asked for at every step
+            return list(masks[rows])
         if method_name == "render":
             pictures = self._rendered(self._render_mode)
-            return [pictures[index] for index in self._get_indices(indices)]
-        methods = self._methods()
-        if method_name not in methods:
-            raise unknown_name("method of an env", method_name, methods)
-        self._current_masks()
-        rows, method = range(self.num_envs), methods[method_name]
-        return [method(rows[index], *args, **kwargs) for index in self._get_indices(indices)]
+            return [pictures[row] for row in rows]
+        one_of("method of an env", method_name, common.ENV_METHODS)
+        rows = [range(self.num_envs)[row] for row in rows]
+        return common.call_each(self._episodes, rows, method_name, args, kwargs)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
         # SB3's evaluation asks for `Monitor`, to learn whether `info["episode"]` is there.
@@ -163,15 +175,14 @@ class CanfieldVecEnv(VecEnv):
     def _advance(self, actions: Array) -> Step:
         return self._episodes.step(actions)
 
-    def _show(self) -> Step:
-        shown = self._episodes.show()
-        self._present(shown)
-        return shown
-
-    def _present(self, shown: Step) -> None:
+    def _present(self, shown: Step) -> Array:
         self._masks = shown.masks
         if self._render_mode == "human":
             self.render()
+        return self._cast(shown.observations)
+
+    def _cast(self, observations: Array) -> Array:
+        return observations.astype(self._dtype, copy=False)
 
     def _rendered(self, mode: str | None) -> list[Any]:
         self._current_masks()
@@ -183,16 +194,6 @@ class CanfieldVecEnv(VecEnv):
         if self._masks is None:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
         return self._masks
-
-    def _methods(self) -> dict[str, Any]:
-        """The methods of a single env, each with the env's row as its first argument."""
-        episodes = self._episodes
-        return {
-            "action_masks": lambda row: self._current_masks()[row].copy(),
-            "describe": lambda row, action: episodes.describe(row, common.checked_action(action)),
-            "action_of": episodes.action_of,
-            "record": episodes.record,
-        }
 
 
 def _infos(shown: Step) -> list[dict[str, Any]]:

@@ -2,98 +2,78 @@
 
 import numpy as np
 
-from canfield_env.engine.actions import DESTINATIONS, DRAW, action_for
 from canfield_env.envs.batch import EpisodeBatch
-from canfield_env.envs.episode import PLAYING, WIN_REWARD, EpisodeState
-from canfield_env.envs.kernels import Step, take_action
+from canfield_env.envs.episode import NOTHING, WIN_REWARD
+from canfield_env.envs.kernels import Step, blank_step
 from canfield_env.envs.settings import Settings
-from canfield_env.jit.bits import count, lowest
-from canfield_env.jit.compiler import inline, kernel
+from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 from canfield_train.training.sb3_env import CanfieldVecEnv
-
-_NO_ACTION = -1
 
 
 class ShapedVecEnv(CanfieldVecEnv):
     """`progress_reward` scales all reward but the win; `step_cost` is for steps of no progress."""
 
     def __init__(self, settings: Settings, envs: int, skip_forced: bool, step_cost: float) -> None:
-        self._own_episodes = _ShapedBatch(settings, envs)
         self._skip_forced, self._step_cost = skip_forced, step_cost
         self.progress_reward = 1.0
-        super().__init__(self._own_episodes)
+        super().__init__(EpisodeBatch(settings, envs))
 
     def state(self) -> dict[str, Array]:
-        """The games in progress, and each one's place in its stream of deals."""
-        return self._own_episodes.state() | {"returns": self._returns, "lengths": self._lengths}
+        """Each game's place in its stream of deals, and its actions so far, end to end."""
+        episodes = self._episodes
+        return {name: episodes.field(name) for name in ("stream", "dealt", "steps")} | {
+            "actions": np.concatenate([episodes.actions_of(row) for row in range(self.num_envs)]),
+            "returns": self._returns,
+            "lengths": self._lengths,
+        }
 
     def restore(self, state: dict[str, Array]) -> Array:
-        """Go back to a `state`, and return the observations."""
-        self._own_episodes.restore(state)
+        """Go back to a `state`, and return the observations.
+
+        The games are played again, so no file can put a kernel into a position that cannot be.
+        """
+        episodes, steps, actions = self._episodes, *self._checked(state)
+        episodes.set_stream(slice(None), state["stream"], state["dealt"] - 1)
+        episodes.deal(np.arange(self.num_envs))
+        firsts = steps.cumsum() - steps
+        for step in range(steps.max()):
+            rows, taken = np.flatnonzero(steps > step), np.full(self.num_envs, NOTHING)
+            taken[rows] = actions[firsts[rows] + step]
+            episodes.advance(taken)
+            if (episodes.finished | episodes.field("illegal")).any():
+                raise CanfieldError("games.actions cannot be played in this run's games")
         self._returns[:], self._lengths[:] = state["returns"], state["lengths"]
         self._reset_seeds()
-        return self._show().observations
+        return self._present(episodes.show())
+
+    def _checked(self, state: dict[str, Array]) -> tuple[Array, Array]:
+        for name, like in self.state().items():
+            if name not in state:
+                raise CanfieldError(f"games.{name} is missing")
+            shape = (state["steps"].sum(),) if name == "actions" else like.shape
+            if (state[name].dtype, state[name].shape) != (like.dtype, shape):
+                raise CanfieldError(f"games.{name} is not {like.dtype} of shape {shape}")
+        steps, actions = state["steps"], state["actions"]
+        if steps.min() < 0 or steps.max() > len(actions) or not np.isfinite(state["returns"]).all():
+            raise CanfieldError("games.steps or games.returns is out of range")
+        if actions.max(initial=0) >= self._episodes.encoding.actions:
+            raise CanfieldError("games.actions is out of range")
+        return steps, actions
 
     def _advance(self, actions: Array) -> Step:
-        rewards, idle_steps = self._own_episodes.play(actions, self._skip_forced)
-        shown = self._episodes.show()
+        episodes = self._episodes
+        waiting, shown = episodes.checked(actions), blank_step(episodes.encoding, self.num_envs)
+        rewards, idle_steps = np.zeros(self.num_envs), np.zeros(self.num_envs)
+        rows = np.arange(self.num_envs)
+        while len(rows):
+            rewards += episodes.advance(waiting)
+            idle_steps[rows] += episodes.field("stall")[rows] > 0
+            episodes.show(rows, into=shown)
+            forced = (shown.masks[rows].sum(axis=1, dtype=np.int8) == 1) & ~shown.terminated[rows]
+            rows, waiting[:] = rows[forced & self._skip_forced], NOTHING
+            waiting[rows] = shown.masks[rows].argmax(axis=1)
         win = WIN_REWARD * shown.won
         shown.rewards[:] = win + self.progress_reward * (rewards - win)
         shown.rewards[:] -= self._step_cost * idle_steps
         return shown
-
-
-class _ShapedBatch(EpisodeBatch):
-    def play(self, actions: Array, skip_forced: bool) -> tuple[Array, Array]:
-        """Each game's reward and steps without progress, over its action and any forced after."""
-        waiting = self._checked(actions).copy()
-        rewards, idle_steps = np.zeros(self.count), np.zeros(self.count, np.int64)
-        while True:
-            self._make_room()
-            forced = _play(
-                self._episodes, self._histories, self._logs, waiting, rewards, idle_steps
-            )
-            if not (forced and skip_forced):
-                return rewards, idle_steps
-
-    def state(self) -> dict[str, Array]:
-        episodes = self._episodes.view(np.uint8)
-        return {"episodes": episodes, "histories": self._histories, "logs": self._logs}
-
-    def restore(self, state: dict[str, Array]) -> None:
-        self._episodes.view(np.uint8)[:] = state["episodes"]
-        self._histories, self._logs = state["histories"].copy(), state["logs"].copy()
-        self._room = 0
-
-
-@kernel
-def _play(
-    episodes: Array,
-    histories: Array,
-    logs: Array,
-    waiting: Array,
-    rewards: Array,
-    idle_steps: Array,
-) -> int:
-    """Take the `waiting` actions, put the forced ones in their place, and count those."""
-    forced = 0
-    for row in range(len(episodes)):
-        if waiting[row] != _NO_ACTION:
-            episode = episodes[row]
-            rewards[row] += take_action(episode, histories[row], logs[row], waiting[row])
-            idle_steps[row] += episode.stall > 0
-            waiting[row] = _only_action(episode) if episode.ending == PLAYING else _NO_ACTION
-            forced += waiting[row] != _NO_ACTION
-    return forced
-
-
-@inline
-def _only_action(episode: EpisodeState) -> int:
-    action, choices = DRAW, 1 if episode.draw_offered else 0
-    for destination in range(DESTINATIONS):
-        cards = episode.offered[destination]
-        if cards:
-            action = action_for(lowest(cards), destination)
-            choices += count(cards)
-    return action if choices == 1 else _NO_ACTION

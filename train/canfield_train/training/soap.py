@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 _STEPS_A_BASIS = 20
+_LONGEST_SIDE = 2048  # a longer one is not rotated, as its basis would take minutes
 
 
 class Soap(torch.optim.Optimizer):
@@ -42,8 +43,8 @@ class Soap(torch.optim.Optimizer):
 
 
 def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> Tensor:
-    sides = {"right": gradient.mT @ gradient}
-    if gradient.ndim > 2:
+    sides = {"right": gradient.mT @ gradient} if gradient.shape[-1] <= _LONGEST_SIDE else {}
+    if gradient.ndim > 2 and gradient.shape[-2] <= _LONGEST_SIDE:
         sides["left"] = gradient @ gradient.mT
     if not state:
         state["step"] = torch.zeros((), dtype=torch.int64)
@@ -57,7 +58,7 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
             state[f"{side}_basis"] = torch.linalg.eigh(state[side]).eigenvectors.contiguous()
 
     def rotated(matrix: Tensor) -> Tensor:
-        matrix = matrix @ state["right_basis"]
+        matrix = matrix @ state["right_basis"] if "right" in sides else matrix
         return state["left_basis"].mT @ matrix if "left" in sides else matrix
 
     state["mean"].lerp_(gradient, 1 - mean_decay)
@@ -65,5 +66,6 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
     spread = (state["square"] / (1 - square_decay**step)).sqrt_().add_(group["eps"])
     direction: Tensor = rotated(state["mean"]) / (1 - mean_decay**step) / spread
     # Just after a change of basis the spread lags behind, and may be far too small.
-    direction = direction.clamp_(-1, 1) @ state["right_basis"].mT
+    direction.clamp_(-1, 1)
+    direction = direction @ state["right_basis"].mT if "right" in sides else direction
     return state["left_basis"] @ direction if "left" in sides else direction

@@ -9,6 +9,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from canfield_env.files import naming
+
 
 class EventWriter(KVWriter):
     """TensorBoard drops what earlier files of the folder hold from `first_step` on."""
@@ -34,9 +36,5 @@ class EventWriter(KVWriter):
 
     def _append(self, **fields: Any) -> None:
         event = Event(wall_time=time.time(), **fields)
-        try:
-            with self._path.open("ab") as file:
-                RecordWriter(file).write(event.SerializeToString())
-        except OSError as error:
-            error.filename = str(self._path)  # a full disk names no file by itself
-            raise
+        with naming(self._path), self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())

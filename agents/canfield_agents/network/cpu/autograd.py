@@ -16,6 +16,7 @@ from canfield_agents.network.arrays import Network, Scratch, aligned_zeros, make
 from canfield_agents.network.cpu.backward import add_gradients
 from canfield_agents.network.cpu.forward import assess_all
 from canfield_env.engine.actions import ACTIONS
+from canfield_env.engine.pack import CARDS
 
 _LEAST_ROWS_A_THREAD = 32
 
@@ -38,22 +39,28 @@ class CompiledPass:
         vectors: Tensor,
         observations: NDArray[np.uint8],
         masks: NDArray[np.bool_],
-    ) -> tuple[Tensor, Tensor]:
+        with_cards: bool,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, the values, and the cards' vectors if they are asked for."""
         rows = len(observations)
         threads = max(min(self._threads, rows // _LEAST_ROWS_A_THREAD), 1)
         bounds = [rows * share // threads for share in range(threads + 1)]
         shares = [slice(*pair) for pair in pairwise(bounds)]
         learning = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
-        # A backward pass needs a slot for each row. Otherwise a thread reuses one.
-        slots = shares if learning else [slice(share, share + 1) for share in range(threads)]
+        # Those, and a backward pass, need a slot for each row. Otherwise a thread reuses one.
+        slots = (
+            shares
+            if learning or with_cards
+            else [slice(share, share + 1) for share in range(threads)]
+        )
         size = slots[-1].stop
         scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
         parts = [Scratch(*(array[span] for array in scratch)) for span in slots]
-        job = _Job(observations, masks, list(zip(shares, parts, strict=True)))
+        job = _Job(observations, masks, with_cards, list(zip(shares, parts, strict=True)))
         # Autograd holds the job for as long as a backward pass may still read the scratch.
         weakref.finalize(job, self._keep, scratch)
-        logits, values = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
-        return logits, values
+        logits, values, cards = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
+        return logits, values, cards
 
     def _keep(self, scratch: Scratch) -> None:
         if len(scratch.graphs) > self._threads:  # only the latest large one is worth its memory
@@ -66,6 +73,7 @@ class CompiledPass:
 class _Job:
     observations: NDArray[np.uint8]
     masks: NDArray[np.bool_]
+    with_cards: bool
     shares: list[tuple[slice, Scratch]]
 
     def run(self, work: Callable[[slice, Scratch], Result]) -> list[Result]:
@@ -80,11 +88,16 @@ def _network(matrices: Tensor, vectors: Tensor) -> Network:
     return Network(matrices.detach().contiguous().numpy(), vectors.detach().contiguous().numpy())
 
 
+def _last_vectors(scratch: Scratch) -> NDArray[np.float32]:
+    is_live = scratch.graphs["input_counts"][:, :CARDS, None] > 0
+    return np.where(is_live, scratch.states[:, -1, :CARDS], np.float32(0))
+
+
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(
         context: Any, matrices: Tensor, vectors: Tensor, job: _Job
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor]:
         network = _network(matrices, vectors)
         logits = np.empty((len(job.masks), ACTIONS), np.float32)
         values = np.empty(len(job.masks), np.float32)
@@ -102,18 +115,22 @@ class _Function(torch.autograd.Function):
         token = torch.empty(0)
         token.job = job  # type: ignore[attr-defined]
         context.save_for_backward(matrices, vectors, token)
-        return torch.from_numpy(logits), torch.from_numpy(values)
+        cards = np.empty((len(values), 0, vectors.shape[1]), np.float32)
+        if job.with_cards:
+            cards = np.concatenate([_last_vectors(scratch) for _, scratch in job.shares])
+        return torch.from_numpy(logits), torch.from_numpy(values), torch.from_numpy(cards)
 
     @staticmethod
-    def backward(context: Any, logits_grad: Tensor, values_grad: Tensor) -> Any:
+    def backward(context: Any, logits_grad: Tensor, values_grad: Tensor, cards_grad: Tensor) -> Any:
         matrices, vectors, token = context.saved_tensors
         transposed = _network(matrices.mT, vectors)
-        logits, values = logits_grad.contiguous().numpy(), values_grad.contiguous().numpy()
+        given = [each.contiguous().numpy() for each in (logits_grad, values_grad, cards_grad)]
 
         def gradients_of(rows: slice, scratch: Scratch) -> Network:
             gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape))
             grads = make_scratch(transposed)
-            add_gradients(transposed, scratch, logits[rows], values[rows], grads, gradients)
+            logits, values, cards = (each[rows] for each in given)
+            add_gradients(transposed, scratch, logits, values, cards, grads, gradients)
             return gradients
 
         by_array = zip(*token.job.run(gradients_of), strict=True)

@@ -58,6 +58,7 @@ def add_gradients(
     scratch: Scratch,
     logits_grad: Rows,
     values_grad: Rows,
+    cards_grad: Rows,
     grads: Scratch,
     gradients: Network,
 ) -> None:
@@ -70,6 +71,8 @@ def add_gradients(
         graph, states, hidden = scratch.graphs[slot], scratch.states[slot], scratch.hidden[slot]
         layers = len(hidden)
         clear(state_grad, 0, NODES)
+        for card in range(cards_grad.shape[1]):  # none, unless the cards' vectors were used
+            add_row(cards_grad[slot], card, state_grad, card, 1.0)
         _read_out(
             transposed.vectors,
             graph,

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from canfield_agents.trained.checkpoints import LAST, read_weights
+from canfield_agents.network.checkpoints import LAST, read_weights
 from canfield_train.cli import main
 from canfield_train.training.sweep.grid import plan_runs
 from canfield_train.training.sweep.runs import train_in_legs

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from canfield_agents.trained.checkpoints import LAST
+from canfield_agents.network.checkpoints import LAST
 from canfield_env.errors import CanfieldError
 from canfield_train.training.folder import CONFIG, check_free, check_same_run, starting_weights
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, plain_key
@@ -49,16 +49,16 @@ def plan_runs(
     _check_size(math.prod(map(len, axes)))
 
     runs: dict[str, Run] = {}
-    names: dict[Recipe, str] = {}
+    names: dict[str, str] = {}
     for mix in product(*axes):
         name = "_".join(choice.label for choice in mix)
         overrides = dict(settings) | {choice.key: choice.value for choice in mix}
         recipe = load_recipe(config, overrides)
-        if recipe in names:
-            raise CanfieldError(f"the runs {names[recipe]} and {name} would be the same")
+        if (config_text := recipe.to_toml()) in names:
+            raise CanfieldError(f"the runs {names[config_text]} and {name} would be the same")
         if name.lower() in runs:
             raise CanfieldError(f"two runs would both be called {name}; rename one of their files")
-        names[recipe], runs[name.lower()] = name, Run(out / name, recipe)
+        names[config_text], runs[name.lower()] = name, Run(out / name, recipe)
         _check_folder(runs[name.lower()], resume)
     return list(runs.values())
 

@@ -6,15 +6,17 @@ brings the new ones back, so a machine that is lost costs no more than a leg.
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from canfield_agents.trained.checkpoints import BEST, LAST, Weights
+from canfield_agents.network.checkpoints import BEST, LAST, Weights
 from canfield_agents.trained.history import FILE_NAME, History, read_history
 from canfield_env.errors import CanfieldError
 from canfield_env.files import write_atomically
 from canfield_train.parallel.processes import ChunkMap
 from canfield_train.training.folder import CONFIG, holding, starting_weights
+from canfield_train.training.recipe import POLICIES
 from canfield_train.training.sweep.grid import Run
 
 # In the order of writing, which leaves a run that can be resumed wherever it is cut off.
@@ -48,14 +50,25 @@ def train_here(run: Run, progress: bool) -> Report:
 
 def train_in_legs(runs: Sequence[Run], map_chunks: ChunkMap) -> Iterator[Report]:
     """A report after every leg."""
+    run_leg = partial(_run_leg, networks=own_networks(runs))
     while runs:
         unfinished = []
-        for report, files in map_chunks(_run_leg, map(_packed, runs)):
+        for report, files in map_chunks(run_leg, map(_packed, runs)):
             _unpack(files, report.run.folder)
             if report.error is None and report.steps < report.run.recipe.steps:
                 unfinished.append(report.run)
             yield report
         runs = unfinished
+
+
+def own_networks(runs: Sequence[Run]) -> dict[str, Any]:
+    """The classes of the user's own networks, for machines that lack their files."""
+    references = {run.recipe.policy for run in runs} - set(POLICIES)
+    if not references:
+        return {}
+    from canfield_agents.trained.run_policies import network_class  # needs torch
+
+    return {reference: network_class(reference) for reference in references}
 
 
 def _packed(run: Run) -> _Leg:
@@ -65,7 +78,10 @@ def _packed(run: Run) -> _Leg:
     return _Leg(run, files, None if LAST in files else starting_weights(run.recipe))
 
 
-def _run_leg(leg: _Leg) -> tuple[Report, dict[str, bytes]]:
+def _run_leg(leg: _Leg, networks: dict[str, Any]) -> tuple[Report, dict[str, bytes]]:
+    from canfield_agents.trained.run_policies import brought_along
+
+    brought_along.update(networks)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _unpack(leg.files, folder)

@@ -8,10 +8,18 @@ from tqdm import tqdm
 
 from canfield_agents.trained.history import read_history
 from canfield_train.benchmark.text_table import TextTable
+from canfield_train.parallel import LOCAL_RAY
 from canfield_train.parallel.processes import local_map, usable_cores
 from canfield_train.parallel.ray_option import on_ray
+from canfield_train.training.recipe import Recipe
 from canfield_train.training.sweep.grid import Run
-from canfield_train.training.sweep.runs import Report, steps_done, train_here, train_in_legs
+from canfield_train.training.sweep.runs import (
+    Report,
+    own_networks,
+    steps_done,
+    train_here,
+    train_in_legs,
+)
 
 
 def sweep(runs: Sequence[Run], ray: str | None, workers: int | None) -> dict[Path, str]:
@@ -47,12 +55,28 @@ def summary(runs: Sequence[Run], errors: Mapping[Path, str]) -> TextTable:
 
 
 def _reports(runs: Sequence[Run], ray: str | None, workers: int | None) -> Iterator[Report]:
-    threads = max(run.recipe.threads for run in runs)
-    wants_gpu = any(run.recipe.device != "cpu" for run in runs)
-    with on_ray(ray, workers, cpus=threads, wants_gpu=wants_gpu) as map_chunks:
-        if map_chunks is not None:
-            yield from train_in_legs(runs, map_chunks)
-            return
-    workers = min(workers or max(usable_cores() // threads, 1), len(runs))
-    with local_map(workers) as map_chunks:
-        yield from map_chunks(partial(train_here, progress=workers == 1), runs)
+    """The runs that will use a GPU go apart from the others, which need not wait for one."""
+    own_networks(runs)  # a mistake shows before any run starts
+    is_remote = ray not in (None, LOCAL_RAY)
+    for on_gpu in (False, True):
+        group = [run for run in runs if uses_a_gpu(run.recipe, is_remote) == on_gpu]
+        if not group:
+            continue
+        threads = max(run.recipe.threads for run in group)
+        with on_ray(ray, workers, cpus=threads, wants_gpu=on_gpu) as map_chunks:
+            if map_chunks is not None:
+                yield from train_in_legs(group, map_chunks)
+                continue
+        at_once = min(workers or (1 if on_gpu else max(usable_cores() // threads, 1)), len(group))
+        with local_map(at_once) as map_chunks:
+            yield from map_chunks(partial(train_here, progress=at_once == 1), group)
+
+
+def uses_a_gpu(recipe: Recipe, is_remote: bool) -> bool:
+    if recipe.device != "auto" or recipe.policy == "cards":
+        return recipe.device not in ("auto", "cpu")
+    if is_remote:  # it takes one if the cluster has any
+        return True
+    from canfield_train.training.ppo import device_of  # a cluster's driver needs no torch
+
+    return device_of(recipe).type != "cpu"

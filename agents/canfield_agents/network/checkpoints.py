@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,24 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from canfield_agents.network.arrays import Network, aligned_copy, size_of, weight_shapes
+from canfield_agents.network.arrays import Network, aligned_copy, weight_shapes
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError
+from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import check_format, parse_json, write_atomically
 from canfield_env.jit.structs import Array
+from canfield_env.rules import stored_rules
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 differs only in how a checkpoint holds its games."""
 MAX_BYTES = 2**33
 BEST = "best.safetensors"
 LAST = "last.safetensors"
 
 _HEADER_KEY = "canfield"
 _STATE_PREFIX = "state."
-_GAME_KEYS = ("rules", "view", "stock", "repeats")
+_GAME_KEYS = ("rules", "view", "stock", "repeats", "encoding")
+# The values of the keys that the configs of release 0.1.0 did not have.
+ADDED_KEYS = {"encoding": "cards", "activation": "tanh", "policy_kwargs": {}}
 
 
 @dataclass(frozen=True)
@@ -37,21 +42,25 @@ class Weights:
     tensors: dict[str, Array]
     about: dict[str, Any]
     state: dict[str, Array] = field(default_factory=dict)
+    format: int = FORMAT
 
     @property
     def config(self) -> dict[str, Any]:
-        return dict(self.about["config"])
+        return ADDED_KEYS | dict(self.about["config"])
 
     def settings(self) -> Settings:
         """The game that these weights were trained on, with the usual stall limit."""
-        return Settings.choose(**{key: self.config[key] for key in _GAME_KEYS})
+        return game_of(self.config)
 
     def network(self) -> Network:
         """The weights of a card network, for its kernels."""
-        network = Network(*(aligned_copy(self.tensors[f"network.{n}"]) for n in Network._fields))
-        if tuple(array.shape for array in network) != weight_shapes(*size_of(network)):
-            raise CanfieldError(f"{self.path}: its arrays do not fit this version's card network")
-        return network
+        if self.config["policy"] != "cards":
+            raise CanfieldError(f"{self.path} holds no card network, but {self.config['policy']!r}")
+        arrays = [self.tensors.get(f"network.{name}", np.empty(0)) for name in Network._fields]
+        shapes = weight_shapes(self.config["width"], self.config["layers"])
+        if tuple(array.shape for array in arrays) != shapes:
+            raise CanfieldError(f"{self.path}: its arrays do not fit the network of its config")
+        return Network(*map(aligned_copy, arrays))
 
     def write(self) -> None:
         arrays = self.tensors | {_STATE_PREFIX + name: each for name, each in self.state.items()}
@@ -62,20 +71,41 @@ class Weights:
         write_atomically(self.path, content)
 
 
+def game_of(config: Mapping[str, Any]) -> Settings:
+    options = {key: config[key] for key in _GAME_KEYS if key in config}
+    return Settings.choose(stored_rules(options.pop("rules", "standard")), **options)
+
+
 def read_weights(path: Path) -> Weights:
     header, arrays = _read(path)
-    try:
-        check_format(header.get("format"), FORMAT, "it")
+    with blamed_on(path):
+        version = check_format(header.get("format"), FORMAT, "it")
         if header.get("sha256") != _digest(arrays, str(header.get("about"))):
             raise CanfieldError("it is damaged: its contents do not match their checksum")
-    except CanfieldError as error:
-        raise CanfieldError(f"{path}: {error}") from None
+    about = parse_json(str(header["about"]), path, 1)
     state = {
         name.removeprefix(_STATE_PREFIX): arrays.pop(name)
         for name in list(arrays)
         if name.startswith(_STATE_PREFIX)
     }
-    return Weights(path, arrays, parse_json(header["about"], path, 1), state)
+    with blamed_on(path):
+        config = about.get("config")
+        if not (isinstance(config, dict) and config.keys() >= {"policy", "width", "layers"}):
+            raise CanfieldError("it does not say what network it holds")
+        if not (
+            isinstance(config["policy"], str) and isinstance(config.get("policy_kwargs", {}), dict)
+        ):
+            raise CanfieldError("its policy is not text, or its policy_kwargs are no table")
+        game_of(config)
+        check_numbers(arrays)
+    return Weights(path, arrays, about, state, version)
+
+
+def check_numbers(arrays: Mapping[str, Array]) -> None:
+    """Only minus infinity may be meant, as in an attention mask."""
+    for name, array in arrays.items():
+        if not (array < np.inf).all():
+            raise CanfieldError(f"the weights {name} hold NaN or infinity; did training diverge?")
 
 
 def weights_of_run(folder: Path) -> Weights:
@@ -96,7 +126,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
                 raise CanfieldError(f"{path} holds weights, but not those of `canfield train`")
             names = file.keys()
             return parse_json(header, path, 1), {name: file.get_tensor(name) for name in names}
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, TypeError) as error:  # the second for a dtype NumPy lacks
         raise CanfieldError(f"{path} is cut short, or is no safetensors file: {error}") from None
     except OSError as error:
         raise CanfieldError(f"cannot read {path}: {error.strerror or error}") from None

@@ -1,0 +1,45 @@
+"""Kernels in the form in which other kernels call them.
+
+numba would optimise each, make machine code of it and wrap it for Python, and then do the first two
+again inside every caller. That is most of the time of a first start. A callee stays LLVM code.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class Callee(CPUDispatcher):
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        options = options | {"no_cpython_wrapper": True}
+        super().__init__(function, targetoptions=options, pipeline_class=_Pipeline)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Without this, it is compiled anew for each constant that it is given."""
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+    def add_overload(self, compiled: Any) -> None:
+        key = object()  # in place of the entry point, by which callers look it up
+        self.targetctx.insert_user_function(key, compiled.fndesc, [compiled.library])
+        self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=key)
+
+
+class _Pipeline(Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)  # type: ignore[no-untyped-call]
+        self.state.flags.no_compile = True
+        self.state.library = _Library(self.state.targetctx.codegen(), "callee")  # type: ignore[no-untyped-call]
+
+
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout  # noqa: SLF001
+
+    def _optimize_final_module(self) -> None:
+        """That is left to the outermost caller."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True

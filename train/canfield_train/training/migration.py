@@ -1,0 +1,30 @@
+"""Reading the games of a checkpoint of format 1, which held the raw bytes of the episodes."""
+
+import numpy as np
+
+from canfield_env.errors import CanfieldError
+from canfield_env.jit.structs import Array
+
+# Where these fields lay in an episode of release 0.1.0. They must never follow `EpisodeState`.
+_EPISODE = np.dtype(
+    {
+        "names": ["steps", "stream", "dealt"],
+        "formats": ["<i8"] * 3,
+        "offsets": [336, 368, 376],
+        "itemsize": 392,
+    }
+)
+
+
+def games_of_format_1(old: dict[str, Array]) -> dict[str, Array]:
+    """The named fields of today's format. Restoring them checks them."""
+    try:
+        episodes, logs = np.frombuffer(old["tables"].tobytes(), _EPISODE), old["logs"]
+        taken = logs[np.arange(logs.shape[1]) < episodes["steps"][:, None]]
+        # An action that made no move was logged as its complement.
+        actions = np.maximum(taken, ~taken).astype(np.uint8)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise CanfieldError("games.tables or games.logs is not of format 1") from None
+    return (
+        old | {name: episodes[name] for name in ("steps", "stream", "dealt")} | {"actions": actions}
+    )
