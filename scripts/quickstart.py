@@ -22,6 +22,8 @@ class Task(NamedTuple):
     environment: str
     extras: str
     arguments: "list[str]"
+    first: str = ""
+    """A package to install beforehand, whose own pins ours may then override."""
 
 
 TASKS = {
@@ -29,7 +31,10 @@ TASKS = {
     "test": Task(".venv", "train,render,dev", ["pytest", "-m", "not heavy"]),
     # RLlib pins the oldest Gymnasium that we support, so the env's tests run here again.
     "test-heavy": Task(
-        ".venv-heavy", "train,render,dev,rllib,minari", ["pytest", "-m", "heavy or gymnasium"]
+        ".venv-heavy",
+        "train,render,dev,rllib,minari,torchrl",
+        ["pytest", "-m", "heavy or gymnasium"],
+        first="rl_zoo3",  # it asks for an older chardet, which its training never uses
     ),
 }
 
@@ -43,7 +48,7 @@ def main() -> int:
         sys.exit(f"Python 3.11 or later is needed, and this is {sys.version.split()[0]}.")
     task = TASKS[args.task]
     python = make_environment(ROOT / task.environment)
-    install(python, task.extras)
+    install(python, task.extras, task.first)
     command = [str(python), "-m", *task.arguments, *args.arguments]
     if args.task != "train":
         os.chdir(ROOT)
@@ -65,14 +70,15 @@ def make_environment(folder: Path) -> Path:
     return python
 
 
-def install(python: Path, extras: str) -> None:
-    wanted = (ROOT / "pyproject.toml").read_bytes() + f"{ROOT} {extras}".encode()
+def install(python: Path, extras: str, first: str) -> None:
+    wanted = (ROOT / "pyproject.toml").read_bytes() + f"{ROOT} {extras} {first}".encode()
     receipt = python.parent.parent / f"installed-{hashlib.sha256(wanted).hexdigest()[:12]}"
     if receipt.exists():
         return
     install_cpu_torch(python)
     say(f"Installing canfield-env[{extras}]")
-    if not pip_install(python, "--editable", f"{ROOT}[{extras}]"):
+    steps = [[first]] * bool(first) + [["--editable", f"{ROOT}[{extras}]"]]
+    if not all(pip_install(python, *step) for step in steps):
         sys.exit("The installation failed; pip's message is above. It is safe to try again.")
     receipt.touch()
 

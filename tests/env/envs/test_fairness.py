@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from canfield_env import Game
+from canfield_env.envs.single import CanfieldEnv
 from canfield_env.rules import PRESETS
 from games import RULE_MIXES, won_game
 from model import Model
@@ -60,19 +61,44 @@ def twins_told_apart(rules, **options):
 @pytest.mark.parametrize(
     ("view", "stock"), [("table", "press"), ("memory", "press"), ("memory", "reach")]
 )
-def test_fair_views_show_twins_alike(rules, view, stock):
-    assert twins_told_apart(rules, view=view, stock=stock) == 0
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+def test_fair_views_show_twins_alike(rules, view, stock, encoding):
+    assert twins_told_apart(rules, view=view, stock=stock, encoding=encoding) == 0
+
+
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+def test_an_encoder_that_peeks_fails_the_same_test(encoding, monkeypatch):
+    step = CanfieldEnv.step
+
+    def peeking(env, action):
+        _, *outcome = step(env, action)
+        return env.observe("oracle"), *outcome
+
+    monkeypatch.setattr(CanfieldEnv, "step", peeking)
+    assert twins_told_apart(PRESETS["standard"], encoding=encoding) > 0
 
 
 def test_the_oracle_fails_the_same_test():
     assert twins_told_apart(PRESETS["standard"], view="oracle") > 0
 
 
-def test_the_table_view_forgets_the_stock():
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+def test_the_table_view_forgets_the_stock(encoding):
     cards = won_game(PRESETS["standard"])["deal"].split()
     twin = [*cards[18:30], *cards[12:18], *cards[:12], *cards[30:][::-1]]
     true, other = (" ".join(deal) for deal in (cards, twin))
     assert Game(true).layout() == Game(other).layout()
-    look = [208] * 13
-    assert show(true, [], look, view="table") == show(other, [], look, view="table")
-    assert show(true, [], look, stock="press") != show(other, [], look, stock="press")
+    look, table = [208 if encoding == "cards" else 59] * 13, {"view": "table", "encoding": encoding}
+    press = {"stock": "press", "encoding": encoding}
+    assert show(true, [], look, **table) == show(other, [], look, **table)
+    assert show(true, [], look, **press) != show(other, [], look, **press)
+
+
+def test_the_text_shows_every_card_that_memory_can_place():
+    env = gym.make("Canfield-v0", render_mode="ansi").unwrapped
+    _, info = env.reset(seed=3)
+    text, piles = env.render(), env.game().layout(reveal=True)
+    assert set(env.game().deal.split()) <= set(text.split())
+    assert " ".join(piles.stock[::-1]) in " ".join(text.split())
+    assert " ".join(piles.reserve[:-1]) not in " ".join(text.split())
+    assert max(map(len, text.splitlines())) <= 80

@@ -2,6 +2,10 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+from canfield_env.jit import cache, compiler
+
 INNER = """
 from canfield_env.jit.compiler import inline
 @inline
@@ -38,3 +42,50 @@ def test_the_cache_is_used_until_an_imported_module_changes(tmp_path):
 def test_kernels_run_with_nowhere_to_write(tmp_path):
     (tmp_path / "a file").touch()
     assert answer_and_cache_hits(tmp_path, 7, tmp_path / "a file" / "cache") == ["7", "0"]
+
+
+def double(number):
+    return 2 * number
+
+
+@pytest.fixture
+def fresh(tmp_path, monkeypatch):
+    """Gives the answer of a kernel that has not been used yet, and its hits of a new cache."""
+    monkeypatch.setattr(cache, "_folder_of", lambda _: str(tmp_path))
+
+    def run():
+        compiled = compiler.kernel(double)
+        return compiled(4), len(compiled.stats.cache_hits)
+
+    return run
+
+
+@pytest.mark.parametrize("kind", ["nbi", "nbc"])
+def test_a_damaged_cache_file_is_compiled_again_and_mended(fresh, tmp_path, kind):
+    assert fresh() == (8, 0)
+    (file,) = tmp_path.rglob(f"*.{kind}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert [fresh(), fresh()] == [(8, 0), (8, 1)]
+
+
+def test_a_full_disk_under_the_cache_stops_nothing(fresh, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", full)
+    assert [fresh(), fresh()] == [(8, 0), (8, 0)]
+
+
+def test_each_processor_has_a_folder_of_its_own(monkeypatch):
+    ours = cache._folder_of.__wrapped__(__name__)
+    monkeypatch.setattr(cache, "_processor", lambda: b"another")
+    assert cache._folder_of.__wrapped__(__name__) != ours
+
+
+def test_slow_compiling_is_announced_once_and_loading_never(fresh, monkeypatch, capsys):
+    monkeypatch.setattr(compiler, "_SECONDS_BEFORE_THE_NOTICE", 0)
+    for times in (1, 0):
+        monkeypatch.setattr(compiler, "_clock", compiler._Clock())
+        fresh()
+        compiler.kernel(double)(4.0)
+        assert capsys.readouterr().err.count("only once") == times

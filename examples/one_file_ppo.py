@@ -1,0 +1,109 @@
+"""Masked PPO in one file, in the style of CleanRL. Usage: python one_file_ppo.py [--help]"""
+
+import argparse
+
+import gymnasium as gym
+import torch
+from torch import nn
+from torch.distributions import Categorical
+
+from canfield_agents import CardNetwork
+from canfield_train import evaluate
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--network", choices=["mlp", "cards"], default="mlp")
+parser.add_argument("--steps", type=int, default=800_000)
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--games", type=int, default=2000, help="of the closing benchmark")
+parser.add_argument("--split", default="test", help="while you tune, use validation")
+args = parser.parse_args()
+
+ENVS, ROLLOUT_STEPS, MINIBATCH = 128, 16, 256
+LEARNING_RATE, GAE_LAMBDA, CLIP, ENTROPY_WEIGHT = 3e-3, 0.7, 0.2, 0.02
+
+
+class MLP(nn.Module):
+    def __init__(self, inputs, actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU())
+        self.actor, self.critic = nn.Linear(128, actions), nn.Linear(128, 1)
+
+    def forward(self, observations, masks):
+        hidden = self.body(observations)
+        return self.actor(hidden).masked_fill(~masks, -1e8), self.critic(hidden)[:, 0]
+
+
+torch.manual_seed(args.seed)
+torch.set_num_threads(1)
+encoding = "moves" if args.network == "mlp" else "cards"
+# With same-step resets, every step is a move. A short stall limit wastes few on dead games.
+envs = gym.make_vec(
+    "canfield_env:Canfield-v0", ENVS, encoding=encoding, autoreset_mode="SameStep", stall_limit=16
+)
+if args.network == "mlp":
+    network = MLP(envs.single_observation_space.shape[0], envs.single_action_space.n)
+else:
+    network = CardNetwork(width=32, layers=2, threads=2)
+optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE, betas=(0.9, 0.99))
+
+
+def tensors(observations, infos):
+    return torch.tensor(observations), torch.tensor(infos["action_mask"]).bool()
+
+
+# Env i is seeded with seed + i, so this keeps the deals of two seeds apart.
+observations, masks = tensors(*envs.reset(seed=args.seed * ENVS))
+updates, wins = args.steps // (ENVS * ROLLOUT_STEPS), []
+for update in range(updates):
+    optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - update / updates)
+
+    # Play a rollout.
+    rollout, outcomes = [], []
+    with torch.no_grad():
+        for _ in range(ROLLOUT_STEPS):
+            logits, values = network(observations, masks)
+            policy = Categorical(logits=logits, validate_args=False)
+            actions = policy.sample()
+            rollout.append((observations, masks, actions, policy.log_prob(actions), values))
+            after, rewards, terminated, _, infos = envs.step(actions.numpy())
+            observations, masks = tensors(after, infos)
+            outcomes.append((torch.tensor(rewards).float(), torch.tensor(~terminated), values))
+            if terminated.any():
+                wins += infos["final_info"]["is_success"][terminated].tolist()
+        next_values = network(observations, masks)[1]
+
+    # Generalised advantage estimation. Every game ends, so there is no discount.
+    advantages = [torch.zeros(ENVS)]
+    for rewards, goes_on, values in reversed(outcomes):
+        later = next_values + GAE_LAMBDA * advantages[0]
+        advantages.insert(0, rewards + goes_on * later - values)
+        next_values = values
+    batch = [*map(torch.cat, zip(*rollout, strict=True)), torch.cat(advantages[:-1])]
+
+    # One epoch of clipped updates.
+    for rows in torch.randperm(ENVS * ROLLOUT_STEPS).split(MINIBATCH):
+        seen, offered, actions, old_log_probs, old_values, advantage = (
+            each[rows] for each in batch
+        )
+        logits, values = network(seen, offered)
+        policy = Categorical(logits=logits, validate_args=False)
+        ratio = (policy.log_prob(actions) - old_log_probs).exp()
+        scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+        gain = torch.min(ratio * scaled, ratio.clamp(1 - CLIP, 1 + CLIP) * scaled)
+        loss = (values - old_values - advantage).square() - gain - ENTROPY_WEIGHT * policy.entropy()
+        optimizer.zero_grad()
+        loss.mean().backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+
+    if (update + 1) % 50 == 0:
+        print(f"{(update + 1) * ENVS * ROLLOUT_STEPS:,} steps: wins {sum(wins) / len(wins):.1%}")
+        wins.clear()
+
+
+@torch.no_grad()
+def one_file_ppo(observations, masks):
+    return network(torch.tensor(observations), torch.tensor(masks))[0].argmax(1).numpy()
+
+
+print(evaluate(one_file_ppo, encoding=encoding, split=args.split, games=args.games))

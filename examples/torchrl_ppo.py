@@ -1,0 +1,65 @@
+"""TorchRL's PPO on the compiled batch. Usage: python torchrl_ppo.py [STEPS] [GAMES]"""
+
+import sys
+
+import gymnasium as gym
+import torch
+from tensordict.nn import TensorDictModule
+from torchrl.envs import GymWrapper
+from torchrl.modules import MLP, MaskedCategorical, ProbabilisticActor, ValueOperator
+from torchrl.objectives import ClipPPOLoss
+from torchrl.objectives.value import GAE
+
+from canfield_env.wrappers import MaskInObservation
+from canfield_train import evaluate
+
+steps = int(sys.argv[1]) if len(sys.argv) > 1 else 500_000
+games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
+ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 256, 16, 512, 2e-3
+
+torch.manual_seed(0)
+batch = gym.make_vec("CanfieldMoves-v0", ENVS, autoreset_mode="SameStep", stall_limit=16)
+env = GymWrapper(MaskInObservation(batch, mask_dtype="bool"), categorical_action_encoding=True)
+env.set_seed(0)
+
+inputs, actions = batch.single_observation_space.shape[0], int(batch.single_action_space.n)
+logits, value = (
+    MLP(inputs, outputs, num_cells=[128, 128], activation_class=torch.nn.ReLU)
+    for outputs in (actions, 1)
+)
+actor = ProbabilisticActor(
+    TensorDictModule(logits, ["observations"], ["logits"]),
+    in_keys={"logits": "logits", "mask": "action_mask"},
+    distribution_class=MaskedCategorical,
+    return_log_prob=True,
+)
+critic = ValueOperator(value, in_keys=["observations"])
+estimate_advantages = GAE(gamma=1.0, lmbda=0.8, value_network=critic)
+ppo = ClipPPOLoss(actor, critic, entropy_coeff=0.01, normalize_advantage=True)
+optimizer = torch.optim.Adam(ppo.parameters(), LEARNING_RATE)
+
+updates, current = steps // (ENVS * ROLLOUT_STEPS), env.reset()
+for update in range(updates):
+    optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - update / updates)
+    with torch.no_grad():
+        taken = []
+        for _ in range(ROLLOUT_STEPS):
+            step, current = env.step_and_maybe_reset(actor(current))
+            taken.append(step)
+        rollout = estimate_advantages(torch.stack(taken, dim=1)).reshape(-1)
+    for _ in range(2):
+        for rows in torch.randperm(len(rollout)).split(MINIBATCH):
+            losses = ppo(rollout[rows])
+            optimizer.zero_grad()
+            (losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]).backward()
+            torch.nn.utils.clip_grad_norm_(ppo.parameters(), 0.5)
+            optimizer.step()
+
+
+@torch.no_grad()
+def torchrl_ppo(observations, masks):
+    scores = logits(torch.tensor(observations)).masked_fill(~torch.tensor(masks), -torch.inf)
+    return scores.argmax(1).numpy()
+
+
+print(evaluate(torchrl_ppo, encoding="moves", games=games))

@@ -1,0 +1,166 @@
+"""What other people's trainers rely on, under every id."""
+
+import json
+import threading
+import warnings
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from canfield_env import CanfieldError, Rules
+from canfield_env.wrappers import MaskInObservation
+
+pytestmark = pytest.mark.gymnasium
+every_id = pytest.mark.parametrize(
+    "env_id", ["Canfield-v0", "CanfieldStrict-v0", "CanfieldMoves-v0"]
+)
+
+
+def both_batches(env_id, mode="NextStep", **options):
+    mode = gym.vector.AutoresetMode(mode)
+    singles = [lambda: gym.make(env_id, **options)] * 4
+    ours = gym.make_vec(env_id, 4, autoreset_mode=mode, **options)
+    return ours, gym.vector.SyncVectorEnv(singles, autoreset_mode=mode)
+
+
+@every_id
+@pytest.mark.filterwarnings("error")
+def test_gymnasiums_checker_has_nothing_to_say(env_id):
+    check_env(gym.make(env_id).unwrapped, skip_render_check=True)
+
+
+@every_id
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_the_batch_and_its_wrapper_equal_wrapped_single_envs(env_id, mode):
+    batch = MaskInObservation(both_batches(env_id, mode, stall_limit=4)[0], mask_dtype="bool")
+    make = [lambda: MaskInObservation(gym.make(env_id, stall_limit=4), mask_dtype="bool")] * 4
+    singles = gym.vector.SyncVectorEnv(make, autoreset_mode=gym.vector.AutoresetMode(mode))
+    assert (batch.observation_space, batch.autoreset_mode) == (
+        singles.observation_space,
+        singles.autoreset_mode,
+    )
+    np.testing.assert_equal(batch.reset(seed=0), singles.reset(seed=0))
+    for action in range(40):
+        np.testing.assert_equal(*(envs.step(np.full(4, action % 3)) for envs in (batch, singles)))
+    some = np.array([True, False, False, True])
+    np.testing.assert_equal(
+        *(envs.reset(options={"reset_mask": some})[0] for envs in (batch, singles))
+    )
+
+
+@every_id
+def test_call_and_get_attr_answer_as_single_envs_do(env_id):
+    batches = both_batches(env_id, render_mode="ansi")
+    for envs in batches:
+        envs.reset(seed=0)
+    for name, *args in (["action_masks"], ["describe", 0], ["record"], ["render"]):
+        np.testing.assert_equal(*(envs.call(name, *args) for envs in batches))
+    for name in ("render_mode", "action_space"):
+        assert batches[0].get_attr(name) == batches[1].get_attr(name)
+    with pytest.raises(AttributeError):
+        batches[0].get_attr("wings")
+
+
+def test_an_unknown_keyword_is_a_type_error_too():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'from_pixels'") as raised:
+        gym.make("Canfield-v0", from_pixels=False)
+    assert isinstance(raised.value, CanfieldError)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "uses_masks", "count"),
+    [("Canfield-v0", False, 1), ("Canfield-v0", True, 0), ("CanfieldMoves-v0", False, 0)],
+)
+def test_a_run_of_mostly_masked_actions_is_warned_once(env_id, uses_masks, count):
+    env = gym.make(env_id)
+    env.action_space.seed(0)
+    _, info = env.reset(seed=0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for _ in range(1500):
+            action = env.action_space.sample(info["action_mask"] if uses_masks else None)
+            *_, over, _, info = env.step(action)
+            info = env.reset()[1] if over else info
+    assert ["CanfieldMoves-v0" in str(each.message) for each in caught] == [True] * count
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_np_random_is_the_source_of_unseeded_games(make):
+    env = make("Canfield-v0").unwrapped
+    unseeded = env.reset()[0]
+    assert np.array_equal(env.reset(seed=env.np_random_seed)[0], unseeded)
+    games = []
+    for seed in (1, 1, 2):
+        env.np_random = np.random.default_rng(seed)
+        games.append([env.reset()[0].tolist() for _ in range(2)])
+    assert games[0] == games[1] != games[2] and games[0][0] != games[0][1]
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_a_spec_is_json_whatever_form_the_rules_had(make, tmp_path):
+    (file := tmp_path / "house.toml").write_text("worry_back = false")
+    for rules in (Path(file), Rules(worry_back=False)):
+        options = json.loads(make("Canfield-v0", rules=rules).spec.to_json())["kwargs"]
+        env = gym.make("Canfield-v0", rules=options["rules"]).unwrapped
+        assert env.settings.rules == Rules(worry_back=False)
+
+
+def test_without_copies_the_observations_are_the_same_and_share_one_buffer():
+    copying, reusing = (gym.make_vec("Canfield-v0", 4, copy=copy) for copy in (True, False))
+    _, (_, infos) = copying.reset(seed=0), reusing.reset(seed=0)
+    steps = []
+    for _ in range(30):
+        actions = infos["action_mask"].argmax(axis=1)
+        steps.append(reusing.step(actions))
+        np.testing.assert_equal(steps[-1], copying.step(actions))
+        infos = steps[-1][-1]
+    assert steps[0][0] is steps[-1][0]
+    assert not np.shares_memory(steps[0][-1]["action_mask"], infos["action_mask"])
+
+
+@pytest.mark.parametrize(("make", "action"), [(gym.make, 0), (gym.make_vec, [0])])
+def test_a_second_thread_is_refused_while_one_is_inside_a_step(make, action, monkeypatch):
+    env, errors = make("Canfield-v0").unwrapped, []
+    env.reset(seed=0)
+
+    def intrude():
+        for attempt in (lambda: env.step(action), env.reset, env.get_state):
+            with pytest.raises(CanfieldError, match="another thread") as raised:
+                attempt()
+            errors.append(raised)
+
+    def in_the_middle():
+        (thread := threading.Thread(target=intrude)).start()
+        thread.join()
+
+    monkeypatch.setattr(env._episodes, "_make_room", in_the_middle)
+    env.step(action)
+    assert len(errors) == 3
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda envs: envs.reset(options=5),
+        lambda envs: envs.reset(options={"reset_mask": [[True], [True, False]]}),
+        lambda envs: envs.step([[0], [0, 1]]),
+        lambda _: gym.make("Canfield-v0").reset(options=5),
+        lambda _: gym.make_vec("Canfield-v0", 2, max_episode_steps=2**70),
+    ],
+)
+def test_bad_input_is_always_our_error(mistake):
+    envs = gym.make_vec("Canfield-v0", 2)
+    envs.reset()
+    with pytest.raises(CanfieldError):
+        mistake(envs)
+
+
+def test_too_little_memory_is_a_message(monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("canfield_env.envs.episode.EpisodeState.array", refuse)
+    with pytest.raises(CanfieldError, match="too little memory for 1,000,000 envs"):
+        gym.make_vec("Canfield-v0", 1_000_000)

@@ -1,0 +1,129 @@
+"""`get_state`, `set_state` and `observe`."""
+
+import pickle
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from canfield_env import CanfieldError, Game, load_deals
+from canfield_env.game.replay import replay
+
+ENVS = 12
+
+
+def begun(steps=25, envs=ENVS, **options):
+    batch = gym.make_vec("Canfield-v0", envs, **options)
+    return batch, play(batch, batch.reset(seed=0)[1], steps)[-1][-1]
+
+
+def play(batch, infos, steps):
+    rng, shown = np.random.default_rng(0), []
+    for _ in range(steps):
+        masks = infos["action_mask"]
+        shown.append(batch.step(((1 + rng.random(masks.shape)) * masks).argmax(axis=1)))
+        infos = shown[-1][-1]
+    return shown
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stall_limit": 12},
+        {
+            "encoding": "moves",
+            "view": "table",
+            "autoreset_mode": "SameStep",
+            "max_episode_steps": 40,
+        },
+        {"stall_limit": 500, "stock": "press", "deals": load_deals("train", 5)},
+    ],
+)
+def test_a_state_goes_on_exactly_as_its_batch_did(options):
+    batch, infos = begun(**options)
+    state, other = pickle.dumps(batch.get_state()), gym.make_vec("Canfield-v0", ENVS, **options)
+    expected, records = play(batch, infos, 300), batch.call("record")
+    for envs in (batch, other):
+        np.testing.assert_equal(play(envs, envs.set_state(pickle.loads(state))[1], 300), expected)
+        assert envs.call("record") == records
+
+
+def test_rows_go_between_a_batch_and_a_single_env():
+    batch, _ = begun()
+    state, records, single = (
+        batch.get_state(),
+        batch.call("record"),
+        gym.make("Canfield-v0").unwrapped,
+    )
+    observation, _ = single.set_state(state[3])
+    assert (len(state), len(single.get_state()), single.record()) == (ENVS, 1, records[3])
+    observations, _ = batch.set_state(single.get_state()[np.zeros(ENVS, int)])
+    assert (observations == observation).all()
+    batch.set_state(state[::-1])
+    assert batch.call("record") == records[::-1]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"view": "table"}, {"stock": "press", "encoding": "moves"}]
+)
+def test_resampling_changes_only_what_was_never_seen(options):
+    batch, _ = begun(steps=6, **options)
+    copies = batch.get_state()[np.zeros(ENVS, int)]
+    true, _ = batch.set_state(copies)
+    first = batch.record(0)
+    assert np.array_equal(batch.set_state(copies, resample=0)[0], true)
+    records = batch.call("record")
+    assert len({record["deal"] for record in records}) == ENVS
+    for record in records:
+        games = [replay(each["deal"], "standard", each["moves"]) for each in (record, first)]
+        assert record["moves"] == first["moves"]
+        assert games[0].sample_hidden(0).deal == games[1].sample_hidden(0).deal
+
+
+def test_resampling_is_uniform_and_ignores_the_true_order():
+    cards, batch, samples = load_deals("train", 1)[0].split(), gym.make_vec("Canfield-v0", 1200), []
+    for deal in (cards, cards[11::-1] + cards[12:]):
+        batch.reset(options={"deal": " ".join(deal)})
+        batch.set_state(batch.get_state(), resample=7)
+        samples.append([record["deal"] for record in batch.call("record")])
+    assert samples[0] == samples[1]
+    next_up = Counter(Game(deal).layout(reveal=True).reserve[-2] for deal in samples[0])
+    assert len(next_up) == 12 and 65 < min(next_up.values()) <= max(next_up.values()) < 135
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"rules": "strict"}, "rules standard, not strict"),
+        ({"encoding": "moves"}, "encoding cards"),
+        ({"stall_limit": 9}, "stall_limit 64, not 9"),
+        ({"max_episode_steps": 9}, "max_episode_steps"),
+        ({"deals": load_deals("train", 2)}, "deals any, not pool"),
+        ({"num_envs": 3}, "length is 12"),
+    ],
+)
+def test_a_state_from_other_options_is_refused(options, cause):
+    with pytest.raises(CanfieldError, match=cause):
+        gym.make_vec("Canfield-v0", **{"num_envs": ENVS} | options).set_state(
+            begun()[0].get_state()
+        )
+
+
+def test_other_mistakes_are_refused():
+    oracle, _ = begun(view="oracle")
+    with pytest.raises(CanfieldError, match="seen every card"):
+        oracle.set_state(oracle.get_state(), resample=1)
+    with pytest.raises(CanfieldError, match="get_state"):
+        oracle.set_state([])
+    with pytest.raises(CanfieldError, match="unknown view"):
+        oracle.observe("orakel")
+
+
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+def test_observe_gives_the_oracles_view_of_the_same_games(encoding):
+    fair, _ = begun(steps=4, encoding=encoding, stock="press")
+    oracle, _ = begun(steps=4, encoding=encoding, stock="press", view="oracle")
+    own = fair.observe()
+    assert np.array_equal(fair.observe(view="oracle"), oracle.observe())
+    assert np.array_equal(fair.observe(), own) and not np.array_equal(own, oracle.observe())
