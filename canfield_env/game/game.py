@@ -25,6 +25,7 @@ from canfield_env.errors import CanfieldError
 from canfield_env.game.notation import card_names, move_names, parse_move
 from canfield_env.game.piles import Layout, layout_of
 from canfield_env.game.records import RECORD_FORMAT
+from canfield_env.game.refusals import why_refused
 from canfield_env.game.text import draw_text
 from canfield_env.rules import Rules, RulesLike, load_rules
 
@@ -137,8 +138,9 @@ class Game:
         after = self._position.copy()
         if not play_if_legal(after, self._deal, self._flags, action):
             move = move_names(self._base_rank)[action]
-            legal = "the game is won" if self.won else ", ".join(self.legal_moves()) or "none"
-            raise CanfieldError(f"{move} is not a legal move now (legal moves: {legal})")
+            why = why_refused(move, self.layout(), self._rules)
+            legal = ", ".join(self.legal_moves()) or "none"
+            raise CanfieldError(f"{move} is not a legal move now: {why} (legal moves: {legal})")
         self._past.append((action, self._position))
         self._position = after
 

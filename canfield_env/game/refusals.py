@@ -1,0 +1,71 @@
+"""Which rule forbids a move. The engine alone decides that one does; this only finds the words."""
+
+from canfield_env.cards import RANKS, SUITS
+from canfield_env.game.piles import Layout, Pile
+from canfield_env.rules import Rules
+
+FOUNDATIONS_BUILD_UP = "a foundation builds up in suit from the base rank"
+TOP_OF_THE_WASTE = "only the top card of the waste plays"
+RESERVE_FIRST = "while the reserve lasts, only its top card can fill a space"
+NO_COLUMN_INTO_A_SPACE = "a whole column does not move into a space"
+WHOLE_COLUMNS = "between columns, only a whole column moves (groups = whole)"
+WASTE_INTO_SPACES = "after the reserve, only the top of the waste can fill a space (spaces = waste)"
+NO_WORRYING_BACK = "no card comes back from a foundation (worry_back = false)"
+NOTHING_ON_THE_BASE = "nothing is built on a card of the base rank (build_on_base = false)"
+
+
+def why_refused(move: str, layout: Layout, rules: Rules) -> str:
+    """The rule that a refused move breaks. Given what a person sees, it can give no card away."""
+    if not any((layout.stock, layout.waste, layout.reserve, *layout.columns)):
+        return "the game is won"
+    if move == "draw":
+        return "the stock and the waste are both empty"
+    card, _, target = move.partition("-")
+    column = next((pile for pile in layout.columns if card in pile), ())
+    if not column and (why := _why_it_stays(card, target, layout, rules)):
+        return why
+    if target == "home":
+        return _why_not_home(card, column, layout)
+    if target == "space":
+        return _why_not_into_a_space(card, column, layout, rules)
+    return _why_not_onto(card, target, column, layout, rules)
+
+
+def _why_it_stays(card: str, target: str, layout: Layout, rules: Rules) -> str | None:
+    """For a card outside the columns; None if it is free to leave its pile."""
+    foundation = layout.foundations[SUITS.index(card[1])]
+    if card in foundation:
+        if target == "home":
+            return f"{card} is home already"
+        if not rules.worry_back:
+            return NO_WORRYING_BACK
+        return None if card == foundation[-1] else "only the top card of a foundation comes back"
+    if card in layout.reserve[-1:] + layout.waste[-1:]:
+        return None
+    return TOP_OF_THE_WASTE if card in layout.waste else f"{card} is not face up"
+
+
+def _why_not_home(card: str, column: Pile, layout: Layout) -> str:
+    if card in column[:-1]:
+        return f"a foundation takes one card at a time, and {card} is covered"
+    height = len(layout.foundations[SUITS.index(card[1])])
+    rank = RANKS[(RANKS.index(layout.base_rank) + height) % len(RANKS)]
+    return f"{FOUNDATIONS_BUILD_UP}, and {rank}{card[1]} is next"
+
+
+def _why_not_into_a_space(card: str, column: Pile, layout: Layout, rules: Rules) -> str:
+    if all(layout.columns):
+        return "no column is empty"
+    if layout.reserve:
+        return RESERVE_FIRST
+    if card in column[:1]:
+        return NO_COLUMN_INTO_A_SPACE
+    return WASTE_INTO_SPACES if rules.spaces == "waste" else WHOLE_COLUMNS
+
+
+def _why_not_onto(card: str, target: str, column: Pile, layout: Layout, rules: Rules) -> str:
+    if not any(target in pile[-1:] for pile in layout.columns):
+        return f"{target} is not the top card of a column"
+    if target in column:
+        return "a card does not move within its own column"
+    return WHOLE_COLUMNS if rules.groups == "whole" and card in column[1:] else NOTHING_ON_THE_BASE
