@@ -1,4 +1,4 @@
-"""Pictures of the table. These modules import pygame, so import them only when one is asked for."""
+"""Pictures of a game. These modules import pygame, so import them only when one is asked for."""
 
 import os
 

@@ -1,24 +1,23 @@
-"""Pictures of single cards, and of the places where they lie. Each is drawn once."""
+"""Pictures of single cards, and of the places where they lie. Each is drawn once for a scale."""
 
-from functools import cache
+from functools import lru_cache
 
 import pygame
 
 from canfield_env.game.piles import FACE_DOWN
-from canfield_env.rendering.canvas import (
-    GOLD,
-    NAVY,
-    PAPER,
-    Canvas,
-    Colour,
-    Point,
-    lettering,
-    stamp,
-)
+from canfield_env.rendering.canvas import GOLD, NAVY, PAPER, Canvas, Colour, Page, Point, lettering
 from canfield_env.rendering.courts import COURTS, portrait
-from canfield_env.rendering.places import CARD_HEIGHT, CARD_WIDTH, INDEX_HEIGHT, INDEX_WIDTH
+from canfield_env.rendering.places import (
+    CARD_HEIGHT,
+    CARD_WIDTH,
+    INDEX_HEIGHT,
+    INDEX_WIDTH,
+    TAB_HEIGHT,
+    TAB_WIDTH,
+)
 from canfield_env.rendering.suits import INKS, pip
 
+_KEPT = 128  # the pack at two scales; a window that is being resized passes through many
 _CORNER = 7
 _EDGE = (150, 150, 146)
 _LATTICE = (74, 108, 178)
@@ -49,79 +48,93 @@ def rank_text(rank: str) -> str:
     return "10" if rank == "T" else rank
 
 
-@cache
-def card_picture(card: str) -> pygame.Surface:
+@lru_cache(maxsize=_KEPT)
+def card_picture(card: str, scale: float = 1) -> pygame.Surface:
     if card == FACE_DOWN:
-        return _back()
+        return _back(scale)
     rank, suit = card[0], card[1]
-    face = _blank(CARD_WIDTH, CARD_HEIGHT, _CORNER).finish()
+    face = Page(_blank(CARD_WIDTH, CARD_HEIGHT, _CORNER, scale).finish(), scale)
     _write_index(face, card)
     if rank in COURTS:
-        stamp(face, portrait(rank, suit), _FIELD_MIDDLE)
+        face.stamp(portrait(rank, suit, scale), _FIELD_MIDDLE)
     elif rank == "A":
-        stamp(face, pip(suit, 56), (CARD_WIDTH / 2, 70))
+        face.stamp(pip(suit, face.pixels(56)), (CARD_WIDTH / 2, 70))
     else:
         for across, down in _PIPS[rank]:
-            shape = pygame.transform.flip(pip(suit, _PIP_SIZE), False, down > 0)
+            shape = pygame.transform.flip(pip(suit, face.pixels(_PIP_SIZE)), False, down > 0)
             (x, y), (width, height) = _FIELD_MIDDLE, _PIP_SPREAD
-            stamp(face, shape, (x + across * width, y + down * height))
-    return face
+            face.stamp(shape, (x + across * width, y + down * height))
+    return face.surface
 
 
-@cache
-def chip(card: str) -> pygame.Surface:
+@lru_cache(maxsize=_KEPT)
+def chip(card: str, scale: float) -> pygame.Surface:
     """A card's corner alone, to name it in a line of text."""
-    picture = _blank(INDEX_WIDTH + 2, INDEX_HEIGHT + 2, 4).finish()
-    _write_index(picture, card)
-    return picture
+    corner = Page(_blank(INDEX_WIDTH + 2, INDEX_HEIGHT + 2, 4, scale).finish(), scale)
+    _write_index(corner, card)
+    return corner.surface
 
 
-@cache
-def empty_place() -> pygame.Surface:
-    canvas = Canvas(CARD_WIDTH, CARD_HEIGHT, PAPER)
+@lru_cache(maxsize=_KEPT)
+def tab(card: str, scale: float) -> pygame.Surface:
+    page = Page(_blank(TAB_WIDTH, TAB_HEIGHT, 3, scale).finish(), scale)
+    write_small(page, card, (TAB_WIDTH / 2, TAB_HEIGHT / 2))
+    return page.surface
+
+
+def write_small(page: Page, card: str, centre: Point) -> None:
+    """A card's rank and suit, no larger than a tab."""
+    (rank, suit), (x, y) = (card[0], card[1]), centre
+    seam = x + (2 if rank == "T" else 0)
+    page.letter(rank_text(rank), 13, INKS[suit], (seam, y + 1), "midright")
+    page.stamp(pip(suit, page.pixels(10)), (seam + 0.5, y), "midleft")
+
+
+def empty_place(scale: float) -> pygame.Surface:
+    canvas = Canvas(CARD_WIDTH, CARD_HEIGHT, PAPER, scale)
     canvas.box((0, 20, 10, 50), (0, 0, CARD_WIDTH, CARD_HEIGHT), _CORNER)
     canvas.box((*PAPER, 70), (0, 0, CARD_WIDTH, CARD_HEIGHT), _CORNER, outline=2)
     return canvas.finish()
 
 
-@cache
-def shadow() -> pygame.Surface:
-    return _halo((0, 10, 5), {4: 10, 3: 20, 2: 34, 1: 52}, hollow=False)
+@lru_cache(maxsize=2)
+def shadow(scale: float) -> pygame.Surface:
+    return _halo((0, 10, 5), {4: 10, 3: 20, 2: 34, 1: 52}, scale)
 
 
-@cache
-def glow(colour: Colour) -> pygame.Surface:
+@lru_cache(maxsize=8)
+def glow(colour: Colour, scale: float) -> pygame.Surface:
     """A ring of light that fits around a card."""
-    return _halo(colour, {7: 24, 6: 50, 5: 90, 4: 150, 3: 255}, hollow=True)
+    return _halo(colour, {7: 24, 6: 50, 5: 90, 4: 150, 3: 255, -1: 0}, scale)
 
 
-def _halo(colour: Colour, opacity_at: dict[int, int], hollow: bool) -> pygame.Surface:
-    canvas = Canvas(CARD_WIDTH + 2 * _HALO, CARD_HEIGHT + 2 * _HALO, colour)
-    for reach, opacity in (opacity_at | ({-1: 0} if hollow else {})).items():
+def _halo(colour: Colour, opacity_at: dict[int, int], scale: float) -> pygame.Surface:
+    canvas = Canvas(CARD_WIDTH + 2 * _HALO, CARD_HEIGHT + 2 * _HALO, colour, scale)
+    for reach, opacity in opacity_at.items():
         box = _HALO - reach, _HALO - reach, CARD_WIDTH + 2 * reach, CARD_HEIGHT + 2 * reach
         canvas.box((*colour, opacity), box, _CORNER + reach)
     return canvas.finish()
 
 
-def _blank(width: int, height: int, corner: int) -> Canvas:
-    canvas = Canvas(width, height, _EDGE)
+def _blank(width: int, height: int, corner: int, scale: float) -> Canvas:
+    canvas = Canvas(width, height, _EDGE, scale)
     canvas.box(_EDGE, (0, 0, width, height), corner)
     canvas.box(PAPER, (1, 1, width - 2, height - 2), corner - 1)
     return canvas
 
 
-def _write_index(face: pygame.Surface, card: str) -> None:
+def _write_index(face: Page, card: str) -> None:
     """Rank and suit side by side, so that both show in a column and in the waste's fan."""
-    rank, suit = card[0], card[1]
-    letters = lettering(rank_text(rank), 19, INKS[suit])
-    if letters.get_width() > 19:
-        letters = pygame.transform.smoothscale(letters, (19, letters.get_height()))
-    stamp(face, letters, (14, 13))
-    stamp(face, pip(suit, 16), (33, 12))
+    rank, suit, size = card[0], card[1], face.pixels(19)
+    letters = lettering(rank_text(rank), size, INKS[suit])
+    if letters.get_width() > size:
+        letters = pygame.transform.smoothscale(letters, (size, letters.get_height()))
+    face.stamp(letters, (14, 13))
+    face.stamp(pip(suit, face.pixels(16)), (33, 12))
 
 
-def _back() -> pygame.Surface:
-    canvas = _blank(CARD_WIDTH, CARD_HEIGHT, _CORNER)
+def _back(scale: float) -> pygame.Surface:
+    canvas = _blank(CARD_WIDTH, CARD_HEIGHT, _CORNER, scale)
     canvas.box(NAVY, (5, 5, CARD_WIDTH - 10, CARD_HEIGHT - 10), 4)
     x, y = CARD_WIDTH / 2, CARD_HEIGHT / 2
     for across in range(-6, 7):
@@ -131,10 +144,10 @@ def _back() -> pygame.Surface:
     canvas.box(GOLD, (8, 8, CARD_WIDTH - 16, CARD_HEIGHT - 16), 3, outline=1)
     for colour, size in ((NAVY, 32), (GOLD, 28), (NAVY, 26)):
         canvas.polygon(colour, _lozenge(x, y, size, size * 1.5))
-    back = canvas.finish()
+    back = Page(canvas.finish(), scale)
     for suit, (across, down) in {"S": (0, -1), "H": (1, 0), "C": (0, 1), "D": (-1, 0)}.items():
-        stamp(back, pip(suit, 12, GOLD), (x + 11 * across, y + 16 * down))
-    return back
+        back.stamp(pip(suit, back.pixels(12), GOLD), (x + 11 * across, y + 16 * down))
+    return back.surface
 
 
 def _lozenge(x: float, y: float, across: float, down: float) -> list[Point]:

@@ -10,10 +10,10 @@ from canfield_env.rendering.canvas import (
     RED,
     Canvas,
     Colour,
+    Page,
     Point,
     curve,
     mirrored,
-    stamp,
 )
 from canfield_env.rendering.suits import INKS, pip
 
@@ -30,10 +30,10 @@ _GREY_HAIR = (168, 168, 178)
 
 
 class _Sitter:
-    def __init__(self, suit: str) -> None:
+    def __init__(self, suit: str, scale: float) -> None:
         self.robe, self.hair = _ROBES[INKS[suit]], _HAIR[suit]
         self.trim = NAVY if self.robe == RED else RED
-        self.canvas = Canvas(_WIDTH, _HEIGHT, _BRASS)
+        self.canvas = Canvas(_WIDTH, _HEIGHT, _BRASS, scale)
         self.canvas.box(_BACKDROPS[INKS[suit]], (0, 0, _WIDTH, _HEIGHT), 4)
         self.canvas.disc(PAPER, (_WIDTH / 2, 42), 33)
 
@@ -132,12 +132,12 @@ def _king(sitter: _Sitter) -> None:
 COURTS = {"J": _jack, "Q": _queen, "K": _king}
 
 
-def portrait(rank: str, suit: str) -> pygame.Surface:
-    sitter = _Sitter(suit)
+def portrait(rank: str, suit: str, scale: float) -> pygame.Surface:
+    sitter = _Sitter(suit, scale)
     COURTS[rank](sitter)
     sitter.dots(GOLD, 9, (0, 85))
     sitter.dots(PAPER, 7.8, (0, 85))
     sitter.canvas.box(_BRASS, (0, 0, _WIDTH, _HEIGHT), 4, outline=1.25)
-    picture = sitter.canvas.finish()
-    stamp(picture, pip(suit, 12), (_WIDTH / 2, 85))
-    return picture
+    page = Page(sitter.canvas.finish(), scale)
+    page.stamp(pip(suit, page.pixels(12)), (_WIDTH / 2, 85))
+    return page.surface

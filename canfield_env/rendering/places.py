@@ -5,30 +5,36 @@ from typing import NamedTuple
 
 import pygame
 
+from canfield_env.cards import SUITS
 from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile
 
 SIZE = WIDTH, HEIGHT = 960, 720
 CARD_WIDTH, CARD_HEIGHT = 92, 130
-# The corner of a card that holds its rank and suit. No other card ever covers it.
+# The corner of a card that holds its rank and suit.
 INDEX_WIDTH, INDEX_HEIGHT = 44, 22
+# What names a card whose corner is covered.
+TAB_WIDTH, TAB_HEIGHT = 28, 14
 MARGIN = 28
 # The free felt below the reserve.
-SIDE = pygame.Rect(MARGIN, 384, 284, 318)
+SIDE = pygame.Rect(MARGIN, 418, 284, 290)
+# The free felt beside the reserve.
+NOTEPAD = pygame.Rect(130, 196, 182, 216)
 
 _UPPER_ROW, _LOWER_ROW = 24, 204
 _FIRST_LANE, _LANE_WIDTH = 364, 148
 _ROOM_TO_SPREAD = HEIGHT - 12 - _LOWER_ROW - CARD_HEIGHT
 _WIDEST_STEP = 27
-_LONGEST_STRAND = _ROOM_TO_SPREAD // INDEX_HEIGHT + 1
 _STOCK_CARDS_AN_EDGE = 7
+_RESERVE_STEP = 4
 
 
 class Place(NamedTuple):
-    """A pile, by its field of `Layout` and its number there."""
+    """A pile, by its field of `Layout` and its number from the left."""
 
     kind: str
     number: int = 0
+    suit: str | None = None  # of a foundation
 
     @property
     def rect(self) -> pygame.Rect:
@@ -39,8 +45,14 @@ class Place(NamedTuple):
         return pygame.Rect(x, y, CARD_WIDTH, CARD_HEIGHT)
 
 
+def foundations(base_suit: str) -> tuple[Place, ...]:
+    """From left to right. The base card starts the leftmost."""
+    suits = base_suit + SUITS.replace(base_suit, "")
+    return tuple(Place("foundations", number, suit) for number, suit in enumerate(suits))
+
+
 STOCK, WASTE, RESERVE = Place("stock"), Place("waste"), Place("reserve")
-FOUNDATIONS = tuple(Place("foundations", number) for number in range(4))
+FOUNDATIONS = foundations(SUITS[0])
 COLUMNS = tuple(Place("columns", number) for number in range(4))
 PLACES = (STOCK, WASTE, RESERVE, *FOUNDATIONS, *COLUMNS)
 
@@ -51,23 +63,37 @@ class Spot(NamedTuple):
     place: Place
     card: str | None
     rect: pygame.Rect
+    tab_side: int = 0  # -1 for the left, 1 for the right
+
+    @property
+    def tab(self) -> pygame.Rect | None:
+        if not self.tab_side:
+            return None
+        left = self.rect.right if self.tab_side > 0 else self.rect.left - TAB_WIDTH
+        return pygame.Rect(left, self.rect.top, TAB_WIDTH, TAB_HEIGHT)
 
 
-def spots_of(layout: Layout) -> list[Spot]:
+def spots_of(layout: Layout, base_suit: str = SUITS[0]) -> list[Spot]:
     """Everything that shows, in the order in which it is painted."""
     backs = (FACE_DOWN,) * ceil(len(layout.stock) / _STOCK_CARDS_AN_EDGE)
     reserve = (FACE_DOWN,) * (len(layout.reserve) - 1) + layout.reserve[-1:]
-    spots = _fan(STOCK, backs, 3) + _fan(RESERVE, reserve, 7)
-    spots += _fan(WASTE, layout.waste[-CARDS_A_PRESS:], INDEX_WIDTH)
-    for place, pile in zip(FOUNDATIONS, layout.foundations, strict=True):
-        spots += _fan(place, pile[-2:], 0)  # the second shows while the top one is on its way
+    spots = _fan(STOCK, backs, across=3) + _fan(RESERVE, reserve, down=_RESERVE_STEP)
+    spots += _fan(WASTE, layout.waste[-CARDS_A_PRESS:], across=INDEX_WIDTH)
+    homes: dict[str | None, Pile] = dict(zip(SUITS, layout.foundations, strict=True))
+    for place in foundations(base_suit):
+        spots += _fan(place, homes[place.suit][-2:])  # the second shows while the top one slides
     for place, pile in zip(COLUMNS, layout.columns, strict=True):
-        spots += _column(place, pile) if pile else _fan(place, pile, 0)
+        spots += _column(place, pile) if pile else _fan(place, pile)
     return spots
 
 
 def top_of(spots: list[Spot], place: Place) -> Spot:
     return next(spot for spot in reversed(spots) if spot.place == place)
+
+
+def home_of(spots: list[Spot], card: str) -> Spot:
+    """The top of the foundation of a card's suit."""
+    return next(spot for spot in reversed(spots) if spot.place.suit == card[1])
 
 
 def run_from(spots: list[Spot], card: str) -> list[Spot]:
@@ -79,21 +105,25 @@ def run_from(spots: list[Spot], card: str) -> list[Spot]:
 
 
 def spot_at(spots: list[Spot], point: tuple[int, int]) -> Spot | None:
-    return next((spot for spot in reversed(spots) if spot.rect.collidepoint(point)), None)
+    for spot in reversed(spots):
+        if spot.rect.collidepoint(point) or (spot.tab and spot.tab.collidepoint(point)):
+            return spot
+    return None
 
 
-def _fan(place: Place, cards: Pile, step: int) -> list[Spot]:
-    shown = cards or (None,)
-    return [Spot(place, card, place.rect.move(step * at, 0)) for at, card in enumerate(shown)]
+def _fan(place: Place, cards: Pile, across: int = 0, down: int = 0) -> list[Spot]:
+    return [
+        Spot(place, card, place.rect.move(across * at, down * at))
+        for at, card in enumerate(cards or (None,))
+    ]
 
 
 def _column(place: Place, cards: Pile) -> list[Spot]:
-    """A column too long for the table is folded into strands, which read from left to right."""
-    strands = ceil(len(cards) / _LONGEST_STRAND)
-    length = ceil(len(cards) / strands)
-    step = min(_WIDEST_STEP, _ROOM_TO_SPREAD // max(length - 1, 1))
-    first = place.rect.move(-(strands - 1) * INDEX_WIDTH // 2, 0)
+    """A long column is squeezed. Its covered cards then get tabs, on the left and right in turn."""
+    covered = len(cards) - 1
+    step = min(_WIDEST_STEP, _ROOM_TO_SPREAD / max(covered, 1))
+    tabs = covered if step < INDEX_HEIGHT else 0
     return [
-        Spot(place, card, first.move(at // length * INDEX_WIDTH, at % length * step))
+        Spot(place, card, place.rect.move(0, round(at * step)), (-1, 1)[at % 2] if at < tabs else 0)
         for at, card in enumerate(cards)
     ]

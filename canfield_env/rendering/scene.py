@@ -1,7 +1,8 @@
 """The picture of a position."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
 from math import cos, radians, sin
 
 import numpy as np
@@ -9,11 +10,14 @@ import pygame
 from numpy.typing import NDArray
 
 from canfield_env.cards import SUITS
+from canfield_env.engine.state import BASE_AT
 from canfield_env.engine.stock import CARDS_A_PRESS
-from canfield_env.game.piles import FACE_DOWN, Layout
+from canfield_env.game.game import Game
+from canfield_env.game.piles import FACE_DOWN, Layout, Pile
 from canfield_env.rendering import places
-from canfield_env.rendering.canvas import GOLD, Canvas, Colour, lettering, stamp
-from canfield_env.rendering.cards import card_picture, empty_place, glow, rank_text, shadow
+from canfield_env.rendering.canvas import CHALK, GOLD, Canvas, Colour, Page
+from canfield_env.rendering.cards import card_picture, empty_place, glow, rank_text, shadow, tab
+from canfield_env.rendering.notepad import draw_notepad
 from canfield_env.rendering.places import FOUNDATIONS, RESERVE, STOCK, WASTE, Spot, run_from, top_of
 from canfield_env.rendering.suits import pip
 from canfield_env.rendering.words import write
@@ -24,30 +28,31 @@ _LIT_FELT, _DIM_FELT = (30, 122, 76), (12, 72, 48)
 _PRINT = (150, 204, 170)
 
 
-def draw_scene(layout: Layout, last_move: str | None = None) -> pygame.Surface:
-    """The table with its last move marked, and the covered cards listed if `layout` has them."""
-    spots = places.spots_of(layout)
-    surface = draw_spots(layout, spots, [(spot, GOLD) for spot in moved(spots, last_move)])
-    below = write(surface, f"Last move: {last_move}" if last_move else "", places.SIDE)
-    write(surface, _covered_cards(layout), below, _PRINT)
-    return surface
+def base_suit_of(game: Game) -> str:
+    """A `Layout` does not say which foundation the base card started."""
+    return game.deal.split()[BASE_AT][1]
 
 
-def draw_spots(layout: Layout, spots: list[Spot], marks: Marks) -> pygame.Surface:
-    """The table with its cards at `spots`, which may be on their way, and a glow around `marks`."""
-    surface = _felt().copy()
-    _label_places(surface, layout)
-    colours = {(spot.place, spot.card, spot.rect.topleft): colour for spot, colour in marks}
-    for place, card, rect in spots:
-        if card:
-            stamp(surface, shadow(), rect.move(0, 1).center)
-            surface.blit(card_picture(card), rect)
-        if colour := colours.get((place, card, rect.topleft)):
-            stamp(surface, glow(colour), rect.center)
+def draw_scene(
+    layout: Layout, last_move: str | None = None, base_suit: str = SUITS[0], scale: float = 1
+) -> pygame.Surface:
+    """A position with its last move marked, and the covered cards listed if `layout` has them."""
+    spots = places.spots_of(layout, base_suit)
+    page = draw_spots(layout, spots, [(spot, GOLD) for spot in moved(spots, last_move)], scale)
+    write(page, f"Last move: {last_move}" if last_move else "", places.SIDE)
+    draw_notepad(page, _covered_cards(layout))
+    return page.surface
+
+
+def draw_spots(layout: Layout, spots: list[Spot], marks: Marks, scale: float) -> Page:
+    """A position with its cards at `spots`, which may be on their way, and a glow on `marks`."""
+    page = Page(_felt(scale).copy(), scale)
+    _label_places(page, layout, spots)
+    _draw_cards(page, spots, marks)
     if not any((layout.stock, layout.waste, layout.reserve, *layout.columns)):
         middle = (FOUNDATIONS[0].rect.left + FOUNDATIONS[-1].rect.right) / 2
-        stamp(surface, lettering("All 52 home!", 56, GOLD), (middle, 470))
-    return surface
+        page.letter("All 52 home!", 56, GOLD, (middle, 470))
+    return page
 
 
 def moved(spots: list[Spot], move: str | None) -> list[Spot]:
@@ -59,7 +64,7 @@ def moved(spots: list[Spot], move: str | None) -> list[Spot]:
         return [turned if turned.card else top_of(spots, STOCK)]
     card, _, _ = move.partition("-")
     # Automatic moves can take the card home and bury it there.
-    return run_from(spots, card) or [top_of(spots, FOUNDATIONS[SUITS.index(card[1])])]
+    return run_from(spots, card) or [places.home_of(spots, card)]
 
 
 def pixels(surface: pygame.Surface) -> NDArray[np.uint8]:
@@ -68,50 +73,75 @@ def pixels(surface: pygame.Surface) -> NDArray[np.uint8]:
     return flat.reshape(surface.get_height(), surface.get_width(), 3)
 
 
-def _label_places(surface: pygame.Surface, layout: Layout) -> None:
+def _draw_cards(page: Page, spots: list[Spot], marks: Marks) -> None:
+    def pile_and_glow(spot: Spot) -> tuple[places.Place, Colour | None]:
+        return spot.place, next((colour for at, colour in reversed(marks) if at == spot), None)
+
+    for (_, colour), group in groupby(spots, pile_and_glow):
+        run = list(group)
+        if colour:  # under the whole run, so that it gets one outline
+            for spot in run:
+                page.stamp(glow(colour, page.scale), spot.rect.center)
+        for spot in run:
+            if spot.card:
+                if not (colour or spot.tab):
+                    page.stamp(shadow(page.scale), spot.rect.move(0, 1).center)
+                page.stamp(card_picture(spot.card, page.scale), spot.rect.topleft, "topleft")
+    for spot in spots:
+        if spot.card and spot.tab:
+            page.stamp(tab(spot.card, page.scale), spot.tab.topleft, "topleft")
+
+
+def _label_places(page: Page, layout: Layout, spots: list[Spot]) -> None:
+    at_rest = places.spots_of(layout)
     for place, pile in ((STOCK, layout.stock), (WASTE, layout.waste), (RESERVE, layout.reserve)):
-        label = lettering(f"{place.kind.capitalize()}  {len(pile)}", 16)
-        surface.blit(label, (place.rect.left + 2, place.rect.bottom + 11))
-    for place, suit in zip(FOUNDATIONS, SUITS, strict=True):
-        x, y = place.rect.center
-        stamp(surface, lettering(rank_text(layout.base_rank), 44, _PRINT), (x, y - 18))
-        stamp(surface, pip(suit, 34, _PRINT), (x, y + 28))
+        corner = place.rect.left + 2, top_of(at_rest, place).rect.bottom + 11
+        page.letter(f"{place.kind.capitalize()}  {len(pile)}", 16, CHALK, corner, "topleft")
+    for place in {spot.place for spot in spots}:
+        if place.suit:
+            x, y = place.rect.center
+            page.letter(rank_text(layout.base_rank), 44, _PRINT, (x, y - 18))
+            page.stamp(pip(place.suit, page.pixels(34), _PRINT), (x, y + 28))
     if layout.waste:
-        stamp(surface, _turn_back_arrow(), STOCK.rect.center)
+        page.stamp(_turn_back_arrow(page.scale), STOCK.rect.center)
 
 
-def _covered_cards(layout: Layout) -> str:
-    """What only the oracle sees. Each pile starts with the card that is nearest its top."""
+def _covered_cards(layout: Layout) -> dict[str, Pile]:
+    """What only the oracle sees."""
     covered = {
-        "Reserve": layout.reserve[:-1],
-        "Stock": layout.stock,
-        "Waste": layout.waste[:-CARDS_A_PRESS],
+        "Reserve, below its top": layout.reserve[:-1],
+        "Stock, from the top": layout.stock,
+        "Waste, below the top three": layout.waste[:-CARDS_A_PRESS],
     }
-    return "\n".join(
-        f"{name}: {' '.join(reversed(pile))}"
-        for name, pile in covered.items()
-        if pile and FACE_DOWN not in pile
-    )
+    return {name: pile[::-1] for name, pile in covered.items() if pile and FACE_DOWN not in pile}
+
+
+@lru_cache(maxsize=2)
+def _felt(scale: float) -> pygame.Surface:
+    size = round(places.WIDTH * scale), round(places.HEIGHT * scale)
+    felt, outline = Page(pygame.transform.scale(_cloth(), size), scale), empty_place(scale)
+    for place in places.PLACES:
+        felt.stamp(outline, place.rect.topleft, "topleft")
+    return felt.surface
 
 
 @cache
-def _felt() -> pygame.Surface:
+def _cloth() -> pygame.Surface:
+    """Shades with no edge in them, which can be enlarged with no blur."""
     x, y = np.linspace(-1, 1, places.WIDTH)[:, None], np.linspace(-1, 1, places.HEIGHT)
     dimness = ((x**2 + (y + 0.2) ** 2) / 2.44)[..., None]
     shades = (1 - dimness) * _LIT_FELT + dimness * _DIM_FELT
-    felt = pygame.Surface(places.SIZE, depth=32)
-    pygame.surfarray.blit_array(felt, shades.round().astype(np.uint8))
-    for place in places.PLACES:
-        felt.blit(empty_place(), place.rect)
-    return felt
+    cloth = pygame.Surface(places.SIZE, depth=32)
+    pygame.surfarray.blit_array(cloth, shades.round().astype(np.uint8))
+    return cloth
 
 
-@cache
-def _turn_back_arrow() -> pygame.Surface:
+@lru_cache(maxsize=2)
+def _turn_back_arrow(scale: float) -> pygame.Surface:
     def at(degrees: int, radius: float) -> tuple[float, float]:
         return 32 + radius * cos(radians(degrees)), 32 + radius * sin(radians(degrees))
 
-    canvas, sweep = Canvas(64, 64, _PRINT), range(-20, 271, 5)
+    canvas, sweep = Canvas(64, 64, _PRINT, scale), range(-20, 271, 5)
     outside, inside = [at(angle, 24) for angle in sweep], [at(angle, 17) for angle in sweep]
     canvas.polygon(_PRINT, [*outside, at(270, 31), at(308, 24), at(270, 10), *reversed(inside)])
     return canvas.finish()

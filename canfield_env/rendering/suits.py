@@ -1,6 +1,6 @@
 """The four suit shapes, as outlines in the square from -1 to 1."""
 
-from functools import cache
+from functools import lru_cache
 from math import cos, sin, tau
 
 import pygame
@@ -31,7 +31,7 @@ _OUTLINES = {
 }
 
 
-@cache
+@lru_cache(maxsize=128)
 def pip(suit: str, size: int, colour: Colour | None = None) -> pygame.Surface:
     """A suit's shape, `size` pixels high, in its own ink unless given another."""
     ink, half = colour or INKS[suit], size / 2

@@ -6,7 +6,7 @@ from math import ceil, sqrt
 import pygame
 
 from canfield_env.rendering.cards import card_picture
-from canfield_env.rendering.places import HEIGHT, SIZE, WIDTH
+from canfield_env.rendering.places import HEIGHT, WIDTH
 
 _SURROUND = (8, 44, 30)
 _SHARE_OF_THE_DESKTOP = 0.92
@@ -21,13 +21,18 @@ def can_be_seen() -> bool:
     return pygame.display.get_driver() not in ("dummy", "offscreen")
 
 
+def scale_to_fill(pictures: int = 1) -> float:
+    """The scale at which so many pictures, side by side, need not be enlarged in the window."""
+    return max(_picture_area(_screen()).width / (WIDTH * _across(pictures)), 1)
+
+
 def show(picture: pygame.Surface, title: str = "Canfield") -> None:
     """Put a picture in the window, as large as fits. The window opens if need be."""
-    screen = pygame.display.get_surface() or _open()
+    screen = _screen()
     if pygame.display.get_caption()[:1] != (title,):
         pygame.display.set_caption(title)
     area = _picture_area(screen)
-    if area.size != picture.get_size():
+    if area.width != picture.get_width():
         picture = pygame.transform.smoothscale(picture, area.size)
     screen.fill(_SURROUND)
     screen.blit(picture, area)
@@ -36,9 +41,9 @@ def show(picture: pygame.Surface, title: str = "Canfield") -> None:
 
 def show_unattended(pictures: Sequence[pygame.Surface]) -> None:
     """Show pictures side by side, in a window that takes no input."""
-    across = ceil(sqrt(len(pictures)))
-    tile = WIDTH // across, HEIGHT // across
-    sheet = pygame.Surface(SIZE, depth=32)
+    across, area = _across(len(pictures)), _picture_area(_screen())
+    tile = area.width // across, area.height // across
+    sheet = pygame.Surface(area.size, depth=32)
     sheet.fill(_SURROUND)
     for index, picture in enumerate(pictures):
         corner = index % across * tile[0], index // across * tile[1]
@@ -48,14 +53,22 @@ def show_unattended(pictures: Sequence[pygame.Surface]) -> None:
 
 
 def point_in_picture(point: tuple[int, int]) -> tuple[int, int]:
-    """The pixel of the picture that shows at a point of the window."""
-    area = _picture_area(pygame.display.get_surface() or _open())
+    """The point of the picture, at a scale of 1, that shows at a point of the window."""
+    area = _picture_area(_screen())
     x, y = point[0] - area.left, point[1] - area.top
     return x * WIDTH // max(area.width, 1), y * HEIGHT // max(area.height, 1)
 
 
 def close() -> None:
     pygame.display.quit()
+
+
+def _across(pictures: int) -> int:
+    return ceil(sqrt(pictures))
+
+
+def _screen() -> pygame.Surface:
+    return pygame.display.get_surface() or _open()
 
 
 def _open() -> pygame.Surface:
@@ -67,4 +80,8 @@ def _open() -> pygame.Surface:
 
 
 def _picture_area(screen: pygame.Surface) -> pygame.Rect:
-    return pygame.Rect((0, 0), SIZE).fit(screen.get_rect())
+    """`Rect.fit` rounds down, and would leave a pixel over in a window of the same shape."""
+    scale = min(screen.get_width() / WIDTH, screen.get_height() / HEIGHT)
+    area = pygame.Rect(0, 0, round(WIDTH * scale), round(HEIGHT * scale))
+    area.center = screen.get_rect().center
+    return area

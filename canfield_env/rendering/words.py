@@ -5,33 +5,32 @@ import re
 import pygame
 
 from canfield_env.cards import RANKS, SUITS
-from canfield_env.rendering.canvas import CHALK, Colour, lettering, stamp
+from canfield_env.rendering.canvas import CHALK, Colour, Page, lettering
 from canfield_env.rendering.cards import chip
 
-_LINE_HEIGHT = 26
+_LINE_HEIGHT = 25
 _SIZE = 16
 _GAP = 5
 _CARD = re.compile(rf"[{RANKS}][{SUITS}]")
 _MOVE = re.compile(rf"\b({_CARD.pattern})-(home|space|{_CARD.pattern})\b")
+_MARK_AFTER_A_CARD = re.compile(rf"\b({_CARD.pattern})[.,:]")
 
 
-def write(
-    surface: pygame.Surface,
-    text: str,
-    area: pygame.Rect,
-    colour: Colour = CHALK,
-) -> pygame.Rect:
+def write(page: Page, text: str, area: pygame.Rect, colour: Colour = CHALK) -> pygame.Rect:
     """Write from the top of `area`, wrapping at its right edge. Returns the area below."""
     y = area.top + _LINE_HEIGHT // 2
-    for line in _MOVE.sub(_in_words, text).splitlines():
-        x = area.left
+    for line in _MARK_AFTER_A_CARD.sub(r"\1", _MOVE.sub(_in_words, text)).splitlines():
+        x: float = area.left
         for word in line.split():
-            picture = chip(word) if _CARD.fullmatch(word) else lettering(word, _SIZE, colour)
-            if x > area.left and x + picture.get_width() > area.right:
+            is_card = _CARD.fullmatch(word)
+            size = page.pixels(_SIZE)
+            picture = chip(word, page.scale) if is_card else lettering(word, size, colour)
+            width = picture.get_width() / page.scale
+            if x > area.left and x + width > area.right:
                 x, y = area.left, y + _LINE_HEIGHT
-            stamp(surface, picture, (x + picture.get_width() // 2, y))
-            x += picture.get_width() + _GAP
-        y += _LINE_HEIGHT
+            page.stamp(picture, (x, y), "midleft")
+            x += width + _GAP
+        y += _LINE_HEIGHT if line else _LINE_HEIGHT // 3
     return area.move(0, y - area.top - _LINE_HEIGHT // 3)
 
 

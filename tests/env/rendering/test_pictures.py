@@ -14,10 +14,11 @@ from canfield_env import Game
 from canfield_env.cards import NAMES, RANKS
 from canfield_env.game.piles import Layout
 from canfield_env.game.replay import replay
-from canfield_env.rendering import places
+from canfield_env.rendering import places, window
 from canfield_env.rendering.canvas import GOLD
-from canfield_env.rendering.cards import card_picture
-from canfield_env.rendering.scene import draw_scene, moved, pixels
+from canfield_env.rendering.cards import card_picture, tab
+from canfield_env.rendering.scene import base_suit_of, draw_scene, moved, pixels
+from games import deal_with
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +64,51 @@ def test_only_the_oracle_shows_covered_cards(easy, view, hidden):
 def test_no_two_cards_have_the_same_corner():
     corner = pygame.Rect(0, 0, places.INDEX_WIDTH, places.INDEX_HEIGHT)
     assert len({part(pixels(card_picture(card)), corner).tobytes() for card in NAMES}) == 52
+    assert len({pixels(tab(card, 1)).tobytes() for card in NAMES}) == 52
+
+
+@pytest.mark.parametrize("suit", "CDHS")
+def test_the_base_card_starts_the_leftmost_foundation(suit):
+    game = Game(deal_with(base=f"7{suit}"))
+    image = pixels(draw_scene(game.layout(), None, base_suit_of(game)))
+    face = pygame.Rect(8, 8, 76, 114)
+    leftmost = part(image, face.move(places.FOUNDATIONS[0].rect.topleft))
+    assert np.array_equal(leftmost, part(pixels(card_picture(f"7{suit}")), face))
+    assert len({place.suit for place in places.foundations(suit)}) == 4
+
+
+def test_the_reserve_is_a_vertical_pile(easy):
+    rects = [
+        s.rect for s in places.spots_of(Game(easy["deal"]).layout()) if s.place == places.RESERVE
+    ]
+    assert (len({rect.left for rect in rects}), len({rect.top for rect in rects})) == (1, 13)
+
+
+def test_a_large_picture_is_the_same_picture_with_sharper_edges(easy):
+    def steepest(surface):
+        return np.sort(np.abs(np.diff(pixels(surface).astype(int), axis=1)), None)[-5000:].mean()
+
+    layout = Game(easy["deal"]).layout()
+    small, large = draw_scene(layout), draw_scene(layout, scale=2.5)
+    shrunk = pygame.transform.smoothscale(large, places.SIZE)
+    assert (np.abs(pixels(shrunk).astype(int) - pixels(small)) > 60).mean() < 0.01
+    enlarged = pygame.transform.smoothscale(small, large.get_size())
+    assert steepest(large) > 1.5 * steepest(enlarged)
+
+
+@pytest.mark.parametrize("scale", [1, 1.37, 1.5, 2.3])
+def test_cards_are_opaque_at_any_scale(scale):
+    card = card_picture("KH", scale)
+    assert pygame.surfarray.array_alpha(card)[20:-20, 20:-20].min() == 255
+
+
+def test_a_picture_drawn_for_a_large_window_is_shown_as_it_is(easy):
+    pygame.display.set_mode((1600, 1200))
+    scene = draw_scene(Game(easy["deal"]).layout(), scale=window.scale_to_fill())
+    window.show_unattended([scene])
+    shown = pixels(pygame.display.get_surface())
+    window.close()
+    assert np.array_equal(shown, pixels(scene))
 
 
 def test_empty_foundations_show_the_base_rank(easy):
@@ -81,23 +127,31 @@ def test_every_card_of_a_column_of_52_can_be_read_and_hit(longest):
     spots = places.spots_of(game.layout())
     cards = [spot for spot in spots if spot.card]
     assert len(cards) == 52
-    ink = pygame.Rect(6, 5, 28, 10)
-    for spot in cards:
-        assert places.spot_at(spots, spot.rect.move(20, 11).topleft) == spot
-        seen = part(image, ink.move(spot.rect.topleft)).astype(int)
-        assert np.abs(seen - part(pixels(card_picture(spot.card)), ink)).mean() < 8
+    *covered, top = cards
+    assert len({spot.rect.left for spot in cards}) == 1  # one pile
+    assert places.spot_at(spots, top.rect.center) == top
+    ink = pygame.Rect(2, 2, places.TAB_WIDTH - 4, places.TAB_HEIGHT - 4)
+    for spot in covered:
+        assert places.spot_at(spots, spot.tab.center) == spot
+        assert places.spot_at(spots, spot.rect.move(0, 3).midtop) == spot
+        seen = part(image, ink.move(spot.tab.topleft)).astype(int)
+        assert np.abs(seen - part(pixels(tab(spot.card, 1)), ink)).mean() < 2
 
 
-def test_columns_of_any_lengths_stay_on_the_table_and_apart():
-    table = pygame.Rect((0, 0), places.SIZE)
+def test_columns_of_any_lengths_stay_in_the_picture_and_apart():
+    whole = pygame.Rect((0, 0), places.SIZE)
     for length in range(1, 52):
         for gap in range(3):
             columns = ((),) * gap + (NAMES[:length], NAMES[length:]) + ((),) * (2 - gap)
-            spots = places.spots_of(Layout("A", ((),) * 4, columns, (), (), ()))
-            rects = [[s.rect for s in spots if s.place == place] for place in places.PLACES]
+            spots = places.spots_of(Layout("A", ((),) * 4, columns, NAMES[:13], (), ()))
+            rects = [
+                [s.rect.union(s.tab or s.rect) for s in spots if s.place == place]
+                for place in places.PLACES
+            ]
             areas = [first.unionall(rest) for first, *rest in rects]
-            assert all(table.contains(area) for area in areas)
-            assert not any(a.colliderect(b) for a, b in combinations([*areas, places.SIDE], 2))
+            assert all(whole.contains(area) for area in areas)
+            areas += [places.SIDE, places.NOTEPAD]
+            assert not any(a.colliderect(b) for a, b in combinations(areas, 2))
 
 
 @pytest.mark.parametrize("stock", ["press", "reach"])
@@ -154,7 +208,7 @@ def test_human_mode_draws_on_reset_and_step_and_survives_copying(easy, monkeypat
     assert pygame.display.get_surface() is None
 
 
-def test_a_batch_shows_its_tables_in_one_window():
+def test_a_batch_shows_its_games_in_one_window():
     envs = gym.make_vec("Canfield-v0", 12, render_mode="human")
     _, infos = envs.reset(seed=1)
     at_reset = pixels(pygame.display.get_surface())
