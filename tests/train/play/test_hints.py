@@ -64,6 +64,16 @@ def test_the_same_question_gets_the_same_hint(untrained, easy):
     assert hinter(game) == hint
 
 
+def test_the_steps_of_a_hint_are_what_asking_again_would_give(untrained):
+    game, hinter, rest, kept = Game(validation_deals(1).deal_at(0)), Hinter(Rules()), None, 0
+    while (hint := hinter(game)).move and not game.won:
+        assert rest in (None, hint)
+        kept += rest is not None and rest.move != "draw"
+        game.play(hint.move)
+        rest = hint.after(hint.move)
+    assert kept
+
+
 def test_a_card_moved_before_the_automatic_move_took_it(untrained, easy):
     cards = easy["deal"].split()
     column, ace = 14, cards.index("AH")

@@ -9,11 +9,12 @@ from canfield_env.deals.streams import suite_deals
 from canfield_env.rules import PRESETS
 from canfield_train import evaluate
 from canfield_train.play import saved_games
-from canfield_train.play.score import score_table
+from canfield_train.play.hints import Advice
+from canfield_train.play.score import score_of
 from canfield_train.play.session import Session
 
 
-def sit(records, *deals, rules=PRESETS["standard"]):
+def begin(records, *deals, rules=PRESETS["standard"]):
     return Session(rules, records, [("Deal", deal) for deal in deals])
 
 
@@ -23,7 +24,7 @@ def win(session, record):
 
 
 def test_a_game_is_one_line_that_follows_each_move(records, saved, easy):
-    session = sit(records, easy["deal"])
+    session = begin(records, easy["deal"])
     session.play("2C-home")
     session.play("draw")
     assert [(g["moves"], g["assisted"]) for g in saved()] == [(["2C-home", "draw"], False)]
@@ -32,7 +33,7 @@ def test_a_game_is_one_line_that_follows_each_move(records, saved, easy):
 
 
 def test_a_refused_undo_is_not_help_and_a_win_is_final(records, saved, easy):
-    session = sit(records, easy["deal"])
+    session = begin(records, easy["deal"])
     with pytest.raises(CanfieldError, match="no move to undo"):
         session.undo()
     win(session, easy)
@@ -44,27 +45,29 @@ def test_a_refused_undo_is_not_help_and_a_win_is_final(records, saved, easy):
 
 def test_a_deal_passed_over_is_lost_and_an_untouched_one_waits(records, saved):
     first, second = islice(suite_deals(), 2)
-    sit(records).deal_next()
+    begin(records).deal_next()
     assert [(g["deal"], g["moves"], g["won"]) for g in saved()] == [(first, [], False)]
-    assert sit(records).game.deal == second
+    assert begin(records).game.deal == second
 
 
-def test_later_tries_are_known_across_sittings_and_rules(records, saved, easy):
-    session = sit(records, easy["deal"])
+def test_later_tries_are_known_across_sessions_and_rules(records, saved, easy):
+    session = begin(records, easy["deal"])
     session.deal_again()  # untouched, so still the first try
     session.play("draw")
     session.deal_again()
     session.play("draw")
-    sit(records, easy["deal"].lower(), rules=Rules(worry_back=False)).play("draw")
+    begin(records, easy["deal"].lower(), rules=Rules(worry_back=False)).play("draw")
     assert [game["attempt"] for game in saved()] == [1, 2, 3]
 
 
-def test_two_tables_share_a_file(records, saved):
+def test_two_sessions_share_a_file(records, saved):
     def draw_often(session):
         for _ in range(20):
             session.play("draw")
 
-    threads = [threading.Thread(target=draw_often, args=[sit(records, d)]) for d in suite_deals(3)]
+    threads = [
+        threading.Thread(target=draw_often, args=[begin(records, d)]) for d in suite_deals(3)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -78,7 +81,7 @@ def test_two_tables_share_a_file(records, saved):
 def test_games_are_added_to_a_file_however_it_was_saved(records, easy, encoding, ending):
     earlier = easy | {"agent": "person", "note": "première"}
     records.write_bytes((json.dumps(earlier, ensure_ascii=False) + ending).encode(encoding))
-    sit(records).play("draw")
+    begin(records).play("draw")
     first, second = saved_games.read_games(records)
     assert (first.fields, second.moves) == (earlier, ["draw"])
 
@@ -86,20 +89,20 @@ def test_games_are_added_to_a_file_however_it_was_saved(records, easy, encoding,
 def test_a_file_of_something_else_is_refused_and_left_alone(records, monkeypatch):
     records.write_text("my notes\n")
     with pytest.raises(CanfieldError, match="line 1"):
-        sit(records)
+        begin(records)
     with pytest.raises(CanfieldError, match="is not a folder"):
-        sit(records / "games.jsonl")
+        begin(records / "games.jsonl")
     with pytest.raises(CanfieldError, match="is a folder"):
-        sit(records.parent)
+        begin(records.parent)
     monkeypatch.setattr(saved_games, "MAX_BYTES", 3)
     with pytest.raises(CanfieldError, match="over the limit"):
-        sit(records)
+        begin(records)
     assert records.read_text() == "my notes\n"
 
 
 def test_the_score_counts_each_kind_of_game_apart(records, easy):
     records.write_text(json.dumps(easy | {"agent": "greedy"}) + "\n")
-    session = sit(records, easy["deal"])
+    session = begin(records, easy["deal"])
     win(session, easy)
     session.deal_again()
     win(session, easy)
@@ -109,10 +112,10 @@ def test_the_score_counts_each_kind_of_game_apart(records, easy):
     session.note_help("solver")
     session.deal_next()
     session.play("draw")
-    sit(records, rules=PRESETS["strict"]).play("draw")
+    begin(records, rules=PRESETS["strict"]).play("draw")
 
-    table = score_table(records, session.rules, ["greedy", "nobody"], session.game_id)
-    rows = [(row["agent"].strip(), row.get("games"), row.get("won")) for row in table.rows]
+    sheet = score_of(records, session.rules, ["greedy", "nobody"], session.game_id)
+    rows = [(row["agent"].strip(), row.get("games"), row.get("won")) for row in sheet.rows]
     greedy = evaluate("greedy", deals=[easy["deal"], abandoned])
     assert rows[:3] == [
         ("you, unaided", "2", "1"),
@@ -120,9 +123,35 @@ def test_the_score_counts_each_kind_of_game_apart(records, easy):
         ("you, with undo or help", "1", "0"),
     ]
     assert rows[4] == ("you, on later tries", "1", "1")
-    assert table.rows[0]["95% interval"] == "9.5% to 90.5%"
-    assert table.rows[5]["win rate"] == "7.1%"
-    notes = " ".join(table.notes)
+    assert sheet.rows[0]["95% interval"] == "9.5% to 90.5%"
+    assert sheet.rows[5]["win rate"] == "7.1%"
+    notes = " ".join(sheet.notes)
     assert "nobody is left out" in notes
     assert "other rules, not shown: 1" in notes
-    assert score_table(records, session.rules, []).rows[0]["games"] == "3"
+    assert "memory of the cards seen, which your notes give you too: greedy." in notes
+    assert "Of 3 first tries, you won 1 unaided." in notes
+    after_quitting = score_of(records, session.rules, [])
+    assert after_quitting.rows[0]["games"] == "3"
+    assert "1 unfinished game counts as lost for now." in after_quitting.notes
+
+
+def test_the_score_of_one_game_is_in_the_singular(records):
+    session = begin(records)
+    session.toggle_notes()
+    session.note_help("hint")
+    notes = score_of(records, session.rules, []).notes
+    assert {"Of 1 first try, you won 0 unaided.", "You had the notes on in 1 game."} <= set(notes)
+
+
+def test_a_hint_stays_while_it_is_followed(records, easy):
+    session = begin(records, easy["deal"])
+    session.hint = hint = Advice("Try: draw 2 times, then 2C-home", ("draw", "draw", "2C-home"))
+    news = []
+    for move in ("Draw", "draw", "2c-home"):
+        session.play(move)
+        news.append(session.news)
+    assert news == ["Try: draw once, then 2C-home", "Try: 2C-home", ""]
+    for leave in (lambda: session.play("3C-home"), session.undo, session.deal_again):
+        session.hint = hint
+        leave()
+        assert session.news == ""

@@ -33,6 +33,11 @@ def play(typing, records):
     return lambda options, *lines: typing([*words, *options], *lines)
 
 
+def too_wide(out, records=""):
+    """A path cannot be wrapped."""
+    return [line for line in out.splitlines() if len(line) > 80 and line != str(records)]
+
+
 def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, easy):
     process = start("play", "--deal", easy["deal"], "--against", "greedy")
     out, errors = process.communicate("\n".join([*easy["moves"], "new", "d"]), PATIENCE)
@@ -66,7 +71,7 @@ def test_moves_as_people_type_them(play, saved, easy):
 def test_mistakes_are_explained_and_change_nothing(play, records, easy):
     explained = {
         "KS": "KS has no move now",
-        "3d home": "3D-home is not a legal move",
+        "3d home": "3D-home is not a legal move: a foundation builds up in suit",
         "2c 3s": "never goes on",
         "99": "no move 99",
         "hnit": "Did you mean 'hint'?",
@@ -76,6 +81,7 @@ def test_mistakes_are_explained_and_change_nothing(play, records, easy):
     status, out = play(["--deal", easy["deal"]], *explained)
     assert status == 0
     assert [message for message in explained.values() if message not in out] == []
+    assert too_wide(out, records) == []
     assert not records.exists()
 
 
@@ -84,6 +90,37 @@ def test_help_is_given_and_counted(play, saved, easy):
     assert "can still be won" in out
     assert "Your deal, try 2" in out
     assert [(g["help"], g["attempt"]) for g in saved()] == [({"solver": 1, "undo": 1}, 1), ({}, 2)]
+
+
+def test_a_game_goes_on_after_quitting_and_finishes_on_request(play, records, saved, easy):
+    _, out = play(["--deal", easy["deal"]], "f", *["d"] * 13, *easy["moves"][:12], "q")
+    assert "finishes by itself only when" in out
+    assert "counts as lost until you finish it" in out
+    _, out = play([], "f")
+    assert "left in the middle" in out
+    assert "You won in" in out
+    assert "until you finish it" not in out
+    assert [(game["won"], game["assisted"]) for game in saved()] == [(True, False)]
+    assert too_wide(out, records) == []
+
+
+def test_notes_rules_and_a_standing_hint(play, records, tmp_path, easy):
+    house = tmp_path / "house.toml"
+    house.write_text("worry_back = false")
+    options = ["--deal", easy["deal"], "--rules", house, "--notes", "--against", "greedy", "x" * 99]
+    _, out = play(options, "r", "h", *["d"] * 12, "m", "d", "s")
+    assert "Waste, from the bottom: 8D 7D 6D\nStock, from the top: ?? ?? ??" in out
+    assert out.count("In the reserve, by rank: AD 3C 4C  5C") == 1
+    assert "No card comes back from a foundation" in out
+    assert "Hint: draw 12 times." in out
+    assert "Hint: draw once." in out
+    assert too_wide(out, records) == []
+
+
+def test_a_deal_with_no_card_move_is_announced_once_its_stock_is_seen(play, saved):
+    assert "no way forward" not in play(["--seed", 429], *["d"] * 11)[1]
+    assert "no way forward" in play([], "d")[1]
+    assert [(len(game["moves"]), game["unfinished"]) for game in saved()] == [(12, False)]
 
 
 def test_a_seed_deals_what_the_environment_deals(play, saved):
@@ -112,6 +149,7 @@ def test_replay_with_no_display_and_no_input_prints_the_whole_game(start, record
     process = start("replay", records, "--last")
     out, errors = process.communicate("", PATIENCE)
     assert (process.returncode, errors, out.count("Move ")) == (0, "", 64)
+    assert too_wide(out) == []
 
 
 @pytest.mark.parametrize(

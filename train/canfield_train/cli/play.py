@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 from canfield_train.cli import arguments
@@ -13,7 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     deals.add_argument(
         "--deal",
         metavar="CARDS",
-        help="start with these 52 cards (default: the first test deal that you have not played)",
+        help="start with these 52 cards (default: the game that you left in the middle, else the "
+        "first test deal that you have not played)",
     )
     deals.add_argument("--deals", metavar="FILE", type=Path, help="play the deals in this file")
     deals.add_argument(
@@ -32,6 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=["greedy", "tips", "ppo"],
         help="the agents beside you in the score (default: greedy tips ppo)",
     )
+    parser.add_argument(
+        "--notes", action="store_true", help="list the covered cards that you have seen so far"
+    )
     parser.add_argument("--terminal", action="store_true", help="play in the terminal")
     parser.add_argument("--score", action="store_true", help="print your score, and do not play")
 
@@ -40,18 +45,25 @@ def run(args: Namespace) -> None:
     from canfield_env.rules import load_rules
     from canfield_train.play import play_terminal, saved_games
     from canfield_train.play.display import has_display
+    from canfield_train.play.printing import say
     from canfield_train.play.session import Session
 
     rules, records = load_rules(args.rules), args.records or saved_games.usual_path()
     if not args.score:
-        session = Session(rules, records, _chosen_deals(args))
-        if not args.terminal and has_display():
-            from canfield_train.play.gui.play_window import PlayWindow
+        with closing(Session(rules, records, _chosen_deals(args), args.notes)) as session:
+            if not args.terminal and has_display():
+                from canfield_train.play.gui.play_window import PlayWindow
 
-            PlayWindow(session, args.against).run()
-        else:
-            play_terminal.play(session, args.against)
-    print(f"Your games are kept in {records}\n", flush=True)
+                say("Opening the window. The first start compiles, and so takes longer.")
+                PlayWindow(session, args.against).run()
+            else:
+                play_terminal.play(session, args.against)
+        if session.unfinished:
+            say(
+                "Your game counts as lost until you finish it. It goes on when you next play "
+                "under these rules, without --deal, --deals or --seed."
+            )
+    print(f"Your games are kept in\n{records}\n", flush=True)
 
     from canfield_train.play.score import print_score
 

@@ -7,12 +7,20 @@ from pathlib import Path
 from canfield_env.game.game import Game
 from canfield_env.rules import Rules
 from canfield_train.play.hints import Advice, Hinter
+from canfield_train.play.warm_up import spare_game
 
 _SOLVER_NODES = 20_000_000  # a few seconds, which is as long as a person will wait
 
 
 def hint(game: Game) -> Advice:
     return _hinter(game.rules)(game)
+
+
+def compile_hints(rules: Rules) -> None:
+    """Follow the hints through a whole game, as its end needs other code than its start."""
+    game = spare_game(rules)
+    while not game.won and (move := hint(game).move):
+        game.play(move)
 
 
 def can_be_won(game: Game) -> Advice:
@@ -28,10 +36,10 @@ def can_be_won(game: Game) -> Advice:
 
 
 def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> Advice:
-    from canfield_train.play.score import score_table
+    from canfield_train.play.score import score_of
 
-    table = score_table(records, rules, rivals, in_play)
-    return Advice("\n".join([table.title, *table.notes]), rows=[table.columns, *table.cells])
+    sheet = score_of(records, rules, rivals, in_play)
+    return Advice("\n".join([sheet.title, "", *sheet.notes]), rows=[sheet.columns, *sheet.cells])
 
 
 @cache

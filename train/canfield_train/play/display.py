@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 
 from canfield_env.errors import needs_extra
 
@@ -14,6 +15,7 @@ def has_display() -> bool:
     try:
         from canfield_env.rendering import window
     except ModuleNotFoundError:
-        print(f"canfield: a window {needs_extra('pygame', 'render')}", file=sys.stderr)
+        advice = f"canfield: a window {needs_extra('pygame', 'render')}"
+        print(textwrap.fill(advice, 80, break_on_hyphens=False), file=sys.stderr)
         return False
     return window.can_be_seen()

@@ -8,7 +8,7 @@ from PIL import GifImagePlugin, Image
 from canfield_env.errors import CanfieldError
 from canfield_env.files import atomic_writer, is_file
 from canfield_env.rendering.places import HEIGHT, WIDTH
-from canfield_env.rendering.scene import draw_scene, pixels
+from canfield_env.rendering.scene import base_suit_of, draw_scene, pixels
 from canfield_train.play.recording import Recording
 
 MAX_MOVES = 10_000
@@ -47,8 +47,9 @@ def _refuse_to_replace_another_kind(path: Path) -> None:
 
 def _frame(recording: Recording, at: int, size: tuple[int, int]) -> Image.Image:
     recording.go_to(at)
-    picture = Image.fromarray(pixels(draw_scene(recording.game.layout(), recording.last_move)))
-    return picture.resize(size, Image.Resampling.HAMMING)
+    game, scale = recording.game, max(size[0] / WIDTH, 1)
+    scene = draw_scene(game.layout(), recording.last_move, base_suit_of(game), scale)
+    return Image.fromarray(pixels(scene)).resize(size, Image.Resampling.HAMMING)
 
 
 def _palette(recording: Recording, size: tuple[int, int]) -> Image.Image:

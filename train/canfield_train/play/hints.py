@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,21 @@ UNTRAINED = "tips"
 
 class Advice(NamedTuple):
     text: str
-    move: str | None = None
+    moves: tuple[str, ...] = ()
+    """The steps of a hint: any draws, and at most one other move after them."""
     rows: Sequence[Sequence[str]] = ()
-    """A table that goes with the text, with its header first."""
+    """Figures that go with the text, with their header first."""
+
+    @property
+    def move(self) -> str | None:
+        return self.moves[0] if self.moves else None
+
+    def after(self, move: str) -> "Advice | None":
+        """What is left of a hint once a move is made; None if it is done, or was not followed."""
+        rest = self.moves[1:]
+        if move != self.move or not rest:
+            return None
+        return Advice(self.text.replace(_in_words(self.moves), _in_words(rest)), rest)
 
 
 class Hinter:
@@ -47,19 +60,18 @@ class Hinter:
         guess = game.sample_hidden(0)
         position, _ = engine_state(guess)
         if position.unturned and position.waste % CARDS_A_PRESS == 0:
-            return Advice("Hint: draw. Going through the stock once costs nothing.", "draw")
+            look = ("draw",) * ceil(len(guess.layout().stock) / CARDS_A_PRESS)
+            return Advice(f"Hint: {_in_words(look)}. Seeing the whole stock costs nothing.", look)
         ahead = self._plan(guess)
         if position.unturned and ahead[:1] in ([], ["draw"]):
-            return Advice("Hint: draw, to see the rest of the stock.", "draw")
+            return Advice("Hint: draw, to see the rest of the stock.", ("draw",))
         name, _ = self._adviser
         if not ahead:
             return Advice(f"The {name} agent sees no way forward from here.")
-        presses = len(ahead) - 1
-        then = f"draw {'once' if presses == 1 else f'{presses} times'}, then " if presses else ""
-        return Advice(f"Hint from {name}: {then}{ahead[-1]}", ahead[0])
+        return Advice(f"Hint from {name}: {_in_words(ahead)}", tuple(ahead))
 
     def _plan(self, guess: Game) -> list[str]:
-        """Any presses and then a move, or nothing if the agent's episode is over."""
+        """Any draws and then a move, or nothing if the agent's episode is over."""
         moves = guess.moves
         followed = len(moves) >= self._taken_over_at and self._line[: len(moves)] == moves
         if guess.deal != self._deal or not followed:
@@ -87,6 +99,12 @@ class Hinter:
         _, agent = self._adviser
         episodes.step(np.reshape(agent.act(turn), 1))
         return episodes.game(0).moves[len(before.moves) :]
+
+
+def _in_words(moves: Sequence[str]) -> str:
+    draws = moves.count("draw")
+    drawing = [f"draw {'once' if draws == 1 else f'{draws} times'}"] if draws else []
+    return ", then ".join([*drawing, *moves[draws:]])
 
 
 def _strongest(rules: Rules) -> tuple[str, Agent]:

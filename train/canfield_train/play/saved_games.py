@@ -1,17 +1,22 @@
 """The file of a person's games."""
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file, locked, read_lines, write_atomically
+from canfield_env.files import is_file, is_stream, locked, read_lines, write_atomically
 from canfield_env.game.records import Record, read_records, record_line
+from canfield_env.rules import Rules
 
 PERSON = "person"
 MAX_BYTES = 50_000_000
 _WAIT_SECONDS = 5
+_ID = re.compile("[0-9a-f]{16}")
+_NEEDED_TO_GO_ON = {"id": str, "deal_name": str, "attempt": int, "help": dict}
 
 
 def usual_path() -> Path:
@@ -28,6 +33,21 @@ def read_games(path: Path) -> list[Record]:
     return [record for record in read_records(path) if record.fields.get("agent") == PERSON]
 
 
+def unfinished(games: list[Record], rules: Rules) -> list[Record]:
+    """The games that can go on under these rules, the latest first.
+
+    A later try at the same deal ends one, as it may have shown the hidden cards.
+    """
+    latest_tries = {game.deal: game for game in games}.values()
+    can_go_on = (game for game in latest_tries if game.rules == rules and _can_go_on(game))
+    return sorted(can_go_on, key=lambda game: -game.line)
+
+
+def claim(path: Path, game_id: str) -> AbstractContextManager[None]:
+    """Keep other sessions from going on with a game. It raises if one has it already."""
+    return nullcontext() if is_stream(path) else locked(path.resolve().with_name(game_id))
+
+
 def save_game(path: Path, record: Mapping[str, Any]) -> None:
     """Append a record or, if one with its `id` is there, bring that line up to date."""
     with locked(path, _WAIT_SECONDS):  # two sessions may share a file
@@ -35,7 +55,8 @@ def save_game(path: Path, record: Mapping[str, Any]) -> None:
         if content and not content.endswith(b"\n"):
             content += b"\n"
         start = end = len(content)
-        if (found := content.rfind(f'"id": "{record["id"]}"'.encode())) >= 0:
+        if same_id := re.search(rf'"id"\s*:\s*"{record["id"]}"'.encode(), content):
+            found = same_id.start()
             start, end = content.rfind(b"\n", 0, found) + 1, content.index(b"\n", found) + 1
         write_atomically(path, content[:start] + record_line(record) + content[end:])
 
@@ -50,6 +71,17 @@ def check_writable(path: Path) -> None:
         raise CanfieldError(f"cannot write {path}: {folder} is not a folder")
     if not all(os.access(each, os.W_OK) for each in (folder, target) if each.exists()):
         raise CanfieldError(f"cannot write {path}: no permission; choose a file with --records")
+
+
+def _can_go_on(game: Record) -> bool:
+    fields = game.fields
+    return (
+        fields.get("unfinished") is True
+        and not game.won
+        and all(type(fields.get(key)) is kind for key, kind in _NEEDED_TO_GO_ON.items())
+        and all(type(times) is int for times in fields["help"].values())
+        and _ID.fullmatch(fields["id"]) is not None  # it names a lock file
+    )
 
 
 def _content(path: Path) -> bytes:

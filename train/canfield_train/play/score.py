@@ -11,12 +11,20 @@ from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.statistics import PEOPLE, wilson
 from canfield_train.benchmark.text_table import TextTable, as_text, percent, printable, span
-from canfield_train.play.saved_games import read_games
+from canfield_train.play.printing import say
+from canfield_train.play.saved_games import read_games, unfinished
 
 UNAIDED, ASSISTED, REPEATED = "you, unaided", "you, with undo or help", "you, on later tries"
 
+_LONGEST_NAME = 20  # with which the rows still fit 80 columns
+_SIGHT = {
+    "table": "With no memory, seeing only what is face up: {}.",
+    "memory": "With a perfect memory of the cards seen, which your notes give you too: {}.",
+    "oracle": "With all cards known, the face-down ones too: {}.",
+}
 
-def score_table(records: Path, rules: Rules, rivals: Sequence[str], in_play: str = "") -> TextTable:
+
+def score_of(records: Path, rules: Rules, rivals: Sequence[str], in_play: str = "") -> TextTable:
     """The game whose id is `in_play` counts only if it is won: it is not lost yet."""
     groups: dict[str, list[Record]] = {UNAIDED: [], ASSISTED: [], REPEATED: []}
     all_games = read_games(records)
@@ -25,6 +33,7 @@ def score_table(records: Path, rules: Rules, rivals: Sequence[str], in_play: str
             groups[_group_of(game)].append(game)
 
     rows, notes = [], []
+    views: dict[str, str | None] = {}
     for group, games in groups.items():
         if games or group == UNAIDED:
             rows.append(_row(group, _wins(games), len(games)))
@@ -37,13 +46,22 @@ def score_table(records: Path, rules: Rules, rivals: Sequence[str], in_play: str
             except (CanfieldError, ImportError) as error:
                 notes.append(printable(f"{name} is left out: {error}"))
             else:
-                rows.append(_row(f"  {printable(name)}, same deals", result.wins, result.games))
+                views[_label(name)] = result.view
+                rows.append(_row(f"  {_label(name)}, same deals", result.wins, result.games))
     rows.append({"agent": "people, 1 in 14 (quoted)", "win rate": percent(PEOPLE.rate)})
 
+    for view, sight in _SIGHT.items():
+        if names := [name for name in views if views[name] == view]:
+            notes.append(sight.format(", ".join(names)))
+    if noted := sum(bool(game.fields.get("notes")) for each in groups.values() for game in each):
+        notes.append(f"You had the notes on in {_counted(noted, 'game', 'games')}.")
     if groups[ASSISTED]:
         # Help is asked for in games that go badly, which flatters the unaided rate.
-        first_tries = len(groups[UNAIDED]) + len(groups[ASSISTED])
-        notes.append(f"Of all {first_tries} first tries, you won {_wins(groups[UNAIDED])} unaided.")
+        tries = _counted(len(groups[UNAIDED]) + len(groups[ASSISTED]), "first try", "first tries")
+        notes.append(f"Of {tries}, you won {_wins(groups[UNAIDED]):,} unaided.")
+    if left := sum(game.fields["id"] != in_play for game in unfinished(all_games, rules)):
+        games_left = _counted(left, "unfinished game counts", "unfinished games count")
+        notes.append(f"{games_left} as lost for now.")
     if others := sum(game.rules != rules for game in all_games):
         notes.append(f"Games under other rules, not shown: {others}.")
     notes.append(f"Abandoned games count as lost. 1 in 14 is for standard rules ({PEOPLE.source}).")
@@ -51,13 +69,23 @@ def score_table(records: Path, rules: Rules, rivals: Sequence[str], in_play: str
 
 
 def print_score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str = "") -> None:
-    print(as_text(score_table(records, rules, rivals, in_play)))
+    say(as_text(score_of(records, rules, rivals, in_play)))
 
 
 def _group_of(game: Record) -> str:
     if game.fields.get("attempt", 1) != 1:
         return REPEATED
     return ASSISTED if game.fields.get("assisted") else UNAIDED
+
+
+def _label(name: str) -> str:
+    """A long name is a path, whose end says most."""
+    shown = printable(name)
+    return shown if len(shown) <= _LONGEST_NAME else f"...{shown[3 - _LONGEST_NAME :]}"
+
+
+def _counted(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"
 
 
 def _wins(games: list[Record]) -> int:

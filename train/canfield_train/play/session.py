@@ -3,34 +3,57 @@
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from canfield_env.cards import deal_text
+from canfield_env.cards import RANKS, deal_text
 from canfield_env.deals.streams import stream_deal, stream_key
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
+from canfield_env.game.notation import move_names, parse_move
+from canfield_env.game.records import Record
+from canfield_env.game.refusals import why_refused
+from canfield_env.game.replay import replay
 from canfield_env.rules import Rules
+from canfield_train.benchmark.text_table import printable
 from canfield_train.play import saved_games
+from canfield_train.play.hints import Advice
+from canfield_train.play.outlook import finishing_moves, has_no_way_forward
 
 NamedDeal = tuple[str, str]
 Help = Literal["undo", "hint", "solver"]
+
+NO_WAY_FORWARD = (
+    "There is no way forward: no card can leave the reserve, the stock or the waste, and no more "
+    "can go home. Undo, or take a new deal."
+)
+CAN_FINISH = "This game is as good as won. Finish (F) sends the rest home."
 
 
 class Session:
     """Each move is saved as it is made, so that no way of leaving can lose a game.
 
-    The `chosen` deals come first, then the test deals that the person has not yet played.
+    The `chosen` deals come first. With none, a game that was left in the middle goes on. Then
+    come the test deals that the person has not yet played.
     """
 
-    def __init__(self, rules: Rules, records: Path, chosen: Iterable[NamedDeal] = ()) -> None:
-        self.rules, self.records = rules, records
-        self._tries = Counter(deal_text(game.deal) for game in saved_games.read_games(records))
+    def __init__(
+        self, rules: Rules, records: Path, chosen: Iterable[NamedDeal] = (), notes: bool = False
+    ) -> None:
+        self.rules, self.records, self.shows_notes = rules, records, notes
+        self.hint: Advice | None = None
+        """What is left of the latest hint, for as long as the person follows it."""
+        self._claim = ExitStack()
+        self._tries: Counter[str] = Counter()
+        games = self._read_games()
         saved_games.check_writable(records)
-        self._deals = self._deals_after(chosen)
-        self._start(*next(self._deals))
+        deals = iter(chosen)
+        first, self._deals = next(deals, None), self._deals_after(deals)
+        if first or not any(map(self._reopen, saved_games.unfinished(games, rules))):
+            self._start(*first or next(self._deals))
 
     @property
     def title(self) -> str:
@@ -41,16 +64,37 @@ class Session:
     def news(self) -> str:
         """What there is to say about the position."""
         if self.game.won:
-            return f"You won in {len(self.game.moves)} moves!"
-        return "" if self.game.legal_moves() else "No move is left."
+            return f"You won in {len(self.game.moves):,} moves!"
+        if self._stuck_since is not None:
+            return NO_WAY_FORWARD if self.game.legal_moves() else "No move is left."
+        if self.hint:
+            return self.hint.text
+        return CAN_FINISH if self._finish else ""
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the game has been begun, and would go on at the next start."""
+        return self._saved and not self.game.won and self._stuck_since is None
+
+    def check(self, move: str) -> str:
+        """A legal move as records write it. For any other, the error names the rule."""
+        base_rank = RANKS.index(self.game.layout().base_rank)
+        move = move_names(base_rank)[parse_move(move, base_rank)]
+        if move not in self.game.legal_moves():
+            why = why_refused(move, self.game.layout(), self.rules)
+            raise CanfieldError(f"{move} is not a legal move: {why}")
+        return move
 
     def play(self, move: str) -> None:
+        move = self.check(move)
         self.game.play(move)
+        self._review(self.hint and self.hint.after(move))
         self._save()
 
     def undo(self) -> None:
         self._refuse_if_won()
         self.game.undo()
+        self._review()
         self.note_help("undo")
 
     def note_help(self, kind: Help) -> None:
@@ -58,32 +102,103 @@ class Session:
         self._help[kind] += 1
         self._save()
 
+    def toggle_notes(self) -> None:
+        self.shows_notes = not self.shows_notes
+        self._used_notes |= self.shows_notes
+        if self.unfinished:
+            self._save()
+
+    def moves_to_finish(self) -> list[str]:
+        self._refuse_if_won()
+        if not self._finish:
+            raise CanfieldError(
+                "a game finishes by itself only when the place of every card is known, and draws "
+                "and moves home are enough to win"
+            )
+        return self._finish.copy()
+
     def deal_again(self) -> None:
+        if self._saved:
+            self._save(given_up=True)
         self._start(self._deal_name, self.game.deal)
 
     def deal_next(self) -> None:
-        self._save()  # passing over a deal loses it, or a rate would be of the good deals only
+        # Passing over a deal loses it, or a rate would be of the good deals only.
+        self._save(given_up=True)
+        self._read_games()
         self._start(*next(self._deals))
 
-    def _start(self, name: str, deal: str) -> None:
-        self.game = Game(deal, self.rules)
-        self.game_id = secrets.token_hex(8)
-        self._deal_name = name
-        self._attempt = self._tries[self.game.deal] + 1
-        self._help: Counter[Help] = Counter()
-        self._started = datetime.now(UTC).isoformat(timespec="seconds")
+    def close(self) -> None:
+        """Let another session go on with the game."""
+        self._claim.close()
 
-    def _save(self) -> None:
-        notes = {
+    def _start(self, name: str, deal: str) -> None:
+        game = Game(deal, self.rules)
+        self.close()
+        fields = {
+            "help": {},
+            "attempt": self._tries[game.deal] + 1,
+            "started": datetime.now(UTC).isoformat(timespec="seconds"),
+            "id": secrets.token_hex(8),
+            "deal_name": name,
+        }
+        self._take_up(game, fields, saved=False)
+
+    def _reopen(self, record: Record) -> bool:
+        """False if another session has the game, or its moves are damaged."""
+        with suppress(CanfieldError), ExitStack() as claim:
+            claim.enter_context(saved_games.claim(self.records, record.fields["id"]))
+            # The session that had it may have moved on since the file was read.
+            for latest in saved_games.unfinished(self._read_games(), self.rules):
+                if latest.fields["id"] == record.fields["id"]:
+                    game = replay(deal_text(latest.deal), self.rules, latest.moves)
+                    self.shows_notes |= bool(latest.fields.get("notes"))
+                    self._take_up(game, latest.fields, saved=True)
+                    self._claim = claim.pop_all()
+                    return True
+        return False
+
+    def _take_up(self, game: Game, fields: dict[str, Any], saved: bool) -> None:
+        self.game, self._fields = game, fields
+        self.reopened = self._saved = saved
+        self.game_id: str = fields["id"]
+        self._deal_name = printable(fields["deal_name"])
+        self._attempt: int = fields["attempt"]
+        self._help: Counter[Help] = Counter(fields["help"])
+        self._used_notes = self.shows_notes
+        self._stuck_since: int | None = None
+        self._review()
+
+    def _review(self, hint: Advice | None = None) -> None:
+        """Take in a new position. Only an undo leads out of a dead end."""
+        made = len(self.game.moves)
+        if self._stuck_since is None or made < self._stuck_since:
+            self._stuck_since = made if has_no_way_forward(self.game) else None
+        self.hint, self._finish = hint, finishing_moves(self.game)
+
+    def _save(self, given_up: bool = False) -> None:
+        if not self._saved:
+            self._read_games()  # another session may have begun the same deal meanwhile
+            self._attempt = self._tries[self.game.deal] + 1
+            self._claim.enter_context(saved_games.claim(self.records, self.game_id))
+            self._tries[self.game.deal], self._saved = self._attempt, True
+        progress = {
             "agent": saved_games.PERSON,
             "assisted": bool(self._help),
             "help": self._help,
             "attempt": self._attempt,
-            "started": self._started,
-            "id": self.game_id,
+            "notes": self._used_notes,
+            "unfinished": self.unfinished and not given_up,
         }
-        saved_games.save_game(self.records, self.game.record() | notes)
-        self._tries[self.game.deal] = self._attempt
+        record = self.game.record() | progress
+        others = {key: value for key, value in self._fields.items() if key not in record}
+        saved_games.save_game(self.records, record | others)
+
+    def _read_games(self) -> list[Record]:
+        """The saved games. Their deals are noted as tried."""
+        games = saved_games.read_games(self.records)
+        self._tries |= Counter(deal_text(game.deal) for game in games)
+        return games
 
     def _refuse_if_won(self) -> None:
         if self.game.won:

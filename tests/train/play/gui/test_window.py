@@ -13,14 +13,14 @@ import pytest
 from PIL import ImageGrab
 
 from canfield_env import Game
-from canfield_env.cards import SUITS
 from canfield_env.rendering import places
+from canfield_env.rendering.canvas import Page
 from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, SIDE, STOCK
-from canfield_env.rendering.scene import pixels
+from canfield_env.rendering.scene import base_suit_of, pixels
 from canfield_env.rendering.words import write
 from canfield_train.play import advice
+from canfield_train.play.gui.board import BOARD_COLOUR
 from canfield_train.play.gui.play_window import HINTED, PICKED
-from canfield_train.play.gui.scoreboard import BOARD_COLOUR
 from canfield_train.play.gui.screen import button_rect
 
 pytestmark = pytest.mark.skipif(
@@ -77,9 +77,9 @@ class Window:
         return ImageGrab.grab((0, 0, *places.SIZE), xdisplay=self.display)
 
     def until_message(self, text):
-        page = pygame.Surface(places.SIZE, depth=32)
-        write(page, text, write(page, "Title", SIDE, (0, 0, 0)), (255, 255, 255))
-        letters = pixels(page).min(axis=2) > 250
+        page = Page(pygame.Surface(places.SIZE, depth=32), 1)
+        write(page, text, SIDE, (255, 255, 255))
+        letters = pixels(page.surface).min(axis=2) > 250
         self.until(lambda: np.asarray(self.grab())[letters].min() > 200)
 
     def until_colour(self, point, colour):
@@ -88,20 +88,20 @@ class Window:
 
 @pytest.fixture
 def play(start, display, records):
-    def open_table(deal):
+    def open_window(deal):
         words = "play", "--deal", deal, "--records", records, "--against", "greedy"
         return Window(start(*words, display=display), display)
 
-    return open_table
+    return open_window
 
 
 def clicks_for(game, move):
     if move == "draw":
         return [STOCK.rect.center]
-    spots = places.spots_of(game.layout())
+    spots = places.spots_of(game.layout(), base_suit_of(game))
     card, target = move.split("-")
-    corners = {spot.card: spot.rect.move(20, 11).topleft for spot in spots}
-    corners["home"] = FOUNDATIONS[SUITS.index(card[1])].rect.center
+    corners = {spot.card: spot.rect.move(20, 3).topleft for spot in spots}
+    corners["home"] = places.home_of(spots, card).rect.center
     corners["space"] = next((s.rect.center for s in spots[::-1] if s.card is None), None)
     return [corners[card], corners[target]]
 
@@ -131,7 +131,7 @@ def test_picking_dragging_undo_and_dealing(play, saved, easy):
     window.click(COLUMNS[0].rect.center)
     window.until_colour(glow_of(COLUMNS[0].rect), PICKED)
     window.click(home)
-    window.until_message("2D-home is not allowed now.")
+    window.until_message("2D-home is not a legal move: a foundation builds up in suit")
     window.click(COLUMNS[0].rect.center, reserve, COLUMNS[1].rect.move(0, 300).center)  # 2C on 3D
     window.click(UNDO)
     window.click(reserve, (340, 300), COLUMNS[1].rect.center)  # put down on the felt before 3D
@@ -153,7 +153,10 @@ def test_picking_dragging_undo_and_dealing(play, saved, easy):
     ]
 
 
-def test_questions_are_answered_while_the_table_stays_alive(play, saved, easy):
+def test_questions_are_answered_while_the_window_stays_alive(play, records, saved, easy):
+    records.write_text(
+        json.dumps(easy | {"agent": "person"})
+    )  # for the agents to play in the score
     window = play(easy["deal"])
     window.click(HINT, COLUMNS[0].rect.center)
     window.until_colour(glow_of(COLUMNS[0].rect), PICKED)
@@ -163,10 +166,11 @@ def test_questions_are_answered_while_the_table_stays_alive(play, saved, easy):
     window.click(SCORE)
     window.until_colour((940, 690), BOARD_COLOUR)
 
-    os.killpg(window.process.pid, signal.SIGINT)  # as Ctrl-C does
+    # As Ctrl-C does. The score's process is killed, and must leave no semaphore to warn of.
+    os.killpg(window.process.pid, signal.SIGINT)
     _, errors = window.process.communicate(timeout=PATIENCE)
     assert errors == "canfield: interrupted\n"
-    assert saved()[0]["help"] == {"hint": 1, "solver": 1}
+    assert saved()[1]["help"] == {"hint": 1, "solver": 1}
 
 
 def test_a_window_destroyed_from_outside_loses_no_game(play, records, saved, easy):

@@ -2,6 +2,8 @@
 
 import time
 
+import pygame
+
 from canfield_env.game.piles import FACE_DOWN
 from canfield_env.rendering.places import STOCK, WASTE, Spot
 
@@ -30,9 +32,9 @@ class Motion:
         known |= {spot.card: spot.rect.topleft for spot in self.now()}
         self.spots, self._began = spots, time.monotonic()
         self._starts = {
-            card: known[card]
-            for _, card, rect in spots
-            if card not in (None, FACE_DOWN) and known[card] != rect.topleft
+            spot.card: known[spot.card]
+            for spot in spots
+            if spot.card not in (None, FACE_DOWN) and known[spot.card] != spot.rect.topleft
         }
 
     def now(self) -> list[Spot]:
@@ -41,8 +43,8 @@ class Motion:
             return self.spots
         left = (1 - (time.monotonic() - self._began) / _SECONDS) ** 2
         moving = [
-            Spot(place, card, rect.move((start[0] - rect.x) * left, (start[1] - rect.y) * left))
-            for place, card, rect in self.spots
-            if (start := self._starts.get(card))
+            spot._replace(rect=spot.rect.move((pygame.Vector2(start) - spot.rect.topleft) * left))
+            for spot in self.spots
+            if (start := self._starts.get(spot.card))
         ]
         return [spot for spot in self.spots if spot.card not in self._starts] + moving

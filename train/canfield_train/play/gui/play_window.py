@@ -1,45 +1,47 @@
 """`canfield play` in a window."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import dist
 
 import pygame
 
-from canfield_env.cards import SUITS
 from canfield_env.errors import CanfieldError
-from canfield_env.rendering.canvas import GOLD, PAPER, Colour
-from canfield_env.rendering.places import (
-    COLUMNS,
-    FOUNDATIONS,
-    SIDE,
-    STOCK,
-    Spot,
-    run_from,
-    spots_of,
-    top_of,
-)
-from canfield_env.rendering.scene import draw_spots, moved
+from canfield_env.rendering.canvas import GOLD, PAPER, Colour, Page
+from canfield_env.rendering.notepad import draw_notepad
+from canfield_env.rendering.places import COLUMNS, SIDE, STOCK, Spot, run_from, spots_of
+from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
 from canfield_env.rendering.words import write
 from canfield_train.play import advice
-from canfield_train.play.gui.background import Background
-from canfield_train.play.gui.pointing import Point, card_at, move_to, place_at
-from canfield_train.play.gui.scoreboard import draw_scoreboard
-from canfield_train.play.gui.screen import Button, Screen, is_press
+from canfield_train.play.background import Background
+from canfield_train.play.gui.board import draw_board
+from canfield_train.play.gui.hand import Hand
+from canfield_train.play.gui.pointing import Point, card_at, ends_of, place_at
+from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
 from canfield_train.play.hints import Advice
+from canfield_train.play.notes import notes_on
+from canfield_train.play.rules_page import rules_page, sentence
 from canfield_train.play.session import Help, Session
 
 PICKED, HINTED = (70, 200, 255), (255, 110, 220)
 
-_WELCOME = "Click a card, then where it goes. Click the stock to draw."
-_LEAST_DRAG = 8
+_WELCOME = "Click a card, then where it goes. Click the stock to draw. R shows the rules."
+_WELCOME_BACK = "This is the game that you left in the middle. New deal gives it up."
+_CONTROLS = (
+    "Click a card and then where it goes, or drag it. A double click sends it home. Click the "
+    "stock, or hit Space, to draw. Each button's key is its first letter, but for Same deal (A) "
+    "and Notes (M). If you quit (Q), the game goes on at the next start."
+)
+_NO_MOVE_THERE = "Cards go only to columns and foundations."
+_DOUBLE_CLICK_SECONDS = 0.4
+_SECONDS_A_FINISHING_MOVE = 0.08
 
 
 class PlayWindow(Screen):
     def __init__(self, session: Session, rivals: Sequence[str]) -> None:
         self._session, self._rivals = session, rivals
         self._advisers = {
-            "hint": Background(advice.hint),
+            "hint": Background(advice.hint, partial(advice.compile_hints, session.rules)),
             "solver": Background(advice.can_be_won),
             "score": Background(advice.score),
         }
@@ -47,107 +49,137 @@ class PlayWindow(Screen):
             ("Undo", (pygame.K_u, pygame.K_z, pygame.K_BACKSPACE), self._undo),
             ("Hint", (pygame.K_h,), partial(self._ask_for, "hint")),
             ("Winnable?", (pygame.K_w,), partial(self._ask_for, "solver")),
-            ("Score", (pygame.K_s,), self._ask_score),
+            ("Score", (pygame.K_s,), self._toggle_score),
             ("Same deal", (pygame.K_a,), partial(self._deal, session.deal_again)),
             ("New deal", (pygame.K_n,), partial(self._deal, session.deal_next)),
+            ("Notes", (pygame.K_m,), session.toggle_notes),
+            ("Finish", (pygame.K_f,), self._finish),
+            ("Rules", (pygame.K_r, pygame.K_F1), self._toggle_rules),
         ]
         super().__init__(
             [Button(label, keys, partial(self._try, do)) for label, keys, do in buttons]
         )
-        self._picked: str | None = None
-        self._grip: Point | None = None  # where the picked card was pressed, until it is let go
-        self._dragging = False
-        self._awaited: Background | None = None
-        self._advice = Advice(_WELCOME)
+        self._hand: Hand | None = None
+        self._last_click: tuple[str | None, float] = None, 0  # the card, and when
+        self._awaited: str | None = None  # the adviser whose answer is wanted
+        self._board: Advice | None = None
+        self._message = _WELCOME_BACK if session.reopened else _WELCOME
+        self._finishing: list[str] = []
+        self._next_move_at = 0.0
         self._motion.jump(self._resting())
 
     def run(self) -> None:
         try:
+            self._advisers["hint"].start()
             super().run()
         finally:
             for adviser in self._advisers.values():
                 adviser.close()
 
-    def _picture(self) -> tuple[pygame.Surface, str]:
+    def _picture(self, scale: float) -> tuple[Page, str]:
         session = self._session
-        picture = draw_spots(session.game.layout(), self._motion.now(), self._marks())
-        below = write(picture, session.title, SIDE, GOLD)
-        if self._advice.rows:
-            draw_scoreboard(picture, self._advice)
-        else:
-            write(picture, self._advice.text, below, PAPER)
-        return picture, session.title
+        page = draw_spots(session.game.layout(), self._motion.now(), self._marks(), scale)
+        draw_title(page, session.title)
+        if session.shows_notes:
+            draw_notepad(page, notes_on(session.game))
+        news = session.news if session.hint or not self._message else ""
+        write(page, "\n\n".join(filter(None, (self._message, news))), SIDE, PAPER)
+        if self._board:
+            draw_board(page, self._board)
+        return page, session.title
 
     def _marks(self) -> list[tuple[Spot, Colour]]:
-        spots, moves = self._motion.spots, self._session.game.moves
+        spots, game, hint = self._motion.spots, self._session.game, self._session.hint
         marked = {
-            GOLD: moved(spots, moves[-1] if moves else None),
-            HINTED: _ends_of(spots, self._advice.move) if self._advice.move else [],
-            PICKED: run_from(spots, self._picked) if self._picked else [],
+            GOLD: moved(spots, game.moves[-1] if game.moves else None),
+            HINTED: ends_of(spots, hint.move) if hint and hint.move else [],
+            PICKED: self._hand.cards(game, spots) if self._hand else [],
         }
         return [(spot, colour) for colour, chosen in marked.items() for spot in chosen]
 
     def _tick(self) -> None:
-        if self._awaited and (answer := self._awaited.answer()):
-            self._advice, self._awaited, self._stale = answer, None, True
+        if self._awaited and (answer := self._advisers[self._awaited].answer()):
+            if answer.rows:
+                self._message, self._board = "", answer
+            elif answer.move:
+                self._message, self._session.hint = "", answer
+            else:
+                self._message = answer.text
+            self._awaited, self._stale = None, True
+        if self._finishing and time.monotonic() >= self._next_move_at:
+            self._try(self._make_finishing_move)
+            self._stale = True
 
     def _on_key(self, key: int) -> None:
-        if self._advice.rows or key == pygame.K_ESCAPE:
+        if self._board:
+            self._board = None
+        elif key == pygame.K_ESCAPE:
             self._settle()
         elif key in (pygame.K_SPACE, pygame.K_d):
             self._try(partial(self._play, "draw"))
 
     def _on_mouse(self, event: pygame.event.Event, point: Point) -> None:
-        if self._advice.rows:
+        if self._board or self._finishing:
             if event.type == pygame.MOUSEBUTTONDOWN:
-                self._settle()
+                self._board, self._finishing = None, []
         elif is_press(event, pygame.BUTTON_LEFT):
-            self._try(partial(self._press, point))
+            self._try(partial(self._click, point))
         elif is_press(event, pygame.BUTTON_RIGHT) and (card := card_at(self._resting(), point)):
             self._try(partial(self._play, f"{card}-home"))
-        elif self._picked and self._grip:
+        elif self._hand and self._hand.grip:
             if event.type == pygame.MOUSEMOTION:
-                self._drag(self._picked, self._grip, point)
+                if dragged := self._hand.drag(point, self._session.game, self._resting()):
+                    self._motion.jump(dragged)
+                    self._stale = True
             elif event.type == pygame.MOUSEBUTTONUP and event.button == pygame.BUTTON_LEFT:
-                self._try(partial(self._let_go, self._picked, point))
+                self._try(partial(self._let_go, self._hand, point))
 
-    def _press(self, point: Point) -> None:
-        spots, held = self._resting(), self._picked
+    def _click(self, point: Point) -> None:
+        spots, hand, game = self._resting(), self._hand, self._session.game
         place, card = place_at(spots, point), card_at(spots, point)
-        move = "draw" if place == STOCK else held and move_to(spots, held, place)
-        may_pick_instead = card and place in COLUMNS
-        if move and (move in self._session.game.legal_moves() or not may_pick_instead):
-            self._play(move)
+        (last_card, then), now = self._last_click, time.monotonic()
+        if card and card == last_card and now - then < _DOUBLE_CLICK_SECONDS:
+            self._play(f"{card}-home")
             return
+        move = "draw" if place == STOCK else hand and hand.move_to(place, game, spots)
         if move:
-            self._advice = Advice(_refusal(move))
-        self._picked, self._grip = None if card == held else card, point
-
-    def _drag(self, card: str, grip: Point, point: Point) -> None:
-        self._dragging |= dist(grip, point) >= _LEAST_DRAG
-        if self._dragging:
-            spots, offset = self._resting(), (point[0] - grip[0], point[1] - grip[1])
-            run = run_from(spots, card)
-            lifted = [spot._replace(rect=spot.rect.move(offset)) for spot in run]
-            self._motion.jump([spot for spot in spots if spot not in run] + lifted)
-            self._stale = True
-
-    def _let_go(self, card: str, point: Point) -> None:
-        spots, self._grip = self._resting(), None
-        if not self._dragging:
-            return
-        if move := move_to(spots, card, place_at(spots, point)):
+            legal = move in game.legal_moves()
             self._play(move)
-        else:
-            self._put_down()
+            if legal or place not in COLUMNS:  # else the person may have meant to pick this card
+                return
+        self._hand = Hand(card, point) if card and card != (hand and hand.card) else None
+        self._last_click = card, now
+
+    def _let_go(self, hand: Hand, point: Point) -> None:
+        spots, hand.grip = self._resting(), None
+        if not hand.dragging:
+            return
+        place = place_at(spots, point)
+        if move := hand.move_to(place, self._session.game, spots):
+            self._play(move)
+            return
+        self._put_down()
+        if place not in (None, run_from(spots, hand.card)[0].place):
+            self._message = _NO_MOVE_THERE
 
     def _play(self, move: str) -> None:
-        if move in self._session.game.legal_moves():
+        try:
+            self._session.check(move)
+        except CanfieldError as refusal:
+            self._put_down()
+            self._message = sentence(str(refusal))
+        else:
             self._session.play(move)
             self._settle(drawn=move == "draw")
-        else:
-            self._put_down()
-            self._advice = Advice(self._session.news or _refusal(move))
+
+    def _finish(self) -> None:
+        self._settle()
+        self._finishing = self._session.moves_to_finish()
+
+    def _make_finishing_move(self) -> None:
+        move, *rest = self._finishing
+        self._play(move)
+        self._finishing, self._next_move_at = rest, time.monotonic() + _SECONDS_A_FINISHING_MOVE
 
     def _undo(self) -> None:
         self._session.undo()
@@ -158,54 +190,43 @@ class PlayWindow(Screen):
         self._motion.jump([])
         self._settle()
 
+    def _toggle_rules(self) -> None:
+        was_open = self._board and not self._board.rows
+        rules = Advice(f"{rules_page(self._session.rules)}\n\n{_CONTROLS}")
+        self._board = None if was_open else rules
+
+    def _toggle_score(self) -> None:
+        session = self._session
+        if self._board and self._board.rows:
+            self._board = None
+        else:
+            self._ask("score", session.records, session.rules, self._rivals, session.game_id)
+
     def _ask_for(self, kind: Help) -> None:
         self._session.note_help(kind)
         self._ask(kind, self._session.game.clone())
 
-    def _ask_score(self) -> None:
-        session = self._session
-        if self._advice.rows:
-            self._settle()
-        else:
-            self._ask("score", session.records, session.rules, self._rivals, session.game_id)
-
     def _ask(self, kind: str, *question: object) -> None:
-        self._awaited = self._advisers[kind]
-        self._awaited.ask(*question)
-        self._advice = Advice("Thinking... The first time takes longer. You can play on.")
+        self._advisers[kind].ask(*question)
+        self._awaited, self._board, self._finishing = kind, None, []
+        self._message = "Thinking... The first time takes longer. You can play on."
 
     def _settle(self, *, drawn: bool = False) -> None:
         """Show the game as it now stands. An answer that is on its way is no longer wanted."""
         self._put_down(drawn=drawn)
-        self._advice, self._awaited = Advice(self._session.news), None
+        self._message, self._board, self._awaited, self._finishing = "", None, None, []
 
     def _put_down(self, *, drawn: bool = False) -> None:
-        self._picked, self._grip, self._dragging = None, None, False
+        self._hand, self._last_click = None, (None, 0)
         self._motion.slide(self._resting(), drawn=drawn)
 
     def _resting(self) -> list[Spot]:
-        return spots_of(self._session.game.layout())
+        game = self._session.game
+        return spots_of(game.layout(), base_suit_of(game))
 
     def _try(self, action: Callable[[], None]) -> None:
         try:
             action()
         except (CanfieldError, OSError) as error:  # the game may have moved on, and not been saved
             self._settle()
-            self._advice = Advice(f"{str(error)[:1].upper()}{str(error)[1:]}.")
-
-
-def _refusal(move: str) -> str:
-    return "There is nothing left to draw." if move == "draw" else f"{move} is not allowed now."
-
-
-def _ends_of(spots: list[Spot], move: str) -> list[Spot]:
-    """Where a move that is yet to be made would take its cards from, and where to."""
-    if move == "draw":
-        return [top_of(spots, STOCK)]
-    card, _, target = move.partition("-")
-    if target == "home":
-        end = top_of(spots, FOUNDATIONS[SUITS.index(card[1])])
-    else:
-        host = None if target == "space" else target
-        end = next(spot for spot in spots if spot.place in COLUMNS and spot.card == host)
-    return [*run_from(spots, card), end]
+            self._message = sentence(str(error))

@@ -1,4 +1,4 @@
-"""What a person means by pointing at the table."""
+"""What a person means by pointing into the window."""
 
 from canfield_env.rendering.places import (
     COLUMNS,
@@ -6,6 +6,7 @@ from canfield_env.rendering.places import (
     STOCK,
     Place,
     Spot,
+    home_of,
     run_from,
     spot_at,
     top_of,
@@ -42,3 +43,16 @@ def move_to(spots: list[Spot], card: str, place: Place | None) -> str | None:
     if place in COLUMNS:
         return f"{card}-{top_of(spots, place).card or 'space'}"
     return f"{card}-home" if place.kind == "foundations" else None
+
+
+def ends_of(spots: list[Spot], move: str) -> list[Spot]:
+    """Where a move that is yet to be made would take its cards from, and where to."""
+    if move == "draw":
+        return [top_of(spots, STOCK)]
+    card, _, target = move.partition("-")
+    if target == "home":
+        end = home_of(spots, card)
+    else:
+        host = None if target == "space" else target
+        end = next(spot for spot in spots if spot.place in COLUMNS and spot.card == host)
+    return [*run_from(spots, card), end]

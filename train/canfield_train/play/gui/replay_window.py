@@ -4,12 +4,12 @@ import time
 
 import pygame
 
-from canfield_env.rendering.canvas import GOLD, PAPER
-from canfield_env.rendering.places import SIDE, spots_of
-from canfield_env.rendering.scene import draw_spots, moved
+from canfield_env.rendering.canvas import GOLD, PAPER, Page
+from canfield_env.rendering.places import SIDE, Spot, spots_of
+from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
 from canfield_env.rendering.words import write
 from canfield_train.play.gui.pointing import Point
-from canfield_train.play.gui.screen import Button, Screen, is_press
+from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
 from canfield_train.play.recording import Recording
 
 _KEY_REPEAT_MS = 300, 60
@@ -23,24 +23,24 @@ class ReplayWindow(Screen):
                 Button("Next", (pygame.K_RIGHT, pygame.K_RETURN), lambda: self._step(1)),
                 Button("Start", (pygame.K_HOME,), lambda: self._step(-len(recording.moves))),
                 Button("End", (pygame.K_END,), lambda: self._step(len(recording.moves))),
-                Button("Play / pause", (pygame.K_SPACE,), self._play_or_pause),
+                Button("Play/pause", (pygame.K_SPACE,), self._play_or_pause),
             ]
         )
         self._recording, self._seconds_a_move = recording, 1 / speed
         self._next_move_at: float | None = None
-        self._motion.jump(spots_of(recording.game.layout()))
+        self._motion.jump(self._resting())
 
     def run(self) -> None:
         pygame.key.set_repeat(*_KEY_REPEAT_MS)
         super().run()
 
-    def _picture(self) -> tuple[pygame.Surface, str]:
+    def _picture(self, scale: float) -> tuple[Page, str]:
         recording = self._recording
         marks = [(spot, GOLD) for spot in moved(self._motion.spots, recording.last_move)]
-        picture = draw_spots(recording.game.layout(), self._motion.now(), marks)
-        below = write(picture, recording.title, SIDE, GOLD)
-        write(picture, recording.progress, below, PAPER)
-        return picture, f"{recording.title}. {recording.progress}"
+        page = draw_spots(recording.game.layout(), self._motion.now(), marks, scale)
+        draw_title(page, recording.title)
+        write(page, recording.progress, SIDE, PAPER)
+        return page, f"{recording.title}. {recording.progress}"
 
     def _tick(self) -> None:
         if self._next_move_at is not None and time.monotonic() >= self._next_move_at:
@@ -62,8 +62,12 @@ class ReplayWindow(Screen):
         recording = self._recording
         recording.go_to(recording.at + moves)
         drawn = moves == 1 and recording.last_move == "draw"
-        self._motion.slide(spots_of(recording.game.layout()), drawn=drawn)
+        self._motion.slide(self._resting(), drawn=drawn)
         self._next_move_at, self._stale = None, True
+
+    def _resting(self) -> list[Spot]:
+        game = self._recording.game
+        return spots_of(game.layout(), base_suit_of(game))
 
     def _play_or_pause(self) -> None:
         self._next_move_at = time.monotonic() if self._next_move_at is None else None

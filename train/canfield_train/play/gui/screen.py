@@ -2,19 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import pygame
 
 from canfield_env.rendering import window
-from canfield_env.rendering.canvas import CHALK, PAPER, Canvas, lettering, stamp
-from canfield_env.rendering.places import SIDE
+from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Canvas, Page
+from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, SIDE
 from canfield_train.play.gui.motion import Motion
 from canfield_train.play.gui.pointing import Point
+from canfield_train.play.warm_up import compile_moves
 
 _FRAME_MS, _IDLE_MS = 16, 50
-_BUTTON_HEIGHT, _BUTTON_GAP = 40, 8
+_BUTTON_HEIGHT, _BUTTON_GAP = 30, 5
 
 
 class Button(NamedTuple):
@@ -24,11 +25,16 @@ class Button(NamedTuple):
 
 
 def button_rect(index: int) -> pygame.Rect:
-    """Six buttons fit at the foot of the side, two in a row."""
-    width, pitch = (SIDE.width - _BUTTON_GAP) // 2, _BUTTON_HEIGHT + _BUTTON_GAP
-    left = SIDE.left + index % 2 * (width + _BUTTON_GAP)
-    top = SIDE.bottom + _BUTTON_GAP - (3 - index // 2) * pitch
+    """Nine buttons fit at the foot of the side, three in a row."""
+    width, pitch = (SIDE.width - 2 * _BUTTON_GAP) // 3, _BUTTON_HEIGHT + _BUTTON_GAP
+    left = SIDE.left + index % 3 * (width + _BUTTON_GAP)
+    top = SIDE.bottom + _BUTTON_GAP - (3 - index // 3) * pitch
     return pygame.Rect(left, top, width, _BUTTON_HEIGHT)
+
+
+def draw_title(page: Page, title: str) -> None:
+    """Between the foundations and the columns."""
+    page.letter(title, 16, GOLD, FOUNDATIONS[0].rect.union(COLUMNS[-1].rect).center)
 
 
 class Screen(ABC):
@@ -40,6 +46,7 @@ class Screen(ABC):
 
     def run(self) -> None:
         """Until the window is closed or Q is pressed. The picture is redrawn only on a change."""
+        compile_moves()  # before the window opens, as it could not answer meanwhile
         try:
             while True:
                 if self._stale:
@@ -55,8 +62,8 @@ class Screen(ABC):
             window.close()
 
     @abstractmethod
-    def _picture(self) -> tuple[pygame.Surface, str]:
-        """The table without its buttons, and the window's title."""
+    def _picture(self, scale: float) -> tuple[Page, str]:
+        """The picture without its buttons, and the window's title."""
 
     @abstractmethod
     def _tick(self) -> None:
@@ -71,12 +78,12 @@ class Screen(ABC):
         """Anything but a press on a button."""
 
     def _show(self) -> None:
-        picture, title = self._picture()
+        page, title = self._picture(window.scale_to_fill())
         for index, button in enumerate(self._buttons):
             rect = button_rect(index)
-            picture.blit(_plate(rect.size, lit=index == self._hovered), rect)
-            stamp(picture, lettering(button.label, 15, PAPER), rect.center)
-        window.show(picture, f"Canfield: {title}")
+            page.stamp(_plate(rect.size, index == self._hovered, page.scale), rect.center)
+            page.letter(button.label, 14, PAPER, rect.center)
+        window.show(page.surface, f"Canfield: {title}")
 
     def _handle(self, event: pygame.event.Event) -> None:
         self._stale |= event.type not in (pygame.NOEVENT, pygame.MOUSEMOTION)
@@ -105,9 +112,9 @@ def _key_of(event: pygame.event.Event) -> int | None:
     return event.key if event.type == pygame.KEYDOWN else None
 
 
-@cache
-def _plate(size: tuple[int, int], lit: bool) -> pygame.Surface:
-    canvas = Canvas(*size, CHALK)
+@lru_cache(maxsize=4)
+def _plate(size: tuple[int, int], lit: bool, scale: float) -> pygame.Surface:
+    canvas = Canvas(*size, CHALK, scale)
     canvas.box((36, 132, 88) if lit else (10, 58, 40), (0, 0, *size), 8)
     canvas.box((96, 160, 124), (0, 0, *size), 8, outline=1.25)
     return canvas.finish()

@@ -1,0 +1,105 @@
+"""A game that is left in the middle goes on at the next start."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from canfield_env.deals.streams import suite_deals
+from canfield_env.rules import PRESETS
+from canfield_train.play.session import Session
+
+FIRST, SECOND, THIRD = suite_deals(3)
+
+
+@pytest.fixture
+def begin(records):
+    def begin(*deals, rules="standard"):
+        return closing(Session(PRESETS[rules], records, [("Mine", deal) for deal in deals]))
+
+    return begin
+
+
+@pytest.fixture
+def left(begin, easy):
+    with begin(easy["deal"]) as session:
+        session.play("2C-home")
+        session.note_help("hint")
+        session.toggle_notes()
+
+
+def test_it_stays_one_record_with_its_help_and_its_notes(begin, left, records, saved, easy):
+    (before,) = saved()
+    assert (before["won"], before["unfinished"]) == (False, True)
+    records.write_text(json.dumps(before | {"mine": 1}, separators=(",", ":")))
+    with begin() as session:
+        assert (session.title, session.shows_notes) == ("Mine, standard rules", True)
+        session.undo()
+        for move in easy["moves"]:
+            session.play(move)
+    ending = {"moves": easy["moves"], "won": True, "unfinished": False, "mine": 1}
+    assert saved() == [before | ending | {"help": {"hint": 1, "undo": 1}}]
+    with begin() as session:
+        assert session.game.deal == FIRST
+    assert list(records.parent.iterdir()) == [records]
+
+
+def test_chosen_deals_and_other_rules_leave_it_waiting(begin, left):
+    with begin(THIRD) as session:
+        assert session.game.deal == THIRD
+        session.deal_next()
+        assert session.game.deal == FIRST
+    with begin(rules="strict") as session:
+        assert not session.reopened
+        session.play("draw")
+    with begin() as session:
+        assert session.game.moves == ["2C-home"]
+
+
+@pytest.mark.parametrize("give_up", [Session.deal_next, Session.deal_again])
+def test_a_game_that_was_given_up_stays_lost(begin, left, saved, give_up):
+    with begin() as session:
+        give_up(session)
+    with begin() as session:
+        assert session.game.deal == FIRST
+    assert [(game["won"], game["unfinished"]) for game in saved()] == [(False, False)]
+
+
+def test_a_later_try_at_its_deal_ends_it(begin, left, easy):
+    with begin(easy["deal"], rules="strict") as session:
+        session.play("draw")
+    with begin() as session:
+        assert session.game.deal == FIRST
+
+
+def test_two_sessions_never_have_the_same_game(begin, left, saved):
+    with begin() as first, begin() as second:
+        second.play("draw")
+        with begin() as third:
+            assert (first.reopened, second.game.deal, third.game.deal) == (True, FIRST, SECOND)
+        first.play("draw")
+    with begin() as latest, begin() as earlier:
+        assert (latest.game.moves, earlier.game.moves) == (["draw"], ["2C-home", "draw"])
+    assert len(saved()) == 2
+
+
+def test_a_deal_that_two_sessions_were_dealt_has_one_first_try(begin, saved):
+    with begin() as first, begin() as second:
+        first.deal_next()
+        first.play("draw")
+        second.deal_next()
+        assert second.game.deal == THIRD
+    assert [game["attempt"] for game in saved()] == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"moves": ["KS-home"]}, {"help": {"undo": "2"}}, {"help": 3}, {"id": "a/b"}, {"attempt": ""}],
+    ids=str,
+)
+def test_a_damaged_record_is_left_as_it_is(begin, left, records, saved, damage):
+    damaged = saved()[0] | damage
+    records.write_text(json.dumps(damaged))
+    with begin() as session:
+        session.play("draw")
+    assert (saved()[0], saved()[1]["deal"]) == (damaged, FIRST)
