@@ -37,7 +37,8 @@ class Renderer:
             ) from error
         if mode == "rgb_array":
             return tuple(scene.pixels(_picture(episodes, row)) for row in rows)
-        pictures = [_picture(episodes, row) for row in rows[:_MOST_GAMES_IN_A_WINDOW]]
+        shown = rows[:_MOST_GAMES_IN_A_WINDOW]
+        pictures = [_picture(episodes, row, window.scale_to_fill(len(shown))) for row in shown]
         if self._shown_at is not None:
             time.sleep(max(1 / fps - abs(time.monotonic() - self._shown_at), 0))
         window.show_unattended(pictures)
@@ -52,8 +53,9 @@ class Renderer:
             self._shown_at = None
 
 
-def _picture(episodes: EpisodeBatch, row: int) -> "pygame.Surface":
-    from canfield_env.rendering.scene import draw_scene
+def _picture(episodes: EpisodeBatch, row: int, scale: float = 1) -> "pygame.Surface":
+    from canfield_env.rendering.scene import base_suit_of, draw_scene
 
-    moves = episodes.game(row).moves[LOOK_PRESSES if episodes.settings.stock == "reach" else 0 :]
-    return draw_scene(episodes.layout(row), moves[-1] if moves else None)
+    game = episodes.game(row)
+    moves = game.moves[LOOK_PRESSES if episodes.settings.stock == "reach" else 0 :]
+    return draw_scene(episodes.layout(row), moves[-1] if moves else None, base_suit_of(game), scale)

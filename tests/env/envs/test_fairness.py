@@ -96,7 +96,7 @@ def test_the_table_view_forgets_the_stock(encoding):
 
 def test_the_text_shows_every_card_that_memory_can_place():
     env = gym.make("Canfield-v0", render_mode="ansi").unwrapped
-    _, info = env.reset(seed=3)
+    env.reset(seed=3)
     text, piles = env.render(), env.game().layout(reveal=True)
     assert set(env.game().deal.split()) <= set(text.split())
     assert " ".join(piles.stock[::-1]) in " ".join(text.split())
