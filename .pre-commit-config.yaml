@@ -24,3 +24,9 @@ repos:
         language: system
         types: [python]
         pass_filenames: false
+      - id: mkdocs
+        name: mkdocs
+        entry: .venv/bin/mkdocs build --strict
+        language: system
+        types: [markdown]
+        pass_filenames: false

@@ -23,7 +23,16 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """One mix of the rule fields. The defaults are the `standard` preset."""
+    """One mix of the rule fields. The defaults are the `standard` preset.
+
+    Args:
+        groups: Between columns goes `any` card with those on it, or only a `whole` column.
+        auto_fill: The reserve's top card drops into a space at once.
+        spaces: Once the reserve is gone, a space takes `any` card or run, or only from the `waste`.
+        worry_back: A foundation's top card may come down to a column.
+        auto_home: A column's top card goes home unasked once no other card needs it.
+        build_on_base: A card of the base rank may be built on.
+    """
 
     groups: Literal["any", "whole"] = "any"
     auto_fill: bool = True

@@ -28,7 +28,7 @@ class Task(NamedTuple):
 
 TASKS = {
     "train": Task(".venv", "train,render", ["canfield_train", "train"]),
-    "test": Task(".venv", "train,render,dev", ["pytest", "-m", "not heavy"]),
+    "test": Task(".venv", "train,render,dev,docs", ["pytest", "-m", "not heavy"]),
     # RLlib pins the oldest Gymnasium that we support, so the env's tests run here again.
     "test-heavy": Task(
         ".venv-heavy",
@@ -55,9 +55,8 @@ def main() -> int:
     if os.name == "posix":  # so that signals reach the task itself
         os.execv(python, command)
     process = subprocess.Popen(command)
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # the task gets Ctrl-C too, and saves before it ends
+    # The task gets Ctrl-C too, and saves before it ends.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     return process.wait()
 
 

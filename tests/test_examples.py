@@ -1,39 +1,84 @@
-"""Each example runs as a user would run it."""
+"""Each example runs as a user would run it, for just long enough to show that it learns."""
 
 import os
 import re
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
-from processes import ROOT, run
+from canfield_train import evaluate
+from processes import PATIENCE, ROOT, run
 from ray_cluster import ray_environment
 
-
-def example(name, argument, **options):
-    return run(sys.executable, ROOT / "examples" / name, argument, **options).stdout
+GAMES = 300
 
 
-def test_sb3_contrib_beats_random_play(tmp_path):
-    pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
-    table = example("sb3_maskable_ppo.py", 60_000, cwd=tmp_path)
-    assert float(re.search(r"my_model.zip .* 200 +([\d.]+)%", table)[1]) > 5
+def example(name, *arguments, **options):
+    return run(sys.executable, ROOT / "examples" / name, *arguments, **options).stdout
 
 
-def test_the_torch_loop_learns():
-    pytest.importorskip("torch", reason="needs the extra 'train'")
-    cards_home = re.findall(r"([\d.]+) cards home", example("torch_loop.py", 160_000))
-    assert len(cards_home) == 3 and float(cards_home[-1]) > float(cards_home[0])
+def assert_beats(baseline, printed):
+    """The whole of its interval is above the baseline's win rate on the same deals."""
+    low = re.search(rf"^\S+ +{GAMES} +[\d.]+% +([\d.]+)% to", printed, re.MULTILINE)[1]
+    assert float(low) / 100 > evaluate(baseline, games=GAMES).win_rate
+    assert "lost to" not in printed
+
+
+def test_sb3_contrib(tmp_path):
+    assert_beats("first", example("sb3_maskable_ppo.py", 80_000, GAMES, cwd=tmp_path))
+
+
+@pytest.mark.parametrize(("network", "baseline"), [("mlp", "first"), ("cards", "greedy")])
+def test_the_one_file_ppo(network, baseline):
+    flags = f"--network={network}", "--steps=80000", f"--games={GAMES}"
+    assert_beats(baseline, example("one_file_ppo.py", *flags))
+
+
+def test_the_tutorial(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/tutorial.ipynb", as_version=4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("300_000", "80_000").replace("=2000", f"={GAMES}")
+    nbclient.execute(notebook, cwd=tmp_path, timeout=PATIENCE)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert_beats("first", "".join(output.get("text", "") for output in outputs))
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+
+
+@pytest.mark.heavy
+def test_torchrl():
+    pytest.importorskip("torchrl", reason="needs the extra 'torchrl'")
+    assert_beats("first", example("torchrl_ppo.py", 80_000, GAMES))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("env_id", ["Canfield-v0", "CanfieldMoves-v0"])
+def test_torchrl_makes_an_environment_from_its_id(env_id):
+    envs = pytest.importorskip("torchrl.envs", reason="needs the extra 'torchrl'")
+    env = envs.GymEnv(env_id, categorical_action_encoding=True)
+    envs.check_env_specs(env)
+    assert env.rollout(3)["observation"].shape[1:] == env.observation_spec["observation"].shape
 
 
 @pytest.mark.heavy
 def test_rllib_trains_without_a_masked_action(ray_folder, tmp_path):
-    for module in ("tree", "torch"):
-        pytest.importorskip(module, reason="needs the extra 'rllib'")
+    pytest.importorskip("tree", reason="needs the extra 'rllib'")
     # RLlib logs to the home folder; the compile cache stays where it is.
     cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     places = {"HOME": str(tmp_path), "XDG_CACHE_HOME": cache}
-    printed = example("rllib_ppo.py", 2, env=ray_environment(ray_folder) | places)
-    _, (steps, mean_return) = re.findall(r"([\d,]+) steps: mean return ([\d.]+)", printed)
-    assert int(steps.replace(",", "")) >= 2048 and float(mean_return) > 0
+    printed = example("rllib_ppo.py", 8, GAMES, env=ray_environment(ray_folder) | places)
+    assert_beats("greedy", printed)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_rl_zoo_runs_our_settings(algorithm, tmp_path):
+    pytest.importorskip("rl_zoo3", reason="needs RL Zoo")
+    manual = (ROOT / "docs/integrations.md").read_text()
+    line = re.search(r"^python (-m rl_zoo3.*)", manual, re.MULTILINE)[1].replace("ppo", algorithm)
+    words = line.replace(" configs/", f" {ROOT}/configs/").split()
+    run(sys.executable, *words, "--n-timesteps=11000", cwd=tmp_path)
+    result = evaluate(next(tmp_path.rglob("CanfieldMoves-v0.zip")), games=20, on_error="raise")
+    assert result.encoding == "moves" and result.mean_cards_home > 1

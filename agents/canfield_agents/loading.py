@@ -77,7 +77,7 @@ def as_agent(player: Any) -> Agent:
         from canfield_agents.trained.sb3_models import live_agent  # needs torch
 
         return live_agent(player)
-    if callable(player) and not hasattr(player, "act"):
+    if callable(player) and not (hasattr(player, "act") or isinstance(player, type)):
         return FunctionAgent(player)
     check_agent(player)
     return cast(Agent, player)

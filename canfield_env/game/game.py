@@ -33,9 +33,9 @@ from canfield_env.rules import Rules, RulesLike, load_rules
 class Game:
     """One game of Canfield, played in text moves.
 
-    >>> game = Game(deal="7H KS ...", rules="standard")
-    >>> game.play(game.legal_moves()[0])
-    >>> game.undo()
+    Args:
+        deal: The 52 cards in dealing order, such as `7H KS ...`.
+        rules: A preset's name, a TOML file, a dict of rule fields or `Rules`.
     """
 
     def __init__(self, deal: str, rules: RulesLike = "standard") -> None:
@@ -78,7 +78,7 @@ class Game:
         return [names[action] for action in actions[:found].tolist()]
 
     def play(self, move: str) -> None:
-        """Make one move. If it is not legal, raise and leave the game as it was."""
+        """Make a `move` such as `7H-8S`. An illegal one raises, and leaves the game as it was."""
         self._play(parse_move(move, self._base_rank))
 
     def undo(self) -> None:
@@ -110,6 +110,9 @@ class Game:
         """A new game, uniform among those that the player cannot tell from this one.
 
         The cards not yet seen are sorted and dealt again, so their true order cannot show through.
+
+        Args:
+            rng: A generator or a seed. With None, the order is another each time.
         """
         entropy = rng.randbytes(8) if isinstance(rng, random.Random) else _random_bytes(rng)
         sample = self.clone()

@@ -1,1 +1,1 @@
-"""The exact solver, which sees every card. docs/solver.md proves its shortcuts."""
+"""The exact solver, which sees every card. docs/proofs.md proves its shortcuts."""

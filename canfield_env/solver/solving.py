@@ -63,9 +63,13 @@ def solve(
     max_nodes: int = DEFAULT_MAX_NODES,
     memory_mb: int = DEFAULT_MEMORY_MB,
 ) -> Solution:
-    """Solve a `Game` from where it stands, or a deal under `rules` (by default `standard`).
+    """Decide whether a game can be won with all cards known. The answer is always the same.
 
-    The game is left as it was. The same arguments always give the same solution.
+    Args:
+        game: A deal, or a `Game`, which is solved from where it stands and left as it was.
+        rules: For a deal; `standard` by default.
+        max_nodes: After this many positions, the verdict is `unknown`.
+        memory_mb: The most that the search may use.
     """
     if not isinstance(game, Game):
         game = Game(game, "standard" if rules is None else rules)

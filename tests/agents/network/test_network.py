@@ -10,7 +10,7 @@ from canfield_agents import Turn, load_agent
 from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.network.module import CardNetwork
 from canfield_env import CanfieldError
-from canfield_train import make_sb3_env
+from canfield_train import evaluate, make_sb3_env
 from canfield_train.training.soap import Soap
 
 
@@ -157,3 +157,40 @@ def test_soap_leaves_an_unused_embedding_alone():
         optimizer.step()
     assert vectors[:4].all()
     assert not vectors[4].any()
+
+
+def test_a_pretrained_network_plays_as_its_agent_does():
+    net = CardNetwork.from_pretrained("strict")
+
+    def player(observations, masks):
+        return net(torch.tensor(observations).float(), torch.tensor(masks))[0].argmax(1).numpy()
+
+    ours, shipped = evaluate(player, rules="strict", games=20), evaluate("strict", games=20)
+    assert np.array_equal(ours.outcomes, shipped.outcomes)
+    with pytest.raises(CanfieldError, match="Did you mean 'strict'"):
+        CardNetwork.from_pretrained("stict")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "capture",
+    [
+        lambda net, inputs: torch.jit.trace(net, inputs),
+        lambda net, inputs: torch.export.export(net, inputs),
+        lambda net, _: torch.fx.symbolic_trace(net),
+    ],
+)
+def test_capturing_a_graph_is_refused_in_plain_words(capture):
+    with pytest.raises(CanfieldError, match="cannot be traced or exported"):
+        capture(network(), tuple(map(torch.tensor, positions(2))))
+
+
+def test_wrong_inputs_are_refused():
+    observations, masks = map(torch.tensor, positions(2))
+    for inputs, cause in [
+        ((observations / 255, masks), "not normalised"),
+        ((observations[:, :257], masks), r"shape \(batch, 1105\)"),
+        ((observations, masks[:1]), r"shape \(batch, 209\)"),
+    ]:
+        with pytest.raises(CanfieldError, match=cause):
+            network()(*inputs)

@@ -124,3 +124,13 @@ def test_the_manual_s_tree_search_plays_whole_games(capsys):
     cards_home = [int(found) for found in re.findall(r"(\d+) cards home", capsys.readouterr().out)]
     assert len(cards_home) == 5
     assert max(cards_home) > 13
+
+
+def test_a_run_of_the_card_network_gives_house_rules_a_planner(command):
+    run = ROOT / "tests/release/0.1.0/run"
+    ran = command("eval", "planner", "--network", run, "--budget=20", "--games=4", "--json")
+    result = json.loads(ran.out)
+    assert isinstance(result["rules"], dict) and result["wins"] > 0
+    assert (result["errors"], result["illegal_moves"]) == (0, 0)
+    other = run.with_name("mlp-run")
+    assert "holds no card network" in command("eval", "planner", "--network", other).err

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from canfield_agents import load_agent
-from canfield_agents.network.checkpoints import read_weights
+from canfield_agents.network.checkpoints import ADDED_KEYS, read_weights
 from canfield_agents.network.shipped import SHIPPED, SHIPPED_FOLDER
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError
@@ -21,7 +21,7 @@ def test_each_row_wins_as_published_with_the_weights_of_its_recipe(row, name):
     rules, view, stock = row
     weights = read_weights(SHIPPED_FOLDER / f"{name}.safetensors")
     history = read_history(SHIPPED_FOLDER / f"{name}.json")
-    assert weights.config == history.config == load_recipe(name).to_json()
+    assert weights.config == ADDED_KEYS | history.config == load_recipe(name).to_json()
     assert weights.about["steps"] == history.best.steps
     assert history.steps >= history.config["steps"]
     assert history.sessions[0]["processor"]

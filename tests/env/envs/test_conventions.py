@@ -8,7 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from canfield_env import CanfieldError, Rules
 from canfield_env.wrappers import MaskInObservation
@@ -44,7 +44,7 @@ def test_the_batch_and_its_wrapper_equal_wrapped_single_envs(env_id, mode):
     )
     np.testing.assert_equal(batch.reset(seed=0), singles.reset(seed=0))
     for action in range(40):
-        np.testing.assert_equal(*(envs.step(np.full(4, action % 3)) for envs in (batch, singles)))
+        assert data_equivalence(*(e.step(np.full(4, action % 3)) for e in (batch, singles)), True)
     some = np.array([True, False, False, True])
     np.testing.assert_equal(
         *(envs.reset(options={"reset_mask": some})[0] for envs in (batch, singles))

@@ -44,7 +44,7 @@ def overall(observation, feature):
 
 
 def test_the_ids():
-    assert IDS == ["Canfield-v0", "CanfieldStrict-v0"]
+    assert IDS == ["Canfield-v0", "CanfieldStrict-v0", "CanfieldMoves-v0"]
     envs = [gym.make(name).unwrapped for name in IDS]
     for env in envs:
         env.reset(seed=0)
@@ -242,11 +242,12 @@ def test_a_record_rebuilds_its_steps(settings):
 
 
 def test_text_shows_the_base_rank_and_only_face_up_cards():
-    env = started(
-        options={"deal": deal_with(columns="9C 9S 8H 2C", reserve="2S 2D")}, render_mode="ansi"
-    )
+    deal = deal_with(columns="9C 9S 8H 2C", reserve="2S 2D")
+    env = started(options={"deal": deal}, view="table", render_mode="ansi")
     assert env.render() == (
         "stock 34   waste  0: --         7C   (7)  (7)  (7)\n"
         "\n"
         "reserve 13: 2S                  9C   9S   8H   2C\n"
+        "\n"
+        "steps without progress: 0 of 96\n"
     )

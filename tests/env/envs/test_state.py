@@ -6,6 +6,7 @@ from collections import Counter
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import data_equivalence
 
 from canfield_env import CanfieldError, Game, load_deals
 from canfield_env.game.replay import replay
@@ -45,7 +46,8 @@ def test_a_state_goes_on_exactly_as_its_batch_did(options):
     state, other = pickle.dumps(batch.get_state()), gym.make_vec("Canfield-v0", ENVS, **options)
     expected, records = play(batch, infos, 300), batch.call("record")
     for envs in (batch, other):
-        np.testing.assert_equal(play(envs, envs.set_state(pickle.loads(state))[1], 300), expected)
+        again = play(envs, envs.set_state(pickle.loads(state))[1], 300)
+        assert data_equivalence(again, expected, exact=True)
         assert envs.call("record") == records
 
 

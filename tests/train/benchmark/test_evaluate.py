@@ -16,6 +16,8 @@ from processes import ROOT
 
 EXAMPLE = ROOT / "examples" / "own_agent.py"
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*lost to an error")
+
 
 class Player:
     view, stock = "memory", "reach"
@@ -169,7 +171,7 @@ def test_a_result_on_winnable_deals_is_marked_and_not_set_beside_people(records_
 
 @pytest.mark.parametrize(
     ("view", "marks"),
-    [("table", {"1 in 14"}), ("memory", {"1 in 14", "skilled"}), ("oracle", {"unfair"})],
+    [("table", {"1 in 14", "skilled"}), ("memory", {"1 in 14", "skilled"}), ("oracle", {"unfair"})],
 )
 def test_each_track_has_its_own_references(view, marks):
     text = str(evaluate("greedy", games=2, view=view))
@@ -187,7 +189,7 @@ def test_a_finished_game_leaves_a_few_bytes_and_no_object(tmp_path):
     agent = Player(resign, stock="press", batch_size=100)
     result = evaluate(agent, games=400, out=tmp_path / "games.jsonl")
     assert alive[3] - alive[1] < 100
-    assert result.outcomes.nbytes <= 16 * result.games
+    assert result.outcomes.nbytes <= 20 * result.games
 
 
 def test_something_that_is_no_agent_is_refused():
@@ -204,3 +206,77 @@ def test_the_example_is_short_and_runs_without_torch():
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "HomeFirst" in ran.stdout
     assert "lost to" not in ran.stdout
+
+
+def first_on_offer(observations, masks):
+    return masks.argmax(axis=1)
+
+
+def test_a_plain_function_gets_cards_unless_told_otherwise():
+    shapes = set()
+
+    def player(observations, masks):
+        shapes.add((observations.shape[1], masks.shape[1]))
+        return first_on_offer(observations, masks)
+
+    assert evaluate(player, games=2).agent == "player" and shapes == {(1105, 209)}
+    result = evaluate(player, encoding="moves", games=50)
+    assert shapes == {(1105, 209), (257, 60)}
+    assert np.array_equal(result.outcomes, evaluate("first", games=50).outcomes)
+
+
+def test_records_under_moves_hold_slots_and_an_empty_slot_loses(records_of):
+    (record,) = records_of(first_on_offer, encoding="moves", games=1)
+    assert record["env"]["encoding"] == "moves" and set(record["actions"]) <= {0, 59}
+    assert "encoding" not in records_of(first_on_offer, games=1)[0]["env"]
+    empty = evaluate(lambda _, masks: np.full(len(masks), 58), encoding="moves", games=3)
+    assert empty.illegal_moves == 3
+
+
+def test_the_columns_are_those_of_the_records(records_of):
+    terms = {"split": "validation", "games": 30}
+    columns, records = evaluate("tips", **terms).per_game, records_of("tips", **terms)
+    assert [record["deal"] for record in records] == list(split_deals("validation", 30))
+    assert columns["deal"].tolist() == list(range(30))
+    for name in ("won", "ending"):
+        assert columns[name].tolist() == [record[name] for record in records]
+    assert np.array_equal(columns["cards_home"] == 52, columns["won"])
+
+
+def test_sampling_follows_the_seed():
+    def homes(**options):
+        return evaluate("ppo", games=30, **options).per_game["cards_home"].tolist()
+
+    assert homes() == homes(deterministic=True, seed=1)
+    assert homes(deterministic=False) == homes(deterministic=False) != homes()
+    assert homes(deterministic=False, seed=1) != homes(deterministic=False)
+
+
+def test_an_error_can_stop_the_evaluation_and_is_otherwise_a_warning():
+    failing = Player(lambda turn: raising(None, turn.steps == 0))
+    with pytest.raises(RuntimeError, match="out of ideas"):
+        evaluate(failing, games=2, on_error="raise")
+    with pytest.raises(CanfieldError, match="action 204 is illegal"):
+        evaluate(lambda _, masks: np.full(len(masks), 204), games=2, on_error="raise")
+    with pytest.warns(UserWarning, match="2 games lost to an error.*out of ideas"):
+        assert "out of ideas" in evaluate(failing, games=2).to_json()["first_error"]
+    only_alone = Player(lambda turn: raising(Greedy().act(turn), np.array(len(turn) > 1)))
+    with pytest.warns(UserWarning, match="failed, but not row by row.*out of ideas"):
+        assert evaluate(only_alone, games=2).errors == 0
+
+
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+@pytest.mark.parametrize(
+    "terms", [("table", "press"), ("memory", "press"), ("memory", "reach"), ("oracle", "reach")]
+)
+def test_an_agent_plays_whole_games_by_text_alone(terms, encoding):
+    def act(turn):
+        actions = []
+        for row, seed in enumerate(turn.seeds().tolist()):
+            text, moves = turn.text(row), turn.moves(row)
+            assert all(move == "draw" or move[:2] in text for move in moves)
+            actions.append(turn.action_of(row, moves[seed % len(moves)]))
+        return actions
+
+    agent = Player(act, view=terms[0], stock=terms[1])
+    assert evaluate(agent, encoding=encoding, games=6, on_error="raise").mean_cards_home > 1

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -26,9 +27,17 @@ def hollow(): return 5
 def test_eval_prints_the_terms_and_the_quoted_figures(command):
     ran = command("eval", "greedy", "--games", "20", "--rules", "strict")
     row = next(line for line in ran.out.splitlines() if line.startswith("greedy"))
-    assert row.split()[:5] == ["greedy", "strict", "memory", "reach", "20"]
+    assert row.split()[:2] == ["greedy", "20"]
+    assert "rules strict, view memory, stock reach" in " ".join(ran.out.split())
+    assert max(map(len, ran.out.splitlines())) <= 80
     assert "people, 1 in 14 (quoted)" in ran.out
     assert (ran.status, ran.err) == (0, "")
+
+
+def test_the_version_and_the_games_other_name(command):
+    assert command("--version")[:2] == (0, f"canfield-env {metadata.version('canfield-env')}\n")
+    ran = command("eval", "greedy", "--games=1", "--rules=Demon", "--json")
+    assert json.loads(ran.out)["rules"] == "standard"
 
 
 def test_records_name_a_preset_even_from_a_file_and_repeat_exactly(command):
@@ -54,6 +63,7 @@ def test_a_users_agent_is_found_in_the_current_folder(command, name):
         ("runs/absent", "no such file or folder"),
         ("absent.zip", "no such file or folder"),
         ("absent:make", "No module named 'absent'"),
+        ("mine.py", "as in mine.py:First"),
         ("mine.py:absent", "has no absent"),
         ("mine.py:broken", "ZeroDivisionError"),
         ("mine.py:hollow", "an agent needs"),
@@ -114,8 +124,10 @@ class Sleeper:
 """
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_workers_end_with_the_command_and_old_records_stay(tmp_path, stop):
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_workers_end_with_the_command_and_old_records_stay(tmp_path, name):
+    stop = signal.Signals[name]
     (tmp_path / "sleeper.py").write_text(SLEEPER)
     (tmp_path / "old.jsonl").write_text("old")
     words = "-m canfield_train eval sleeper:Sleeper --games 1 --workers 2 --out old.jsonl"

@@ -1,9 +1,12 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 
 from canfield_agents.network.shipped import SHIPPED_FOLDER
 from canfield_train import evaluate
@@ -145,7 +148,7 @@ def test_seeds_are_pooled_and_their_curves_have_the_human_lines():
     lines = lines_of(plots.learning_curves(comparison).axes[1])
     assert lines["people, 1 in 14"].get_ydata()[0] == 1 / 14
     assert lines["skilled people"].get_ydata()[0] == 0.35
-    assert "run-* (2 seeds)" in lines
+    assert "run-* (2 seeds)" in lines and "ceiling" not in lines
 
 
 def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of, ship_verdicts):
@@ -157,9 +160,39 @@ def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of
     ship_verdicts(verdicts)
     results = results_in(tmp_path / "budgets.jsonl")
     panels = [[("planner", result) for result in results]]
-    assert lines_of(plots.win_rates(panels).axes[0])["ceiling"].get_xdata()[0] == 0.95
+    others = [evaluate("random", games=2, split="validation"), evaluate("random", games=1)]
+    axes = plots.win_rates([panels[0] + [("random", each) for each in others]]).axes[0]
+    marks = [(x, (low + high) / 2) for (x, low), (_, high) in axes.collections[-1].get_segments()]
+    assert marks == [(0.95, 0), (0.95, 1), (others[1].ceiling[1], 3)]
     points = plots.budgets(panels).axes[0].lines[0].get_xydata().tolist()
     assert points == [[10, results[1].win_rate], [1000, results[0].win_rate]]
+
+
+def test_no_label_overlaps_another(monkeypatch):
+    greedy, strict = evaluate("greedy", games=9), evaluate("greedy", games=9, rules="strict")
+    budgets = [replace(greedy, agent="planner", budget=each) for each in (1, 1000, 1100, 30_000)]
+    runs = [replace(greedy, agent=f"runs/a-sweep-with-a-long-name/width-{n}") for n in range(25)]
+    curve = [(0, 0.0, 0.0), (12_500_000, 6000.0, 0.2)]
+    trainings = {n: Training(0, {"width": n}, curve) for n in range(25)}
+    results = [*runs, *budgets, strict, replace(strict, view="table")]
+    drawn, usual = [], RendererAgg.draw_text
+
+    def note(renderer, *args, mtext=None, **options):
+        drawn.append(mtext)
+        usual(renderer, *args, mtext=mtext, **options)
+
+    def check(figure):
+        drawn.clear()
+        FigureCanvasAgg(figure).draw()
+        texts = [text for text in dict.fromkeys(drawn) if text]
+        texts += [t for a in figure.axes if a.get_legend() for t in a.get_legend().get_texts()]
+        boxes = {text: text.get_window_extent() for text in texts}
+        assert len(boxes) > 8 and all(figure.bbox.contains(*box.p0) for box in boxes.values())
+        return [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])]
+
+    monkeypatch.setattr(RendererAgg, "draw_text", note)
+    monkeypatch.setattr(plots, "_as_png", check)
+    assert list(plots.draw_plots(Comparison.of(results, trainings)).values()) == [[], [], []]
 
 
 def test_runs_of_one_recipe_are_pooled_and_ppo_has_its_curve(command):

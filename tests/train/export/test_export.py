@@ -206,3 +206,23 @@ def test_a_data_set_is_never_overwritten(capsys):
     assert main(["export", "games.jsonl", "--id", ID]) == 1
     assert "already exists" in capsys.readouterr().err
     assert minari.load_dataset(ID).total_episodes == 3
+
+
+def test_games_under_moves_keep_their_slots_and_others_can_be_given_slots():
+    evaluate("first", games=4, out="games.jsonl")
+    records = read()
+    write(
+        records
+        + [
+            Game(record["deal"]).record() | {"moves": record["moves"][:20]}
+            for record in records[:1]
+        ]
+    )
+    dataset = export()
+    env = dataset.recover_environment()
+    assert env.observation_space.dtype == np.float32 and len(dataset) == 5
+    for episode, record in zip(dataset, records, strict=False):
+        assert episode.actions.tolist() == record["actions"]
+        seen = [env.reset(options={"deal": record["deal"]})[0]]
+        seen += [env.step(action)[0] for action in episode.actions]
+        assert np.array_equal(seen, episode.observations)

@@ -13,6 +13,7 @@ import pytest
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
 from canfield_train.cli import main
+from networks import NETWORKS
 from processes import (
     CANFIELD,
     PATIENCE,
@@ -149,6 +150,16 @@ def test_a_sweep_survives_a_killed_worker_and_its_runs_come_home(cluster, here, 
         assert len(list((remote / "tensorboard").iterdir())) == 4  # one a leg, none doubled
 
 
+def test_an_own_network_trains_and_plays_on_nodes_that_lack_its_file(cluster, here):
+    Path("mynet.py").write_text(NETWORKS)
+    sweep = ["sweep", *TINY_RUN, "--set=policy=mynet.py:Net", "--set=encoding=moves", "--seeds=1"]
+    run(*CANFIELD, *sweep, "--out=runs", "--ray", cluster.address, env=cluster.environment)
+    words = ["eval", "runs/seed-1", "--games=20"]
+    run(*CANFIELD, *words, "--out=ray.jsonl", "--ray", cluster.address, env=cluster.environment)
+    assert main([*words, "--out=local.jsonl"]) == 0
+    assert Path("ray.jsonl").read_bytes() == Path("local.jsonl").read_bytes()
+
+
 def test_eval_of_a_users_own_module_survives_a_killed_node(cluster, here, launch):
     Path("helper.py").write_text("def choose(masks):\n    return masks.argmax(axis=1)\n")
     Path("slow.py").write_text(SLOW_AGENT)
@@ -156,7 +167,7 @@ def test_eval_of_a_users_own_module_survives_a_killed_node(cluster, here, launch
     run(*CANFIELD, *words, "--out=local.jsonl")
     node = cluster.second_node()
     driver = launch(cluster.environment, *words, "--out=ray.jsonl", "--ray", cluster.address)
-    busy_worker(driver, node, lambda: has_content(here, ".ray.jsonl.*"))
+    busy_worker(driver, node, lambda: has_content(here, ".ray.jsonl.unfinished"))
     kill_tree(node)
     finish(driver)
 

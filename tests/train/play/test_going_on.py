@@ -103,3 +103,11 @@ def test_a_damaged_record_is_left_as_it_is(begin, left, records, saved, damage):
     with begin() as session:
         session.play("draw")
     assert (saved()[0], saved()[1]["deal"]) == (damaged, FIRST)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_it_goes_on_after_an_editor_has_saved_the_file(begin, left, records, saved, encoding):
+    records.write_text(json.dumps(saved(), indent=2), encoding)
+    with begin() as session:
+        session.play("3C-home")
+    assert [game["moves"] for game in saved()] == [["2C-home", "3C-home"]]

@@ -1,5 +1,6 @@
 import json
 import signal
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -51,12 +52,13 @@ def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, e
     assert [json.loads(line)["moves"] for line in lines] == [easy["moves"], ["draw"]]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_signal_loses_no_game(start, records, saved, easy, stop):
     process = start("play", "--deal", easy["deal"], "--records", records)
     print("2c home", file=process.stdin, flush=True)
     next(line for line in process.stdout if "reserve 12" in line)
-    process.send_signal(stop)
+    process.send_signal(signal.Signals[stop])
     assert process.wait(PATIENCE) != 0
     assert "Traceback" not in process.stderr.read()
     assert [(game["moves"], game["won"]) for game in saved()] == [(["2C-home"], False)]

@@ -71,6 +71,8 @@ def test_a_view_that_is_set_brings_its_own_stock_mode():
         ("seed = 1\n[ppo]\ngamma = 1", "line 2: unknown key 'ppo'"),
         ("seed = 1\nlearning_rate = [0.1,", "line 2"),
         ("format = 2", "upgrade"),
+        ('format = "1"', 'line 1: .*needs a "format" number'),
+        ("gae_lambda = 0,7", r"Expected newline or end of document after a statement \(at line 1"),
         ("# nothing", "sets nothing"),
         ("width = 40", "multiple of 32"),
         ('view = "table"\nstock = "reach"', "needs a view with memory"),

@@ -176,7 +176,7 @@ def test_a_deterministic_policy_cannot_play_for_ever(use_masking):
 
 
 def test_card_policy_refuses_other_spaces():
-    with pytest.raises(CanfieldError, match="spaces of a Canfield environment"):
+    with pytest.raises(CanfieldError, match="spaces of the encoding 'cards'"):
         MaskablePPO(CardPolicy, "CartPole-v1")
 
 

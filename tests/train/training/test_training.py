@@ -173,7 +173,7 @@ def test_damaged_files_are_named(tmp_path):
         (good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
         (good.replace(b"standard", b"standart"), "checksum"),
         (good.replace(b'"canfield"', b'"somebody"'), "not those of `canfield train`"),
-        (good.replace(b'{\\"format\\": 1', b'{\\"format\\": 9'), "upgrade"),
+        (good.replace(b'{\\"format\\": 2', b'{\\"format\\": 9'), "upgrade"),
     ]:
         (tmp_path / BEST).write_bytes(content)
         with pytest.raises(CanfieldError, match=f"{BEST}.*{message}"):

@@ -61,5 +61,7 @@ class Quoted:
 
 
 PEOPLE = Quoted("people, 1 in 14", 1 / 14, "solitairebliss.com/canfield", ("table", "memory"))
-SKILLED_PEOPLE = Quoted("skilled people", 0.35, "politaire.com/article/canfield.html", ("memory",))
+SKILLED_PEOPLE = Quoted(
+    "skilled people", 0.35, "politaire.com/article/canfield.html", ("table", "memory")
+)
 QUOTED = (PEOPLE, SKILLED_PEOPLE)

@@ -29,6 +29,7 @@ def run(args: Namespace) -> None:
 
     from canfield_env.envs.settings import Settings
     from canfield_env.rules import load_rules
+    from canfield_train.benchmark.text_table import counted
     from canfield_train.export.dataset import free_folder, write_dataset
     from canfield_train.export.survey import Selection, survey
 
@@ -45,7 +46,8 @@ def run(args: Namespace) -> None:
         counts = write_dataset(args.id, (record for _, record in games), found)
 
     settings, usual = found.settings, found.played_under
-    print(f"Wrote {counts['episodes']:,} episodes of {counts['steps']:,} steps in all to {folder}")
+    size = f"{counted(counts['episodes'], 'episode')} of {counted(counts['steps'], 'step')}"
+    print(f"Wrote {size} in all to {folder}")
     print(f"Rules {settings.rules}, view {settings.view}, stock {settings.stock}.")
     if settings.view == "oracle":
         print("The observations show hidden cards; --view memory gives fair ones.")

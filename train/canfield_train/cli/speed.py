@@ -28,11 +28,13 @@ def run(args: Namespace) -> None:
     from canfield_env.envs.batch import MAX_THREADS
     from canfield_env.errors import whole_number
     from canfield_train.benchmark import throughput
+    from canfield_train.benchmark.text_table import counted
     from canfield_train.benchmark.throughput import one_core, steps_a_second
 
     size = whole_number("--envs", args.envs, 1, MAX_ENVS)
     threads = whole_number("--threads", args.threads, 1, MAX_THREADS)
-    print(f"Steps a second under random legal play: median (least to most) of {args.repeats} runs")
+    runs = counted(args.repeats, "run")
+    print(f"Steps a second under random legal play: median (least to most) of {runs}")
     with one_core():
         singles = {name: throughput.single_env(name) for name in ("Canfield-v0", "CartPole-v1")}
         if find_spec("pyspiel"):

@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_env.errors import CanfieldError
-    from canfield_train.benchmark.text_table import as_text, for_the_shell
+    from canfield_train.benchmark.text_table import as_text, counted, for_the_shell
     from canfield_train.training.sweep.grid import plan_runs
     from canfield_train.training.sweep.schedule import summary, sweep
 
@@ -49,6 +49,6 @@ def run(args: Namespace) -> None:
     print(as_text(summary(runs, errors)))
     if errors:
         causes = "".join(f"\n{folder}: {cause}" for folder, cause in errors.items())
-        raise CanfieldError(f"{len(errors)} of {len(runs)} runs failed{causes}")
+        raise CanfieldError(f"{len(errors)} of {counted(len(runs), 'run')} failed{causes}")
     advice = f"canfield compare {for_the_shell(args.out)}/* --split validation"
     print(f"\nTo choose among them, without touching the test deals:\n{advice}")

@@ -49,5 +49,6 @@ def run(args: Namespace) -> None:
         evaluate(player, deals=deals, rules=recipe.rules, view=recipe.view, stock=recipe.stock)
         for player in (folder, "random", "greedy")
     ]
-    print(f"Trained for {history.steps:,} steps in {history.seconds:,.0f} s. The run is {folder}\n")
+    print(f"Trained for {history.steps:,} steps in {history.seconds:,.0f} s, with any compiling.")
+    print(f"The run is {folder}\n")
     print(results_table(results))

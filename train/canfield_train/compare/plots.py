@@ -9,6 +9,7 @@ from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
@@ -37,6 +38,8 @@ _GREY = "#333333"
 _FAIR_BAR, _MARKED_BAR = "#8CC8EE", "#C8C8C8"
 _WIDTH = 9.5
 _LONGEST_NAME = 44
+_LEGEND_ROW = 0.2  # inches
+_MOST_TICKS = 8
 
 _Named = Sequence[tuple[str, Result]]
 
@@ -59,7 +62,7 @@ def draw_plots(comparison: Comparison) -> dict[str, bytes]:
 
 
 def win_rates(panels: Sequence[_Named]) -> Figure:
-    heights = [max(len(panel), 3) for panel in panels]
+    heights = [max(len(panel), 4) for panel in panels]  # with room for the legend
     figure = Figure((_WIDTH, 0.36 * sum(heights) + 0.65 * len(panels) + 0.4))
     grid = figure.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
     for axes, panel, height in zip(grid, panels, heights, strict=True):
@@ -68,14 +71,17 @@ def win_rates(panels: Sequence[_Named]) -> Figure:
             fair = result.view != "oracle" and not result.winnable_only
             axes.barh(row, result.win_rate, 0.6, color=_FAIR_BAR if fair else _MARKED_BAR)
             axes.errorbar(result.win_rate, row, xerr=_margins([result]), color="black", capsize=3)
-            backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            end = result.interval[1] + 0.012
-            axes.text(end, row, percent(result.win_rate), va="center", bbox=backing)
+            # In a column of their own, where no line crosses them.
+            axes.text(1.1, row, percent(result.win_rate), ha="right", va="center")
         axes.set_yticks(range(len(panel)), [_short(name) for name, _ in panel])
         spare = (height - len(panel)) / 2 + 0.6
-        axes.set(xlim=(0, 1.06), ylim=(len(panel) - 1 + spare, -spare), title=_terms(results))
+        axes.set(xlim=(0, 1.11), ylim=(len(panel) - 1 + spare, -spare), title=_terms(results))
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        _draw_references(axes.axvline, results)
+        _draw_quoted(axes.axvline, results)
+        if ceilings := _ceilings(results):
+            rows, shares = np.array([*ceilings]), [*ceilings.values()]
+            axes.vlines(shares, rows - 0.5, rows + 0.5, **_ceiling_style(results))
         _legend(axes)
     grid[-1].set_xlabel("games won, with the 95% interval")
     return figure
@@ -88,7 +94,7 @@ def learning_curves(comparison: Comparison) -> Figure | None:
     names = distinct_labels(comparison.results)
     groups = [group.runs for group in comparison.seed_groups]
     groups += [[run] for run in curves if not any(run in group for group in groups)]
-    figure = Figure((_WIDTH + 2, 3.8))
+    figure = Figure((_WIDTH + 2, max(3.8, 1.4 + _LEGEND_ROW * len(groups))))
     by_steps, by_time = figure.subplots(1, 2, sharey=True)
     for number, runs in enumerate(sorted(groups)):
         style: Any = {"color": _COLOURS[number % len(_COLOURS)], "marker": ".", "linewidth": 1.2}
@@ -98,7 +104,9 @@ def learning_curves(comparison: Comparison) -> Figure | None:
             by_time.plot([second / 60 for second in seconds], rates, **style)
         by_time.plot([], [], label=_group_name([names[run] for run in runs]), **style)
     for axes, unit in ((by_steps, "training steps"), (by_time, "minutes of training")):
-        _draw_references(axes.axhline, [comparison.results[run] for run in curves])
+        # The curves are of validation deals, for which no ceiling is known.
+        _draw_quoted(axes.axhline, [comparison.results[run] for run in curves])
+        axes.locator_params("x", nbins=5)
         axes.set(xlabel=unit, xlim=(0, None))
     by_steps.set(ylabel="validation games won", ylim=(0, None))
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -123,39 +131,51 @@ def budgets(panels: Sequence[_Named]) -> Figure | None:
         if others := [(result.win_rate, name) for name, result in panel if not result.budget]:
             rate, name = max(others)
             axes.axhline(rate, color=_GREY, lw=1.2, label=f"{_short(name)}: {percent(rate)}")
-        _draw_ceilings(axes.axhline, searches)
+        if ceilings := _ceilings(searches):
+            spent = [searches[place].budget or 0 for place in ceilings]
+            axes.plot(spent, [*ceilings.values()], "_", ms=24, mew=2, **_ceiling_style(searches))
         axes.set(xscale="log", xlabel="budget, in positions", title=_terms(searches))
         axes.set(ylabel="games won, with the 95% interval")
-        axes.set_xticks(sorted({result.budget or 0 for result in searches}))
+        axes.set_xticks(_spaced([result.budget or 0 for result in searches]))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(axes)
     return figure
 
 
-def _draw_references(line: Callable[..., object], results: Sequence[Result]) -> None:
+def _draw_quoted(line: Callable[..., object], results: Sequence[Result]) -> None:
     for figure in quoted_beside(results):
         where = "" if all(result.rules == Rules() for result in results) else " for standard"
         label = f"{figure.who}: {percent(figure.rate)}\n(quoted{where})"
         line(figure.rate, color=_GREY, ls=":" if figure is PEOPLE else "--", lw=1.2, label=label)
-    _draw_ceilings(line, results)
 
 
-def _draw_ceilings(line: Callable[..., object], results: Sequence[Result]) -> None:
-    on_random_deals = [result for result in results if not result.winnable_only]
-    for rules in dict.fromkeys(result.rules for result in on_random_deals):
-        measured = [(r.games, r.ceiling) for r in on_random_deals if r.rules == rules and r.ceiling]
-        if measured:
-            games, ceiling = max(measured)
-            label = f"ceiling: {span(ceiling)}\n({rules_name(rules)}, {games:,} test deals)"
-            line(ceiling[1], color=_CEILING_COLOUR, lw=1.8, label=label)
+def _ceilings(results: Sequence[Result]) -> dict[int, float]:
+    """By place, the ceiling of each result's own deals, where the solver's verdicts are shipped."""
+    known = ((place, None if r.winnable_only else r.ceiling) for place, r in enumerate(results))
+    return {place: ceiling[1] for place, ceiling in known if ceiling}
+
+
+def _ceiling_style(results: Sequence[Result]) -> dict[str, Any]:
+    shares = _ceilings(results).values()
+    label = f"ceiling: {span((min(shares), max(shares)))}\n(winnable, of the deals played)"
+    return {"color": _CEILING_COLOUR, "lw": 1.8, "label": label}
+
+
+def _spaced(rising: list[int]) -> list[int]:
+    """Ticks for a log scale, without those whose labels would touch the one before."""
+    least_ratio, ticks = (rising[-1] / rising[0]) ** (1 / _MOST_TICKS), rising[:1]
+    for tick in rising:
+        if tick > ticks[-1] * least_ratio:
+            ticks.append(tick)
+    return ticks
 
 
 def _terms(results: Sequence[Result]) -> str:
     rules, view = rules_name(results[0].rules), results[0].view or "unstated"
     sizes = sorted({result.games for result in results})
     games = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1])))
-    return f"{rules} rules, {view} view, {games} games each"
+    return f"{rules} rules, {view} view, {games} game{'s' * (sizes != [1])} each"
 
 
 def _margins(results: Sequence[Result]) -> list[list[float]]:

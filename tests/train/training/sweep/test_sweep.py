@@ -66,12 +66,11 @@ def test_a_run_cut_off_between_legs_goes_on_here():
     assert_same_weights("legs/seed-1", "whole/seed-1")
 
 
-def test_a_failed_run_does_not_stop_the_others(capsys, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+def test_a_failed_run_does_not_stop_the_others(capsys):
     flags = [flag for flag in TINY_RUN if "device" not in flag]
-    assert main(["sweep", *flags, "--vary=device=cuda,cpu", "--workers=1", "--out=out"]) == 1
+    assert main(["sweep", *flags, "--vary=device=absent,cpu", "--workers=1", "--out=out"]) == 1
     out, err = capsys.readouterr()
-    assert "1 of 2 runs failed" in err and "no GPU" in err and "failed" in out
+    assert "1 of 2 runs failed" in err and "cannot use the device" in err and "failed" in out
     assert Path("out/device-cpu", LAST).exists()
 
 

@@ -1,0 +1,124 @@
+"""Runs that cannot start or go on say why, and lose nothing."""
+
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from canfield_agents import load_agent
+from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_env import CanfieldError, files
+from canfield_train.benchmark.text_table import for_the_shell
+from canfield_train.cli import main
+from canfield_train.training.ppo import RecipePPO, device_of
+from canfield_train.training.recipe import Recipe, load_recipe
+from canfield_train.training.run import train
+from canfield_train.training.sweep.schedule import uses_a_gpu
+from processes import ROOT, TINY_RUN
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    assert main(["train", *TINY_RUN, f"--out={folder}"]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "run")
+
+
+def test_a_run_with_too_little_memory_leaves_nothing(command, monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RecipePPO, "learn_one_rollout", refuse)
+        ran = command("train", *TINY_RUN, "--out=run")
+    assert ran.status == 1 and "too little memory" in ran.err
+    assert not Path("run").exists()
+    assert command("train", *TINY_RUN, "--set=envs=8", "--out=run").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("games.actions", lambda array: np.full_like(array, 204)),
+        ("games.actions", lambda array: np.full_like(array, 255)),
+        ("games.stream", lambda array: array[:-1]),
+        ("games.dealt", lambda array: array.astype(np.float32)),
+        ("games.returns", lambda array: array + np.nan),
+        ("optimizer.0.mean", lambda array: array[:1]),
+    ],
+)
+def test_a_wrong_state_with_a_valid_checksum_is_refused_by_name(run, name, spoil):
+    checkpoint = read_weights(run / LAST)
+    replace(checkpoint, state=checkpoint.state | {name: spoil(checkpoint.state[name])}).write()
+    before = (run / LAST).read_bytes()
+    with pytest.raises(CanfieldError, match=f"{LAST}: .*{name.removesuffix('.mean')}"):
+        train(None, run, resume=True, overrides={"steps": 2048})
+    assert (run / LAST).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"), [(lambda array: array * np.nan, "NaN"), (lambda array: array[1:], "fit")]
+)
+def test_weights_that_are_no_numbers_or_of_a_wrong_shape_are_refused(run, spoil, cause):
+    for name in (BEST, LAST):
+        weights = read_weights(run / name)
+        replace(weights, tensors={k: spoil(each) for k, each in weights.tensors.items()}).write()
+    with pytest.raises(CanfieldError, match=f"{BEST}.*{cause}"):
+        load_agent(run)
+    with pytest.raises(CanfieldError, match=f"{LAST}.*{cause}"):
+        train(None, run, resume=True, overrides={"steps": 2048})
+
+
+@pytest.mark.parametrize("name", ["run", "mlp-run"])
+def test_the_games_of_format_1_go_on_where_they_were(name):
+    folder = ROOT / "tests/release/0.1.0" / name
+    checkpoint, model = read_weights(folder / LAST), RecipePPO(load_recipe(folder / "config.toml"))
+    model.restore(checkpoint, 1)
+    stored = checkpoint.state["games.tables"].tobytes()
+    positions = model.games._episodes.field("position")
+    assert model.state()["games.steps"].sum() > 0
+    assert all(position.tobytes() in stored for position in positions)
+
+
+def test_a_file_that_another_program_holds_open_does_not_end_the_run(run, monkeypatch):
+    refusals, usual = iter([True] * 3), Path.replace
+
+    def as_on_windows(draft, target):
+        if next(refusals, False):
+            raise PermissionError(13, "Access is denied", str(draft), None, str(target))
+        return usual(draft, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    monkeypatch.setattr(files, "_PAUSES_FOR_A_READER", (0, 0, 0))
+    assert train(None, run, resume=True, overrides={"steps": 1280}).steps == 1280
+    assert read_weights(run / LAST).about["steps"] == 1280 and next(refusals, None) is None
+
+
+@pytest.mark.parametrize(
+    ("has_cuda", "policy", "device"), [(1, "cards", "cpu"), (1, "mlp", "cuda"), (0, "mlp", "cpu")]
+)
+def test_auto_takes_and_reserves_a_gpu_only_where_it_is_used(has_cuda, policy, device, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_cuda)
+    assert device_of(Recipe(policy=policy)).type == device
+    assert uses_a_gpu(Recipe(policy=policy), is_remote=False) == (device == "cuda")
+
+
+def test_any_torch_device_is_accepted_and_named(command):
+    assert "Training on cpu:0" in command("train", *TINY_RUN, "--set=device=cpu:0").err
+    assert re.search("cannot use the device 'tpu9'", command("train", "--set=device=tpu9").err)
+
+
+def test_a_printed_command_has_the_quotes_of_its_shell(monkeypatch):
+    for platform, quoted in (("linux", "'my runs'"), ("win32", '"my runs"')):
+        with monkeypatch.context() as patch:
+            patch.setattr("sys.platform", platform)
+            assert for_the_shell("my runs") == quoted
