@@ -43,7 +43,7 @@ envs = gym.make_vec(
 if args.network == "mlp":
     network = MLP(envs.single_observation_space.shape[0], envs.single_action_space.n)
 else:
-    network = CardNetwork(width=32, layers=2, threads=2)
+    network = CardNetwork(width=32, layers=2)
 optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE, betas=(0.9, 0.99))
 
 

@@ -19,7 +19,9 @@ ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 256, 16, 512, 2e-3
 
 torch.manual_seed(0)
 batch = gym.make_vec("CanfieldMoves-v0", ENVS, autoreset_mode="SameStep", stall_limit=16)
-env = GymWrapper(MaskInObservation(batch, mask_dtype="bool"), categorical_action_encoding=True)
+# TorchRL fills the key "action_mask" from the info, as int8, so the bool mask needs another.
+masked = MaskInObservation(batch, mask_key="mask", mask_dtype="bool")
+env = GymWrapper(masked, categorical_action_encoding=True)
 env.set_seed(0)
 
 inputs, actions = batch.single_observation_space.shape[0], int(batch.single_action_space.n)
@@ -29,7 +31,7 @@ logits, value = (
 )
 actor = ProbabilisticActor(
     TensorDictModule(logits, ["observations"], ["logits"]),
-    in_keys={"logits": "logits", "mask": "action_mask"},
+    in_keys=["logits", "mask"],
     distribution_class=MaskedCategorical,
     return_log_prob=True,
 )

@@ -57,7 +57,7 @@ def draw_cards() -> Figure:
     draw_grid(left, cards.reshape(len(names), -1).T, CardRow.__members__, names)
     draw_grid(right, whole[:, None], Global.__members__, [""])
     left.set_title("A CardRow for each card, from the base rank up")
-    right.set_title("Global")
+    right.set_title("Global", loc="right")
     return figure
 
 

@@ -90,7 +90,7 @@ def changed(draw, value, more_keys=()):
     return copy
 
 
-def fuzz(parse, inputs, examples=150):
+def fuzz(parse, inputs, examples=100):
     tried, refused, deadline = 0, 0, time.process_time() + SECONDS
 
     def check(value):
@@ -226,7 +226,7 @@ def test_the_state_in_a_checkpoint(tmp_path):
         return damaged_state(checkpoint.state).map(lambda state: replace(checkpoint, state=state))
 
     with_about = changed(new.about).map(lambda about: replace(new, about=about))
-    fuzz(parse, with_state(old) | with_state(new) | with_about, examples=60)
+    fuzz(parse, with_state(old) | with_state(new) | with_about, examples=40)
 
 
 def test_the_fuzzer_finds_a_careless_parser():

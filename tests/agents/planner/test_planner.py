@@ -127,10 +127,15 @@ def test_the_manual_s_tree_search_plays_whole_games(capsys):
 
 
 def test_a_run_of_the_card_network_gives_house_rules_a_planner(command):
-    run = ROOT / "tests/release/0.1.0/run"
-    ran = command("eval", "planner", "--network", run, "--budget=20", "--games=4", "--json")
-    result = json.loads(ran.out)
-    assert isinstance(result["rules"], dict) and result["wins"] > 0
-    assert (result["errors"], result["illegal_moves"]) == (0, 0)
-    other = run.with_name("mlp-run")
-    assert "holds no card network" in command("eval", "planner", "--network", other).err
+    stored = ROOT / "tests/release/0.1.0"
+
+    def planned(network, *flags):
+        words = "eval", "planner", "--budget=20", "--games=6", "--json", f"--network={network}"
+        return json.loads(command(*words, *flags).out)
+
+    untrained = planned(stored / "run")
+    trained = planned("standard", f"--rules={stored / 'house-rules.toml'}")
+    assert untrained["rules"] == trained["rules"] == vars(Rules(build_on_base=False))
+    assert untrained["wins"] < trained["wins"] and untrained["errors"] == trained["errors"] == 0
+    ran = command("eval", "planner", f"--network={stored / 'mlp-run'}")
+    assert "holds no card network" in ran.err

@@ -8,11 +8,10 @@ from canfield_agents.network.checkpoints import ADDED_KEYS, read_weights
 from canfield_agents.network.shipped import SHIPPED, SHIPPED_FOLDER
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError
-from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
 
-# The win rates of docs/results.md. On 1,000 deals, chance moves one by 1.6 points at most.
+# The win rates of docs/results.md. On 1,000 deals, their standard error is 1.6 points at most.
 PUBLISHED = {"standard": 0.761, "published": 0.461, "strict": 0.340, "standard-table": 0.402}
 
 
@@ -26,7 +25,7 @@ def test_each_row_wins_as_published_with_the_weights_of_its_recipe(row, name):
     assert history.steps >= history.config["steps"]
     assert history.sessions[0]["processor"]
 
-    result = evaluate("ppo", rules=rules, view=view, deals=split_deals("validation", 1000))
+    result = evaluate("ppo", rules=rules, view=view, games=1000)
     assert (result.stock, result.illegal_moves, result.errors) == (stock, 0, 0)
     assert result.win_rate == pytest.approx(PUBLISHED[name], abs=0.04)
 

@@ -48,7 +48,7 @@ def test_the_ids():
     envs = [gym.make(name).unwrapped for name in IDS]
     for env in envs:
         env.reset(seed=0)
-    assert [env.record()["rules"] for env in envs] == ["standard", "strict"]
+    assert [env.record()["rules"] for env in envs] == ["standard", "strict", "standard"]
 
 
 @pytest.mark.parametrize("name", IDS)

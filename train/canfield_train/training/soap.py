@@ -55,7 +55,7 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
     for side, product in sides.items():
         state[side].lerp_(product, 1 - square_decay)
         if step % _STEPS_A_BASIS == 1:
-            state[f"{side}_basis"] = torch.linalg.eigh(state[side]).eigenvectors.contiguous()
+            state[f"{side}_basis"] = _eigenbasis(state[side]).contiguous()
 
     def rotated(matrix: Tensor) -> Tensor:
         matrix = matrix @ state["right_basis"] if "right" in sides else matrix
@@ -69,3 +69,13 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
     direction.clamp_(-1, 1)
     direction = direction @ state["right_basis"].mT if "right" in sides else direction
     return state["left_basis"] @ direction if "left" in sides else direction
+
+
+def _eigenbasis(covariance: Tensor) -> Tensor:
+    try:
+        basis: Tensor = torch.linalg.eigh(covariance).eigenvectors
+    except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
+        # Single precision may not converge where many inputs are constant. NaN is for the trainer
+        # to report.
+        basis = torch.linalg.eigh(covariance.nan_to_num().cpu().double()).eigenvectors
+    return basis.to(covariance)
