@@ -50,6 +50,8 @@ def check_format(found: object, newest: int, what: str) -> int:
 
 def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
     """Stream (line number, text), whatever the encoding and the line endings."""
+    if "\0" in os.fspath(path):
+        raise CanfieldError(f"cannot read {path!r:.200}: no file has such a name")
     try:
         with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as raw:
             encoding = _encoding_of(path, raw.peek().removesuffix(_DOS_END_OF_FILE.encode()))
@@ -79,13 +81,19 @@ def read_toml(path: FilePath) -> dict[str, Any]:
     """A TOML file's table."""
     text = read_text(path)
     try:
-        return tomllib.loads(text)
+        return parse_toml(text)
     except RecursionError:
         raise CanfieldError(f"{path}: not valid TOML: nested too deeply") from None
     except ValueError as error:
         last_line = text.count("\n") + 1
         cause = str(error).replace("(at end of document)", f"(at the end of line {last_line})")
         raise CanfieldError(f"{path}: not valid TOML: {cause}") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    table = tomllib.loads(text)
+    repr(table)  # raises for a hexadecimal number that is too long for any message to show
+    return table
 
 
 def read_json(path: FilePath) -> dict[str, Any]:

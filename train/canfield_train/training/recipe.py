@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -24,7 +23,15 @@ from canfield_env.envs.settings import (
     Settings,
 )
 from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
-from canfield_env.files import FilePath, check_format, error_at, is_file, read_text, read_toml
+from canfield_env.files import (
+    FilePath,
+    check_format,
+    error_at,
+    is_file,
+    parse_toml,
+    read_text,
+    read_toml,
+)
 from canfield_env.rules import Rules, load_rules
 
 FORMAT = 1
@@ -188,7 +195,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
     if value.lower() in ("true", "false"):
         value = value.lower()
     try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+        return key.strip(), parse_toml(f"value = {value}")["value"]
     except (ValueError, RecursionError):
         return key.strip(), value.strip()
 
