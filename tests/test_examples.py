@@ -28,7 +28,7 @@ def assert_beats(baseline, printed):
 
 
 def test_sb3_contrib(tmp_path):
-    assert_beats("first", example("sb3_maskable_ppo.py", 80_000, GAMES, cwd=tmp_path))
+    assert_beats("first", example("sb3_maskable_ppo.py", 160_000, GAMES, cwd=tmp_path))
 
 
 @pytest.mark.parametrize(("network", "baseline"), [("mlp", "first"), ("cards", "greedy")])
@@ -40,7 +40,7 @@ def test_the_one_file_ppo(network, baseline):
 def test_the_tutorial(tmp_path):
     notebook = nbformat.read(ROOT / "examples/tutorial.ipynb", as_version=4)
     for cell in notebook.cells:
-        cell.source = cell.source.replace("300_000", "80_000").replace("=2000", f"={GAMES}")
+        cell.source = cell.source.replace("300_000", "130_000").replace("=2000", f"={GAMES}")
     nbclient.execute(notebook, cwd=tmp_path, timeout=PATIENCE)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert_beats("first", "".join(output.get("text", "") for output in outputs))
@@ -68,7 +68,7 @@ def test_rllib_trains_without_a_masked_action(ray_folder, tmp_path):
     # RLlib logs to the home folder; the compile cache stays where it is.
     cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     places = {"HOME": str(tmp_path), "XDG_CACHE_HOME": cache}
-    printed = example("rllib_ppo.py", 8, GAMES, env=ray_environment(ray_folder) | places)
+    printed = example("rllib_ppo.py", 50, GAMES, env=ray_environment(ray_folder) | places)
     assert_beats("greedy", printed)
 
 
@@ -77,8 +77,9 @@ def test_rllib_trains_without_a_masked_action(ray_folder, tmp_path):
 def test_rl_zoo_runs_our_settings(algorithm, tmp_path):
     pytest.importorskip("rl_zoo3", reason="needs RL Zoo")
     manual = (ROOT / "docs/integrations.md").read_text()
-    line = re.search(r"^python (-m rl_zoo3.*)", manual, re.MULTILINE)[1].replace("ppo", algorithm)
+    snippet = re.search(r"^python (-m rl_zoo3.*)\ncanfield eval (\S+)", manual, re.MULTILINE)
+    line, model = (part.replace("ppo", algorithm) for part in snippet.groups())
     words = line.replace(" configs/", f" {ROOT}/configs/").split()
     run(sys.executable, *words, "--n-timesteps=11000", cwd=tmp_path)
-    result = evaluate(next(tmp_path.rglob("CanfieldMoves-v0.zip")), games=20, on_error="raise")
+    result = evaluate(tmp_path / model, games=20, on_error="raise")
     assert result.encoding == "moves" and result.mean_cards_home > 1

@@ -24,7 +24,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPET = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 SETTING_UP = (". .venv/", "pip install")
 # Tests of their own run these: test_examples.py, test_installs.py and CI itself.
-OTHER_PROGRAMS = re.compile(r"python3? (-m rl_zoo3|(?P<script>(scripts|examples)/\w+\.py))")
+SCRIPT = re.compile(r"python3? ((scripts|examples)/\w+\.py)")
+RL_ZOO = "python -m rl_zoo3"
 PLAYING = ("eval", "compare", "solve")
 
 
@@ -64,7 +65,7 @@ def run_line(line, command):
         assert ran.status == 0, f"{line}: {ran.err}"
         assert max(map(len, ran.out.replace(str(Path.cwd()), "").splitlines()), default=0) <= 80
     elif not line.startswith(SETTING_UP):
-        assert (ROOT / (OTHER_PROGRAMS.match(line)["script"] or "")).exists()
+        assert (ROOT / SCRIPT.match(line)[1]).exists()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_the_snippets_run(page, command, capsys):
             exec(compile(code, page.name, "exec"), names)
             printed = capsys.readouterr().out
             assert not shown or printed.strip() == shown.strip()
-        elif language == "sh":
+        elif language == "sh" and not code.startswith(RL_ZOO):
             for line in code.splitlines():
                 run_line(line, command)
 
