@@ -15,7 +15,7 @@ SHIPPED_NAMES = tuple(sorted(path.stem for path in SHIPPED_FOLDER.glob("*.safete
 SHIPPED = {
     ("standard", "memory", "reach"): "standard",
     ("published", "memory", "reach"): "published",
-    ("strict", "memory", "reach"): "strict",
+    ("strict", "memory", "reach"): "strict-2",
     ("standard", "table", "press"): "standard-table",
 }
 # In `start_from` these have always gone before a folder of the same name.

@@ -1,5 +1,6 @@
 """Tables for the terminal, and in Markdown."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -40,6 +41,7 @@ class TextTable(NamedTuple):
 
 def as_text(table: TextTable) -> str:
     """It fits `WIDTH`: terms that all rows share go above, and columns that do not fit go below."""
+    table = _with_folder_in_title(table)
     values = {name: {row[name] for row in table.rows if name in row} for name in table.columns}
     shared = [name for name in _TERMS if len(values.get(name, ())) == 1]
     terms = ", ".join(f"{name} {values[name].pop()}" for name in shared)
@@ -52,6 +54,19 @@ def as_text(table: TextTable) -> str:
     parts = [wrapped(table.title + (f", with {terms}" if terms else ""))]
     parts += [_grid(table, block, keys) for block in blocks]
     return "\n\n".join([*parts, "\n".join(map(wrapped, table.notes))]).rstrip()
+
+
+def _with_folder_in_title(table: TextTable) -> TextTable:
+    """Pairs of long paths leave no room for figures, so a folder that all share is said once."""
+    keys = [name for name in table.columns if name in _NAME_COLUMNS]
+    names = [row[key] for row in table.rows for key in keys if key in row]
+    folder = re.sub(r"[^/\\]*$", "", os.path.commonprefix(names))  # noqa: RUF071
+    if len(keys) < 2 or not folder or max(map(len, names)) <= _NAMES_WIDTH // 3:
+        return table
+    rows = [
+        row | {key: row[key][len(folder) :].lstrip("/\\") for key in keys} for row in table.rows
+    ]
+    return table._replace(title=f"{table.title}, in {folder}", rows=rows)
 
 
 def _grid(table: TextTable, columns: list[str], keys: list[str]) -> str:
