@@ -63,9 +63,7 @@ def _with_folder_in_title(table: TextTable) -> TextTable:
     folder = re.sub(r"[^/\\]*$", "", os.path.commonprefix(names))  # noqa: RUF071
     if len(keys) < 2 or not folder or max(map(len, names)) <= _NAMES_WIDTH // 3:
         return table
-    rows = [
-        row | {key: row[key][len(folder) :].lstrip("/\\") for key in keys} for row in table.rows
-    ]
+    rows = [row | {key: row[key][len(folder) :] for key in keys} for row in table.rows]
     return table._replace(title=f"{table.title}, in {folder}", rows=rows)
 
 
