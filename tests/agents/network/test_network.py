@@ -147,6 +147,22 @@ def test_soap_solves_a_skewed_problem_far_better_than_adam():
     assert errors[Soap] < errors[torch.optim.Adam] / 4
 
 
+def test_soap_survives_a_basis_that_single_precision_gets_wrong(monkeypatch):
+    eigh = torch.linalg.eigh
+
+    def careless(matrix):
+        found = eigh(matrix)
+        if matrix.dtype == torch.float32:
+            found.eigenvectors.fill_(torch.nan)
+        return found
+
+    monkeypatch.setattr(torch.linalg, "eigh", careless)
+    weights = torch.zeros(3, 4, requires_grad=True)
+    weights.sum().backward()
+    Soap([weights], lr=0.1).step()
+    assert weights.isfinite().all() and weights.sum() < 0
+
+
 def test_soap_leaves_an_unused_embedding_alone():
     torch.manual_seed(0)
     vectors = torch.zeros(5, 8, requires_grad=True)

@@ -2,17 +2,21 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
+from canfield_env import CanfieldError
 from canfield_train.cli import main
+from canfield_train.parallel.ray_connection import connected
 from networks import NETWORKS
 from processes import (
     CANFIELD,
@@ -190,6 +194,18 @@ def test_an_agent_that_no_node_can_load_ends_the_run(on_arrival, cause, cluster,
     words = ["eval", "fatal:Agent", "--games=1", "--out=old.jsonl", "--ray", cluster.address]
     assert cause in run(*CANFIELD, *words, env=cluster.environment, status=1).stderr
     assert Path("old.jsonl").read_text() == "precious"
+
+
+def test_a_client_server_that_dies_at_its_start_is_tried_again(monkeypatch):
+    ray = pytest.importorskip("ray", reason="needs the extra 'ray'")
+    died = ConnectionAbortedError("Traceback (most recent call last):\nRuntimeError: died\n")
+    monkeypatch.setattr(ray, "init", init := Mock(side_effect=[died, None, *[died] * 4]))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"ray://127.0.0.1:{server.getsockname()[1]}"
+        with connected(address, 1):
+            assert init.call_count == 2
+        with pytest.raises(CanfieldError, match=r"\d: RuntimeError: died$"), connected(address, 1):
+            pass
 
 
 def test_a_client_address_serves_a_driver_outside_the_cluster(cluster, here):

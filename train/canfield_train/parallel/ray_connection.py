@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -14,6 +14,7 @@ from canfield_env.errors import CanfieldError
 from canfield_train.parallel import LOCAL_RAY, RAY_ADDRESS
 
 _ANSWER_SECONDS = 5
+_CLIENT_TRIES = 4
 
 
 def prepare(address: str) -> None:
@@ -49,13 +50,25 @@ def connected(address: str, local_cpus: int) -> Iterator[None]:
         stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
-            ray.init(address, **options)
+            _init(address, options)
         except Exception as error:  # Ray raises the base class too
             what = "start Ray" if address == LOCAL_RAY else f"join the Ray cluster at {address}"
-            raise CanfieldError(f"cannot {what}: {error}") from None
+            cause = str(error).strip().rpartition("\n")[2]  # a server sends its whole traceback
+            raise CanfieldError(f"cannot {what}: {cause}") from None
         finally:
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
         yield
+
+
+def _init(address: str, options: dict[str, Any]) -> None:
+    """Ray Client's server forks for each driver, and now and then the fork dies (ray#63202)."""
+    import ray
+
+    for _ in range(_CLIENT_TRIES - 1):
+        with suppress(ConnectionAbortedError):
+            ray.init(address, **options)
+            return
+    ray.init(address, **options)
 
 
 def _check_reachable(address: str) -> None:

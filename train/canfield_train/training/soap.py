@@ -4,6 +4,7 @@ The network's matrices are small and stacked, so the rotations cost little besid
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -72,10 +73,11 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
 
 
 def _eigenbasis(covariance: Tensor) -> Tensor:
-    try:
+    """Where many inputs are constant, single precision may raise or give NaN, by the processor."""
+    with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
         basis: Tensor = torch.linalg.eigh(covariance).eigenvectors
-    except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
-        # Single precision may not converge where many inputs are constant. NaN is for the trainer
-        # to report.
-        basis = torch.linalg.eigh(covariance.nan_to_num().cpu().double()).eigenvectors
+        if basis.isfinite().all():
+            return basis
+    # A gradient that is NaN itself is for the trainer to report.
+    basis = torch.linalg.eigh(covariance.nan_to_num().cpu().double()).eigenvectors
     return basis.to(covariance)
