@@ -105,7 +105,7 @@ def fuzz(parse, inputs, examples=100):
         size = examples * (20 if SECONDS else 1)
         seed(tried)(settings(max_examples=size, **options)(given(inputs)(check)))()
     print(f"{tried:,} inputs, of which {refused:,} were refused")
-    assert 0 < refused < tried
+    assert 0 < refused < 0.99 * tried  # a parser that refuses everything would pass too easily
 
 
 def from_file(path, read):

@@ -184,7 +184,8 @@ class EpisodeBatch:
                 self.checked([action])
             self._make_room()
             high = self.encoding.high
-            observation, mask = np.empty_like(high), np.empty(self.encoding.actions, np.int8)
+            observation = np.empty(high.size, high.dtype)  # `empty_like` is slower
+            mask = np.empty(self.encoding.actions, np.int8)
             outcome = self._kernels.step_first(
                 self._episodes, self._histories, self._logs, action, observation, mask
             )

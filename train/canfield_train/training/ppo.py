@@ -85,7 +85,7 @@ class RecipePPO(MaskablePPO):
         return state
 
     def restore(self, checkpoint: Weights, steps: int) -> None:
-        optimizer, games = self.policy.optimizer.state_dict(), {}
+        optimizer, games = self.policy.optimizer.state_dict() | {"state": {}}, {}
         with blamed_on(checkpoint.path):
             for name, array in checkpoint.state.items():
                 match name.split("."):
