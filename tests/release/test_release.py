@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium as gym
@@ -127,8 +128,10 @@ def test_play_adds_to_the_saved_games_and_reopens_none(stored, monkeypatch):
 
 
 @pytest.mark.heavy
+@pytest.mark.skipif(not find_spec("minari"), reason="needs the extra 'minari'")
 def test_a_data_set_loads_and_its_environment_repeats_it(stored, monkeypatch):
-    minari = pytest.importorskip("minari", reason="needs the extra 'minari'")
+    import minari
+
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
     dataset = minari.load_dataset("canfield/tips-v0")
     env = dataset.recover_environment()
