@@ -28,7 +28,7 @@ _HEADER_KEY = "canfield"
 _STATE_PREFIX = "state."
 _GAME_KEYS = ("rules", "view", "stock", "repeats", "encoding")
 # The values of the keys that the configs of release 0.1.0 did not have.
-ADDED_KEYS = {"encoding": "cards", "activation": "tanh", "policy_kwargs": {}}
+ADDED_KEYS = {"encoding": "cards", "activation": "tanh", "policy_kwargs": {}, "critic_view": "none"}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from canfield_agents.policy import CardPolicy, OwnPolicy
 from canfield_agents.user_code import REFERENCE, failing_as, import_object
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.files import is_file
+from canfield_env.jit.structs import Array
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
 
@@ -48,6 +49,10 @@ def network_class(reference: str) -> type[nn.Module]:
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise CanfieldError("it is not a subclass of torch.nn.Module")
     return kind
+
+
+def tensors_of(policy: BasePolicy) -> dict[str, Array]:
+    return {name: each.cpu().numpy().copy() for name, each in policy.state_dict().items()}
 
 
 def load_tensors(policy: BasePolicy, weights: Weights) -> None:

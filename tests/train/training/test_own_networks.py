@@ -31,6 +31,7 @@ def succeeded(ran):
         ["encoding=cards", "optimizer=adam", "keep=1"],
         ["encoding=moves", "policy_kwargs.hidden=5"],
         ["view=table", "rules=strict"],
+        ["encoding=cards", "critic_view=oracle"],
     ],
     ids=" ".join,
 )

@@ -1,6 +1,7 @@
 """sb3-contrib's MaskablePPO, set up from a recipe."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,12 +11,14 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 from stable_baselines3.common.callbacks import BaseCallback
 
-from canfield_agents.network.checkpoints import Weights
+from canfield_agents.network.checkpoints import Weights, check_numbers
 from canfield_agents.policy import OwnPolicy
-from canfield_agents.trained.run_policies import policy_of
+from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
+from canfield_train.training.critic import Critic
 from canfield_train.training.migration import games_of_format_1
+from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
 from canfield_train.training.recipe import Recipe, Schedule
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
@@ -59,71 +62,64 @@ class RecipePPO(MaskablePPO):
         self.games.seed(recipe.seed)
         if isinstance(self.policy, OwnPolicy):  # SB3 asks for a rollout's last values with no masks
             self.policy.current_masks = self.games.action_masks
+        view = recipe.critic_view
+        self._critic = None if view == "none" else Critic(self, self.games, view)
 
     def learn_one_rollout(self) -> None:
         """One turn of `learn`'s loop, after which the run can be validated, saved or stopped."""
         recipe = self.recipe
         if self._callback is None:
             steps_left = recipe.steps - self.num_timesteps
-            _, self._callback = self._setup_learn(steps_left, reset_num_timesteps=False)
+            _, self._callback = self._setup_learn(
+                steps_left, self._critic, reset_num_timesteps=False
+            )
         seed = _hashed(recipe.seed, self.num_timesteps + 1)
         np.random.seed(seed)
         torch.manual_seed(seed)
         self._current_progress_remaining = remaining = 1 - self.num_timesteps / recipe.steps
         self.ent_coef = scheduled(recipe.entropy_weight, remaining)
         self.games.progress_reward = scheduled(recipe.progress_reward, remaining)
+        if self._critic:
+            self._critic.learning_rate = self.lr_schedule(remaining)
         self.collect_rollouts(self.games, self._callback, self.rollout_buffer, self.n_steps)
         self.train()
 
+    def load_weights(self, weights: Weights) -> None:
+        load_tensors(self.policy, weights)
+        if self._critic:
+            load_tensors(self._critic.policy, weights)
+
     def state(self) -> dict[str, Array]:
         """All that the next rollout depends on, but for the weights and the step count."""
-        state = {f"games.{name}": array for name, array in self.games.state().items()}
-        for index, moments in self.policy.optimizer.state_dict()["state"].items():
-            state |= {
-                f"optimizer.{index}.{key}": kept.cpu().numpy() for key, kept in moments.items()
-            }
-        return state
+        parts = {"games": self.games.state(), "optimizer": optimizer_state(self.policy)}
+        if self._critic:
+            parts["critic"] = tensors_of(self._critic.policy)
+            parts["critic_optimizer"] = optimizer_state(self._critic.policy)
+        return {f"{part}.{key}": each for part in parts for key, each in parts[part].items()}
 
     def restore(self, checkpoint: Weights, steps: int) -> None:
-        optimizer, games = self.policy.optimizer.state_dict() | {"state": {}}, {}
+        names = "games", "optimizer", *(("critic", "critic_optimizer") if self._critic else ())
+        parts: dict[str, dict[str, Array]] = {name: {} for name in names}
         with blamed_on(checkpoint.path):
             for name, array in checkpoint.state.items():
-                match name.split("."):
-                    case "games", key:
-                        games[key] = array
-                    case "optimizer", index, key if index.isdecimal() and array.dtype.kind in "if":
-                        optimizer["state"].setdefault(int(index), {})[key] = torch.tensor(array)
-                    case _:
-                        raise CanfieldError(f"{name!r:.60} is no part of a checkpoint")
-            self._check_moments(optimizer["state"])
+                part, _, key = name.partition(".")
+                if part not in parts:
+                    raise CanfieldError(f"{name!r:.60} is no part of a checkpoint")
+                parts[part][key] = array
+            restore_optimizer(self.policy, parts["optimizer"], "optimizer")
+            if self._critic:
+                check_numbers(parts["critic"])
+                restore_optimizer(
+                    self._critic.policy, parts["critic_optimizer"], "critic_optimizer"
+                )
+            games = parts["games"]
             self._last_obs = self.games.restore(
                 games_of_format_1(games) if checkpoint.format == 1 else games
             )
-        self.policy.optimizer.load_state_dict(optimizer)
+        if self._critic:
+            load_tensors(self._critic.policy, replace(checkpoint, tensors=parts["critic"]))
         self._last_episode_starts = games["lengths"] == 0
         self.num_timesteps = steps
-
-    def _check_moments(self, stored: dict[int, dict[str, torch.Tensor]]) -> None:
-        """Against those that a step of the optimiser makes."""
-        weights = [torch.zeros_like(each, requires_grad=True) for each in self.policy.parameters()]
-        for each in weights:
-            each.grad = torch.zeros_like(each)
-        trial = self.policy.optimizer_class(weights, lr=0.0, **self.policy.optimizer_kwargs)  # type: ignore[call-arg]
-        trial.step()
-        made = trial.state_dict()["state"]
-        if not stored:
-            raise CanfieldError("the optimiser's state is missing")
-        for index, moments in stored.items():
-            forms = [
-                {key: (m.dtype, m.shape) for key, m in each.items()}
-                for each in (moments, made.get(index, {}))
-            ]
-            if (
-                forms[0] != forms[1]
-                or moments["step"] < 1
-                or not all(each.isfinite().all() for each in moments.values())
-            ):
-                raise CanfieldError(f"optimizer.{index} does not fit the network and the optimiser")
 
 
 class ThinnedBuffer(MaskableRolloutBuffer):

@@ -22,7 +22,7 @@ from canfield_env.envs.settings import (
     VIEWS,
     Settings,
 )
-from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
+from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name, whole_number
 from canfield_env.files import (
     FilePath,
     check_format,
@@ -76,6 +76,7 @@ class Recipe:
     width: int = _within(32, 1, MAX_WIDTH)
     layers: int = _within(3, 1, MAX_LAYERS)
     activation: str = _among("tanh", ("tanh", "relu"))
+    critic_view: str = _among("none", ("none", *VIEWS))
 
     envs: int = _within(256, 1, MAX_ROLLOUT)
     rollout_steps: int = _within(16, 2, MAX_ROLLOUT)
@@ -285,6 +286,9 @@ def _combined(values: dict[str, Any]) -> Recipe:
     game = {key: values[key] for key in ("view", "stock", "repeats") if key in values}
     settings = Settings.choose(**game)
     recipe = replace(Recipe(**values), stock=settings.stock, repeats=settings.repeats)
+    if recipe.critic_view != "none":
+        with blamed_on("critic_view"):
+            Settings.choose(view=recipe.critic_view, stock=recipe.stock)
     if recipe.policy == "cards":
         weight_shapes(recipe.width, recipe.layers)
         if recipe.encoding != "cards":

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from canfield_agents.network.checkpoints import BEST, LAST, Weights, game_of
 from canfield_agents.trained.history import History, Point
-from canfield_agents.trained.run_policies import load_tensors
+from canfield_agents.trained.run_policies import tensors_of
 from canfield_agents.trained.sb3_models import policy_agent
 from canfield_env.deals.streams import split_deals
 from canfield_env.errors import CanfieldError, enough_memory
@@ -115,7 +115,7 @@ class _Run:
         history.config = recipe.to_json()
         self._model = model = RecipePPO(recipe)
         if start is not None:
-            load_tensors(model.policy, start)
+            model.load_weights(start)
         if start is not None and history.steps:
             model.restore(start, history.steps)
         elif start is not None:
@@ -202,9 +202,7 @@ class _Run:
         self._clocks = self._history.advance(self._model.num_timesteps, self._clocks)
 
     def _weights(self, name: str, state: dict[str, Array] | None = None) -> Weights:
-        tensors = {
-            key: each.cpu().numpy().copy() for key, each in self._model.policy.state_dict().items()
-        }
+        tensors = tensors_of(self._model.policy)
         return Weights(self._folder / name, tensors, self._history.to_json(), state or {})
 
 

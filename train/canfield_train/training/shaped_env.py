@@ -19,6 +19,9 @@ class ShapedVecEnv(CanfieldVecEnv):
         self.progress_reward = 1.0
         super().__init__(EpisodeBatch(settings, envs))
 
+    def observe(self, view: str) -> Array:
+        return self._episodes.observe(view)
+
     def state(self) -> dict[str, Array]:
         """Each game's place in its stream of deals, and its actions so far, end to end."""
         episodes = self._episodes

@@ -1,0 +1,82 @@
+"""A critic with a view of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from canfield_agents import CardNetwork, load_agent
+from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.shipped import find_weights
+from canfield_env import CanfieldError
+from canfield_train.training.ppo import RecipePPO
+from canfield_train.training.recipe import load_recipe
+from canfield_train.training.run import train
+
+SMALL = {"envs": 16, "rollout_steps": 16, "minibatch": 64, "validation_games": 5}
+RECIPE = "standard-table"
+
+
+def watched_model(**changes):
+    """And the games before each step, as the oracle sees them."""
+    model = RecipePPO(load_recipe(RECIPE, SMALL | {"critic_view": "oracle"} | changes))
+    model.load_weights(find_weights("standard"))
+    seen, step = [], model.games.step_async
+
+    def watched(actions):
+        seen.append(model.games.observe("oracle"))
+        step(actions)
+
+    model.games.step_async = watched
+    return model, seen
+
+
+def test_advantages_come_from_the_critics_view_and_the_policy_keeps_its_own():
+    model, seen = watched_model(gae_lambda=0, keep=0.5)
+    model.learn_one_rollout()
+    seen, rollout = np.stack([*seen, model.games.observe("oracle")]), model.rollout_buffer
+    with torch.no_grad():
+        values = CardNetwork.from_pretrained("standard")(seen.reshape(17 * 16, -1))[1]
+    values = values.numpy().reshape(17, 16)
+    goes_on = 1 - np.vstack([rollout.episode_starts[1:], model._last_episode_starts])
+    expected = rollout.rewards + goes_on * values[1:] - values[:-1]
+    np.testing.assert_allclose(rollout.advantages, expected, atol=1e-5)
+    assert (rollout.observations != seen[:-1]).any(axis=-1).all()
+
+
+def test_the_critic_learns_its_targets():
+    model, seen = watched_model(keep=1, epochs=8)
+    model.learn_one_rollout()
+    rollout, critic = model.rollout_buffer, CardNetwork(32, 6)
+    state = model.state()
+    critic.load_state_dict(
+        {name: torch.tensor(state[f"critic.network.{name}"]) for name in ("matrices", "vectors")}
+    )
+    with torch.no_grad():  # SB3 has flattened the rollout, env by env
+        values = critic(np.concatenate(np.stack(seen, axis=1)))[1].numpy()
+    before, after = (
+        np.mean((v - rollout.returns[:, 0]) ** 2) for v in (rollout.values[:, 0], values)
+    )
+    assert after < before / 2
+
+
+def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
+    train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
+    best, last = read_weights(tmp_path / BEST), read_weights(tmp_path / LAST)
+    assert (best.state, best.tensors.keys()) == ({}, find_weights("standard").tensors.keys())
+    assert load_agent(tmp_path).view == "table"
+    name = "critic.network.vectors"
+    for state, cause in [
+        (last.state | {name: last.state[name][:1]}, "does not fit the network"),
+        (last.state | {name: last.state[name] + np.nan}, "NaN"),
+        ({key: each for key, each in last.state.items() if "critic" not in key}, "is missing"),
+    ]:
+        replace(last, state=state).write()
+        with pytest.raises(CanfieldError, match=cause):
+            train(None, tmp_path, resume=True, overrides={"steps": 512})
+
+
+def test_a_view_that_does_not_fit_the_game_is_refused():
+    with pytest.raises(CanfieldError, match="critic_view: stock 'reach' needs a view with memory"):
+        load_recipe(None, {"critic_view": "table"})
