@@ -17,6 +17,7 @@ SHIPPED = {
     ("published", "memory", "reach"): "published",
     ("strict", "memory", "reach"): "strict-2",
     ("standard", "table", "press"): "standard-table",
+    ("strict", "table", "press"): "strict-table",
 }
 # In `start_from` these have always gone before a folder of the same name.
 FIRST_NAMES = ("standard", "published", "strict", "standard-table")

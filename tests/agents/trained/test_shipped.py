@@ -12,7 +12,13 @@ from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
 
 # The win rates of docs/results.md. On 1,000 deals, their standard error is 1.6 points at most.
-PUBLISHED = {"standard": 0.761, "published": 0.461, "strict-2": 0.414, "standard-table": 0.402}
+PUBLISHED = {
+    "standard": 0.761,
+    "published": 0.461,
+    "strict-2": 0.414,
+    "standard-table": 0.402,
+    "strict-table": 0.172,
+}
 
 
 @pytest.mark.parametrize(("row", "name"), SHIPPED.items())
