@@ -36,6 +36,7 @@ from canfield_env.jit.threads import Workers
 MAX_ENVS = 1_000_000
 MAX_THREADS = 1024
 
+_INT8 = np.dtype(np.int8)  # NumPy would convert the type at every step
 _LEAST_ROOM = 32
 _ACTIONS_BEFORE_A_WARNING = 500
 _BUSY = "another thread is using this environment; give each thread its own, or use `threads`"
@@ -96,7 +97,7 @@ class EpisodeBatch:
         self._episodes["options"] = self._options
         self._room = 0  # steps for which the histories and logs surely have room
         self._may_warn = settings.encoding == "cards" and not play_repeats
-        self.__setstate__(vars(self))
+        self._make_what_is_not_pickled()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | dict.fromkeys(("encoding", "_kernels", "_lock"))
@@ -104,7 +105,12 @@ class EpisodeBatch:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Kernels are looked up by the dtype's identity, which unpickling loses.
         self.__dict__ = state | {"_episodes": state["_episodes"].view(EpisodeState.dtype)}
+        self._make_what_is_not_pickled()
+
+    def _make_what_is_not_pickled(self) -> None:
+        """`__init__` must not touch `__dict__`, after which Python reads attributes more slowly."""
         self.encoding = ENCODINGS[self.settings.encoding]
+        self._sizes = self.encoding.high.size, self.encoding.high.dtype, self.encoding.actions
         self._kernels = kernels_for(self.settings.encoding)
         self._lock = threading.RLock()
 
@@ -183,9 +189,8 @@ class EpisodeBatch:
             if self.settings.illegal == "raise":
                 self.checked([action])
             self._make_room()
-            high = self.encoding.high
-            observation = np.empty(high.size, high.dtype)  # `empty_like` is slower
-            mask = np.empty(self.encoding.actions, np.int8)
+            size, dtype, actions = self._sizes
+            observation, mask = np.empty(size, dtype), np.empty(actions, _INT8)
             outcome = self._kernels.step_first(
                 self._episodes, self._histories, self._logs, action, observation, mask
             )
