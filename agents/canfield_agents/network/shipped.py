@@ -16,7 +16,7 @@ SHIPPED = {
     ("standard", "memory", "reach"): "standard",
     ("published", "memory", "reach"): "published",
     ("strict", "memory", "reach"): "strict-2",
-    ("standard", "table", "press"): "standard-table",
+    ("standard", "table", "press"): "standard-table-2",
     ("strict", "table", "press"): "strict-table",
 }
 # In `start_from` these have always gone before a folder of the same name.

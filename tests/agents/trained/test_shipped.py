@@ -16,7 +16,7 @@ PUBLISHED = {
     "standard": 0.761,
     "published": 0.461,
     "strict-2": 0.414,
-    "standard-table": 0.402,
+    "standard-table-2": 0.485,
     "strict-table": 0.172,
 }
 
