@@ -22,7 +22,7 @@ from processes import ROOT, TINY_RUN
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPET = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
-SETTING_UP = (". .venv/", "pip install")
+SETTING_UP = (". .venv/", "pip install", "export ")
 # Tests of their own run these: test_examples.py, test_installs.py and CI itself.
 SCRIPT = re.compile(r"python3? ((scripts|examples)/\w+\.py)")
 RL_ZOO = "python -m rl_zoo3"
@@ -59,11 +59,13 @@ def shortened(words):
 
 
 def run_line(line, command):
-    program, *words = shlex.split(line, comments=True)
+    program, *words = shlex.split(line.removeprefix("time "), comments=True)
     if program == "canfield":
         ran = command(*shortened(words))
         assert ran.status == 0, f"{line}: {ran.err}"
         assert max(map(len, ran.out.replace(str(Path.cwd()), "").splitlines()), default=0) <= 80
+    elif (program, words[0]) == ("python", "-c"):
+        exec(words[1], {})
     elif not line.startswith(SETTING_UP):
         assert (ROOT / SCRIPT.match(line)[1]).exists()
 
