@@ -72,6 +72,7 @@ class CardPolicy(_ModulePolicy):
         width: The length of a card's vector: a multiple of 32.
         layers: How many rounds of message passing there are.
         threads: How many CPU threads share a batch.
+        plan_features: Whether its inputs include relaxed plans, which makes it learn faster.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class CardPolicy(_ModulePolicy):
         optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
         use_sde: bool | None = None,
+        plan_features: bool = False,
     ) -> None:
         if use_sde is not None:  # which PPO and A2C pass, and MaskablePPO does not
             raise CanfieldError(
@@ -95,6 +97,7 @@ class CardPolicy(_ModulePolicy):
         if observation_space.shape != cards.high.shape or action_space != cards.action_space():
             raise CanfieldError("CardPolicy needs the spaces of the encoding 'cards', unwrapped")
         self.width, self.layers, self.threads = width, layers, threads
+        self.plan_features = plan_features
         super().__init__(
             observation_space,
             action_space,
@@ -104,7 +107,7 @@ class CardPolicy(_ModulePolicy):
         )
 
     def _network(self) -> nn.Module:
-        return CardNetwork(self.width, self.layers, self.threads)
+        return CardNetwork(self.width, self.layers, self.threads, self.plan_features)
 
     def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self.network(observations, masks)
@@ -115,7 +118,7 @@ class CardPolicy(_ModulePolicy):
         return self._assess(obs, np.zeros((len(obs), ENCODINGS["cards"].actions), np.bool_))[1]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = ("observation_space", "action_space", "width", "layers", "threads")
+        names = ("observation_space", "action_space", "width", "layers", "threads", "plan_features")
         options = {
             name: getattr(self, name) for name in (*names, "optimizer_class", "optimizer_kwargs")
         }

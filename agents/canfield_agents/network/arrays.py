@@ -17,6 +17,7 @@ from canfield_agents.network.graph import (
     OUTPUTS,
     Rows,
 )
+from canfield_agents.network.plans.features import PLAN_EMBEDDINGS
 from canfield_env.errors import CanfieldError, whole_number
 
 MAX_LANES = 32  # the most floats that a kernel takes at once
@@ -24,7 +25,7 @@ MAX_WIDTH = 512
 MAX_LAYERS = 32
 CACHE_LINE = 64
 
-# The rows of `Network.vectors`, after the embeddings.
+# The rows of `Network.vectors`, after the embeddings. Those of the plan features come last.
 FIRST_OUTPUT_BIAS = EMBEDDINGS
 FIRST_READOUT = FIRST_OUTPUT_BIAS + OUTPUT_KINDS
 FIRST_LAYER_BIAS = FIRST_READOUT + OUTPUT_KINDS
@@ -47,19 +48,25 @@ class Scratch(NamedTuple):
     outputs: Rows
 
 
-def weight_shapes(width: int, layers: int) -> tuple[tuple[int, int, int], tuple[int, int]]:
+def weight_shapes(
+    width: int, layers: int, plan_features: bool = False
+) -> tuple[tuple[int, int, int], tuple[int, int]]:
     """The shapes of `Network.matrices` and `Network.vectors`."""
     if whole_number("width", width, 1, MAX_WIDTH) % MAX_LANES:
         raise CanfieldError(f"width must be a multiple of {MAX_LANES}, not {width}")
     whole_number("layers", layers, 1, MAX_LAYERS)
     matrices = layers * LAYER_MATRICES + HEAD_RELATIONS
-    return (matrices, width, width), (FIRST_LAYER_BIAS + layers, width)
+    return (matrices, width, width), (
+        FIRST_LAYER_BIAS + layers + PLAN_EMBEDDINGS * plan_features,
+        width,
+    )
 
 
-def size_of(network: Network) -> tuple[int, int]:
-    """The width and the number of layers."""
+def size_of(network: Network) -> tuple[int, int, bool]:
+    """The arguments that `weight_shapes` had."""
     rows, width = network.vectors.shape
-    return width, rows - FIRST_LAYER_BIAS
+    layers = (len(network.matrices) - HEAD_RELATIONS) // LAYER_MATRICES
+    return width, layers, rows > FIRST_LAYER_BIAS + layers
 
 
 def aligned_zeros(*shape: int) -> Rows:
@@ -78,7 +85,7 @@ def aligned_copy(array: NDArray[Any]) -> Rows:
 
 def make_scratch(network: Network, positions: int = 1) -> Scratch:
     """Working memory for one thread."""
-    width, layers = size_of(network)
+    width, layers, _ = size_of(network)
     return Scratch(
         graphs=np.zeros(positions, GRAPH),
         states=aligned_zeros(positions, layers + 1, NODES, width),

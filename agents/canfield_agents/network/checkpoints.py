@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from canfield_agents.network.arrays import Network, aligned_copy, weight_shapes
+from canfield_agents.network.plans.features import PLAN_EMBEDDINGS
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import check_format, parse_json, write_atomically
@@ -28,7 +29,14 @@ _HEADER_KEY = "canfield"
 _STATE_PREFIX = "state."
 _GAME_KEYS = ("rules", "view", "stock", "repeats", "encoding")
 # The values of the keys that the configs of release 0.1.0 did not have.
-ADDED_KEYS = {"encoding": "cards", "activation": "tanh", "policy_kwargs": {}, "critic_view": "none"}
+ADDED_KEYS = {
+    "encoding": "cards",
+    "activation": "tanh",
+    "policy_kwargs": {},
+    "critic_view": "none",
+    "adjudicate_at": 0.0,
+    "plan_features": False,
+}
 
 
 @dataclass(frozen=True)
@@ -57,10 +65,20 @@ class Weights:
         if self.config["policy"] != "cards":
             raise CanfieldError(f"{self.path} holds no card network, but {self.config['policy']!r}")
         arrays = [self.tensors.get(f"network.{name}", np.empty(0)) for name in Network._fields]
-        shapes = weight_shapes(self.config["width"], self.config["layers"])
+        shapes = weight_shapes(
+            self.config["width"], self.config["layers"], self.config["plan_features"] is True
+        )
         if tuple(array.shape for array in arrays) != shapes:
             raise CanfieldError(f"{self.path}: its arrays do not fit the network of its config")
         return Network(*map(aligned_copy, arrays))
+
+    def with_plan_features(self) -> "Weights":
+        """The same card network, with embeddings for the plan features that add nothing yet."""
+        if self.config["plan_features"]:
+            return self
+        vectors = np.pad(self.network().vectors, ((0, PLAN_EMBEDDINGS), (0, 0)))
+        about = self.about | {"config": self.config | {"plan_features": True}}
+        return replace(self, tensors=self.tensors | {"network.vectors": vectors}, about=about)
 
     def write(self) -> None:
         arrays = self.tensors | {_STATE_PREFIX + name: each for name, each in self.state.items()}

@@ -71,7 +71,7 @@ def overall(observation: Observation, feature: Global) -> int:
 
 
 @inline
-def _note(graph: Graph, node: int, first: int, size: int, value: int) -> None:
+def note(graph: Graph, node: int, first: int, size: int, value: int) -> None:
     count = graph.input_counts[node]
     graph.inputs[node, count] = first + min(max(value, 0), size - 1)
     graph.input_counts[node] = count + 1
@@ -85,13 +85,13 @@ def describe_card(observation: Observation, card: int, graph: Graph) -> None:
             graph.inputs[card, count] = FIRST.flag + flag
             count += observation[np.uint64(card * CARD_FEATURES + flag)] != 0
     graph.input_counts[card] = count
-    _note(graph, card, FIRST.rank, SIZE.rank, card // SUITS)
-    _note(graph, card, FIRST.home_gap, SIZE.home_gap, seen(observation, card, CardRow.HOME_GAP))
+    note(graph, card, FIRST.rank, SIZE.rank, card // SUITS)
+    note(graph, card, FIRST.home_gap, SIZE.home_gap, seen(observation, card, CardRow.HOME_GAP))
     gap = seen(observation, card, CardRow.COLUMN_GAP)
-    _note(graph, card, FIRST.column_gap, SIZE.column_gap, gap)
+    note(graph, card, FIRST.column_gap, SIZE.column_gap, gap)
     depth = seen(observation, card, CardRow.DEPTH)
     if depth:
-        _note(graph, card, FIRST.depth, SIZE.depth, depth)
+        note(graph, card, FIRST.depth, SIZE.depth, depth)
 
 
 @kernel
@@ -103,26 +103,26 @@ def describe_stock(observation: Observation, graph: Graph) -> None:
     for place in range(1, last + 1):
         card = graph.card_at[place]
         if card >= 0:
-            _note(graph, card, FIRST.place, SIZE.place, place)
-            _note(graph, card, FIRST.places_after, SIZE.places_after, last - place)
-            _note(graph, card, FIRST.playable_before, SIZE.playable_before, playable)
+            note(graph, card, FIRST.place, SIZE.place, place)
+            note(graph, card, FIRST.places_after, SIZE.places_after, last - place)
+            note(graph, card, FIRST.playable_before, SIZE.playable_before, playable)
             if place > waste:
                 third = (place - waste) % CARDS_A_PRESS
-                _note(graph, card, FIRST.third_from_waste, SIZE.third_from_waste, third)
+                note(graph, card, FIRST.third_from_waste, SIZE.third_from_waste, third)
             playable += seen(observation, card, CardRow.PLAYABLE)
     for third in range(CARDS_A_PRESS):
         playable = fitting = 0
         for place in range(1 + third, last + 1, CARDS_A_PRESS):
             card = graph.card_at[place]
             if card >= 0:
-                _note(
+                note(
                     graph, card, FIRST.playable_thirds_before, SIZE.playable_thirds_before, playable
                 )
                 playable += seen(observation, card, CardRow.PLAYABLE)
         for place in range(last - third, 0, -CARDS_A_PRESS):
             card = graph.card_at[place]
             if card >= 0:
-                _note(graph, card, FIRST.fitting_thirds_after, SIZE.fitting_thirds_after, fitting)
+                note(graph, card, FIRST.fitting_thirds_after, SIZE.fitting_thirds_after, fitting)
                 fits_home = seen(observation, card, CardRow.FITS_HOME)
                 fitting += fits_home | seen(observation, card, CardRow.FITS_COLUMN)
 
@@ -132,20 +132,20 @@ def describe_game(observation: Observation, graph: Graph) -> None:
     stock, waste = overall(observation, Global.STOCK), overall(observation, Global.WASTE)
     home = overall(observation, Global.HOME)
     below_high = overall(observation, Global.HOME_HIGH) - home
-    _note(graph, CARDS, FIRST.reserve, SIZE.reserve, overall(observation, Global.RESERVE))
-    _note(graph, CARDS, FIRST.undealt, SIZE.undealt, stock + waste)
-    _note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % CARDS_A_PRESS)
-    _note(
+    note(graph, CARDS, FIRST.reserve, SIZE.reserve, overall(observation, Global.RESERVE))
+    note(graph, CARDS, FIRST.undealt, SIZE.undealt, stock + waste)
+    note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % CARDS_A_PRESS)
+    note(
         graph,
         CARDS,
         FIRST.stock_presses,
         SIZE.stock_presses,
         (stock + CARDS_A_PRESS - 1) // CARDS_A_PRESS,
     )
-    _note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % CARDS_A_PRESS)
-    _note(graph, CARDS, FIRST.spaces, SIZE.spaces, overall(observation, Global.SPACES))
-    _note(graph, CARDS, FIRST.home, SIZE.home, home // SUITS)
-    _note(graph, CARDS, FIRST.below_high, SIZE.below_high, below_high)
+    note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % CARDS_A_PRESS)
+    note(graph, CARDS, FIRST.spaces, SIZE.spaces, overall(observation, Global.SPACES))
+    note(graph, CARDS, FIRST.home, SIZE.home, home // SUITS)
+    note(graph, CARDS, FIRST.below_high, SIZE.below_high, below_high)
     for index, mark in enumerate(STALL_MARKS):
         if overall(observation, Global.STALL) >= mark:
-            _note(graph, CARDS, FIRST.stall, SIZE.stall, index)
+            note(graph, CARDS, FIRST.stall, SIZE.stall, index)

@@ -5,16 +5,18 @@ edge's other end. Cards buried at home have no edges and cost nothing.
 """
 
 from enum import IntEnum, auto
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from canfield_agents.network.plans.relaxation import RelaxedPlans
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, destination_of
 from canfield_env.engine.pack import CARDS
-from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.engine.state import STOCK_SIZE, Deal, Position, RuleFlags
 from canfield_env.engine.stock import CARDS_A_PRESS
 from canfield_env.jit.compiler import inline
+from canfield_env.jit.structs import Array, Struct
 
 # The nodes of a layer: the cards, then sums of them.
 FIRST_PAIR = CARDS  # a card and its twin
@@ -35,7 +37,21 @@ MEAN_SCALE = 1 / 32
 LATER_SCALE = 1 / CARDS_A_PRESS
 MASKED_LOGIT = -1e8
 
-MAX_INPUTS = 28  # as many as a card would have with every flag set
+MAX_INPUTS = 60  # as many as a card would have with every flag set and every plan feature
+MAX_EFFECTS = 1024
+
+
+class PlanScratch(Struct):
+    """The working memory of the plan features."""
+
+    position: Position
+    after: Position  # a move
+    deal: Deal
+    plans: RelaxedPlans
+    nearness: Annotated[Array, np.int64, 2 * CARDS]
+    nearness_after: Annotated[Array, np.int64, 2 * CARDS]
+    rules: RuleFlags
+    first_row: int  # of their embeddings
 
 
 class Relation(IntEnum):
@@ -91,6 +107,7 @@ OUTPUT_KINDS = len(Output)
 
 GRAPH = np.dtype(
     [
+        ("planning", PlanScratch.dtype),
         ("edge_counts", np.int64, len(Relation)),
         ("output_count", np.int64),
         ("live_count", np.int64),
@@ -101,6 +118,11 @@ GRAPH = np.dtype(
         ("outputs", np.uint8, OUTPUTS),
         ("senders", np.uint8, (len(Relation), ACTIONS)),
         ("receivers", np.uint8, (len(Relation), ACTIONS)),
+        # Edges with no matrix: an action gets a card's vector, times a row of `Network.vectors`.
+        ("effect_count", np.int64),
+        ("effect_cards", np.uint8, MAX_EFFECTS),
+        ("effect_actions", np.uint8, MAX_EFFECTS),
+        ("effect_rows", np.uint16, MAX_EFFECTS),
     ],
     align=True,
 )

@@ -39,18 +39,21 @@ class CardNetwork(nn.Module):
         width: The length of a card's vector: a multiple of 32.
         layers: How many rounds of message passing there are.
         threads: How many CPU threads share a batch.
+        plan_features: Whether its inputs include relaxed plans, which makes it learn faster.
     """
 
-    def __init__(self, width: int = 32, layers: int = 3, threads: int = 1) -> None:
+    def __init__(
+        self, width: int = 32, layers: int = 3, threads: int = 1, plan_features: bool = False
+    ) -> None:
         super().__init__()
-        matrices_shape, vectors_shape = weight_shapes(width, layers)
+        matrices_shape, vectors_shape = weight_shapes(width, layers, plan_features)
         matrices = torch.randn(matrices_shape) * 0.4 * width**-0.5
         vectors = torch.zeros(vectors_shape)
         vectors[:CARD_EMBEDDINGS].normal_(std=0.2)
         vectors[FIRST_READOUT:FIRST_LAYER_BIAS].normal_(std=0.1 * width**-0.5)
         self.matrices = nn.Parameter(matrices)
         self.vectors = nn.Parameter(vectors)
-        self.width, self.layers = width, layers
+        self.width, self.layers, self.plan_features = width, layers, plan_features
         self._compiled = CompiledPass(whole_number("threads", threads, 1))
 
     @classmethod
@@ -63,7 +66,8 @@ class CardNetwork(nn.Module):
         """
         weights = find_weights(source).network()
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's stream alone
-            network = cls(*size_of(weights), threads)
+            width, layers, plan_features = size_of(weights)
+            network = cls(width, layers, threads, plan_features)
         network.load_state_dict({name: torch.tensor(w) for name, w in weights._asdict().items()})
         return network
 
@@ -99,7 +103,8 @@ class CardNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The logits, the values and the cards' vectors."""
         records = np.zeros(len(observations), g.GRAPH)
-        build_graphs(observations, masks, records)
+        plan_row = FIRST_LAYER_BIAS + self.layers
+        build_graphs(observations, masks, records, plan_row if plan_row < len(self.vectors) else 0)
         graphs = _Graphs(records, self.matrices)
         cards = graphs.embed(self.vectors)
         for layer in range(self.layers):
@@ -114,6 +119,7 @@ class CardNetwork(nn.Module):
         relations = range(g.LAYER_RELATIONS, g.LAYER_RELATIONS + g.HEAD_RELATIONS)
         matrices = self.matrices[-g.HEAD_RELATIONS :]
         received = graphs.send(graphs.nodes(cards), matrices, relations, g.HEAD_NODES)
+        received = graphs.add_effects(received, cards, self.vectors)
         received = received[:, : g.OUTPUTS] + received[:, g.EVERY_OUTPUT, None]
         hidden = torch.relu(received + self.vectors[FIRST_OUTPUT_BIAS + graphs.kinds])
         outputs = (hidden * self.vectors[FIRST_READOUT + graphs.kinds]).sum(-1)
@@ -165,6 +171,12 @@ class _Graphs:
         self._edge_used = self._used(records["edge_counts"], self._senders)
         self._inputs = self._indices(records["inputs"])
         self._input_used = self._used(records["input_counts"], self._inputs)
+        most = records["effect_count"].max(initial=0)
+        self._effects = [
+            self._indices(records[f"effect_{each}"][:, :most])
+            for each in ("cards", "actions", "rows")
+        ]
+        self._effect_used = self._used(records["effect_count"], self._effects[0])
         self.live = self._input_used[:, :CARDS, :1]
         self.pairs = self._indices(np.array([g.pair_of(card) for card in range(CARDS)]))
         self.kinds = self._indices(np.array([g.kind_of(node) for node in range(g.OUTPUTS)]))
@@ -210,3 +222,9 @@ class _Graphs:
                 sent = sent @ matrices[index]
             received.scatter_add_(1, self._receivers[edges].expand(-1, -1, width), sent)
         return received
+
+    def add_effects(self, received: Tensor, cards: Tensor, vectors: Tensor) -> Tensor:
+        senders, actions, rows = self._effects
+        sent = cards.take_along_dim(senders[..., None], 1) * vectors[rows]
+        sent = sent * self._effect_used[..., None]
+        return received.scatter_add(1, actions[..., None].expand_as(sent), sent)

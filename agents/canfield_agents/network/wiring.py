@@ -29,6 +29,7 @@ from canfield_agents.network.graph import (
     connect,
     pair_of,
 )
+from canfield_agents.network.plans.features import describe_plans
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, card_of, destination_of
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, TWIN, host
 from canfield_env.engine.state import STOCK_SIZE
@@ -40,7 +41,10 @@ RELATIONS = len(Relation)
 
 
 @kernel
-def build_graph(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+def build_graph(
+    observation: Observation, mask: NDArray[np.bool_], graph: Graph, plan_row: int
+) -> None:
+    """`plan_row` is where the embeddings of the plan features begin, or 0 if there are none."""
     for relation in range(RELATIONS):
         graph.edge_counts[relation] = 0
     for node in range(CARDS + 1):
@@ -53,12 +57,17 @@ def build_graph(observation: Observation, mask: NDArray[np.bool_], graph: Graph)
     _connect_outputs(observation, mask, graph)
     describe_stock(observation, graph)
     describe_game(observation, graph)
+    graph.effect_count, graph.planning.first_row = 0, plan_row
+    if plan_row:
+        describe_plans(observation, mask, graph)
 
 
 @kernel
-def build_graphs(observations: Observation, masks: NDArray[np.bool_], graphs: NDArray[Any]) -> None:
+def build_graphs(
+    observations: Observation, masks: NDArray[np.bool_], graphs: NDArray[Any], plan_row: int
+) -> None:
     for row in range(len(graphs)):
-        build_graph(observations[row], masks[row], graphs[row])
+        build_graph(observations[row], masks[row], graphs[row], plan_row)
 
 
 @inline

@@ -26,7 +26,9 @@ brought_along: dict[str, type[nn.Module]] = {}
 def policy_of(config: Mapping[str, Any]) -> tuple[type[MaskableActorCriticPolicy], dict[str, Any]]:
     """Its class, and its `policy_kwargs`."""
     if config["policy"] == "cards":
-        return CardPolicy, {key: config[key] for key in ("width", "layers", "threads")}
+        return CardPolicy, {
+            key: config[key] for key in ("width", "layers", "threads", "plan_features")
+        }
     if config["policy"] == "mlp":
         width = whole_number("width", config["width"], 1, MAX_WIDTH)
         hidden = [width] * whole_number("layers", config["layers"], 1, MAX_LAYERS)

@@ -27,9 +27,9 @@ def positions(count=24, **options):
     return tuple(map(np.stack, zip(*kept, strict=True)))
 
 
-def network(width=32, layers=2, threads=1):
+def network(width=32, layers=2, threads=1, plan_features=True):
     torch.manual_seed(0)
-    made = CardNetwork(width, layers, threads)
+    made = CardNetwork(width, layers, threads, plan_features)
     with torch.no_grad():  # so that the weights which start at zero count too
         made.vectors.add_(0.1 * torch.randn_like(made.vectors))
     return made
@@ -48,17 +48,18 @@ def outputs_and_gradients(net, observations, masks):
 
 
 @pytest.mark.parametrize(
-    ("width", "options"),
+    ("width", "plan_features", "options"),
     [
-        (32, {}),
-        (64, {"rules": "published"}),
-        (32, {"rules": "strict", "view": "oracle"}),
-        (32, {"view": "table"}),
+        (32, True, {}),
+        (32, False, {}),
+        (64, True, {"rules": "published"}),
+        (32, True, {"rules": "strict", "view": "oracle"}),
+        (32, True, {"view": "table"}),
     ],
 )
-def test_the_kernels_agree_with_plain_torch(width, options):
+def test_the_kernels_agree_with_plain_torch(width, plan_features, options):
     observations, masks = positions(**options)
-    fused = network(width)
+    fused = network(width, plan_features=plan_features)
     plain = copy.deepcopy(fused).double()  # only float32 takes the kernels
     torch.testing.assert_close(
         outputs_and_gradients(fused, observations, masks),
@@ -112,7 +113,10 @@ def test_any_bytes_give_the_same_result_on_both_paths():
     observations = random.integers(0, 256, (30, 1105), np.uint8)
     observations[10:20] %= 2
     observations[20], observations[21] = 255, 0
-    masks = np.ones((30, 209), bool)
+    damaged = np.tile(positions(10)[0], (10, 1))  # so little that most still show a position
+    damaged[np.arange(100), random.integers(0, 1105, 100)] = random.choice([0, 1, 2, 255], 100)
+    observations = np.vstack([observations, damaged])
+    masks = np.ones((130, 209), bool)
     net = network()
     with torch.no_grad():
         fused, plain = net(observations, masks), net.in_plain_torch(observations, masks)[:2]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from canfield_agents import load_agent
+from canfield_agents import CardNetwork, load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError, Global
@@ -134,6 +134,16 @@ def test_a_run_can_start_from_another(tmp_path):
     with pytest.raises(CanfieldError, match="has layers = 1, but the config has 2"):
         train(None, tmp_path / "third", overrides=frozen | {"layers": 2})
     assert not (tmp_path / "third").exists()
+
+
+@pytest.mark.parametrize("had_them", [False, True])
+def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(tmp_path, had_them):
+    train(None, first := tmp_path / "first", overrides=TINY | {"plan_features": had_them})
+    later = TINY | {"start_from": str(first), "plan_features": not had_them}
+    train("quick", second := tmp_path / "second", overrides=later)
+    history = train("quick", second, overrides=later | {"steps": 2048}, resume=True)
+    assert (history.steps, history.config["plan_features"]) == (2048, True)
+    assert CardNetwork.from_pretrained(second).plan_features
 
 
 def test_nothing_is_overwritten(tmp_path):

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,14 @@ def choose_recipe(
     return recipe
 
 
+def keeping_plan_features(recipe: Recipe, of_weights: Mapping[str, Any]) -> Recipe:
+    """A run that starts from weights with the plan features keeps them, whatever its key says."""
+    inherits = recipe.start_from and of_weights.get("plan_features") is True
+    return replace(recipe, plan_features=True) if inherits else recipe
+
+
 def check_same_run(recipe: Recipe, began_with: Mapping[str, Any], folder: Path) -> None:
-    for key, value in recipe.to_json().items():
+    for key, value in keeping_plan_features(recipe, began_with).to_json().items():
         if key not in MAY_CHANGE_ON_RESUME and began_with.get(key, value) != value:
             raise CanfieldError(
                 f"cannot resume {folder} with {key} = {value!r}: it began with "

@@ -16,6 +16,7 @@ from canfield_agents.policy import OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
+from canfield_train.training.adjudication import Adjudication
 from canfield_train.training.critic import Critic
 from canfield_train.training.migration import games_of_format_1
 from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
@@ -70,9 +71,10 @@ class RecipePPO(MaskablePPO):
         recipe = self.recipe
         if self._callback is None:
             steps_left = recipe.steps - self.num_timesteps
-            _, self._callback = self._setup_learn(
-                steps_left, self._critic, reset_num_timesteps=False
-            )
+            callbacks: list[BaseCallback] = [self._critic] if self._critic else []
+            if recipe.adjudicate_at:  # first, so that the critic sees the games dealt by it
+                callbacks.insert(0, Adjudication(self.games, recipe.adjudicate_at))
+            _, self._callback = self._setup_learn(steps_left, callbacks, reset_num_timesteps=False)
         seed = _hashed(recipe.seed, self.num_timesteps + 1)
         np.random.seed(seed)
         torch.manual_seed(seed)
@@ -85,6 +87,8 @@ class RecipePPO(MaskablePPO):
         self.train()
 
     def load_weights(self, weights: Weights) -> None:
+        if self.recipe.plan_features and self.recipe.policy == "cards":
+            weights = weights.with_plan_features()
         load_tensors(self.policy, weights)
         if self._critic:
             load_tensors(self._critic.policy, weights)

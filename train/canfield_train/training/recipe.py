@@ -70,11 +70,13 @@ class Recipe:
     skip_forced: bool = True
     progress_reward: Schedule = field(default=(1.0, 0.0), metadata={"range": (0, 100)})
     step_cost: float = _within(0.001, 0, 1)
+    adjudicate_at: float = _within(0.0, 0, 1)
 
     policy: str = "cards"
     policy_kwargs: dict[str, Any] = field(default_factory=dict)
     width: int = _within(32, 1, MAX_WIDTH)
     layers: int = _within(3, 1, MAX_LAYERS)
+    plan_features: bool = False
     activation: str = _among("tanh", ("tanh", "relu"))
     critic_view: str = _among("none", ("none", *VIEWS))
 

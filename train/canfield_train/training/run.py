@@ -32,6 +32,7 @@ from canfield_train.training.folder import (
     choose_recipe,
     cleared_if_it_never_starts,
     holding,
+    keeping_plan_features,
     last_checkpoint,
     starting_weights,
 )
@@ -90,7 +91,9 @@ def train(
         if history.steps >= recipe.steps:
             history.write(folder)  # which a kill may have left behind the checkpoint
             return history
-        run = _Run(recipe, folder, history, last or start)
+        if start := last or start:
+            recipe = keeping_plan_features(recipe, start.config)
+        run = _Run(recipe, folder, history, start)
         if progress:
             print(
                 f"Training on {device}, with {counted(recipe.threads, 'thread')}.", file=sys.stderr

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from canfield_env.engine.pack import CARDS
 from canfield_env.envs.batch import EpisodeBatch
-from canfield_env.envs.episode import NOTHING, WIN_REWARD
+from canfield_env.envs.episode import NOTHING, REWARD_A_CARD_HOME, REWARD_A_RESERVE_CARD, WIN_REWARD
 from canfield_env.envs.kernels import Step, blank_step
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -21,6 +22,26 @@ class ShapedVecEnv(CanfieldVecEnv):
 
     def observe(self, view: str) -> Array:
         return self._episodes.observe(view)
+
+    def deals_played(self) -> Array:
+        return self._episodes.field("dealt")
+
+    def best_returns(self) -> Array:
+        """What each game would yet earn if it were won with no idle step."""
+        positions = self._episodes.field("position")
+        home = np.unpackbits(positions["home"].copy()[:, None].view(np.uint8), axis=1).sum(axis=1)
+        progress = REWARD_A_RESERVE_CARD * positions["reserve"] + REWARD_A_CARD_HOME * (
+            CARDS - home
+        )
+        return np.asarray(WIN_REWARD + self.progress_reward * progress)
+
+    def deal_again(self, rows: Array) -> Array:
+        """Give up these games for new ones, and return their observations."""
+        self._returns[rows] = self._lengths[rows] = 0
+        self._episodes.deal(rows)
+        shown = self._episodes.show(rows)
+        self._current_masks()[rows] = shown.masks[rows]
+        return shown.observations[rows]
 
     def state(self) -> dict[str, Array]:
         """Each game's place in its stream of deals, and its actions so far, end to end."""

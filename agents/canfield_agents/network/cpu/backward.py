@@ -17,6 +17,7 @@ from canfield_agents.network.cpu.simd_floats import (
     LANES,
     accumulate,
     add,
+    add_product,
     add_row,
     clear,
     if_greater,
@@ -93,6 +94,11 @@ def add_gradients(
                 gradients.matrices[matrix],
                 head_grad,
             )
+        for edge in range(graph.effect_count):
+            card, row = graph.effect_cards[edge], graph.effect_rows[edge]
+            action = graph.effect_actions[edge]
+            add_product(head_grad, action, transposed.vectors, row, state_grad, card)
+            add_product(head_grad, action, states[layers], card, gradients.vectors, row)
         _spread_sums(graph, states[layers], state_grad)
         for layer in range(layers - 1, -1, -1):
             state, received = states[layer], hidden[layer]

@@ -18,6 +18,7 @@ from canfield_agents.network.cpu.simd_floats import (
     LANES,
     accumulate,
     add,
+    add_product,
     add_row,
     clear,
     if_greater,
@@ -72,7 +73,8 @@ def assess(
     """
     graph, states, outputs = scratch.graphs[slot], scratch.states[slot], scratch.outputs[slot]
     layers = len(states) - 1
-    build_graph(observation, mask, graph)
+    plan_row = FIRST_LAYER_BIAS + layers
+    build_graph(observation, mask, graph, plan_row if plan_row < len(network.vectors) else 0)
     _embed(network.vectors, graph, states[0])
     for layer in range(layers):
         _summarise(graph, states[layer])
@@ -170,6 +172,9 @@ def _head(network: Network, graph: Graph, state: Rows, head: Rows, outputs: Rows
         add_row(network.vectors, FIRST_OUTPUT_BIAS + kind_of(graph.outputs[index]), head, node, 1.0)
     for index in range(HEAD_RELATIONS):
         _send(graph, LAYER_RELATIONS + index, state, matrices[index], head)
+    for edge in range(graph.effect_count):
+        card, row = graph.effect_cards[edge], graph.effect_rows[edge]
+        add_product(state, card, network.vectors, row, head, graph.effect_actions[edge])
     for action in range(ACTIONS):
         outputs[action] = MASKED_LOGIT
     zero = repeat(np.float32(0))

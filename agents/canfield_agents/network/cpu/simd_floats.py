@@ -103,3 +103,12 @@ def add_row(source: Rows, sender: int, target: Rows, receiver: int, scale: float
     for column in range(0, source.shape[1], LANES):
         sent, held = load(source, sender, column), load(target, receiver, column)
         store(target, receiver, column, multiply_add(sent, factor, held))
+
+
+@inline
+def add_product(
+    source: Rows, sender: int, factors: Rows, row: int, target: Rows, receiver: int
+) -> None:
+    for column in range(0, source.shape[1], LANES):
+        product = multiply(load(source, sender, column), load(factors, row, column))
+        accumulate(target, receiver, column, product)

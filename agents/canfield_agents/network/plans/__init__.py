@@ -1,0 +1,1 @@
+"""The plan features: inputs of the card network that say how far each card is from being played."""

@@ -1,0 +1,187 @@
+"""What the network is told of the relaxed plans, and of how each move would change them."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.network.features import Observation, note
+from canfield_agents.network.graph import MAX_EFFECTS, Graph, PlanScratch
+from canfield_agents.network.plans.decoding import decode
+from canfield_agents.network.plans.outlook import BLOCKED, GRADES, Outlook, goal_of, grade, outlook
+from canfield_agents.network.plans.relaxation import find_plans
+from canfield_env.engine.actions import DESTINATIONS, HOME, SPACE, action_for
+from canfield_env.engine.knowledge import reserve_cards
+from canfield_env.engine.legal import card_moves
+from canfield_env.engine.pack import ALL_CARDS, CARDS, CROSSED, STRAIGHT
+from canfield_env.engine.play import move_card
+from canfield_env.engine.state import reserve_top
+from canfield_env.jit.bits import count, has, lowest
+from canfield_env.jit.compiler import inline, kernel
+
+# A change in each field of `Outlook` is told as its sign, and as more than 0, 1, 3 or 8 of these.
+_UNITS = np.array(Outlook(2, 5, 1, 2, 5, 1, 1, 1, 1))
+_CHANGES = 8
+
+
+class PlanFacts(NamedTuple):
+    """How many embeddings each kind of fact has: those of a card, then those of the game."""
+
+    go_home: int = GRADES
+    be_built: int = GRADES
+    be_free: int = GRADES
+    in_plan: int = 4  # of the reserve's top to go home or be built, of a space, of any space
+    wanted: int = 3  # by how many face-down cards
+    goal_cards_later: int = 4
+    goal: int = GRADES
+    space: int = GRADES
+    face_down_near: int = 13
+    face_down_blocked: int = 8
+    talon_blocked: int = 12
+    never_home: int = 12
+    # No embeddings, but factors: 3 piles, to leave or to go home, better or worse, by much or not.
+    effect: int = 3 * 2 * 2 * 2
+
+
+class MoveFacts(NamedTuple):
+    """The same for a move. A card has one set for going home, and one for going to a column."""
+
+    turns_a_card: int = 1
+    goal: int = GRADES
+    goal_change: int = 5
+    outlook_change: int = len(_UNITS) * _CHANGES
+
+
+SIZE, MOVE_SIZE = PlanFacts(), MoveFacts()
+*_starts, _FIRST_MOVE = accumulate(SIZE, initial=0)
+*_move_starts, _ROWS_A_MOVE = accumulate(MOVE_SIZE, initial=0)
+FIRST, MOVE_FIRST = PlanFacts(*_starts), MoveFacts(*_move_starts)
+PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_A_MOVE
+
+
+@kernel
+def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+    """Adds nothing under a view that cannot place every card."""
+    work: PlanScratch = graph.planning
+    position, deal, rules = work.position, work.deal, work.rules
+    if not decode(observation, position, deal, rules):
+        return
+    face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
+    find_plans(position, deal, rules, face_down, work.plans)
+    now = outlook(position, deal, work.plans, work.nearness)
+    goal = grade(goal_of(position, deal, work.plans), 0)
+    _describe_cards(graph)
+    _describe_game(graph, now, goal)
+
+    moves = card_moves(position, deal, rules, True)
+    # Where any card may fill a space, there would be dozens of such moves.
+    to_columns = moves.straight | moves.crossed | (0 if rules.any_into_space else moves.space)
+    for card in graph.live[: graph.live_count]:
+        for to_column in range(2):
+            if has(to_columns if to_column else moves.home, card):
+                way = CROSSED if has(moves.crossed, card) else SPACE
+                way = STRAIGHT if has(moves.straight, card) else way
+                work.after = position
+                move_card(work.after, deal, np.int64(card), way if to_column else HOME)  # type: ignore[arg-type]
+                find_plans(work.after, deal, rules, face_down, work.plans)
+                _describe_move(graph, card, to_column, now, goal)
+                for destination in range(to_column, DESTINATIONS if to_column else 1):
+                    if mask[action_for(card, destination)]:
+                        _connect_effects(graph, card, action_for(card, destination))
+
+
+@inline
+def _cards_of(plan: int, face_down: int) -> int:
+    """No cards, if the plan has to wait for a face-down one."""
+    return plan & ALL_CARDS if grade(plan, face_down) < BLOCKED else 0
+
+
+@kernel
+def _describe_cards(graph: Graph) -> None:
+    work: PlanScratch = graph.planning
+    position, plans, first = work.position, work.plans, work.first_row
+    any_space = once = twice = thrice = 0
+    for card in graph.live[: graph.live_count]:
+        if has(position.home, card):
+            continue
+        face_down = plans.face_down >> card & 1
+        note(graph, card, first + FIRST.go_home, GRADES, grade(plans.go_home[card], face_down))
+        note(graph, card, first + FIRST.be_built, GRADES, grade(plans.be_built[card], face_down))
+        note(graph, card, first + FIRST.be_free, GRADES, grade(plans.be_free[card], 0))
+        cards = _cards_of(plans.leave[card], face_down)
+        if has(position.bottoms, card):
+            any_space |= cards
+        if face_down:
+            cards &= ~(1 << card)
+            once, twice, thrice = once | cards, twice | once & cards, thrice | twice & cards
+    top = min(lowest(reserve_top(position, work.deal)), CARDS)
+    to_home, to_column = _cards_of(plans.go_home[top], 0), _cards_of(plans.be_built[top], 0)
+    to_space = _cards_of(plans.space, 0)
+    for card in graph.live[: graph.live_count]:
+        for index, cards in enumerate((to_home, to_column, to_space, any_space)):
+            if has(cards, card):
+                note(graph, card, first + FIRST.in_plan, SIZE.in_plan, index)
+        if has(once, card):
+            more = has(twice, card) + has(thrice, card)
+            note(graph, card, first + FIRST.wanted, SIZE.wanted, more)
+    goal, later = _cards_of(goal_of(position, work.deal, plans), 0), 0
+    for place in range(count(position.talon), 0, -1):
+        card = plans.talon[place]
+        if later:  # playing this card would shift those
+            note(graph, card, first + FIRST.goal_cards_later, SIZE.goal_cards_later, later - 1)
+        later += has(goal, card)
+
+
+@inline
+def _describe_game(graph: Graph, now: Outlook, goal: int) -> None:
+    plans, first = graph.planning.plans, graph.planning.first_row
+    note(graph, CARDS, first + FIRST.goal, GRADES, goal)
+    note(graph, CARDS, first + FIRST.space, GRADES, grade(plans.space, 0))
+    if plans.face_down:
+        mean = now.face_down // count(plans.face_down)
+        note(graph, CARDS, first + FIRST.face_down_near, SIZE.face_down_near, mean)
+    blocked = now.face_down_blocked
+    note(graph, CARDS, first + FIRST.face_down_blocked, SIZE.face_down_blocked, blocked)
+    blocked = (now.talon_blocked + 1) // 2
+    note(graph, CARDS, first + FIRST.talon_blocked, SIZE.talon_blocked, blocked)
+    note(graph, CARDS, first + FIRST.never_home, SIZE.never_home, (now.never_home + 3) // 4)
+
+
+@kernel
+def _describe_move(graph: Graph, card: int, to_column: int, now: Outlook, goal: int) -> None:
+    """A card that the move would turn still counts as face down."""
+    work: PlanScratch = graph.planning
+    first = work.first_row + _FIRST_MOVE + to_column * _ROWS_A_MOVE
+    if work.after.reserve < work.position.reserve:
+        note(graph, card, first + MOVE_FIRST.turns_a_card, MOVE_SIZE.turns_a_card, 0)
+    else:
+        next_goal = grade(goal_of(work.after, work.deal, work.plans), 0)
+        note(graph, card, first + MOVE_FIRST.goal, GRADES, next_goal)
+        change = next_goal - goal + MOVE_SIZE.goal_change // 2
+        note(graph, card, first + MOVE_FIRST.goal_change, MOVE_SIZE.goal_change, change)
+    then = outlook(work.after, work.deal, work.plans, work.nearness_after)
+    for field in range(len(_UNITS)):
+        change = then[field] - now[field]
+        if change != 0:
+            size, unit = abs(change), _UNITS[field]
+            step = 2 * ((size > unit) + (size > 3 * unit) + (size > 8 * unit)) + (change > 0)
+            note(graph, card, first + MOVE_FIRST.outlook_change + field * _CHANGES, _CHANGES, step)
+
+
+@kernel
+def _connect_effects(graph: Graph, moved: int, action: int) -> None:
+    """An action hears from each card that it would bring nearer to being played, or set back."""
+    work: PlanScratch = graph.planning
+    cards, edges = ALL_CARDS & ~work.position.home & ~(1 << moved), graph.effect_count
+    while cards and edges + 2 <= MAX_EFFECTS:
+        card = lowest(cards)
+        cards &= cards - 1
+        pile = 0 if has(work.deal.stock_cards, card) else 2 - has(work.plans.face_down, card)
+        for home in range(2):  # without a branch, which would seldom be predicted
+            change = work.nearness_after[home * CARDS + card] - work.nearness[home * CARDS + card]
+            kind = 8 * pile + 4 * home + 2 * (change > 0) + (abs(change) > 2)
+            graph.effect_cards[edges], graph.effect_actions[edges] = card, action
+            graph.effect_rows[edges] = work.first_row + FIRST.effect + kind
+            edges += change != 0
+    graph.effect_count = edges

@@ -1,0 +1,68 @@
+"""Training games that end once they are as good as won."""
+
+import numpy as np
+import pytest
+
+from canfield_agents.network.checkpoints import LAST, read_weights
+from canfield_agents.network.shipped import find_weights
+from canfield_env.envs.settings import Settings
+from canfield_train.training.adjudication import PLAYED_OUT
+from canfield_train.training.ppo import RecipePPO
+from canfield_train.training.recipe import load_recipe
+from canfield_train.training.run import train
+from canfield_train.training.shaped_env import ShapedVecEnv
+
+SMALL = {"envs": 16, "rollout_steps": 32, "minibatch": 64, "validation_games": 5}
+CHANGES = SMALL | {"start_from": "standard", "progress_reward": 0, "adjudicate_at": 0.8}
+
+
+def rollout_of(**changes):
+    """And which of its steps ended a game."""
+    model = RecipePPO(load_recipe("standard", CHANGES | {"keep": 0.5} | changes))
+    model.load_weights(find_weights("standard"))
+    model.learn_one_rollout()
+    rollout = model.rollout_buffer
+    return model, np.vstack([rollout.episode_starts[1:], model._last_episode_starts]) > 0
+
+
+def test_a_sure_game_ends_and_earns_its_value_unless_it_is_played_out():
+    model, ended = rollout_of()
+    rollout = model.rollout_buffer
+    sure = rollout.values >= 0.8
+    adjudicated = ended & (rollout.rewards == rollout.values)
+    deals = 1 + np.cumsum(ended, axis=0) - ended
+    played_out = (deals + np.arange(16)) % PLAYED_OUT == 0
+    assert adjudicated.sum() > 10 and (sure & played_out & ~ended).any()
+    assert np.array_equal(adjudicated, sure & ~played_out)
+    np.testing.assert_allclose(rollout.advantages[adjudicated], 0, atol=1e-6)
+    assert rollout.action_masks[*np.indices(ended.shape), rollout.actions[..., 0].astype(int)].all()
+
+
+def test_a_critic_sees_the_games_that_take_their_place():
+    model, ended = rollout_of(critic_view="memory")
+    assert ended.sum() > 10
+    assert np.array_equal(model._critic._observations[:-1], model.rollout_buffer.observations)
+
+
+def test_the_best_return_is_what_a_win_earns():
+    games = ShapedVecEnv(Settings.choose(), 32, skip_forced=True, step_cost=0)
+    games.seed(0)
+    games.progress_reward = 0.5
+    games.reset()
+    best, earned, wins = games.best_returns(), np.zeros(32), 0
+    for _ in range(150):
+        _, rewards, ended, infos = games.step(games.action_masks().argmax(axis=1))
+        earned += rewards
+        for row in np.flatnonzero(ended):
+            wins += (won := infos[row]["is_success"])
+            assert (earned[row] == pytest.approx(best[row], abs=1e-4)) == won
+            best[row], earned[row] = games.best_returns()[row], 0
+    assert wins
+
+
+def test_a_run_that_is_stopped_ends_with_the_same_weights(tmp_path):
+    changes = CHANGES | {"steps": 1536, "save_seconds": 0}
+    train("standard", whole := tmp_path / "whole", overrides=changes)
+    for _ in range(3):
+        train("standard", parts := tmp_path / "parts", overrides=changes, resume=True, pause=True)
+    np.testing.assert_equal(read_weights(parts / LAST).tensors, read_weights(whole / LAST).tensors)
