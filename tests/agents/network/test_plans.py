@@ -68,7 +68,7 @@ def test_a_plan_holds_the_cards_that_must_move_first():
 @pytest.mark.parametrize("rules", RULE_MIXES[::5], ids=str)
 def test_a_plan_of_one_card_is_a_legal_move(rules):
     rng, homes = random.Random(0), 0
-    game = Game(random_deal(rules), rules)
+    game = Game(random_deal(RULE_MIXES.index(rules)), rules)
     for _ in range(150):
         moves, layout = game.legal_moves(), game.layout()
         if not moves:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from canfield_agents.network.checkpoints import LAST, read_weights
+from canfield_agents.network.module import CardNetwork
 from canfield_agents.network.shipped import find_weights
 from canfield_env.envs.settings import Settings
 from canfield_train.training.adjudication import PLAYED_OUT
@@ -48,10 +49,11 @@ def test_the_best_return_is_what_a_win_earns():
     games = ShapedVecEnv(Settings.choose(), 32, skip_forced=True, step_cost=0)
     games.seed(0)
     games.progress_reward = 0.5
-    games.reset()
+    observations, network = games.reset(), CardNetwork.from_pretrained("standard")
     best, earned, wins = games.best_returns(), np.zeros(32), 0
     for _ in range(150):
-        _, rewards, ended, infos = games.step(games.action_masks().argmax(axis=1))
+        logits, _ = network(observations, games.action_masks())
+        observations, rewards, ended, infos = games.step(logits.argmax(dim=1).numpy())
         earned += rewards
         for row in np.flatnonzero(ended):
             wins += (won := infos[row]["is_success"])
