@@ -30,6 +30,12 @@ def cache_of(function: Callable[..., Any]) -> Any:
         numba.config.CACHE_DIR = usual_folder  # type: ignore[attr-defined]
 
 
+def cache_is_empty(module: str) -> bool:
+    """Whether the kernels of `module` can be kept, and none has been."""
+    folder = _folder_of(module)
+    return folder is not None and not any(Path(folder).rglob("*.nbc"))
+
+
 class _ForgivingCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

@@ -29,6 +29,10 @@ _APART = 16  # words, so that no two share a cache line
 _DONE, _NEXT_JOB_BEGUN, _CLAIMED = range(0, 3 * _APART, _APART)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _add_atomically(typing_context: Any, counters: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array = context.make_array(signature.args[0])(context, builder, args[0])

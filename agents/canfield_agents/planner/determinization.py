@@ -3,14 +3,21 @@
 import numpy as np
 
 from canfield_agents.planner.evaluator import Evaluator
+from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.state import Deal, Position, RuleFlags
-from canfield_env.envs.episode import PLAYING, EpisodeState, begin, step
+from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, RuleFlags
+from canfield_env.envs.episode import PLAYING, EpisodeState, begin, options_for, step
+from canfield_env.envs.settings import Settings
+from canfield_env.game.game import Game, engine_state
 from canfield_env.jit.bits import mix
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
-from canfield_env.solver.search import WON, search
-from canfield_env.solver.workspace import Workspace
+from canfield_env.solver.search import WON, search, write_line
+from canfield_env.solver.workspace import Workspace, new_workspace
+
+# In the order of the pack, but with the reserve upside down. It can be won under every preset.
+EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
+_NODES_TO_COMPILE = 10_000
 
 
 @kernel
@@ -30,6 +37,17 @@ def count_wins(
         shuffle_unseen(before, deal, mix(sample))
         wins += search(after, deal, rules, max_nodes, shortcuts, workspace) == WON
     return wins
+
+
+def compile_solver() -> None:
+    """Run the solver's kernels on a deal that is soon won."""
+    workspace, game = new_workspace(_NODES_TO_COMPILE), Game(EASY_DEAL)
+    episodes = EpisodeState.array(1)
+    episodes["options"] = options_for(Settings.choose())
+    (start, deal), rules = engine_state(game), episodes[0].options.rules
+    count_wins(start, start, deal, rules, (0, 0), 1, 0, workspace)
+    if search(start, deal, rules, _NODES_TO_COMPILE, 0, workspace) == WON:
+        write_line(workspace)
 
 
 @kernel

@@ -2,18 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from canfield_agents.network.arrays import Network
-from canfield_agents.planner.determinization import count_wins, follow_to_turn
+from canfield_agents.planner.determinization import (
+    EASY_DEAL,
+    compile_solver,
+    count_wins,
+    follow_to_turn,
+)
 from canfield_agents.planner.evaluator import judge_before_turning, new_evaluator
 from canfield_agents.planner.tree import Node, grow, line_to
-from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.state import RESERVE_SIZE, Position
+from canfield_env.engine.state import Position
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
+from canfield_env.jit.parallel_compile import compile_in_parallel
 from canfield_env.jit.structs import Array
 from canfield_env.solver.search import WON, search, write_line
 from canfield_env.solver.shortcuts import proved_shortcuts
@@ -38,9 +44,6 @@ SHARE_OF_SAMPLES = 0.7
 # The network flatters lines that it would never play, as it has never been corrected on them.
 COST_OF_SURPRISE = 0.005
 SURPRISE_OF_A_PROPOSAL = 5.0
-
-# In the order of the pack, but with the reserve upside down. It can be won under every preset.
-_EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
 
 
 @dataclass
@@ -86,12 +89,13 @@ class Planning:
         return sorted(found, key=lambda candidate: -candidate.value)[:MOST_CANDIDATES]
 
     def _load_kernels(self, settings: Settings) -> None:
-        """Compiling takes a minute, which must not count as the time of the first game."""
-        episode, workspace = self._episode, self._workspace
-        start, episode.deal = engine_state(Game(_EASY_DEAL, settings.rules))
-        episode.position = start
-        grow(self._evaluator, self._nodes, 1)
-        count_wins(start, start, episode.deal, episode.options.rules, (0, 0), 1, 0, workspace)
+        """Compiling is slow, and must not count as the time of the first game."""
+        start, self._episode.deal = engine_state(Game(EASY_DEAL, settings.rules))
+        self._episode.position = start
+        compile_tree = partial(grow, self._evaluator, self._nodes, 1)
+        compile_in_parallel(compile_tree, compile_solver)
+        compile_tree()
+        compile_solver()
         follow_to_turn(self._evaluator, self._winning_line(start, NODES_TO_FINISH))
         judge_before_turning(self._evaluator)
 

@@ -22,14 +22,14 @@ def outer():
 REPORT = "from canfield_trial_outer import outer; print(outer(), len(outer.stats.cache_hits))"
 
 
-def answer_and_cache_hits(folder, answer, cache):
+def answer_and_cache_hits(folder, answer, cache, script=REPORT):
     (folder / "canfield_trial_inner.py").write_text(INNER.format(answer))
     if not (outer := folder / "canfield_trial_outer.py").exists():
         outer.write_text(OUTER)
     places = dict.fromkeys(
         ["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA", "HOME"], str(cache)
     )
-    command = [sys.executable, "-B", "-c", REPORT]
+    command = [sys.executable, "-B", "-c", script]
     return subprocess.check_output(command, cwd=folder, env=os.environ | places, text=True).split()
 
 
@@ -42,6 +42,27 @@ def test_the_cache_is_used_until_an_imported_module_changes(tmp_path):
 def test_kernels_run_with_nowhere_to_write(tmp_path):
     (tmp_path / "a file").touch()
     assert answer_and_cache_hits(tmp_path, 7, tmp_path / "a file" / "cache") == ["7", "0"]
+
+
+SHARED = """
+from canfield_env.jit import parallel_compile
+from canfield_trial_outer import outer, run_outer
+parallel_compile.usable_cores = lambda: {}
+parallel_compile.compile_in_parallel(lambda: print("here"), run_outer)
+print(outer(), len(outer.stats.cache_hits))
+"""
+
+
+@pytest.mark.parametrize(
+    ("cores", "body", "first"),
+    [(2, "outer()", "here 3 1"), (2, "1 / 0", "here 3 0"), (1, "outer()", "3 0")],
+)
+def test_a_second_process_fills_an_empty_cache(tmp_path, monkeypatch, cores, body, first):
+    (tmp_path / "canfield_trial_outer.py").write_text(f"{OUTER}def run_outer(): {body}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    for expected in (first, "3 1"):
+        printed = answer_and_cache_hits(tmp_path, 3, tmp_path / "cache", SHARED.format(cores))
+        assert printed == expected.split()
 
 
 def double(number):

@@ -44,13 +44,14 @@ def run(args: Namespace) -> None:
 
     from canfield_env.deals.streams import choose_deals
     from canfield_env.files import refuse_to_overwrite
+    from canfield_env.jit.threads import usable_cores
     from canfield_env.rules import load_rules
     from canfield_env.solver.solving import check_limits
     from canfield_train.benchmark.journal import open_journal
     from canfield_train.benchmark.solving import SolveChunk, chunk_size, take_up
     from canfield_train.benchmark.tally import first_of_each
     from canfield_train.benchmark.text_table import counted, wrapped
-    from canfield_train.parallel.processes import chunked, local_map, usable_cores
+    from canfield_train.parallel.processes import chunked, local_map
     from canfield_train.parallel.ray_option import on_ray
 
     refuse_to_overwrite(args.out, args.rules, args.deals)

@@ -28,18 +28,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from canfield_agents.network.cpu.forward import compile_forward_pass
     from canfield_env.deals.streams import split_deals
+    from canfield_env.jit.parallel_compile import compile_in_parallel
     from canfield_train.benchmark.evaluate import evaluate
     from canfield_train.benchmark.results import results_table
-    from canfield_train.training.folder import CONFIG, default_folder
+    from canfield_train.training.folder import CONFIG, choose_recipe, default_folder
     from canfield_train.training.recipe import load_recipe, parse_setting
-    from canfield_train.training.run import train
 
     overrides = dict(map(parse_setting, args.set))
     folder = args.out or default_folder(args.config, args.resume)
-    history = train(
-        args.config, folder, seed=args.seed, overrides=overrides, resume=args.resume, progress=True
-    )
+    changes = overrides | ({} if args.seed is None else {"seed": args.seed})
+    if choose_recipe(args.config, changes, folder, args.resume).policy == "cards":
+        compile_in_parallel(_import_torch_and_compile_games, compile_forward_pass)
+    from canfield_train.training.run import train
+
+    history = train(args.config, folder, overrides=changes, resume=args.resume, progress=True)
 
     recipe = load_recipe(folder / CONFIG)
     # The first validation deals chose the best checkpoint, and so would flatter it.
@@ -49,6 +53,15 @@ def run(args: Namespace) -> None:
         evaluate(player, deals=deals, rules=recipe.rules, view=recipe.view, stock=recipe.stock)
         for player in (folder, "random", "greedy")
     ]
-    print(f"Trained for {history.steps:,} steps in {history.seconds:,.0f} s, with any compiling.")
+    print(f"Trained for {history.steps:,} steps in {history.seconds:,.0f} s.")
     print(f"The run is {folder}\n")
     print(results_table(results))
+
+
+def _import_torch_and_compile_games() -> None:
+    from canfield_env.envs.settings import Settings
+    from canfield_train.training.shaped_env import ShapedVecEnv
+
+    games = ShapedVecEnv(Settings.choose(), 1, skip_forced=False, step_cost=0)
+    games.reset()
+    games.step(games.action_masks().argmax(axis=1))

@@ -118,7 +118,3 @@ def _work(chunk: Any) -> Any:
     if _function is None:  # here, and not at the start, a failure reaches the caller with its cause
         _function = pickle.loads(_pickled_function)
     return _function(chunk)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -10,8 +10,9 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from canfield_env.errors import EXTRA_OF_MODULE, CanfieldError, whole_number
+from canfield_env.jit.threads import usable_cores
 from canfield_train.parallel import LOCAL_RAY, serialization
-from canfield_train.parallel.processes import CHUNKS_A_WORKER, MAX_WORKERS, ChunkMap, usable_cores
+from canfield_train.parallel.processes import CHUNKS_A_WORKER, MAX_WORKERS, ChunkMap
 from canfield_train.parallel.ray_connection import connected
 
 RETRIES = 5

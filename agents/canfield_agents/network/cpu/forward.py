@@ -10,8 +10,12 @@ from canfield_agents.network.arrays import (
     FIRST_LAYER_BIAS,
     FIRST_OUTPUT_BIAS,
     FIRST_READOUT,
+    MAX_LANES,
     Network,
     Scratch,
+    aligned_zeros,
+    make_scratch,
+    weight_shapes,
 )
 from canfield_agents.network.cpu.products import send
 from canfield_agents.network.cpu.simd_floats import (
@@ -56,6 +60,7 @@ from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
 from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.jit.compiler import inline, kernel
 
 
@@ -100,6 +105,14 @@ def assess_all(
         values[row] = assess(network, observations[row], masks[row], scratch, slot)
         for action in range(ACTIONS):
             logits[row, action] = scratch.outputs[slot, action]
+
+
+def compile_forward_pass() -> None:
+    """Run `assess_all` on no positions."""
+    network = Network(*(aligned_zeros(*shape) for shape in weight_shapes(MAX_LANES, layers=1)))
+    observations, masks = np.zeros((0, OBSERVATION_SIZE), np.uint8), np.zeros((0, ACTIONS), bool)
+    logits, values = aligned_zeros(0, ACTIONS), aligned_zeros(0)
+    assess_all(network, observations, masks, make_scratch(network), logits, values)
 
 
 @kernel

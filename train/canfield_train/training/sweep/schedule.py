@@ -7,9 +7,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from canfield_agents.trained.history import read_history
+from canfield_env.jit.threads import usable_cores
 from canfield_train.benchmark.text_table import TextTable
 from canfield_train.parallel import LOCAL_RAY
-from canfield_train.parallel.processes import local_map, usable_cores
+from canfield_train.parallel.processes import local_map
 from canfield_train.parallel.ray_option import on_ray
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.sweep.grid import Run
