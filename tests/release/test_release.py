@@ -64,12 +64,12 @@ def test_agents_play_as_they_did(stored, agent):
     assert result.mean_cards_home == pytest.approx(EXPECTED["cards_home"][agent], abs=0.5)
 
 
-@pytest.mark.parametrize("run", ["run", "mlp-run"])
-def test_a_run_that_was_stopped_goes_on(stored, run):
+@pytest.mark.parametrize(("run", "recipe"), [("run", []), ("run", ["quick"]), ("mlp-run", [])])
+def test_a_run_that_was_stopped_goes_on(stored, run, recipe):
     before, weights = json.loads(Path(run, "run.json").read_text()), f"{run}/last.safetensors"
     old = load_file(weights)
     steps = before["steps"] + 128
-    assert main(["train", "--out", run, "--resume", f"--set=steps={steps}"]) == 0
+    assert main(["train", *recipe, "--out", run, "--resume", f"--set=steps={steps}"]) == 0
     after, new = json.loads(Path(run, "run.json").read_text()), load_file(weights)
     assert (after["steps"], after["curve"][:-1]) == (steps, before["curve"])
     assert (before["config"] | {"steps": steps}).items() <= after["config"].items()

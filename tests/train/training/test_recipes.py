@@ -20,8 +20,9 @@ def test_a_shipped_recipe_shows_every_hyperparameter(name):
     assert load_recipe(name).steps == written["steps"]
 
 
-def test_the_defaults_are_the_quick_recipe():
-    assert load_recipe(None) == load_recipe("quick") == Recipe()
+def test_the_default_recipe_is_quick():
+    tuned = Recipe(steps=1_000_000, plan_features=True, adjudicate_at=0.93)
+    assert load_recipe(None) == load_recipe("quick") == tuned
 
 
 def test_a_resolved_recipe_reads_back_the_same(tmp_path):

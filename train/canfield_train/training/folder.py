@@ -19,7 +19,7 @@ from canfield_agents.network.shipped import (
 from canfield_agents.trained.history import FILE_NAME, read_history
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import FilePath
-from canfield_train.training.recipe import Recipe, load_recipe, recipe_file
+from canfield_train.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe, recipe_file
 
 CONFIG = "config.toml"
 TENSORBOARD = "tensorboard"
@@ -48,7 +48,8 @@ def choose_recipe(
         if resume and config is None and not overrides:
             raise CanfieldError(f"there is no run to resume in {folder}")
         return load_recipe(config, overrides)
-    recipe = load_recipe(folder / CONFIG if config is None else config, overrides)
+    # The default recipe may have been tuned again since the run began.
+    recipe = load_recipe(folder / CONFIG if config in (None, DEFAULT_RECIPE) else config, overrides)
     check_same_run(recipe, load_recipe(folder / CONFIG).to_json(), folder)
     return recipe
 

@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 
 from canfield_agents.network.checkpoints import LAST
 from canfield_env.errors import CanfieldError
-from canfield_train.training.folder import CONFIG, check_free, check_same_run, starting_weights
-from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, plain_key
+from canfield_train.training.folder import (
+    check_free,
+    choose_recipe,
+    starting_weights,
+)
+from canfield_train.training.recipe import Recipe, parse_setting, plain_key
 
 MAX_RUNS = 10_000
 
@@ -53,7 +57,7 @@ def plan_runs(
     for mix in product(*axes):
         name = "_".join(choice.label for choice in mix)
         overrides = dict(settings) | {choice.key: choice.value for choice in mix}
-        recipe = load_recipe(config, overrides)
+        recipe = choose_recipe(config, overrides, out / name, resume)
         if (config_text := recipe.to_toml()) in names:
             raise CanfieldError(f"the runs {names[config_text]} and {name} would be the same")
         if name.lower() in runs:
@@ -65,8 +69,6 @@ def plan_runs(
 
 def _check_folder(run: Run, resume: bool) -> None:
     check_free(run.folder, resume)
-    if (run.folder / CONFIG).exists():
-        check_same_run(run.recipe, load_recipe(run.folder / CONFIG).to_json(), run.folder)
     if run.recipe.start_from and not (run.folder / LAST).exists():
         starting_weights(run.recipe)
 
