@@ -10,6 +10,7 @@ from canfield_agents import CardNetwork, load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.network.shipped import find_weights
 from canfield_env import CanfieldError
+from canfield_train.training.critic import Critic
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
@@ -75,6 +76,21 @@ def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
         replace(last, state=state).write()
         with pytest.raises(CanfieldError, match=cause):
             train(None, tmp_path, resume=True, overrides={"steps": 512})
+
+
+def test_a_critic_that_diverges_stops_the_run_and_leaves_a_checkpoint_that_resumes(
+    tmp_path, monkeypatch
+):
+    def diverge(critic):
+        next(critic.policy.parameters()).data.fill_(np.nan)
+
+    train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
+    with monkeypatch.context() as patched:
+        patched.setattr(Critic, "_learn", diverge)
+        with pytest.raises(CanfieldError, match="diverged at step 512"):
+            train(None, tmp_path, resume=True, overrides={"steps": 512})
+    train(None, tmp_path, resume=True, overrides={"steps": 512})
+    assert read_weights(tmp_path / LAST).about["steps"] == 512
 
 
 def test_a_view_that_does_not_fit_the_game_is_refused():

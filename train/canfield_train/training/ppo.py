@@ -86,6 +86,10 @@ class RecipePPO(MaskablePPO):
         self.collect_rollouts(self.games, self._callback, self.rollout_buffer, self.n_steps)
         self.train()
 
+    def is_finite(self) -> bool:
+        networks = [self.policy, self._critic.policy] if self._critic else [self.policy]
+        return all(each.isfinite().all() for network in networks for each in network.parameters())
+
     def load_weights(self, weights: Weights) -> None:
         if self.recipe.plan_features and self.recipe.policy == "cards":
             weights = weights.with_plan_features()

@@ -164,7 +164,7 @@ class _Run:
                 return
 
     def _check_finite(self) -> None:
-        if not all(each.isfinite().all() for each in self._model.policy.parameters()):
+        if not self._model.is_finite():
             raise CanfieldError(
                 f"training diverged at step {self._model.num_timesteps:,}; the checkpoints in "
                 f"{self._folder} are from before that. Try a lower learning_rate"
