@@ -13,9 +13,9 @@ SHIPPED_FOLDER = Path(__file__).parent / "weights"
 SHIPPED_NAMES = tuple(sorted(path.stem for path in SHIPPED_FOLDER.glob("*.safetensors")))
 # The name of the newest weights, and of their recipe, for each preset, view and stock mode.
 SHIPPED = {
-    ("standard", "memory", "reach"): "standard",
-    ("published", "memory", "reach"): "published-2",
-    ("strict", "memory", "reach"): "strict-2",
+    ("standard", "memory", "reach"): "standard-3",
+    ("published", "memory", "reach"): "published-3",
+    ("strict", "memory", "reach"): "strict-3",
     ("standard", "table", "press"): "standard-table-2",
     ("strict", "table", "press"): "strict-table",
 }
