@@ -21,6 +21,8 @@ from canfield_env.errors import CanfieldError
 class _ModulePolicy(MaskableActorCriticPolicy):
     """A policy and a value from one module, whose `forward` gives logits and values."""
 
+    network: nn.Module
+
     def _network(self) -> nn.Module:
         raise NotImplementedError
 
@@ -75,6 +77,8 @@ class CardPolicy(_ModulePolicy):
         plan_features: Whether its inputs include relaxed plans, which makes it learn faster.
     """
 
+    network: CardNetwork
+
     def __init__(
         self,
         observation_space: spaces.Space[Any],
@@ -98,6 +102,8 @@ class CardPolicy(_ModulePolicy):
             raise CanfieldError("CardPolicy needs the spaces of the encoding 'cards', unwrapped")
         self.width, self.layers, self.threads = width, layers, threads
         self.plan_features = plan_features
+        # For a trainer that reads the cards' vectors of a rollout's step, without a second pass.
+        self.keeps_cards, self.last_cards = False, torch.empty(0)
         super().__init__(
             observation_space,
             action_space,
@@ -110,7 +116,10 @@ class CardPolicy(_ModulePolicy):
         return CardNetwork(self.width, self.layers, self.threads, self.plan_features)
 
     def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        logits, values = self.network(observations, masks)
+        if self.keeps_cards and not self.training:
+            logits, values, self.last_cards = self.network._run(observations, masks, True)  # noqa: SLF001
+        else:
+            logits, values = self.network(observations, masks)
         return logits, values
 
     def predict_values(self, obs: PyTorchObs) -> Tensor:

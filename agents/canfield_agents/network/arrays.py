@@ -19,6 +19,7 @@ from canfield_agents.network.graph import (
 )
 from canfield_agents.network.plans.features import PLAN_EMBEDDINGS
 from canfield_env.errors import CanfieldError, whole_number
+from canfield_env.jit.compiler import inline
 
 MAX_LANES = 32  # the most floats that a kernel takes at once
 MAX_WIDTH = 512
@@ -67,6 +68,13 @@ def size_of(network: Network) -> tuple[int, int, bool]:
     rows, width = network.vectors.shape
     layers = (len(network.matrices) - HEAD_RELATIONS) // LAYER_MATRICES
     return width, layers, rows > FIRST_LAYER_BIAS + layers
+
+
+@inline
+def first_plan_row(layers: int, rows: int) -> int:
+    """Where the plan features begin among `rows` vectors, or 0 if there are none."""
+    first = FIRST_LAYER_BIAS + layers
+    return first if first < rows else 0
 
 
 def aligned_zeros(*shape: int) -> Rows:

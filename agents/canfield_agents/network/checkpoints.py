@@ -36,6 +36,7 @@ ADDED_KEYS = {
     "critic_view": "none",
     "adjudicate_at": 0.0,
     "plan_features": False,
+    "control_variate": False,
 }
 
 

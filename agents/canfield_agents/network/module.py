@@ -14,6 +14,7 @@ from canfield_agents.network.arrays import (
     FIRST_LAYER_BIAS,
     FIRST_OUTPUT_BIAS,
     FIRST_READOUT,
+    first_plan_row,
     size_of,
     weight_shapes,
 )
@@ -103,8 +104,7 @@ class CardNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The logits, the values and the cards' vectors."""
         records = np.zeros(len(observations), g.GRAPH)
-        plan_row = FIRST_LAYER_BIAS + self.layers
-        build_graphs(observations, masks, records, plan_row if plan_row < len(self.vectors) else 0)
+        build_graphs(observations, masks, records, first_plan_row(self.layers, len(self.vectors)))
         graphs = _Graphs(records, self.matrices)
         cards = graphs.embed(self.vectors)
         for layer in range(self.layers):

@@ -15,8 +15,9 @@ from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
+from canfield_train.training.buffer import draw_by_size
 from canfield_train.training.folder import holding
-from canfield_train.training.ppo import draw_by_size, scheduled
+from canfield_train.training.ppo import scheduled
 from canfield_train.training.run import train
 from canfield_train.training.shaped_env import ShapedVecEnv
 

@@ -1,6 +1,5 @@
 """sb3-contrib's MaskablePPO, set up from a recipe."""
 
-from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,15 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
-from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 from stable_baselines3.common.callbacks import BaseCallback
 
 from canfield_agents.network.checkpoints import Weights, check_numbers
-from canfield_agents.policy import OwnPolicy
+from canfield_agents.policy import CardPolicy, OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
 from canfield_train.training.adjudication import Adjudication
+from canfield_train.training.buffer import ThinnedBuffer
+from canfield_train.training.control_variate import ControlVariate
 from canfield_train.training.critic import Critic
 from canfield_train.training.migration import games_of_format_1
 from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
@@ -71,10 +71,9 @@ class RecipePPO(MaskablePPO):
         recipe = self.recipe
         if self._callback is None:
             steps_left = recipe.steps - self.num_timesteps
-            callbacks: list[BaseCallback] = [self._critic] if self._critic else []
-            if recipe.adjudicate_at:  # first, so that the critic sees the games dealt by it
-                callbacks.insert(0, Adjudication(self.games, recipe.adjudicate_at))
-            _, self._callback = self._setup_learn(steps_left, callbacks, reset_num_timesteps=False)
+            _, self._callback = self._setup_learn(
+                steps_left, self._callbacks(), reset_num_timesteps=False
+            )
         seed = _hashed(recipe.seed, self.num_timesteps + 1)
         np.random.seed(seed)
         torch.manual_seed(seed)
@@ -85,6 +84,18 @@ class RecipePPO(MaskablePPO):
             self._critic.learning_rate = self.lr_schedule(remaining)
         self.collect_rollouts(self.games, self._callback, self.rollout_buffer, self.n_steps)
         self.train()
+
+    def _callbacks(self) -> list[BaseCallback]:
+        """In this order, each sees the games and the rewards as those before it left them."""
+        recipe = self.recipe
+        callbacks: list[BaseCallback] = []
+        if recipe.adjudicate_at:
+            callbacks.append(Adjudication(self.games, recipe.adjudicate_at))
+        if recipe.control_variate and isinstance(self.policy, CardPolicy):
+            callbacks.append(ControlVariate(self.games, self.policy))
+        if self._critic:
+            callbacks.append(self._critic)
+        return callbacks
 
     def is_finite(self) -> bool:
         networks = [self.policy, self._critic.policy] if self._critic else [self.policy]
@@ -128,57 +139,6 @@ class RecipePPO(MaskablePPO):
             load_tensors(self._critic.policy, replace(checkpoint, tensors=parts["critic"]))
         self._last_episode_starts = games["lengths"] == 0
         self.num_timesteps = steps
-
-
-class ThinnedBuffer(MaskableRolloutBuffer):
-    """Trains on the share `keep` of a rollout, drawn by the size of the advantage.
-
-    The gradients of both losses grow with the advantage, so steps that went as expected teach
-    little. A step that is drawn has its advantage divided by its chance. That leaves the policy's
-    gradient unbiased, and the value's at the rollout's weights. As those move, the value's target
-    overshoots by 1 / chance, and the logged `value_loss` is too high throughout.
-    """
-
-    def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
-        self._keep = keep
-        super().__init__(*args, **kwargs)
-
-    def get(  # type: ignore[override]
-        self, batch_size: int
-    ) -> Generator[MaskableRolloutBufferSamples, None, None]:
-        if self._keep == 1:
-            yield from super().get(batch_size)
-            return
-        advantages, values = self.advantages.ravel(), self.values.ravel()
-        size = len(advantages)
-        wanted = min(max(round(self._keep * size / batch_size), 1) * batch_size, size)
-        kept, chances = draw_by_size(np.abs(advantages), wanted)
-        for start in range(0, wanted, batch_size):
-            rows = kept[start : start + batch_size]
-            weighted = advantages[rows] / chances[start : start + batch_size]
-            arrays = (
-                self.observations.reshape(size, -1)[rows],
-                self.actions.ravel()[rows],
-                values[rows],
-                self.log_probs.ravel()[rows],
-                weighted,
-                values[rows] + weighted,
-                self.action_masks.reshape(size, -1)[rows],
-            )
-            yield MaskableRolloutBufferSamples(*(self.to_torch(each, False) for each in arrays))
-
-
-def draw_by_size(sizes: Array, wanted: int) -> tuple[Array, Array]:
-    """`wanted` indices in random order, and the chance that each had.
-
-    This is priority sampling (Duffield, Lund and Thorup), under which size / chance is unbiased.
-    """
-    sizes = sizes.astype(np.float64) + np.finfo(np.float32).tiny
-    priorities = sizes / (1 - np.random.random(len(sizes)))
-    ranked = np.argsort(-priorities, kind="stable")
-    threshold = priorities[ranked[wanted]] if wanted < len(sizes) else sizes.min()
-    kept = np.random.permutation(ranked[:wanted])
-    return kept, np.minimum(sizes[kept] / threshold, 1).astype(np.float32)
 
 
 def _optimizer_options(recipe: Recipe) -> dict[str, Any]:

@@ -79,6 +79,7 @@ class Recipe:
     plan_features: bool = False
     activation: str = _among("tanh", ("tanh", "relu"))
     critic_view: str = _among("none", ("none", *VIEWS))
+    control_variate: bool = False
 
     envs: int = _within(256, 1, MAX_ROLLOUT)
     rollout_steps: int = _within(16, 2, MAX_ROLLOUT)
@@ -291,6 +292,10 @@ def _combined(values: dict[str, Any]) -> Recipe:
     if recipe.critic_view != "none":
         with blamed_on("critic_view"):
             Settings.choose(view=recipe.critic_view, stock=recipe.stock)
+    if recipe.control_variate and recipe.view == "oracle":
+        raise CanfieldError("control_variate must be false under the view 'oracle': it has no luck")
+    if recipe.control_variate and recipe.policy != "cards":
+        raise CanfieldError(f"control_variate is for the card network, not for {recipe.policy!r}")
     if recipe.policy == "cards":
         weight_shapes(recipe.width, recipe.layers)
         if recipe.encoding != "cards":

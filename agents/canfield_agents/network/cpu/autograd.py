@@ -47,12 +47,8 @@ class CompiledPass:
         bounds = [rows * share // threads for share in range(threads + 1)]
         shares = [slice(*pair) for pair in pairwise(bounds)]
         learning = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
-        # Those, and a backward pass, need a slot for each row. Otherwise a thread reuses one.
-        slots = (
-            shares
-            if learning or with_cards
-            else [slice(share, share + 1) for share in range(threads)]
-        )
+        # A backward pass needs a slot for each row. Otherwise a thread reuses one.
+        slots = shares if learning else [slice(share, share + 1) for share in range(threads)]
         size = slots[-1].stop
         scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
         parts = [Scratch(*(array[span] for array in scratch)) for span in slots]
@@ -88,11 +84,6 @@ def _network(matrices: Tensor, vectors: Tensor) -> Network:
     return Network(matrices.detach().contiguous().numpy(), vectors.detach().contiguous().numpy())
 
 
-def _last_vectors(scratch: Scratch) -> NDArray[np.float32]:
-    is_live = scratch.graphs["input_counts"][:, :CARDS, None] > 0
-    return np.where(is_live, scratch.states[:, -1, :CARDS], np.float32(0))
-
-
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -101,6 +92,7 @@ class _Function(torch.autograd.Function):
         network = _network(matrices, vectors)
         logits = np.empty((len(job.masks), ACTIONS), np.float32)
         values = np.empty(len(job.masks), np.float32)
+        cards = np.zeros((len(values), CARDS * job.with_cards, vectors.shape[1]), np.float32)
         job.run(
             lambda rows, scratch: assess_all(
                 network,
@@ -109,15 +101,13 @@ class _Function(torch.autograd.Function):
                 scratch,
                 logits[rows],
                 values[rows],
+                cards[rows],
             )
         )
         # As a saved tensor, the token is dropped by the backward pass, unless the graph is kept.
         token = torch.empty(0)
         token.job = job  # type: ignore[attr-defined]
         context.save_for_backward(matrices, vectors, token)
-        cards = np.empty((len(values), 0, vectors.shape[1]), np.float32)
-        if job.with_cards:
-            cards = np.concatenate([_last_vectors(scratch) for _, scratch in job.shares])
         return torch.from_numpy(logits), torch.from_numpy(values), torch.from_numpy(cards)
 
     @staticmethod

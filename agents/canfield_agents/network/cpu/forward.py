@@ -14,6 +14,7 @@ from canfield_agents.network.arrays import (
     Network,
     Scratch,
     aligned_zeros,
+    first_plan_row,
     make_scratch,
     weight_shapes,
 )
@@ -78,8 +79,7 @@ def assess(
     """
     graph, states, outputs = scratch.graphs[slot], scratch.states[slot], scratch.outputs[slot]
     layers = len(states) - 1
-    plan_row = FIRST_LAYER_BIAS + layers
-    build_graph(observation, mask, graph, plan_row if plan_row < len(network.vectors) else 0)
+    build_graph(observation, mask, graph, first_plan_row(layers, len(network.vectors)))
     _embed(network.vectors, graph, states[0])
     for layer in range(layers):
         _summarise(graph, states[layer])
@@ -98,13 +98,25 @@ def assess_all(
     scratch: Scratch,
     logits: Rows,
     values: Rows,
+    cards: Rows,
 ) -> None:
-    """`assess` each row. A scratch with a slot for each keeps what the backward pass needs."""
+    """`assess` each row. A scratch with a slot for each keeps what the backward pass needs.
+
+    `cards` gets the last vectors of the live cards, unless it has room for none.
+    """
     for row in range(len(observations)):
         slot = row % len(scratch.graphs)
         values[row] = assess(network, observations[row], masks[row], scratch, slot)
         for action in range(ACTIONS):
             logits[row, action] = scratch.outputs[slot, action]
+        if cards.shape[1]:
+            graph, last = scratch.graphs[slot], scratch.states[slot, -1]
+            for card in graph.live[: graph.live_count]:
+                add_row(last, card, cards[row], card, 1.0)
+
+
+def no_cards(network: Network, rows: int) -> Rows:
+    return np.zeros((rows, 0, network.vectors.shape[1]), np.float32)
 
 
 def compile_forward_pass() -> None:
@@ -112,7 +124,9 @@ def compile_forward_pass() -> None:
     network = Network(*(aligned_zeros(*shape) for shape in weight_shapes(MAX_LANES, layers=1)))
     observations, masks = np.zeros((0, OBSERVATION_SIZE), np.uint8), np.zeros((0, ACTIONS), bool)
     logits, values = aligned_zeros(0, ACTIONS), aligned_zeros(0)
-    assess_all(network, observations, masks, make_scratch(network), logits, values)
+    assess_all(
+        network, observations, masks, make_scratch(network), logits, values, no_cards(network, 0)
+    )
 
 
 @kernel
