@@ -4,6 +4,7 @@ from canfield_env.engine.actions import DRAW, Moves, includes
 from canfield_env.engine.pack import (
     ALL_CARDS,
     BASE_RANK,
+    CYCLE,
     SUITS,
     crossed,
     other_colour,
@@ -22,6 +23,7 @@ from canfield_env.engine.state import (
     tableau,
 )
 from canfield_env.engine.stock import cards_at, places_on_offer, wanted_at
+from canfield_env.jit.bits import count
 from canfield_env.jit.compiler import inline, kernel
 
 
@@ -70,13 +72,15 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
         if has_space(position):
             to_space = from_reserve
 
-    to_straight = to_crossed = 0
+    sources = from_reserve | from_talon | from_home | leaders
+    guests = rank_below(can_host(position.tops, rules))
+    to_straight, to_crossed = straight(guests) & sources, crossed(guests) & sources
     for column in range(COLUMNS):
         own = position.columns[column]
-        under_top = rank_below(can_host(position.tops & own, rules))
-        sources = from_reserve | from_talon | from_home | leaders & ~own
-        to_straight |= straight(under_top) & sources
-        to_crossed |= crossed(under_top) & sources
+        if count(own) >= CYCLE:  # only so long a column holds a guest of its own top
+            guests = rank_below(position.tops & own)
+            to_straight &= ~(straight(guests) & own)
+            to_crossed &= ~(crossed(guests) & own)
     to_home = next_home & (from_reserve | from_talon | position.tops)
     return Moves(to_home, to_straight, to_crossed, to_space)
 

@@ -19,7 +19,7 @@ from canfield_env.engine.pack import (
     straight,
     twins,
 )
-from canfield_env.jit.bits import below, count, has, lowest
+from canfield_env.jit.bits import WORD_BITS, below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
 from canfield_env.rules import Rules
@@ -49,7 +49,7 @@ class Deal(Struct):
     """What never changes in a game."""
 
     cards: Annotated[Array, np.int8, CARDS]  # in dealing order
-    stock_slot: Annotated[Array, np.int8, CARDS]  # by card: where in the stock it was dealt
+    stock_slot: Annotated[Array, np.int8, WORD_BITS]  # by card, padded: where in the stock it was
     stock_cards: int
     base_rank: int  # 0 for an ace
 

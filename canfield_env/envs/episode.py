@@ -226,14 +226,14 @@ def _hide_repeats(episode: EpisodeState, history: Array) -> None:
     """
     now_low, now_high = _whereabouts(episode.position)
     home = straight = crossed = space = 0
-    for row in range(episode.remembered):
-        low, high = history[row, 0], history[row, 1]
+    for row in range(episode.remembered - 1, -1, -1):  # the latest first, as it is the likeliest
+        low, high = history[np.uint64(row), 0], history[np.uint64(row), 1]
         differing = low ^ now_low | high ^ now_high
-        card = 0 if differing & differing - 1 else differing
-        home |= card & ~low & ~high
-        straight |= card & low & ~high
-        crossed |= card & ~low & high
-        space |= card & low & high
+        if count(differing) == 1:
+            home |= differing & ~low & ~high
+            straight |= differing & low & ~high
+            crossed |= differing & ~low & high
+            space |= differing & low & high
     history[episode.remembered, 0], history[episode.remembered, 1] = now_low, now_high
     episode.remembered += 1
     legal = episode.legal

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.shuffle import random_below
+from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.envs.encodings.cards import move_of, observe
 from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.episode import (
@@ -21,8 +23,16 @@ from canfield_env.envs.episode import (
 )
 from canfield_env.jit.bits import below, count
 from canfield_env.jit.compiler import inline, kernel, specialised
+from canfield_env.jit.prefetch import CACHE_LINE, prefetch
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import begin_share, claim, end_share
+
+# A step waits for memory, as a large batch's observations push all else out of the cache.
+_ROWS_AHEAD = 2
+_EPISODE_BYTES = EpisodeState.dtype.fields["ahead"][1]  # type: ignore[index]  # the rest is scratch
+_HISTORY_BYTES = 3 * CACHE_LINE
+
+_BOOL, _INT8, _INT64 = map(np.dtype, (np.bool_, np.int8, np.int64))  # converted once, not each step
 
 
 class Step(NamedTuple):
@@ -43,14 +53,14 @@ def blank_step(encoding: Encoding, rows: int, observations: Array | None = None)
     if observations is None:
         observations = np.empty((rows, len(encoding.high)), encoding.high.dtype)
     return Step(
-        observations=observations,
-        masks=np.empty((rows, encoding.actions), np.int8),
-        rewards=np.zeros(rows, np.float64),
-        terminated=np.empty(rows, np.bool_),
-        truncated=np.empty(rows, np.bool_),
-        won=np.empty(rows, np.bool_),
-        illegal=np.empty(rows, np.bool_),
-        cards_home=np.empty(rows, np.int64),
+        observations,
+        np.empty((rows, encoding.actions), _INT8),
+        np.zeros(rows),
+        np.empty(rows, _BOOL),
+        np.empty(rows, _BOOL),
+        np.empty(rows, _BOOL),
+        np.empty(rows, _BOOL),
+        np.empty(rows, _INT64),
     )
 
 
@@ -88,14 +98,15 @@ def step_share(
     actions: Array,
     redeal: bool,
     shown: Step,
-) -> None:
+) -> bool:
     """One thread's share of a step. With `redeal`, a finished episode starts its next game."""
     begin_share(previous_job, thread)
     done = 0
     first, end = claim(job, len(episodes), thread)
     while first < end:
-        for row in range(first, end):
+        for row in range(max(first, 0), end):  # so numba drops its tests for negative indexes
             episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
+            _prefetch_ahead(episodes, histories, logs, shown, row)
             if redeal and episode.ending != PLAYING:
                 deal_next(episode, history, log, pool)
             else:
@@ -105,7 +116,7 @@ def step_share(
             _report(episode, shown, row)
         done += end - first
         first, end = claim(job, len(episodes), thread)
-    end_share(job, len(episodes), done, thread)
+    return end_share(job, len(episodes), done, thread)
 
 
 def step_first(
@@ -134,6 +145,19 @@ def first_masked(episodes: Array, actions: Array) -> int:
         if episodes[row].ending == PLAYING and (move < 0 or not accepts(episodes[row], move)):
             return row
     return -1
+
+
+@inline
+def _prefetch_ahead(episodes: Array, histories: Array, logs: Array, shown: Step, row: int) -> None:
+    """An episode comes first, as it says which parts of its history and its log are needed."""
+    prefetch(episodes[row + 2 * _ROWS_AHEAD :], _EPISODE_BYTES)
+    soon = np.uint64(min(row + _ROWS_AHEAD, len(episodes) - 1))
+    episode: EpisodeState = episodes[soon]
+    prefetch(histories[soon], _HISTORY_BYTES)
+    prefetch(histories[soon, episode.remembered], 1)
+    prefetch(logs[soon, episode.opening + episode.steps], 1)
+    prefetch(shown.observations[row], OBSERVATION_SIZE)  # constant sizes need no loop
+    prefetch(shown.masks[row], ACTIONS)
 
 
 @inline

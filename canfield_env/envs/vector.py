@@ -92,26 +92,24 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         return self._begun(chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
-        episodes = self._in_play()
-        if self.autoreset_mode is AutoresetMode.DISABLED and episodes.finished.any():
+        episodes, mode = self._in_play(), self.autoreset_mode
+        redeal = mode is AutoresetMode.NEXT_STEP
+        if mode is AutoresetMode.DISABLED and episodes.finished.any():
             raise gym.error.ResetNeeded(
                 f"env {episodes.finished.argmax()} has finished and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        redeal = self.autoreset_mode is AutoresetMode.NEXT_STEP
         shown = episodes.step(actions, redeal=redeal, into=self._reused)
-        terminated, truncated, final = shown.terminated, shown.truncated, {}
-        if (
-            self.autoreset_mode is AutoresetMode.SAME_STEP
-            and (ended := terminated | truncated).any()
-        ):
-            terminated, truncated, final = terminated.copy(), truncated.copy(), _final(shown, ended)
+        terminated, truncated, infos = shown.terminated, shown.truncated, _infos(shown)
+        if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
+            terminated, truncated = terminated.copy(), truncated.copy()
+            infos |= _final(shown, ended)
             rows = np.flatnonzero(ended)
             episodes.deal(rows)
             episodes.show(rows, into=shown)
         if self.render_mode == "human":
             self.render()
-        return shown.observations, shown.rewards, terminated, truncated, _infos(shown) | final
+        return shown.observations, shown.rewards, terminated, truncated, infos
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -240,9 +238,11 @@ def info_arrays(shown: Step) -> Infos:
 
 def _infos(shown: Step) -> Infos:
     """The infos of every env, with the `_key` masks that say so."""
-    infos = info_arrays(shown)
-    present = np.ones((len(infos), len(shown.won)), np.bool_)
-    return infos | {f"_{key}": present[index] for index, key in enumerate(infos)}
+    infos, present = info_arrays(shown), np.empty(len(shown.won), np.bool_)
+    present.fill(True)  # `np.ones` would take as long as several games' steps
+    for key in tuple(infos):
+        infos["_" + key] = present.copy()
+    return infos
 
 
 def _infos_of(shown: Step, chosen: Array) -> Infos:

@@ -7,6 +7,8 @@ from numba.extending import intrinsic
 
 from canfield_env.jit.compiler import inline
 
+WORD_BITS = 64
+
 
 def _count_ones(typing_context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -35,7 +37,7 @@ def count(bits: int) -> int:
 
 @inline
 def lowest(bits: int) -> int:
-    """The smallest member, or 64 if there is none."""
+    """The smallest member, or `WORD_BITS` if there is none."""
     zeros: int = _trailing_zeros(bits)
     return zeros
 

@@ -1,11 +1,13 @@
 """Kernels in the form in which other kernels call them.
 
 numba would optimise each, make machine code of it and wrap it for Python, and then do the first two
-again inside every caller. That is most of the time of a first start. A callee stays LLVM code.
+again inside every caller. That is most of the time of a first start. A callee stays LLVM code,
+and becomes a private function of the kernel that Python calls.
 """
 
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -43,3 +45,21 @@ class _Library(JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class CallerPipeline(Compiler):
+    """For a kernel that Python calls."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)  # type: ignore[no-untyped-call]
+        self.state.library = _CallerLibrary(self.state.targetctx.codegen(), "caller")  # type: ignore[no-untyped-call]
+        self.state.library.enable_object_caching()
+
+
+class _CallerLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """With no other caller, LLVM may drop a callee's unused arguments and its error code."""
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()  # type: ignore[no-untyped-call]

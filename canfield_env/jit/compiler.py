@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from canfield_env.jit.cache import cache_of
-from canfield_env.jit.callees import Callee
+from canfield_env.jit.callees import Callee, CallerPipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -90,7 +90,8 @@ class _Kernel(CPUDispatcher):
 def kernel(function: Function, *, allocates: bool = False, **options: Any) -> Function:
     """Compile `function` on first use. It releases the GIL and by default cannot allocate."""
     options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, _Kernel(function, targetoptions=options | {"_nrt": allocates}))
+    options["_nrt"] = allocates
+    return cast(Function, _Kernel(function, targetoptions=options, pipeline_class=CallerPipeline))
 
 
 def inline(function: Function) -> Function:

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 
@@ -47,6 +48,12 @@ def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], A
         return intrinsic(by_count[len(parameters)])
 
     return generate_with
+
+
+def compiles_for(feature: str) -> bool:
+    """Whether numba's target, which is this processor unless the user says so, has `feature`."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return f"+{feature}" in features.split(",")
 
 
 def shuffled(builder: Any, left: Any, right: Any, order: list[int] | range) -> Any:

@@ -65,13 +65,17 @@ def begin_share(previous_job: Array, thread: int) -> None:
 
 
 @inline
-def end_share(job: Array, items: int, done: int, thread: int) -> None:
-    """Count `done` items in. The leader then waits for all, and the others for the next job."""
+def end_share(job: Array, items: int, done: int, thread: int) -> bool:
+    """Count `done` items in. The leader then waits for all, and the others for the next job.
+
+    Returns False if that took too long.
+    """
     _fetch_add(job, _DONE, done)
     counter, goal = (_DONE, items) if thread == _LEADER else (_NEXT_JOB_BEGUN, 1)
-    for _ in range(_SPINS):
-        if _fetch_add(job, counter, 0) >= goal:
-            break
+    spins = 0
+    while spins < _SPINS and _fetch_add(job, counter, 0) < goal:
+        spins += 1
+    return spins < _SPINS
 
 
 @kernel
@@ -93,15 +97,15 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, (self._threads,)
 
-    def run(self, share: Callable[..., None], items: int, *arguments: Any) -> None:
+    def run(self, share: Callable[..., bool], items: int, *arguments: Any) -> None:
         previous_job, job = self._previous_job, self._new_job()
         self._previous_job = job
         if self._threads > 1 and self._process != os.getpid():  # threads do not survive a fork
             self._start()
         for _ in range(self._threads - 1):
             self._queue.put((share, job, previous_job, arguments))
-        share(job, previous_job, _LEADER, *arguments)
-        while _items_done(job) < items:
+        finished = share(job, previous_job, _LEADER, *arguments)
+        while not finished and _items_done(job) < items:
             time.sleep(1e-5)
 
     def close(self) -> None:

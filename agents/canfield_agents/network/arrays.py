@@ -20,11 +20,11 @@ from canfield_agents.network.graph import (
 from canfield_agents.network.plans.features import PLAN_EMBEDDINGS
 from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.jit.compiler import inline
+from canfield_env.jit.prefetch import CACHE_LINE
 
 MAX_LANES = 32  # the most floats that a kernel takes at once
 MAX_WIDTH = 512
 MAX_LAYERS = 32
-CACHE_LINE = 64
 
 # The rows of `Network.vectors`, after the embeddings. Those of the plan features come last.
 FIRST_OUTPUT_BIAS = EMBEDDINGS

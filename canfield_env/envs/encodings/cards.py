@@ -1,14 +1,16 @@
 """The `cards` encoding: a row of bytes for each card, which `card_features` names."""
 
+import numpy as np
+
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.knowledge import ORACLE, reserve_cards, unplaced_cards
 from canfield_env.engine.legal import can_host, fits_home, fits_on
-from canfield_env.engine.pack import BASE_RANK, CYCLE, SUITS, count_in_suit
+from canfield_env.engine.pack import BASE_RANK, CARDS, CYCLE, STEP_IN_CYCLE, SUITS, count_in_suit
 from canfield_env.engine.state import (
     COLUMNS,
     Deal,
     Position,
-    RuleFlags,
+    cards_on,
     cards_under,
     foundation_tops,
     reserve_top,
@@ -23,11 +25,11 @@ from canfield_env.envs.encodings.card_features import (
     Global,
 )
 from canfield_env.envs.encodings.simd_bytes import (
+    LENGTH,
     Counts,
     above,
     added,
     among,
-    below_or,
     least,
     members_below,
     modulo,
@@ -35,15 +37,33 @@ from canfield_env.envs.encodings.simd_bytes import (
     plus,
     ranks_past,
     read,
-    steps_up_from,
-    taken_from,
     zeros,
 )
-from canfield_env.envs.encodings.simd_transpose import write_rows
+from canfield_env.envs.encodings.simd_transpose import write_flags, write_rows
 from canfield_env.envs.episode import EpisodeState, offered_cards
-from canfield_env.jit.bits import count, lowest
+from canfield_env.jit.bits import WORD_BITS, count, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
+
+_NO_TOP = WORD_BITS  # what `lowest` gives for an empty column
+
+
+def _distances_from_tops() -> tuple[Array, Array]:
+    """A column winds along the cycle, so a card's depth and gap follow from the column's top.
+
+    The gaps are for runs that must end at rank 0, and then for those that may go on past it.
+    """
+    steps = np.zeros((_NO_TOP + 1, LENGTH), np.int8)
+    gaps = np.full((2, *steps.shape), MAX_COLUMN_GAP, np.int8)
+    steps[:CARDS, :CARDS] = np.subtract.outer(STEP_IN_CYCLE, STEP_IN_CYCLE).T % CYCLE
+    between = CYCLE - 1 - steps[:CARDS]
+    ranks = np.arange(CARDS)[:, None] // SUITS
+    for may_wrap, room in enumerate((ranks, np.full_like(ranks, MAX_COLUMN_GAP))):
+        gaps[may_wrap, :CARDS] = np.where(between < room, between, MAX_COLUMN_GAP)
+    return steps, gaps
+
+
+_STEPS_FROM, _GAPS_FROM = _distances_from_tops()
 
 
 @inline
@@ -64,7 +84,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     stock, thirds = above(places, position.waste), modulo(places, CARDS_A_PRESS)
     waste_top = above(places, position.waste - 1) & talon & ~stock
     depths, column_gaps = _depths_and_column_gaps(episode)
-    features = (
+    flags = (
         position.home,  # HOME
         tableau(position),  # COLUMN
         reserve_cards(position, deal) & ~unplaced,  # RESERVE
@@ -82,15 +102,17 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
         talon & ~above(thirds, 0),  # THIRD_0
         above(thirds, 0) & ~above(thirds, 1),  # THIRD_1
         above(thirds, 1),  # THIRD_2
+    )
+    counts = (
         places,  # PLACE
         depths,  # DEPTH
         _home_gaps(position.home),  # HOME_GAP
         column_gaps,  # COLUMN_GAP
     )
-    write_rows(observation, features)
+    write_rows(observation, flags, counts)
     _write_globals(episode, observation)
     offered = episode.offered
-    write_rows(mask, (offered[0], offered[1], offered[2], offered[3]))
+    write_flags(mask, (offered[0], offered[1], offered[2], offered[3]))
     mask[DRAW] = episode.draw_offered
 
 
@@ -103,18 +125,17 @@ def talon_places(position: Position, deal: Deal, cards: int) -> Counts:
 
 @inline
 def _depths_and_column_gaps(episode: EpisodeState) -> tuple[Counts, Counts]:
-    """A column winds along the cycle, so both are distances from its top."""
-    position = episode.position
-    depths, gaps = _reserve_depths(episode), taken_from(MAX_COLUMN_GAP, zeros())
+    position, lapping = episode.position, 0
+    gaps_from = _GAPS_FROM[int(can_host(BASE_RANK, episode.options.rules) != 0)]
+    depths, gaps = _reserve_depths(episode), read(gaps_from[_NO_TOP])
     for index in range(COLUMNS):
         column = position.columns[index]
-        top = lowest(position.tops & column)
-        steps = steps_up_from(top)
-        depths = added(depths, only(steps, column))
-        if count(column) > CYCLE:
-            depths = plus(depths, _past_first_lap(position, column), CYCLE)
-        room = _room_on(top, episode.options.rules) if column else 0
-        gaps = least(gaps, below_or(taken_from(CYCLE - 1, steps), room, MAX_COLUMN_GAP))
+        top = np.uint64(lowest(position.tops & column))
+        depths = added(depths, only(read(_STEPS_FROM[top]), column))
+        gaps = least(gaps, read(gaps_from[top]))
+        lapping = column if count(column) > CYCLE else lapping
+    if lapping:
+        depths = plus(depths, _past_first_lap(position, lapping), CYCLE)
     return depths, gaps
 
 
@@ -127,19 +148,13 @@ def _reserve_depths(episode: EpisodeState) -> Counts:
     return depths
 
 
-@kernel
+@inline
 def _past_first_lap(position: Position, column: int) -> int:
     """The cards of a column that have a whole cycle of cards on them."""
-    layer = position.tops & column
-    for _ in range(CYCLE):
-        column, layer = column & ~layer, cards_under(position, layer)
-    return column
-
-
-@inline
-def _room_on(top: int, rules: RuleFlags) -> int:
-    """How long a run on `top` can get, as far as gaps count. It may have to end at rank 0."""
-    return MAX_COLUMN_GAP if can_host(BASE_RANK, rules) else top // SUITS
+    cards, layer = 0, position.bottoms & column
+    for _ in range(count(column) - CYCLE):
+        cards, layer = cards | layer, cards_on(position, layer)
+    return cards
 
 
 @inline

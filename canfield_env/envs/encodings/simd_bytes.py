@@ -6,10 +6,11 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from canfield_env.engine.pack import CARDS, CYCLE, STEP_IN_CYCLE, SUITS
-from canfield_env.jit.simd import Vector, operation, repeated, shuffled
+from canfield_env.engine.pack import CARDS, SUITS
+from canfield_env.jit.bits import WORD_BITS
+from canfield_env.jit.simd import Vector, compiles_for, operation, repeated, shuffled
 
-LENGTH = 64  # as many as a set has bits
+LENGTH = WORD_BITS
 _HIGHEST_IN_A_SET = 39  # of numbers that counts are compared with; more would cost more
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(LENGTH)
@@ -22,22 +23,15 @@ _COUNTS = Vector(_BYTES)
 _SET = _NUMBER = types.int64
 
 
-def flags(builder: Any, cards: Any) -> Any:
-    """LLVM code for 1 for each of `cards`."""
-    return builder.zext(_members(builder, cards), _BYTES)
-
-
 @operation(_COUNTS)
 def zeros(builder: Any) -> Any:
     return ZEROS
 
 
-@operation(_COUNTS, types.Array(types.int8, 1, "C"))
+@operation(_COUNTS, types.Array(types.int8, 1, "C", readonly=True))
 def read(builder: Any, by_card: Any) -> Any:
-    """The counts in an array of 52 bytes."""
-    address = builder.bitcast(by_card.data, ir.VectorType(_BYTE, CARDS).as_pointer())
-    loaded = builder.load(address, align=1)
-    return shuffled(builder, loaded, loaded, [min(card, CARDS - 1) for card in range(LENGTH)])
+    """The counts in an array of 64 bytes."""
+    return builder.load(builder.bitcast(by_card.data, _BYTES.as_pointer()), align=1)
 
 
 @operation(_COUNTS, _COUNTS, _SET, _NUMBER)
@@ -61,27 +55,6 @@ def added(builder: Any, counts: Any, others: Any) -> Any:
 @operation(_COUNTS, _COUNTS, _COUNTS)
 def least(builder: Any, counts: Any, others: Any) -> Any:
     return _least(builder, counts, others)
-
-
-@operation(_COUNTS, _NUMBER, _COUNTS)
-def taken_from(builder: Any, number: Any, counts: Any) -> Any:
-    return builder.sub(_repeated_byte(builder, number), counts)
-
-
-@operation(_COUNTS, _COUNTS, _NUMBER, _NUMBER)
-def below_or(builder: Any, counts: Any, bound: Any, otherwise: Any) -> Any:
-    """The counts that are below `bound`, and `otherwise` for the rest."""
-    is_below = builder.icmp_signed("<", counts, _repeated_byte(builder, bound))
-    return builder.select(is_below, counts, _repeated_byte(builder, otherwise))
-
-
-@operation(_COUNTS, _NUMBER)
-def steps_up_from(builder: Any, card: Any) -> Any:
-    """How far each card is from `card`, going round the cycle from guest to host."""
-    steps = ir.Constant(_BYTES, [*STEP_IN_CYCLE, *[0] * (LENGTH - CARDS)])
-    own = builder.extract_element(steps, builder.and_(card, _WORD(LENGTH - 1)))
-    ahead = builder.sub(steps, repeated(builder, own, LENGTH))
-    return _least(builder, ahead, builder.add(ahead, _each(CYCLE)))  # below 0 wraps to large
 
 
 @operation(_COUNTS, _NUMBER)
@@ -135,15 +108,29 @@ def _least(builder: Any, counts: Any, others: Any) -> Any:
 
 def _byte_holding(builder: Any, counts: Any, word: Any) -> Any:
     """For each card, the byte of `word` that holds the bit numbered by its count."""
-    held = _repeated_byte(builder, word)
-    for shift in range(8, _HIGHEST_IN_A_SET + 1, 8):
-        byte = _repeated_byte(builder, builder.lshr(word, _WORD(shift)))
-        held = builder.select(builder.icmp_signed(">=", counts, _each(shift)), byte, held)
-    return held
+    return _looked_up(builder, word, builder.lshr(counts, _each(3)))
 
 
 def _bit_in_byte(builder: Any, counts: Any) -> Any:
-    return builder.shl(_each(1), builder.and_(counts, _each(7)))
+    return _looked_up(builder, _WORD(0x8040201008040201), counts)
+
+
+def _looked_up(builder: Any, word: Any, indexes: Any) -> Any:
+    """The bytes of `word` at `indexes`, modulo 8."""
+    indexes, half = builder.and_(indexes, _each(7)), LENGTH // 2
+    table = builder.bitcast(repeated(builder, word, half // 8), ir.VectorType(_BYTE, half))
+    if compiles_for("avx2"):  # LLVM does not always find this instruction by itself
+        shuffle = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(table.type, [table.type] * 2), "llvm.x86.avx2.pshuf.b"
+        )
+        halves = [shuffled(builder, indexes, indexes, range(at, at + half)) for at in (0, half)]
+        low, high = (builder.call(shuffle, [table, each]) for each in halves)
+        return shuffled(builder, low, high, range(LENGTH))
+    found = ZEROS
+    for card in map(ir.IntType(32), range(CARDS)):
+        byte = builder.extract_element(table, builder.extract_element(indexes, card))
+        found = builder.insert_element(found, byte, card)
+    return found
 
 
 def _members(builder: Any, cards: Any) -> Any:

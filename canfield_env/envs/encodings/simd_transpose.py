@@ -3,7 +3,7 @@
 Byte by byte, this would take half of a step.
 """
 
-from itertools import takewhile
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -12,80 +12,99 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from canfield_env.engine.pack import CARDS
-from canfield_env.envs.encodings.simd_bytes import LENGTH, ZEROS, flags
 from canfield_env.jit.simd import repeated, shuffled
 
-_BYTE = ir.IntType(8)
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _LANE = 16  # processors shuffle bytes fastest within lanes of this many
+_STORE = 2 * _LANE
 
 
-def _write_rows(typing_context: Any, array: Any, features: Any) -> Any:
+def _write_rows(typing_context: Any, array: Any, sets: Any, counts: Any) -> Any:
     """Fill the start of a contiguous array of bytes with 52 rows, one column for each feature.
 
-    `features` is a tuple of `Counts`, and of sets of cards, which are written as 0 and 1.
+    First come the `sets` of cards, as 0 and 1, and then the `counts`, of which there are four.
+    A row is stored as 32 bytes, so the array needs room for the last one's.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = context.make_array(array)(context, builder, args[0]).data
-        columns = cgutils.unpack_tuple(builder, args[1])
-        sets = [*takewhile(_is_set, columns[:_LANE])]
-        done = _LANE if len(sets) == _LANE else 0
-        planes = [flags(builder, each) if _is_set(each) else each for each in columns[done:]]
-        _store_planes(builder, start, [ZEROS] * done + planes, done)
-        if done:  # last, as the planes may have overlapped these columns
-            _store_sets(builder, start, sets, len(columns))
+        words, planes = (cgutils.unpack_tuple(builder, each) for each in args[1:])
+        rows = zip(
+            _flag_rows(builder, words), _count_rows(builder, planes, len(words)), strict=True
+        )
+        for card, (flags, numbers) in enumerate(rows):
+            _store(builder, start, card * (len(words) + len(planes)), builder.or_(flags, numbers))
 
-    return (types.none(array, features), generate) if array.layout == "C" else None
+    return (types.none(array, sets, counts), generate) if array.layout == "C" else None
+
+
+def _write_flags(typing_context: Any, array: Any, sets: Any) -> Any:
+    """`write_rows` for four sets alone. Nothing is written past the last row."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = context.make_array(array)(context, builder, args[0]).data
+        words = cgutils.unpack_tuple(builder, args[1])
+        width, all_bytes = len(words), _bytes_of(builder, words)
+        for first in range(0, CARDS, 8):
+            cells = [
+                (bit, column) for bit in range(min(8, CARDS - first)) for column in range(width)
+            ]
+            held = shuffled(builder, all_bytes, all_bytes, [8 * at + first // 8 for _, at in cells])
+            bits = ir.Constant(held.type, [1 << bit for bit, _ in cells])
+            members = builder.icmp_unsigned("==", builder.and_(held, bits), bits)
+            _store(builder, start, first * width, builder.zext(members, held.type))
+
+    return (types.none(array, sets), generate) if array.layout == "C" else None
 
 
 write_rows: Any = intrinsic(_write_rows)
+write_flags: Any = intrinsic(_write_flags)
 
 
-def _is_set(feature: Any) -> bool:
-    return isinstance(feature.type, ir.IntType)
-
-
-def _store_sets(builder: Any, start: Any, sets: list[Any], width: int) -> None:
-    """A lane of sets. With the same byte of each side by side, a shift gives a card's row."""
-    words = ir.Constant(ir.VectorType(sets[0].type, _LANE), None)
-    for index, cards in enumerate(sets):
-        words = builder.insert_element(words, cards, ir.IntType(32)(index))
-    all_bytes = builder.bitcast(words, ir.VectorType(_BYTE, 8 * _LANE))
+def _flag_rows(builder: Any, sets: list[Any]) -> Iterator[Any]:
+    """With the same byte of each set side by side, a shift gives a card's row."""
+    words = sets + [_WORD(0)] * (_STORE - len(sets))
+    by_set = [
+        _bytes_of(builder, [words[at], _WORD(0), words[at + _LANE], _WORD(0)])
+        for at in range(_LANE)
+    ]
+    by_byte = _transpose(builder, by_set)
     for card in range(CARDS):
         byte, bit = divmod(card, 8)
-        held = shuffled(builder, all_bytes, all_bytes, range(byte, 8 * _LANE, 8))
-        shifted = builder.lshr(held, repeated(builder, _BYTE(bit), _LANE))
-        row = builder.and_(shifted, repeated(builder, _BYTE(1), _LANE))
-        _store(builder, start, card * width, row)
+        shifted = builder.lshr(by_byte[byte], repeated(builder, _BYTE(bit), _STORE))
+        yield builder.and_(shifted, repeated(builder, _BYTE(1), _STORE))
 
 
-def _store_planes(builder: Any, start: Any, planes: list[Any], done: int) -> None:
-    """Transpose the planes past `done`, in groups whose size is a power of two, and may overlap."""
-    width = len(planes)
-    while done < width:
-        size = min(1 << (width - done - 1).bit_length(), 1 << width.bit_length() - 1, _LANE)
-        column = min(done, width - size)
-        vectors = _transpose(builder, planes[column : column + size])
-        per_lane = _LANE // size
-        together = per_lane if size == width else 1  # whole rows follow each other in memory
-        for card in range(0, CARDS, together):
-            lane, within = divmod(card, _LANE)
-            vector, at = vectors[within // per_lane], lane * _LANE + within % per_lane * size
-            piece = shuffled(builder, vector, vector, range(at, at + size * together))
-            _store(builder, start, card * width + column, piece)
-        done = column + size
+def _count_rows(builder: Any, planes: list[Any], column: int) -> Iterator[Any]:
+    """Each card's counts from `column` on, in a row of zeros."""
+    size, by_card = len(planes), _transpose(builder, planes)
+    per_lane, zeros = _LANE // size, ir.Constant(planes[0].type, None)
+    for card in range(CARDS):
+        lane, within = divmod(card, _LANE)
+        vector, at = by_card[within // per_lane], lane * _LANE + within % per_lane * size
+        order = [zeros.type.count] * _STORE
+        order[column : column + size] = range(at, at + size)
+        yield shuffled(builder, vector, zeros, order)
+
+
+def _bytes_of(builder: Any, words: list[Any]) -> Any:
+    vector = ir.Constant(ir.VectorType(_WORD, len(words)), None)
+    for index, word in enumerate(words):
+        vector = builder.insert_element(vector, word, ir.IntType(32)(index))
+    return builder.bitcast(vector, ir.VectorType(_BYTE, 8 * len(words)))
 
 
 def _store(builder: Any, start: Any, offset: int, piece: Any) -> None:
-    target = builder.gep(start, [ir.IntType(64)(offset)])
+    target = builder.gep(start, [_WORD(offset)])
     builder.store(piece, builder.bitcast(target, piece.type.as_pointer()), align=1)
 
 
 def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Riffle the two halves together, byte by byte, until each card's bytes are adjacent."""
-    half, lanes, places = len(vectors) // 2, range(0, LENGTH, _LANE), range(_LANE // 2)
+    """Riffle the two halves together, until the same byte of each vector's lane is adjacent."""
+    half, length = len(vectors) // 2, vectors[0].type.count
+    lanes, places = range(0, length, _LANE), range(_LANE // 2)
     riffles = [
-        [lane + part + at + side for lane in lanes for at in places for side in (0, LENGTH)]
+        [lane + part + at + side for lane in lanes for at in places for side in (0, length)]
         for part in (0, _LANE // 2)
     ]
     for _ in range(half.bit_length()):

@@ -1,0 +1,54 @@
+"""The observation is made by vector instructions, which differ from one processor to the next."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.kernels import kernels_for
+from canfield_env.envs.settings import Settings
+
+SHOW = """
+import sys
+import numpy as np
+from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.episode import EpisodeState
+from canfield_env.envs.kernels import blank_step, kernels_for
+from canfield_env.jit.simd import compiles_for
+
+assert not compiles_for("avx2")
+episodes = np.frombuffer(sys.stdin.buffer.read(), EpisodeState.dtype).copy()
+shown = blank_step(ENCODINGS["cards"], len(episodes))
+kernels_for("cards").show(episodes, np.arange(len(episodes)), shown)
+sys.stdout.buffer.write(shown.observations.tobytes() + shown.masks.tobytes())
+"""
+
+
+def random_games(count, steps):
+    games, rng = EpisodeBatch(Settings.choose(), count), np.random.default_rng(0)
+    games.set_stream(slice(None), np.arange(count))
+    games.deal(np.arange(count))
+    shown = games.show()
+    for _ in range(steps):
+        actions = (shown.masks * (1 + rng.random(shown.masks.shape))).argmax(axis=1)
+        shown = games.step(actions, redeal=True)
+    return games.get_state().episodes, shown
+
+
+def test_a_processor_with_no_extensions_shows_the_same(tmp_path):
+    episodes, shown = random_games(200, steps=60)
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    theirs = subprocess.check_output(
+        [sys.executable, "-c", SHOW], input=episodes.tobytes(), env=generic
+    )
+    assert theirs == shown.observations.tobytes() + shown.masks.tobytes()
+
+
+def test_wide_stores_stay_inside_their_own_row():
+    episodes, shown = random_games(3, steps=5)
+    shown.observations[:], shown.masks[:] = 99, 99
+    kernels_for("cards").show(episodes, np.array([1]), shown)
+    for array in (shown.observations, shown.masks):
+        assert (array[[0, 2]] == 99).all() and not (array[1] == 99).any()
