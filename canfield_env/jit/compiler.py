@@ -1,5 +1,6 @@
 """How kernels are compiled."""
 
+import gc
 import sys
 import threading
 import time
@@ -67,6 +68,18 @@ def compiling_time() -> tuple[float, float]:
     return _clock.seconds, _clock.cpu_seconds
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Compiling makes very many objects, and the collector would go through them many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _Kernel(CPUDispatcher):
     """A kernel as Python calls it. Another kernel that calls it gets its `Callee`."""
 
@@ -81,7 +94,7 @@ class _Kernel(CPUDispatcher):
         return types.Dispatcher(self._callee)
 
     def compile(self, sig: Any) -> Any:
-        with global_compiler_lock, _clock.running():
+        with global_compiler_lock, _clock.running(), _no_garbage_collection():
             if not self._has_a_cache:
                 self._cache, self._has_a_cache = cache_of(self.py_func), True
             return super().compile(sig)

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -67,6 +68,15 @@ def test_a_second_process_fills_an_empty_cache(tmp_path, monkeypatch, cores, bod
 
 def double(number):
     return 2 * number
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_compiling_leaves_the_garbage_collector_as_it_was(fresh, enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert fresh() == (8, 0) and gc.isenabled() == enabled
+    finally:
+        gc.enable()
 
 
 @pytest.fixture
