@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from canfield_agents.planner.evaluator import Evaluator
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, RuleFlags
@@ -47,17 +46,19 @@ def compile_solver() -> None:
     (start, deal), rules = engine_state(game), episodes[0].options.rules
     count_wins(start, start, deal, rules, (0, 0), 1, 0, workspace)
     if search(start, deal, rules, _NODES_TO_COMPILE, 0, workspace) == WON:
-        write_line(workspace)
+        line = workspace.line[: write_line(workspace)]
+        episodes[0].position, episodes[0].deal = start, deal
+        follow_to_turn(episodes, np.zeros((len(line) + 1, 2), np.int64), line)
 
 
 @kernel
-def follow_to_turn(evaluator: Evaluator, line: Array) -> int:
+def follow_to_turn(episodes: Array, history: Array, line: Array) -> int:
     """Play `line` until a reserve card is turned. Returns how many steps, or 0 if none is."""
-    episode: EpisodeState = evaluator.episodes[0]
+    episode: EpisodeState = episodes[0]
     reserve = episode.position.reserve
-    begin(episode, evaluator.history)
+    begin(episode, history)
     while episode.position.reserve == reserve:
         if episode.ending != PLAYING or episode.steps == len(line):
             return 0
-        step(episode, evaluator.history, np.int64(line[episode.steps]))  # type: ignore[arg-type]
+        step(episode, history, np.int64(line[episode.steps]))  # type: ignore[arg-type]
     return episode.steps

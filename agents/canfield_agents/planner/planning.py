@@ -13,7 +13,7 @@ from canfield_agents.planner.determinization import (
     count_wins,
     follow_to_turn,
 )
-from canfield_agents.planner.evaluator import judge_before_turning, new_evaluator
+from canfield_agents.planner.evaluator import new_evaluator
 from canfield_agents.planner.tree import Node, grow, line_to
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.state import Position
@@ -92,16 +92,14 @@ class Planning:
         """Compiling is slow, and must not count as the time of the first game."""
         start, self._episode.deal = engine_state(Game(EASY_DEAL, settings.rules))
         self._episode.position = start
-        compile_tree = partial(grow, self._evaluator, self._nodes, 1)
+        compile_tree = partial(grow, self._evaluator, self._nodes, 1, start.reserve)
         compile_in_parallel(compile_tree, compile_solver)
         compile_tree()
         compile_solver()
-        follow_to_turn(self._evaluator, self._winning_line(start, NODES_TO_FINISH))
-        judge_before_turning(self._evaluator)
 
     def _from_the_network(self, start: Position) -> tuple[list[Candidate], bool]:
         self._episode.position = start
-        filled, complete = grow(self._evaluator, self._nodes, self._budget)
+        filled, complete = grow(self._evaluator, self._nodes, self._budget, start.reserve)
         nodes = self._nodes[:filled]
         ends = np.flatnonzero(nodes["position"]["reserve"] < start.reserve)
         values = nodes["value"] - COST_OF_SURPRISE * nodes["surprise"]
@@ -117,10 +115,10 @@ class Planning:
             shuffle_unseen(start, episode.deal, sample)
             episode.position = start
             line = self._winning_line(start, NODES_A_PROPOSAL)
-            steps = follow_to_turn(self._evaluator, line)
+            steps = follow_to_turn(self._evaluator.episodes, self._evaluator.history, line)
             if steps and (key := line[:steps].tobytes()) not in found:
-                value = judge_before_turning(self._evaluator)
-                value -= COST_OF_SURPRISE * SURPRISE_OF_A_PROPOSAL
+                grow(self._evaluator, self._nodes, 1, start.reserve)  # which judges just this end
+                value = self._nodes[0].value - COST_OF_SURPRISE * SURPRISE_OF_A_PROPOSAL
                 found[key] = Candidate(list(key), episode.position.copy(), value)
         return list(found.values())
 

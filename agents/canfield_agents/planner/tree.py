@@ -28,13 +28,14 @@ class Node(Struct):
 
 
 @allocating
-def grow(evaluator: Evaluator, nodes: Array, budget: int) -> tuple[int, bool]:
+def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> tuple[int, bool]:
     """Fill `nodes`, which needs room for `budget`, from the evaluator's position.
 
-    Returns how many are filled, and whether they are all that there are.
+    A line ends with fewer than `reserve` cards in the reserve. Returns how many nodes are filled,
+    and whether they are all that there are.
     """
     episode: EpisodeState = evaluator.episodes[0]
-    position, reserve = episode.position, episode.position.reserve
+    position = episode.position
     waiting, met = [(0.0, np.int64(ROOT), np.int64(DRAW), 0.0)], {position_key(position)}
     filled = judged = 0
     while len(waiting) > 0 and judged < budget:
