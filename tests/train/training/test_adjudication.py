@@ -3,14 +3,12 @@
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import LAST, read_weights
 from canfield_agents.network.module import CardNetwork
 from canfield_agents.network.shipped import find_weights
 from canfield_env.envs.settings import Settings
 from canfield_train.training.adjudication import PLAYED_OUT
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
-from canfield_train.training.run import train
 from canfield_train.training.shaped_env import ShapedVecEnv
 
 SMALL = {"envs": 16, "rollout_steps": 32, "minibatch": 64, "validation_games": 5}
@@ -60,11 +58,3 @@ def test_the_best_return_is_what_a_win_earns():
             assert (earned[row] == pytest.approx(best[row], abs=1e-4)) == won
             best[row], earned[row] = games.best_returns()[row], 0
     assert wins
-
-
-def test_a_run_that_is_stopped_ends_with_the_same_weights(tmp_path):
-    changes = CHANGES | {"steps": 1536, "save_seconds": 0}
-    train("standard", whole := tmp_path / "whole", overrides=changes)
-    for _ in range(3):
-        train("standard", parts := tmp_path / "parts", overrides=changes, resume=True, pause=True)
-    np.testing.assert_equal(read_weights(parts / LAST).tensors, read_weights(whole / LAST).tensors)

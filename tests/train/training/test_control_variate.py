@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import LAST, read_weights
 from canfield_agents.network.shipped import find_weights
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, CardRow
 from canfield_env.envs.settings import Settings
@@ -11,7 +10,6 @@ from canfield_env.errors import CanfieldError
 from canfield_train.training.control_variate import explained, top_less_mean
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
-from canfield_train.training.run import train
 from canfield_train.training.shaped_env import ShapedVecEnv
 
 CHANGES = {"envs": 128, "keep": 0.1, "validation_games": 5, "control_variate": True}
@@ -87,11 +85,3 @@ def test_a_fit_needs_many_more_turned_cards_than_coefficients():
 def test_a_run_that_cannot_use_it_is_refused(change):
     with pytest.raises(CanfieldError, match="control_variate"):
         load_recipe("standard", CHANGES | change)
-
-
-def test_a_run_that_is_stopped_ends_with_the_same_weights(tmp_path):
-    changes = CHANGES | {"steps": 4096, "save_seconds": 0}
-    train("strict-3", whole := tmp_path / "whole", overrides=changes)
-    for _ in range(2):
-        train("strict-3", parts := tmp_path / "parts", overrides=changes, resume=True, pause=True)
-    np.testing.assert_equal(read_weights(parts / LAST).tensors, read_weights(whole / LAST).tensors)

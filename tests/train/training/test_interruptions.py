@@ -103,3 +103,19 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path):
     process.kill()
     ending(process)
     assert train(None, folder, resume=True, overrides={"steps": 512}).steps == 512
+
+
+@pytest.mark.parametrize(
+    ("recipe", "method", "pauses"),
+    [
+        ("standard", {"adjudicate_at": 0.8, "progress_reward": 0, "envs": 16, "minibatch": 64}, 3),
+        ("strict-3", {"control_variate": True, "keep": 0.1, "envs": 64}, 2),
+    ],
+)
+def test_a_method_with_state_of_its_own_survives_pauses(tmp_path, recipe, method, pauses):
+    changes = method | {"start_from": recipe, "validation_games": 5, "save_seconds": 0}
+    changes |= {"rollout_steps": 32, "steps": pauses * 32 * method["envs"]}
+    train(recipe, whole := tmp_path / "whole", overrides=changes)
+    for _ in range(pauses):
+        train(recipe, parts := tmp_path / "parts", overrides=changes, resume=True, pause=True)
+    np.testing.assert_equal(read_weights(parts / LAST).tensors, read_weights(whole / LAST).tensors)
