@@ -117,6 +117,7 @@ class Workers:
 
     def _start(self) -> None:
         self._process, self._queue = os.getpid(), SimpleQueue()
+        _items_done(self._previous_job)  # compiled now, and not in the middle of a late step
         for thread in range(1, self._threads):
             threading.Thread(target=_work, args=(self._queue, thread), daemon=True).start()
         self._stop = weakref.finalize(self, self._queue.put, None)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -16,7 +16,6 @@ _HIGHEST_IN_A_SET = 39  # of numbers that counts are compared with; more would c
 _BYTE, _WORD = ir.IntType(8), ir.IntType(LENGTH)
 _BYTES = ir.VectorType(_BYTE, LENGTH)
 ZEROS = ir.Constant(_BYTES, None)
-_HAS_MASK_REGISTERS = binding.get_host_cpu_features().get("avx512bw")
 
 Counts = Any
 _COUNTS = Vector(_BYTES)
@@ -134,7 +133,7 @@ def _looked_up(builder: Any, word: Any, indexes: Any) -> Any:
 
 
 def _members(builder: Any, cards: Any) -> Any:
-    if _HAS_MASK_REGISTERS:
+    if compiles_for("avx512bw"):  # which has mask registers
         return builder.bitcast(cards, ir.VectorType(ir.IntType(1), LENGTH))
     # Elsewhere that cast can be compiled bit by bit.
     words = builder.bitcast(repeated(builder, cards, LENGTH // 8), _BYTES)
