@@ -182,11 +182,11 @@ class EpisodeBatch:
         return shown
 
     def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
-        """`step` for a lone episode and an action inside the space, at a fraction of the cost."""
+        """A cheaper `step` for a lone episode. The action is inside the space, or `NOTHING`."""
         if not self._lock.acquire(False):  # `_exclusive`, without the cost of its call
             raise CanfieldError(_BUSY)
         try:
-            if self.settings.illegal == "raise":
+            if self.settings.illegal == "raise" and action != NOTHING:
                 self.checked([action])
             self._make_room()
             size, dtype, actions = self._sizes

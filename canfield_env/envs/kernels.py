@@ -122,9 +122,13 @@ def step_share(
 def step_first(
     episodes: Array, histories: Array, logs: Array, action: int, observation: Array, mask: Array
 ) -> tuple[float, bool, bool, bool, int]:
-    """A lone episode's step, with the fewest arguments, as passing them is most of its cost."""
-    episode = episodes[0]
-    reward = take_action(episode, histories[0], logs[0], action, move_of(episode, action))
+    """A lone episode's step, with the fewest arguments, as passing them is most of its cost.
+
+    With the action `NOTHING` it only shows the game, so a first start needs no `show`.
+    """
+    episode, reward = episodes[0], 0.0
+    if action != NOTHING:
+        reward = take_action(episode, histories[0], logs[0], action, move_of(episode, action))
     observe(episode, observation, mask)
     won = episode.ending == WON
     return reward, is_terminated(episode), won, episode.illegal, count(episode.position.home)

@@ -3,17 +3,15 @@
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
 from canfield_env.envs.viewer import Renderer
 from canfield_env.game.game import Game
 from canfield_env.jit.structs import Array
-
-_ONLY_ROW = np.zeros(1, np.int64)
 
 
 class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
@@ -120,8 +118,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
 
     def action_masks(self) -> Array:
         """1 for each action on offer, as int8."""
-        mask: Array = self._in_play().show(_ONLY_ROW).masks[0]
-        return mask
+        return self._in_play().step_alone(NOTHING)[1]
 
     def describe(self, action: Any) -> str:
         """The move that `action` makes now, such as `7H-8S`."""
@@ -162,9 +159,8 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self._started = True
         if self.render_mode == "human":
             self.render()
-        shown = self._episodes.show(_ONLY_ROW)
-        won, illegal, home = (each.item() for each in (shown.won, shown.illegal, shown.cards_home))
-        return shown.observations[0], _info(shown.masks[0], won, illegal, home)
+        observation, mask, (_, _, won, illegal, cards_home) = self._episodes.step_alone(NOTHING)
+        return observation, _info(mask, won, illegal, cards_home)
 
     def _in_play(self) -> EpisodeBatch:
         if not self._started:

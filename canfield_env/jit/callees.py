@@ -40,11 +40,28 @@ class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout  # noqa: SLF001
 
-    def _optimize_final_module(self) -> None:
-        """That is left to the outermost caller."""
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        """Linking and optimising are left to the outermost caller."""
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        """This function with all that it calls, each linked once and not at every level."""
+        module, *others = (
+            JITCodeLibrary._get_module_for_linking(each)  # noqa: SLF001
+            for each in reversed(self._callees_first({}))
+        )
+        module = module.clone()
+        for other in others:  # after its callers, as LLVM drops a function that nothing calls yet
+            module.link_in(other, preserve=True)
+        return module
+
+    def _callees_first(self, found: dict[Any, None]) -> dict[Any, None]:
+        for library in self._linking_libraries:
+            if isinstance(library, _Library) and library not in found:
+                library._callees_first(found)  # noqa: SLF001
+            found[library] = None
+        found[self] = None
+        return found
 
 
 class CallerPipeline(Compiler):
