@@ -11,27 +11,28 @@ from functools import cache
 from itertools import islice, pairwise
 
 from canfield_agents.network.shipped import shipped_weights
-from canfield_agents.planner.determinization import count_wins
+from canfield_agents.planner.determinization import Solver, sample_deals
 from canfield_agents.planner.planning import NONE_HIDDEN, Planning
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
-from canfield_env.engine.state import Position, rule_flags
+from canfield_env.engine.state import Position
 from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
 from canfield_env.game.records import Record, read_records
 from canfield_env.game.replay import replay
-from canfield_env.solver.shortcuts import proved_shortcuts
-from canfield_env.solver.workspace import new_workspace
 
 WIDER = 5  # times the budget
 CLEARLY_BETTER = 0.03
-NODES_A_SAMPLE = 2_000
+NODES_A_SAMPLE = 20_000
 NODES_FOR_THE_TRUTH = 1_000_000
 # Beyond those that the planner uses. The best rival is picked on one range and scored on another.
-PICKING, SCORING = (10**6, 10**6 + 50), (10**7, 10**7 + 400)
+PICKING, SCORING = range(10**6, 10**6 + 50), range(10**7, 10**7 + 400)
 
-WORKSPACE = new_workspace(NODES_A_SAMPLE)
+
+@cache
+def solver(rules: Rules) -> Solver:
+    return Solver(rules, NODES_A_SAMPLE)
 
 
 @cache
@@ -54,23 +55,14 @@ def is_winnable(game: Game) -> bool:
     return solve(game, max_nodes=NODES_FOR_THE_TRUTH).verdict == "won"
 
 
-def share_won(before: Game, after: Position, samples: tuple[int, int]) -> float:
-    (start, deal), rules = engine_state(before), rule_flags(before.rules)
-    wins = count_wins(
-        start,
-        after,
-        deal.copy(),
-        rules,
-        samples,
-        NODES_A_SAMPLE,
-        proved_shortcuts(before.rules),
-        WORKSPACE,
-    )
-    return wins / (samples[1] - samples[0])
+def share_won(before: Game, after: Position, keys: range) -> float:
+    deals = sample_deals(*engine_state(before), keys)
+    return sum(solver(before.rules).wins(after, deal) for deal in deals) / len(deals)
 
 
 def best_share(before: Game, budget: int) -> float:
-    ends = [each.end for each in planning(before.rules, budget).candidates(before.sample_hidden(0))]
+    lines = planning(before.rules, budget).network_lines(*engine_state(before.sample_hidden(0)))
+    ends = [each.end for each in lines]
     best = max(ends, key=lambda end: share_won(before, end, PICKING), default=None)
     return 0 if best is None else share_won(before, best, SCORING)
 

@@ -38,6 +38,10 @@ class Struct:
         """Supplied by NumPy, outside kernels."""
         raise NotImplementedError
 
+    def tobytes(self) -> bytes:
+        """Supplied by NumPy, outside kernels."""
+        raise NotImplementedError
+
 
 def _field_type(hint: Any) -> Any:
     if get_origin(hint) is Annotated:

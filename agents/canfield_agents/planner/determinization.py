@@ -1,54 +1,61 @@
-"""What the exact solver makes of sampled orders of the reserve."""
+"""Sampled orders of the reserve, and what the exact solver makes of them."""
 
 import numpy as np
 
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, RuleFlags
+from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, rule_flags
 from canfield_env.envs.episode import PLAYING, EpisodeState, begin, options_for, step
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
-from canfield_env.jit.bits import mix
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
+from canfield_env.rules import Rules
 from canfield_env.solver.search import WON, search, write_line
-from canfield_env.solver.workspace import Workspace, new_workspace
+from canfield_env.solver.shortcuts import proved_shortcuts
+from canfield_env.solver.workspace import new_workspace
 
 # In the order of the pack, but with the reserve upside down. It can be won under every preset.
 EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
 _NODES_TO_COMPILE = 10_000
 
 
-@kernel
-def count_wins(
-    before: Position,
-    after: Position,
-    deal: Deal,
-    rules: RuleFlags,
-    samples: tuple[int, int],
-    max_nodes: int,
-    shortcuts: int,
-    workspace: Workspace,
-) -> int:
-    """In how many of a range of samples `after` is soon won. What `before` hides is dealt again."""
-    wins = 0
-    for sample in range(samples[0], samples[1]):
-        shuffle_unseen(before, deal, mix(sample))
-        wins += search(after, deal, rules, max_nodes, shortcuts, workspace) == WON
-    return wins
+def sample_deals(position: Position, deal: Deal, keys: range) -> list[Deal]:
+    """What `position` hides, dealt again with each key. An order that repeats is listed once."""
+    found = {}
+    for key in keys:
+        sample = deal.copy()
+        shuffle_unseen(position, sample, key)
+        found[sample.cards.tobytes()] = sample
+    return list(found.values())
+
+
+class Solver:
+    """Short searches, of at most `max_nodes` positions each."""
+
+    def __init__(self, rules: Rules, max_nodes: int) -> None:
+        self._rules, self._shortcuts = rule_flags(rules), proved_shortcuts(rules)
+        self._max_nodes, self._workspace = max_nodes, new_workspace(max_nodes)
+
+    def wins(self, position: Position, deal: Deal) -> bool:
+        limit, workspace = self._max_nodes, self._workspace
+        return search(position, deal, self._rules, limit, self._shortcuts, workspace) == WON
+
+    def winning_line(self, position: Position, deal: Deal) -> Array:
+        """Empty if it finds none. The next search overwrites it."""
+        length = write_line(self._workspace) if self.wins(position, deal) else 0
+        return self._workspace.line[:length]
 
 
 def compile_solver() -> None:
     """Run the solver's kernels on a deal that is soon won."""
-    workspace, game = new_workspace(_NODES_TO_COMPILE), Game(EASY_DEAL)
-    episodes = EpisodeState.array(1)
+    game, episodes = Game(EASY_DEAL), EpisodeState.array(1)
+    start, deal = engine_state(game)
     episodes["options"] = options_for(Settings.choose())
-    (start, deal), rules = engine_state(game), episodes[0].options.rules
-    count_wins(start, start, deal, rules, (0, 0), 1, 0, workspace)
-    if search(start, deal, rules, _NODES_TO_COMPILE, 0, workspace) == WON:
-        line = workspace.line[: write_line(workspace)]
-        episodes[0].position, episodes[0].deal = start, deal
-        follow_to_turn(episodes, np.zeros((len(line) + 1, 2), np.int64), line)
+    episodes[0].position, episodes[0].deal = start, deal
+    line = Solver(game.rules, _NODES_TO_COMPILE).winning_line(start, deal)
+    follow_to_turn(episodes, np.zeros((len(line) + 1, 2), np.int64), line)
+    sample_deals(start, deal, range(1))
 
 
 @kernel

@@ -28,11 +28,10 @@ class Node(Struct):
 
 
 @allocating
-def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> tuple[int, bool]:
+def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> int:
     """Fill `nodes`, which needs room for `budget`, from the evaluator's position.
 
-    A line ends with fewer than `reserve` cards in the reserve. Returns how many nodes are filled,
-    and whether they are all that there are.
+    A line ends with fewer than `reserve` cards in the reserve. Returns how many nodes are filled.
     """
     episode: EpisodeState = evaluator.episodes[0]
     position = episode.position
@@ -64,7 +63,7 @@ def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> tuple
                         cost = _COST_OF_SURPRISE * after - node.value
                         heapq.heappush(waiting, (cost, filled, move, after))  # type: ignore[misc]
         filled += 1
-    return filled, len(waiting) == 0
+    return filled
 
 
 @inline
@@ -80,8 +79,8 @@ def _log_sum_exp(logits: Array, mask: Array) -> float:
 
 
 def line_to(nodes: Array, index: int) -> list[int]:
-    line = []
-    while nodes[index].parent != ROOT:
-        line.append(int(nodes[index].action))
-        index = nodes[index].parent
+    parents, actions, line = nodes["parent"], nodes["action"], []
+    while parents[index] != ROOT:
+        line.append(int(actions[index]))
+        index = parents[index]
     return line[::-1]

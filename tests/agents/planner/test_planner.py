@@ -99,6 +99,15 @@ def test_it_beats_its_network_and_never_spoils_a_known_win(play, rules):
                 break
 
 
+def test_the_solver_makes_up_for_a_network_that_knows_nothing():
+    untrained = ROOT / "tests/release/0.1.0/run"
+    deals, planner = (
+        list(split_deals("validation", 30)),
+        load_agent("planner", budget=BUDGET, network=untrained),
+    )
+    assert evaluate(planner, deals=deals).wins >= 15 > 3 * evaluate(untrained, deals=deals).wins
+
+
 def test_the_least_budget_still_plays_legally(play):
     records = play(load_agent("planner", budget=1), list(split_deals("validation", 5)))
     assert not {record["ending"] for record in records} & {"illegal", "error"}
@@ -126,16 +135,18 @@ def test_the_manual_s_tree_search_plays_whole_games(capsys):
     assert max(cards_home) > 13
 
 
-def test_a_run_of_the_card_network_gives_house_rules_a_planner(command):
-    stored = ROOT / "tests/release/0.1.0"
+def test_a_run_of_the_card_network_gives_house_rules_a_planner(command, tmp_path):
+    stored, out = ROOT / "tests/release/0.1.0", tmp_path / "games.jsonl"
 
-    def planned(network, *flags):
-        words = "eval", "planner", "--budget=20", "--games=6", "--json", f"--network={network}"
-        return json.loads(command(*words, *flags).out)
+    def moves_with(network, *flags):
+        words = "eval", "planner", "--budget=20", "--games=4", "--json", f"--network={network}"
+        result = json.loads(command(*words, f"--out={out}", *flags).out)
+        assert (result["rules"], result["errors"]) == (vars(Rules(build_on_base=False)), 0)
+        moves = [json.loads(line)["moves"] for line in out.read_text().splitlines()]
+        out.unlink()
+        return moves
 
-    untrained = planned(stored / "run")
-    trained = planned("standard", f"--rules={stored / 'house-rules.toml'}")
-    assert untrained["rules"] == trained["rules"] == vars(Rules(build_on_base=False))
-    assert untrained["wins"] < trained["wins"] and untrained["errors"] == trained["errors"] == 0
+    house_rules = f"--rules={stored / 'house-rules.toml'}"
+    assert moves_with(stored / "run") != moves_with("standard", house_rules)
     ran = command("eval", "planner", f"--network={stored / 'mlp-run'}")
     assert "holds no card network" in ran.err
