@@ -91,6 +91,11 @@ def aligned_copy(array: NDArray[Any]) -> Rows:
     return copy
 
 
+def smallest_network() -> Network:
+    """All zeros. Kernels that are compiled for it serve every size."""
+    return Network(*(aligned_zeros(*shape) for shape in weight_shapes(MAX_LANES, layers=1)))
+
+
 def make_scratch(network: Network, positions: int = 1) -> Scratch:
     """Working memory for one thread."""
     width, layers, _ = size_of(network)

@@ -1,6 +1,7 @@
 """`canfield train`: a PPO run, and then its agent beside the baselines on validation deals."""
 
 from argparse import ArgumentParser, Namespace
+from importlib import import_module
 from pathlib import Path
 
 from canfield_train.cli import arguments
@@ -40,7 +41,7 @@ def run(args: Namespace) -> None:
     folder = args.out or default_folder(args.config, args.resume)
     changes = overrides | ({} if args.seed is None else {"seed": args.seed})
     if choose_recipe(args.config, changes, folder, args.resume).policy == "cards":
-        compile_in_parallel(_import_torch_and_compile_games, compile_forward_pass)
+        compile_in_parallel(_prepare_all_but_the_forward_pass, compile_forward_pass)
     from canfield_train.training.run import train
 
     history = train(args.config, folder, overrides=changes, resume=args.resume, progress=True)
@@ -58,10 +59,14 @@ def run(args: Namespace) -> None:
     print(results_table(results))
 
 
-def _import_torch_and_compile_games() -> None:
+def _prepare_all_but_the_forward_pass() -> None:
+    """Imports and compiling, which together take about as long as that pass alone."""
+    from canfield_agents.network.cpu.backward import compile_backward_pass
     from canfield_env.envs.settings import Settings
     from canfield_train.training.shaped_env import ShapedVecEnv
 
+    import_module("canfield_train.training.run")
+    compile_backward_pass()
     games = ShapedVecEnv(Settings.choose(), 1, skip_forced=False, step_cost=0)
     games.reset()
     games.step(games.action_masks().argmax(axis=1))

@@ -11,7 +11,11 @@ from canfield_agents.network.arrays import (
     FIRST_READOUT,
     Network,
     Scratch,
+    aligned_zeros,
+    make_scratch,
+    smallest_network,
 )
+from canfield_agents.network.cpu.forward import no_cards
 from canfield_agents.network.cpu.products import add_outer_products, send
 from canfield_agents.network.cpu.simd_floats import (
     LANES,
@@ -105,6 +109,13 @@ def add_gradients(
             _layer(transposed, layer, graph, state, received, state_grad, hidden_grad, gradients)
             _spread_sums(graph, state, state_grad)
         _embed(graph, state_grad, gradients.vectors)
+
+
+def compile_backward_pass() -> None:
+    """Run `add_gradients` on no positions."""
+    network = smallest_network()
+    scratch, logits, values = make_scratch(network), aligned_zeros(0, ACTIONS), aligned_zeros(0)
+    add_gradients(network, scratch, logits, values, no_cards(network, 0), scratch, network)
 
 
 @kernel

@@ -10,13 +10,12 @@ from canfield_agents.network.arrays import (
     FIRST_LAYER_BIAS,
     FIRST_OUTPUT_BIAS,
     FIRST_READOUT,
-    MAX_LANES,
     Network,
     Scratch,
     aligned_zeros,
     first_plan_row,
     make_scratch,
-    weight_shapes,
+    smallest_network,
 )
 from canfield_agents.network.cpu.products import send
 from canfield_agents.network.cpu.simd_floats import (
@@ -121,7 +120,7 @@ def no_cards(network: Network, rows: int) -> Rows:
 
 def compile_forward_pass() -> None:
     """Run `assess_all` on no positions."""
-    network = Network(*(aligned_zeros(*shape) for shape in weight_shapes(MAX_LANES, layers=1)))
+    network = smallest_network()
     observations, masks = np.zeros((0, OBSERVATION_SIZE), np.uint8), np.zeros((0, ACTIONS), bool)
     logits, values = aligned_zeros(0, ACTIONS), aligned_zeros(0)
     assess_all(
