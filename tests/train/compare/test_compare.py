@@ -1,6 +1,9 @@
 import csv
 import json
+import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -218,3 +221,13 @@ def test_namesakes_are_told_apart(compared, records_of):
         "greedy (memory, reach) (#2)",
         "greedy (memory, reach) (#3)",
     ]
+
+
+def test_the_report_is_written_though_nobody_reads_the_tables(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = ["compare", str(WINS), "--out", str(tmp_path / "report")]
+    with os.fdopen(writer, "w") as closed:
+        subprocess.run([sys.executable, "-m", "canfield_train", *words], stdout=closed, check=False)
+    (result,) = json.loads((tmp_path / "report/comparison.json").read_text())["results"]
+    assert result["games"] == len(WINS.read_text().splitlines())

@@ -60,7 +60,10 @@ def run(args: Namespace) -> None:
                 lambda evaluation: evaluation.run(args.workers or 1, map_chunks, progress=True),
             )
             comparison = stack.enter_context(comparing)
-        print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
-        if args.out:
-            names = ", ".join(path.name for path in write_report(comparison, args.out))
+        try:
+            print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
+        finally:  # the reader may have gone, as with `| head`
+            written = write_report(comparison, args.out) if args.out else []
+        if written:
+            names = ", ".join(path.name for path in written)
             print("\n" + wrapped(f"Wrote to {args.out}: {names}"))
