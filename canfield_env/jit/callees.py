@@ -10,8 +10,9 @@ from typing import Any
 from llvmlite.binding import Linkage
 from numba import types
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+from canfield_env.jit.passes import ShortPipeline
 
 
 class Callee(CPUDispatcher):
@@ -29,7 +30,7 @@ class Callee(CPUDispatcher):
         self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=key)
 
 
-class _Pipeline(Compiler):
+class _Pipeline(ShortPipeline):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)  # type: ignore[no-untyped-call]
         self.state.flags.no_compile = True
@@ -64,7 +65,7 @@ class _Library(JITCodeLibrary):
         return found
 
 
-class CallerPipeline(Compiler):
+class CallerPipeline(ShortPipeline):
     """For a kernel that Python calls."""
 
     def __init__(self, *arguments: Any) -> None:
