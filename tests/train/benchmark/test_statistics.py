@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from math import comb
 
 import numpy as np
@@ -32,3 +34,13 @@ def test_three_seeds_get_students_wide_interval():
     margin = 4.302653 * 0.02 / 3**0.5
     interval = statistics.interval_across_seeds([0.38, 0.40, 0.42])
     assert interval == pytest.approx((0.4 - margin, 0.4 + margin))
+
+
+def test_a_win_rate_alone_does_not_wait_for_scipys_statistics():
+    program = (
+        "import sys; from canfield_train import evaluate; result = evaluate('greedy', games=2);"
+        "result.win_rate; print('scipy.stats' in sys.modules);"
+        "str(result); print('scipy.stats' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["False", "True"]

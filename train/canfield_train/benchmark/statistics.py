@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, stdev
 
-from scipy import stats
+import scipy  # `scipy.stats` is slow to load, and this way waits until it is used
 
 Interval = tuple[float, float]
 
@@ -16,19 +16,19 @@ def wilson(wins: int, games: int) -> Interval:
     """Wilson's interval for a share. With no games, any share is possible."""
     if games == 0:
         return 0.0, 1.0
-    low, high = stats.binomtest(wins, games).proportion_ci(CONFIDENCE, method="wilson")
+    low, high = scipy.stats.binomtest(wins, games).proportion_ci(CONFIDENCE, method="wilson")
     return float(low), float(high)
 
 
 def p_above(wins: int, games: int, rate: float) -> float:
     """The exact one-sided test: the chance of so many wins or more from a player at `rate`."""
-    return float(stats.binomtest(wins, games, rate, alternative="greater").pvalue)
+    return float(scipy.stats.binomtest(wins, games, rate, alternative="greater").pvalue)
 
 
 def paired_p(only_first: int, only_second: int) -> float:
     """McNemar's exact two-sided test, on the deals that just one of two players won."""
     split = only_first + only_second
-    return float(stats.binomtest(only_first, split).pvalue) if split else 1.0
+    return float(scipy.stats.binomtest(only_first, split).pvalue) if split else 1.0
 
 
 def paired_interval(only_first: int, only_second: int, games: int) -> Interval:
@@ -39,14 +39,14 @@ def paired_interval(only_first: int, only_second: int, games: int) -> Interval:
     """
     first, second = (only_first + 1) / (games + 2), (only_second + 1) / (games + 2)
     error = sqrt((first + second - (first - second) ** 2) / (games + 2))
-    margin = float(stats.norm.interval(CONFIDENCE)[1]) * error
+    margin = float(scipy.stats.norm.interval(CONFIDENCE)[1]) * error
     return max(first - second - margin, -1.0), min(first - second + margin, 1.0)
 
 
 def interval_across_seeds(rates: Sequence[float]) -> Interval:
     """Student's interval for the mean of two or more runs' win rates."""
     error = stdev(rates) / sqrt(len(rates))
-    margin = float(stats.t.interval(CONFIDENCE, len(rates) - 1)[1]) * error
+    margin = float(scipy.stats.t.interval(CONFIDENCE, len(rates) - 1)[1]) * error
     return max(fmean(rates) - margin, 0.0), min(fmean(rates) + margin, 1.0)
 
 

@@ -76,7 +76,7 @@ def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Backgro
             say("Solving...")
             say(advice.can_be_won(session.game).text)
         case "score":
-            from canfield_train.play.score import print_score  # which imports scipy
+            from canfield_train.play.score import print_score  # slow to import
 
             print_score(session.records, session.rules, rivals, session.game_id)
         case _ if command in changes:
