@@ -21,7 +21,7 @@ def test_a_shipped_recipe_shows_every_hyperparameter(name):
 
 
 def test_the_default_recipe_is_quick():
-    tuned = Recipe(steps=750_000, plan_features=True, adjudicate_at=0.93)
+    tuned = Recipe(steps=750_000, threads=2, plan_features=True, adjudicate_at=0.93)
     assert load_recipe(None) == load_recipe("quick") == tuned
 
 
