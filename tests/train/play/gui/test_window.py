@@ -44,13 +44,18 @@ def display():
 class Window:
     def __init__(self, process, display):
         self.process, self.display, self.scale = process, display, 1
-        self.id = self.until(lambda: self.xdotool("search", "--onlyvisible", "--pid", process.pid))
+        self.id = self.until(self.titled_window)
         self.xdotool("windowmove", "--sync", self.id, 0, 0, "windowfocus", self.id)
 
     def xdotool(self, *words):
         env = os.environ | {"DISPLAY": self.display}
         done = subprocess.run(["xdotool", *map(str, words)], env=env, capture_output=True)
         return done.stdout.decode().strip()
+
+    def titled_window(self):
+        """SDL may show a window and replace it at once. Only the one that stays gets a title."""
+        found = self.xdotool("search", "--onlyvisible", "--pid", self.process.pid)
+        return found and "Canfield" in self.xdotool("getwindowname", found) and found
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE
