@@ -10,6 +10,8 @@ import time
 from functools import cache
 from pathlib import Path
 
+from canfield_env.jit.compiler import _NOTICE
+
 ROOT = Path(__file__).parents[1]
 CANFIELD = [sys.executable, "-m", "canfield_train"]
 PATIENCE = 300  # seconds, for a cold compile cache on a busy machine
@@ -40,6 +42,11 @@ def run(*words, status=0, **options):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def complaints(stderr):
+    """Without the notice of compiling, which depends on what other tests left in the cache."""
+    return stderr.replace(f"{_NOTICE}\n", "")
 
 
 def wait_for(look, what):

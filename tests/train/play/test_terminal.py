@@ -10,6 +10,7 @@ from PIL import Image
 from canfield_env.game.replay import replay
 from canfield_env.rendering.scene import draw_scene, pixels
 from canfield_train.cli import main
+from processes import complaints
 
 PATIENCE = 240  # seconds; a first run compiles
 
@@ -42,7 +43,7 @@ def too_wide(out, records=""):
 def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, easy):
     process = start("play", "--deal", easy["deal"], "--against", "greedy")
     out, errors = process.communicate("\n".join([*easy["moves"], "new", "d"]), PATIENCE)
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, complaints(errors)) == (0, "")
     assert "You won in 63 moves!" in out
     rows = [" ".join(line.split()) for line in out.splitlines()]
     assert "you, unaided 2 1 50.0% 9.5% to 90.5%" in rows
@@ -150,7 +151,7 @@ def test_replay_with_no_display_and_no_input_prints_the_whole_game(start, record
     records.write_text(json.dumps(easy))
     process = start("replay", records, "--last")
     out, errors = process.communicate("", PATIENCE)
-    assert (process.returncode, errors, out.count("Move ")) == (0, "", 64)
+    assert (process.returncode, complaints(errors), out.count("Move ")) == (0, "", 64)
     assert too_wide(out) == []
 
 

@@ -21,6 +21,7 @@ from canfield_train.play.gui.play_window import HINTED, PICKED, PlayWindow
 from canfield_train.play.hints import Advice
 from canfield_train.play.session import Session
 from games import deal_with
+from processes import complaints
 
 DEAL = deal_with(base="7H", columns="9D 8S TC 9H", reserve="8H 7D 2C")
 
@@ -201,5 +202,5 @@ PlayWindow(session, []).run()
 print(session.title, session.game.moves)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stderr == ""
+    assert complaints(done.stderr) == ""
     assert done.stdout.endswith("1 at work on hints\nTest deal 1, standard rules ['draw']\n")

@@ -22,6 +22,7 @@ from canfield_train.play import advice
 from canfield_train.play.gui.board import BOARD_COLOUR
 from canfield_train.play.gui.play_window import HINTED, PICKED
 from canfield_train.play.gui.screen import button_rect
+from processes import complaints
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("Xvfb") and shutil.which("xdotool")),
@@ -124,7 +125,7 @@ def test_a_game_with_a_column_of_52_is_won_by_clicks(play, saved, longest):
     window.until_title("Test deal 1")
     window.xdotool("key", "q")
     out, errors = window.process.communicate(timeout=PATIENCE)
-    assert (window.process.returncode, errors) == (0, "")
+    assert (window.process.returncode, complaints(errors)) == (0, "")
     assert "100.0%" in out
     (record,) = saved()
     assert (record["moves"], record["won"], record["assisted"]) == (longest["moves"], True, False)
@@ -174,7 +175,7 @@ def test_questions_are_answered_while_the_window_stays_alive(play, records, save
     # As Ctrl-C does. The score's process is killed, and must leave no semaphore to warn of.
     os.killpg(window.process.pid, signal.SIGINT)
     _, errors = window.process.communicate(timeout=PATIENCE)
-    assert errors == "canfield: interrupted\n"
+    assert complaints(errors) == "canfield: interrupted\n"
     assert saved()[1]["help"] == {"hint": 1, "solver": 1}
 
 
