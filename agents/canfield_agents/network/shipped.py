@@ -14,7 +14,7 @@ SHIPPED_NAMES = tuple(sorted(path.stem for path in SHIPPED_FOLDER.glob("*.safete
 # The name of the newest weights, and of their recipe, for each preset, view and stock mode.
 SHIPPED = {
     ("standard", "memory", "reach"): "standard-3",
-    ("published", "memory", "reach"): "published-4",
+    ("published", "memory", "reach"): "published-6",
     ("strict", "memory", "reach"): "strict-4",
     ("standard", "table", "press"): "standard-table-2",
     ("strict", "table", "press"): "strict-table",

@@ -14,7 +14,7 @@ from canfield_train.training.recipe import load_recipe
 # The win rates of docs/results.md. On 1,000 deals, their standard error is 1.6 points at most.
 PUBLISHED = {
     "standard-3": 0.807,
-    "published-4": 0.528,
+    "published-6": 0.540,
     "strict-4": 0.467,
     "standard-table-2": 0.485,
     "strict-table": 0.172,
