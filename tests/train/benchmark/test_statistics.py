@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from math import comb
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 
 from canfield_train.benchmark import statistics
+from processes import run
 
 
 def test_wilson_interval_solves_its_defining_equation():
@@ -42,5 +42,5 @@ def test_a_win_rate_alone_does_not_wait_for_scipys_statistics():
         "result.win_rate; print('scipy.stats' in sys.modules);"
         "str(result); print('scipy.stats' in sys.modules)"
     )
-    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    printed = run(sys.executable, "-c", program).stdout
     assert printed.split() == ["False", "True"]

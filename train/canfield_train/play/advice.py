@@ -7,6 +7,7 @@ from pathlib import Path
 from canfield_env.game.game import Game
 from canfield_env.rules import Rules
 from canfield_train.play.hints import Advice, Hinter
+from canfield_train.play.score import score_of
 from canfield_train.play.warm_up import spare_game
 
 _SOLVER_NODES = 20_000_000  # a few seconds, which is as long as a person will wait
@@ -36,8 +37,6 @@ def can_be_won(game: Game) -> Advice:
 
 
 def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> Advice:
-    from canfield_train.play.score import score_of
-
     sheet = score_of(records, rules, rivals, in_play)
     return Advice("\n".join([sheet.title, "", *sheet.notes]), rows=[sheet.columns, *sheet.cells])
 

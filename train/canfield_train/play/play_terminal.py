@@ -17,6 +17,7 @@ from canfield_train.play.notes import notes_on
 from canfield_train.play.printing import say, say_items
 from canfield_train.play.prompts import typed_lines
 from canfield_train.play.rules_page import rules_page
+from canfield_train.play.score import print_score
 from canfield_train.play.session import Session
 
 _HELP = """\
@@ -76,8 +77,6 @@ def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Backgro
             say("Solving...")
             say(advice.can_be_won(session.game).text)
         case "score":
-            from canfield_train.play.score import print_score  # slow to import
-
             print_score(session.records, session.rules, rivals, session.game_id)
         case _ if command in changes:
             changes[command]()
