@@ -24,7 +24,7 @@ from canfield_env.game.replay import replay
 
 WIDER = 5  # times the budget
 CLEARLY_BETTER = 0.03
-NODES_A_SAMPLE = 20_000
+NODES_PER_SAMPLE = 20_000
 NODES_FOR_THE_TRUTH = 1_000_000
 # Beyond those that the planner uses. The best rival is picked on one range and scored on another.
 PICKING, SCORING = range(10**6, 10**6 + 50), range(10**7, 10**7 + 400)
@@ -32,7 +32,7 @@ PICKING, SCORING = range(10**6, 10**6 + 50), range(10**7, 10**7 + 400)
 
 @cache
 def solver(rules: Rules) -> Solver:
-    return Solver(rules, NODES_A_SAMPLE)
+    return Solver(rules, NODES_PER_SAMPLE)
 
 
 @cache

@@ -12,7 +12,7 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import CARDS_A_PRESS, cards_at
+from canfield_env.engine.stock import CARDS_PER_PRESS, cards_at
 from canfield_env.jit.bits import below, count, lowest
 from canfield_env.jit.compiler import inline, kernel
 
@@ -52,7 +52,7 @@ def reserve_cards(position: Position, deal: Deal) -> int:
 def unplaced_cards(position: Position, deal: Deal, view: int) -> int:
     """The cards of which the player cannot say whether they are in the reserve, or else where."""
     if view == TABLE:
-        fanned = below(CARDS_A_PRESS) << (position.waste + 1) >> CARDS_A_PRESS
+        fanned = below(CARDS_PER_PRESS) << (position.waste + 1) >> CARDS_PER_PRESS
         face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
         return face_down | talon_cards(position, deal) & ~cards_at(position, deal, fanned)
     if view == ORACLE or position.unturned == 0:

@@ -13,17 +13,17 @@ from canfield_env.engine.state import (
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline
 
-CARDS_A_PRESS = 3
+CARDS_PER_PRESS = 3
 # Once through a full stock, and the waste turned back.
-LOOK_PRESSES = math.ceil(STOCK_SIZE / CARDS_A_PRESS) + 1
+LOOK_PRESSES = math.ceil(STOCK_SIZE / CARDS_PER_PRESS) + 1
 
-_EVERY_THIRD = sum(1 << place for place in range(0, STOCK_SIZE + 1, CARDS_A_PRESS))
+_EVERY_THIRD = sum(1 << place for place in range(0, STOCK_SIZE + 1, CARDS_PER_PRESS))
 
 
 @inline
 def press(position: Position) -> None:
     size = count(position.talon)
-    position.waste = 0 if position.waste == size else min(position.waste + CARDS_A_PRESS, size)
+    position.waste = 0 if position.waste == size else min(position.waste + CARDS_PER_PRESS, size)
     position.unturned = min(position.unturned, size - position.waste)
 
 

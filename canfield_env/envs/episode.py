@@ -42,8 +42,8 @@ PLAYING, WON, NO_MOVE, DEAD_END, STALLED, TRUNCATED = range(len(ENDINGS))
 NOTHING = 255  # in place of an action or a move
 
 WIN_REWARD = 1.0
-REWARD_A_RESERVE_CARD = 0.5 / RESERVE_SIZE
-REWARD_A_CARD_HOME = 0.25 / (CARDS - 1)
+REWARD_PER_RESERVE_CARD = 0.5 / RESERVE_SIZE
+REWARD_PER_CARD_HOME = 0.25 / (CARDS - 1)
 
 
 class Options(Struct):
@@ -178,10 +178,10 @@ def step(episode: EpisodeState, history: Array, action: int) -> float:
             episode.home_high = now_home
         reward = WIN_REWARD * is_won(position)
         if options.reward_progress:
-            reward += REWARD_A_RESERVE_CARD * (reserve - position.reserve)
-            reward += REWARD_A_CARD_HOME * (now_home - home)
+            reward += REWARD_PER_RESERVE_CARD * (reserve - position.reserve)
+            reward += REWARD_PER_CARD_HOME * (now_home - home)
         _offer_moves(episode, history)
-    _judge(episode)
+    _update_ending(episode)
     return reward
 
 
@@ -251,7 +251,7 @@ def _whereabouts(position: Position) -> tuple[int, int]:
 
 
 @inline
-def _judge(episode: EpisodeState) -> None:
+def _update_ending(episode: EpisodeState) -> None:
     episode.truncated = 0 < episode.options.step_limit <= episode.steps
     if is_won(episode.position):
         episode.ending = WON

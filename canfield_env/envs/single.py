@@ -71,10 +71,10 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
-        self._episodes = EpisodeBatch(Settings.choose(**options), 1)
-        self._actions = self._episodes.encoding.actions
-        self.observation_space = self._episodes.encoding.observation_space()
-        self.action_space = self._episodes.encoding.action_space()
+        self.episodes = EpisodeBatch(Settings.choose(**options), 1)
+        self._actions = self.episodes.encoding.actions
+        self.observation_space = self.episodes.encoding.observation_space()
+        self.action_space = self.episodes.encoding.action_space()
         self._renderer = Renderer()
         self._started = False
 
@@ -83,13 +83,13 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     ) -> tuple[Array, dict[str, Any]]:
         """Start the first deal of `seed`, the next deal, or the game that `options` gives."""
         seed, given = common.checked_seed(seed), common.checked_options(options, ("deal", "moves"))
-        start = common.requested_start(self._episodes, given.get("deal"), given.get("moves"))
+        start = common.requested_start(self.episodes, given.get("deal"), given.get("moves"))
         super().reset(seed=seed)
         if seed is None:
             seed = common.implied_seed(self, self._started)
         if seed is not None:
-            common.seed_stream(self._episodes, 0, seed)
-        common.start_all(self._episodes, {0: start})
+            common.seed_stream(self.episodes, 0, seed)
+        common.start_all(self.episodes, {0: start})
         return self._begun()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -114,7 +114,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     @property
     def settings(self) -> Settings:
         """The options, with their defaults filled in."""
-        return self._episodes.settings
+        return self.episodes.settings
 
     def action_masks(self) -> Array:
         """1 for each action on offer, as int8."""
@@ -147,7 +147,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
             state: From `get_state` of an environment or a batch with the same options.
             resample: A seed with which to deal again the cards that the player has never seen.
         """
-        self._episodes.set_state(state, resample)
+        self.episodes.set_state(state, resample)
         return self._begun()
 
     def observe(self, view: str | None = None) -> Array:
@@ -159,13 +159,13 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self._started = True
         if self.render_mode == "human":
             self.render()
-        observation, mask, (_, _, won, illegal, cards_home) = self._episodes.step_alone(NOTHING)
+        observation, mask, (_, _, won, illegal, cards_home) = self.episodes.step_alone(NOTHING)
         return observation, _info(mask, won, illegal, cards_home)
 
     def _in_play(self) -> EpisodeBatch:
         if not self._started:
             raise gym.error.ResetNeeded("there is no game yet: call reset() first")
-        return self._episodes
+        return self.episodes
 
 
 def _info(mask: Array, won: bool, illegal: bool, cards_home: int) -> dict[str, Any]:

@@ -47,24 +47,24 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         **options: Any,
     ) -> None:
         settings = Settings.choose(**options)
-        self._episodes = EpisodeBatch(
+        self.episodes = EpisodeBatch(
             settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
         )
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self._renderer = Renderer()
         self._started = False
-        self.num_envs = self._episodes.count
+        self.num_envs = self.episodes.count
         self.render_mode = common.checked_render_mode(render_mode)
         self.metadata = {
             "render_modes": list(common.RENDER_MODES),
             "render_fps": common.RENDER_FPS,
             "autoreset_mode": self.autoreset_mode,
         }
-        self.single_observation_space = self._episodes.encoding.observation_space()
-        self.single_action_space = self._episodes.encoding.action_space()
+        self.single_observation_space = self.episodes.encoding.observation_space()
+        self.single_action_space = self.episodes.encoding.action_space()
         with enough_memory(f"{self.num_envs:,} envs"):
             self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._reused = None if copy else blank_step(self._episodes.encoding, num_envs).observations
+        self._reused = None if copy else blank_step(self.episodes.encoding, num_envs).observations
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(
@@ -85,10 +85,8 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
             seeds = self._seeds(common.implied_seed(self, self._started))
         for row in rows:
             if (own := seeds[row]) is not None or not self._started:
-                common.seed_stream(
-                    self._episodes, row, common.random_seed() if own is None else own
-                )
-        common.start_all(self._episodes, starts)
+                common.seed_stream(self.episodes, row, common.random_seed() if own is None else own)
+        common.start_all(self.episodes, starts)
         return self._begun(chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
@@ -136,7 +134,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
             resample: A seed with which to deal again the cards that the player has never seen.
                 Each row gets an order of its own.
         """
-        self._episodes.set_state(state, resample)
+        self.episodes.set_state(state, resample)
         return self._begun()
 
     def observe(self, view: str | None = None) -> Array:
@@ -165,20 +163,20 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_renderer"):  # not if the options were refused
-            self._episodes.close()
+            self.episodes.close()
             self._renderer.close()
 
     def _begun(self, chosen: Array | None = None) -> tuple[Array, Infos]:
         self._started = True
         if self.render_mode == "human":
             self.render()
-        shown = self._episodes.show()
+        shown = self.episodes.show()
         return shown.observations, _infos(shown) if chosen is None else _infos_of(shown, chosen)
 
     def _in_play(self) -> EpisodeBatch:
         if not self._started:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
-        return self._episodes
+        return self.episodes
 
     def _reset_mask(self, mask: Any) -> Array:
         if mask is None:
@@ -209,7 +207,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         starts = {}
         for row in rows:
             try:
-                starts[row] = common.requested_start(self._episodes, deals[row], openings[row])
+                starts[row] = common.requested_start(self.episodes, deals[row], openings[row])
             except CanfieldError as error:
                 raise CanfieldError(f"env {row}: {error}") from None
         return starts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from canfield_env.cards import RANKS
 from canfield_env.engine.pack import CARDS, SUITS
 from canfield_env.engine.state import STOCK_AT, STOCK_SIZE, Deal, Position, card_on
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.notation import card_names
 
 FACE_DOWN = "??"
@@ -47,7 +47,7 @@ def layout_of(position: Position, deal: Deal, reveal: bool) -> Layout:
         ),
         reserve=showing(dealt[: position.reserve], 1),
         stock=showing(talon[position.waste :][::-1], 0),
-        waste=showing(talon[: position.waste], CARDS_A_PRESS),
+        waste=showing(talon[: position.waste], CARDS_PER_PRESS),
     )
 
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from canfield_env.engine.knowledge import ORACLE, TABLE, unplaced_cards
 from canfield_env.engine.state import Deal, Position
-from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
+from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
 from canfield_env.game.notation import card_names
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile, layout_of
 
@@ -18,7 +18,7 @@ _WIDTH = 80
 
 def draw_text(layout: Layout) -> str:
     """Stock, waste and foundations above; reserve and columns below, growing downwards."""
-    fan = " ".join(layout.waste[-CARDS_A_PRESS:]) or _SPACE
+    fan = " ".join(layout.waste[-CARDS_PER_PRESS:]) or _SPACE
     homes = tuple(pile[-1] if pile else f"({layout.base_rank})" for pile in layout.foundations)
     lines = [
         _line(f"stock {len(layout.stock):2}   waste {len(layout.waste):2}: {fan}", homes),

@@ -17,7 +17,7 @@ GOLD = (240, 190, 70)
 CHALK = (214, 236, 220)
 
 _OVERSAMPLING = 4
-_POINTS_A_CURVE = 16
+_POINTS_PER_CURVE = 16
 
 
 class Page:
@@ -82,8 +82,8 @@ def curve(*points: Point) -> list[Point]:
     path = [points[0]]
     for first in range(0, len(points) - 1, 3):
         a, b, c, d = (complex(*point) for point in points[first : first + 4])
-        for step in range(1, _POINTS_A_CURVE + 1):
-            t = step / _POINTS_A_CURVE
+        for step in range(1, _POINTS_PER_CURVE + 1):
+            t = step / _POINTS_PER_CURVE
             at = (1 - t) ** 3 * a + 3 * (1 - t) * t * ((1 - t) * b + t * c) + t**3 * d
             path.append((at.real, at.imag))
     return path

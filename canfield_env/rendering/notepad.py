@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.piles import FACE_DOWN, Pile
 from canfield_env.rendering.canvas import NAVY, Page
 from canfield_env.rendering.cards import write_small
@@ -13,15 +13,15 @@ SHEET = (250, 243, 214)
 _PENCIL = (140, 134, 116)
 _RIM, _LINE_HEIGHT = 5, 17
 _CARD_WIDTH, _GAP_BETWEEN_DRAWS = 27, 10
-_CARDS_A_LINE = 2 * CARDS_A_PRESS
+_CARDS_PER_LINE = 2 * CARDS_PER_PRESS
 
 
 def draw_notepad(page: Page, piles: Mapping[str, Pile]) -> None:
     """Each pile under its heading, in threes. With no piles there is no sheet."""
     lines: list[str | Pile] = []
     for heading, pile in piles.items():
-        starts = range(0, len(pile), _CARDS_A_LINE)
-        lines += [heading, *(pile[at : at + _CARDS_A_LINE] for at in starts)]
+        starts = range(0, len(pile), _CARDS_PER_LINE)
+        lines += [heading, *(pile[at : at + _CARDS_PER_LINE] for at in starts)]
     if not lines:
         return
     sheet = NOTEPAD.copy()
@@ -33,7 +33,7 @@ def draw_notepad(page: Page, piles: Mapping[str, Pile]) -> None:
             page.letter(line, 12, NAVY, (left, y), "midleft")
             continue
         for at, card in enumerate(line):
-            x = left + at * _CARD_WIDTH + at // CARDS_A_PRESS * _GAP_BETWEEN_DRAWS
+            x = left + at * _CARD_WIDTH + at // CARDS_PER_PRESS * _GAP_BETWEEN_DRAWS
             if card == FACE_DOWN:
                 page.letter("?", 13, _PENCIL, (x + _CARD_WIDTH / 2, y))
             else:

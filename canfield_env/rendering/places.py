@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pygame
 
 from canfield_env.cards import SUITS
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile
 
 SIZE = WIDTH, HEIGHT = 960, 720
@@ -78,7 +78,7 @@ def spots_of(layout: Layout, base_suit: str = SUITS[0]) -> list[Spot]:
     backs = (FACE_DOWN,) * ceil(len(layout.stock) / _STOCK_CARDS_AN_EDGE)
     reserve = (FACE_DOWN,) * (len(layout.reserve) - 1) + layout.reserve[-1:]
     spots = _fan(STOCK, backs, across=3) + _fan(RESERVE, reserve, down=_RESERVE_STEP)
-    spots += _fan(WASTE, layout.waste[-CARDS_A_PRESS:], across=INDEX_WIDTH)
+    spots += _fan(WASTE, layout.waste[-CARDS_PER_PRESS:], across=INDEX_WIDTH)
     homes: dict[str | None, Pile] = dict(zip(SUITS, layout.foundations, strict=True))
     for place in foundations(base_suit):
         spots += _fan(place, homes[place.suit][-2:])  # the second shows while the top one slides

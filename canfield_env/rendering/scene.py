@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from canfield_env.cards import SUITS
 from canfield_env.engine.state import BASE_AT
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.game import Game
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile
 from canfield_env.rendering import places
@@ -111,7 +111,7 @@ def _covered_cards(layout: Layout) -> dict[str, Pile]:
     covered = {
         "Reserve, below its top": layout.reserve[:-1],
         "Stock, from the top": layout.stock,
-        "Waste, below the top three": layout.waste[:-CARDS_A_PRESS],
+        "Waste, below the top three": layout.waste[:-CARDS_PER_PRESS],
     }
     return {name: pile[::-1] for name, pile in covered.items() if pile and FACE_DOWN not in pile}
 

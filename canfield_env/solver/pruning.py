@@ -11,7 +11,7 @@ from canfield_env.solver.shortcuts import KNOTS, LOCKS, RELAXATION
 from canfield_env.solver.transpositions import capacity
 from canfield_env.solver.workspace import Search, Workspace
 
-_MOST_STATES_A_PROOF = 200_000
+_MOST_STATES_PER_PROOF = 200_000
 _NODES_OF_AN_EASY_SEARCH = 1000
 
 
@@ -50,7 +50,7 @@ def drop_hopeless(state: Search, workspace: Workspace) -> None:
         relax(relaxed_stack[0], position, context.deal, context.rules)
         if context.shortcuts & LOCKS:
             lock_talon(relaxed_stack[0], position, context.deal)
-        limit = min(_MOST_STATES_A_PROOF, capacity(slots), state.max_nodes - state.nodes)
+        limit = min(_MOST_STATES_PER_PROOF, capacity(slots), state.max_nodes - state.nodes)
         if is_hopeless(state.relaxation, relaxed_stack, slots, context.deal, context.rules, limit):
             hopeless, state.top = probe, probe - 1
         else:

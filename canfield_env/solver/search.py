@@ -32,7 +32,7 @@ from canfield_env.solver.workspace import NO_PARENT, Node, Search, Workspace
 
 UNKNOWN, WON, LOST = range(3)  # indexes of `solving.VERDICTS`
 
-_NODES_A_DIVE = 500
+_NODES_PER_DIVE = 500
 _FREE_DETOURS = 2
 
 
@@ -131,7 +131,7 @@ def _start_afresh(state: Search, workspace: Workspace) -> None:
     state.verdict, state.passed_over = UNKNOWN, False
     state.floor = state.unchecked = state.style = state.level = 0
     state.top = -1
-    state.pause_at = state.nodes + _NODES_A_DIVE
+    state.pause_at = state.nodes + _NODES_PER_DIVE
     root: Node = workspace.nodes[0]
     root.position, root.parent, root.detours = state.start, NO_PARENT, 0
     _make_opening_moves(root.position, state.context, workspace.line)
@@ -224,7 +224,7 @@ def _resume(state: Search, nodes: Array) -> None:
     if state.nodes >= state.pause_at or not has(frontier.levels, state.level):
         state.level = next_turn(frontier)
         state.style = mix(state.nodes)
-        state.pause_at = state.nodes + _NODES_A_DIVE
+        state.pause_at = state.nodes + _NODES_PER_DIVE
     state.top = state.floor
     nodes[state.top] = nodes[pop(frontier, nodes, state.level)]
     nodes[state.top].entered = state.nodes

@@ -6,7 +6,7 @@ from functools import cache
 from canfield_env.engine.legal import fits_on
 from canfield_env.engine.pack import ALL_CARDS, SUITS, other_colour, rank_above
 from canfield_env.engine.state import RESERVE_SIZE, RuleFlags
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.jit.compiler import inline
 from canfield_env.rules import Rules
 
@@ -36,7 +36,7 @@ PROVED_FOR: dict[str, tuple[object, ...]] = {
 @cache
 def proved_shortcuts(rules: Rules) -> int:
     """None for a rule that the proofs do not cover. A new field's default is the game as it was."""
-    game = asdict(rules) | {"cards_a_press": CARDS_A_PRESS, "reserve_size": RESERVE_SIZE}
+    game = asdict(rules) | {"cards_a_press": CARDS_PER_PRESS, "reserve_size": RESERVE_SIZE}
     covered = {each.name: (each.default,) for each in fields(rules)} | PROVED_FOR
     return ALL_SHORTCUTS if all(game[name] in covered[name] for name in game) else 0
 

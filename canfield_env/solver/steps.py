@@ -40,9 +40,9 @@ from canfield_env.solver.shortcuts import (
 )
 
 FULL_TURN = 2 * RANKS  # a column this long has a card of every rank and colour
-MOST_MOVES_A_STEP = 3  # forced moves aside
+MOST_MOVES_PER_STEP = 3  # forced moves aside
 # In a whole game: the first press, each reserve card to a space, and each card's step home.
-MOST_FORCED_MOVES = 1 + RESERVE_SIZE + CARDS * MOST_MOVES_A_STEP
+MOST_FORCED_MOVES = 1 + RESERVE_SIZE + CARDS * MOST_MOVES_PER_STEP
 
 
 class StepContext(Struct):

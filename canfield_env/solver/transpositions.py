@@ -5,7 +5,7 @@ easy search clears little memory, stays in the processor's cache, and leaves not
 """
 
 from canfield_env.engine.state import STOCK_SIZE, Position, position_key
-from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
+from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
 from canfield_env.jit.bits import below, count, mix
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -13,8 +13,8 @@ from canfield_env.solver.shortcuts import REACH, TWINS
 
 NOTE_BITS = 12
 BLANK_NOTES = (1 << NOTE_BITS) - 1  # those of a new key; notes are never 0, which marks a free slot
-SLOTS_A_KEY = 2
-BYTES_A_SLOT = 16
+SLOTS_PER_KEY = 2
+BYTES_PER_SLOT = 16
 
 _GROWTH_BITS = 2
 _LEAST_SLOTS = 128
@@ -35,13 +35,13 @@ class TranspositionTable(Struct):
 
 
 def slots_for(keys: int) -> int:
-    return SLOTS_A_KEY * keys + _LEAST_SLOTS
+    return SLOTS_PER_KEY * keys + _LEAST_SLOTS
 
 
 @inline
 def capacity(slots: Array) -> int:
     """How many keys the slots have room for."""
-    return (len(slots) - _LEAST_SLOTS) // SLOTS_A_KEY
+    return (len(slots) - _LEAST_SLOTS) // SLOTS_PER_KEY
 
 
 @inline
@@ -132,7 +132,7 @@ def meet(
     slot, is_new = look_up(transpositions, slots, piles, columns)
     places = EVERY_PLACE if is_new else 0
     size, waste = count(position.talon), position.waste
-    remainder = waste % CARDS_A_PRESS
+    remainder = waste % CARDS_PER_PRESS
     if shortcuts & REACH and remainder and waste < size:
         notes, shift = notes_of(slots, slot), _WASTE_BITS * (remainder - 1)
         least = notes >> shift & below(_WASTE_BITS)

@@ -12,10 +12,10 @@ from canfield_env.solver.limits import DEFAULT_MEMORY_MB
 from canfield_env.solver.lines import Replay
 from canfield_env.solver.relaxation.search import STACK_SIZE, RelaxedSearch
 from canfield_env.solver.relaxation.state import RelaxedState
-from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_A_STEP, StepContext
+from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_PER_STEP, StepContext
 from canfield_env.solver.transpositions import (
-    BYTES_A_SLOT,
-    SLOTS_A_KEY,
+    BYTES_PER_SLOT,
+    SLOTS_PER_KEY,
     TranspositionTable,
     slots_for,
 )
@@ -23,7 +23,7 @@ from canfield_env.solver.transpositions import (
 NO_PARENT = -1
 
 _SPARE_NODES = 8  # so that the smallest limits are reached before the memory is full
-_POSITIONS_A_NODE = 8  # where memory is short; a search keeps about one node for 30 positions
+_POSITIONS_PER_NODE = 8  # where memory is short; a search keeps about one node for 30 positions
 
 
 class Node(Struct):
@@ -75,10 +75,10 @@ class Workspace(NamedTuple):
 def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
     """Room for `max_nodes` positions, or for as many as the memory holds."""
     fixed = Search.dtype.itemsize + STACK_SIZE * RelaxedState.dtype.itemsize + MOST_FORCED_MOVES
-    memory = memory_mb * 10**6 - fixed - 2 * slots_for(0) * BYTES_A_SLOT
-    a_node = Node.dtype.itemsize + MOST_MOVES_A_STEP
-    a_position = 2 * SLOTS_A_KEY * BYTES_A_SLOT  # a key in each table
-    positions = min(max_nodes, memory // (a_position + a_node // _POSITIONS_A_NODE))
+    memory = memory_mb * 10**6 - fixed - 2 * slots_for(0) * BYTES_PER_SLOT
+    a_node = Node.dtype.itemsize + MOST_MOVES_PER_STEP
+    a_position = 2 * SLOTS_PER_KEY * BYTES_PER_SLOT  # a key in each table
+    positions = min(max_nodes, memory // (a_position + a_node // _POSITIONS_PER_NODE))
     nodes = min(positions + _SPARE_NODES, (memory - positions * a_position) // a_node)
     return Workspace(
         search=Search.array(1),
@@ -86,5 +86,5 @@ def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspa
         nodes=np.empty(nodes, Node.dtype),
         relaxed_stack=np.empty(STACK_SIZE, RelaxedState.dtype),
         relaxed_slots=np.empty((slots_for(positions), 2), np.int64),
-        line=np.empty(nodes * MOST_MOVES_A_STEP + MOST_FORCED_MOVES, np.uint8),
+        line=np.empty(nodes * MOST_MOVES_PER_STEP + MOST_FORCED_MOVES, np.uint8),
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from canfield_agents.network.graph import Graph
 from canfield_env.engine.pack import CARDS, RANKS, SUITS
 from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, STOCK_SIZE
-from canfield_env.engine.stock import CARDS_A_PRESS, LOOK_PRESSES
+from canfield_env.engine.stock import CARDS_PER_PRESS, LOOK_PRESSES
 from canfield_env.envs.encodings.card_features import (
     CARD_FEATURES,
     GLOBALS_AT,
@@ -39,15 +39,15 @@ class Facts(NamedTuple):
     depth: int = RESERVE_SIZE
     place: int = STOCK_SIZE + 1
     places_after: int = 6
-    third_from_waste: int = CARDS_A_PRESS
+    third_from_waste: int = CARDS_PER_PRESS
     playable_before: int = 4
-    playable_thirds_before: int = CARDS_A_PRESS
-    fitting_thirds_after: int = CARDS_A_PRESS
+    playable_thirds_before: int = CARDS_PER_PRESS
+    fitting_thirds_after: int = CARDS_PER_PRESS
     reserve: int = RESERVE_SIZE + 1
     undealt: int = STOCK_SIZE + 1
-    undealt_third: int = CARDS_A_PRESS
+    undealt_third: int = CARDS_PER_PRESS
     stock_presses: int = LOOK_PRESSES
-    waste_third: int = CARDS_A_PRESS
+    waste_third: int = CARDS_PER_PRESS
     spaces: int = COLUMNS + 1
     home: int = RANKS + 1
     below_high: int = 4
@@ -107,19 +107,19 @@ def describe_stock(observation: Observation, graph: Graph) -> None:
             note(graph, card, FIRST.places_after, SIZE.places_after, last - place)
             note(graph, card, FIRST.playable_before, SIZE.playable_before, playable)
             if place > waste:
-                third = (place - waste) % CARDS_A_PRESS
+                third = (place - waste) % CARDS_PER_PRESS
                 note(graph, card, FIRST.third_from_waste, SIZE.third_from_waste, third)
             playable += seen(observation, card, CardRow.PLAYABLE)
-    for third in range(CARDS_A_PRESS):
+    for third in range(CARDS_PER_PRESS):
         playable = fitting = 0
-        for place in range(1 + third, last + 1, CARDS_A_PRESS):
+        for place in range(1 + third, last + 1, CARDS_PER_PRESS):
             card = graph.card_at[place]
             if card >= 0:
                 note(
                     graph, card, FIRST.playable_thirds_before, SIZE.playable_thirds_before, playable
                 )
                 playable += seen(observation, card, CardRow.PLAYABLE)
-        for place in range(last - third, 0, -CARDS_A_PRESS):
+        for place in range(last - third, 0, -CARDS_PER_PRESS):
             card = graph.card_at[place]
             if card >= 0:
                 note(graph, card, FIRST.fitting_thirds_after, SIZE.fitting_thirds_after, fitting)
@@ -134,15 +134,15 @@ def describe_game(observation: Observation, graph: Graph) -> None:
     below_high = overall(observation, Global.HOME_HIGH) - home
     note(graph, CARDS, FIRST.reserve, SIZE.reserve, overall(observation, Global.RESERVE))
     note(graph, CARDS, FIRST.undealt, SIZE.undealt, stock + waste)
-    note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % CARDS_A_PRESS)
+    note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % CARDS_PER_PRESS)
     note(
         graph,
         CARDS,
         FIRST.stock_presses,
         SIZE.stock_presses,
-        (stock + CARDS_A_PRESS - 1) // CARDS_A_PRESS,
+        (stock + CARDS_PER_PRESS - 1) // CARDS_PER_PRESS,
     )
-    note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % CARDS_A_PRESS)
+    note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % CARDS_PER_PRESS)
     note(graph, CARDS, FIRST.spaces, SIZE.spaces, overall(observation, Global.SPACES))
     note(graph, CARDS, FIRST.home, SIZE.home, home // SUITS)
     note(graph, CARDS, FIRST.below_high, SIZE.below_high, below_high)

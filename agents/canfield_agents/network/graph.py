@@ -14,7 +14,7 @@ from canfield_agents.network.plans.relaxation import RelaxedPlans
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, destination_of
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE, Deal, Position, RuleFlags
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.jit.compiler import inline
 from canfield_env.jit.structs import Array, Struct
 
@@ -34,7 +34,7 @@ HEAD_NODES = EVERY_OUTPUT + 1
 
 # Constant divisors keep the sums about as large as one card, and still let them count.
 MEAN_SCALE = 1 / 32
-LATER_SCALE = 1 / CARDS_A_PRESS
+LATER_SCALE = 1 / CARDS_PER_PRESS
 MASKED_LOGIT = -1e8
 
 MAX_INPUTS = 60  # as many as a card would have with every flag set and every plan feature

@@ -25,7 +25,7 @@ from canfield_agents.network.wiring import build_graphs
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.files import FilePath
@@ -184,7 +184,7 @@ class _Graphs:
         self._in_pair = (pairs[:, None] == self.pairs).to(like)  # `one_hot` would wait for a GPU
         places = torch.arange(STOCK_SIZE + 1, device=like.device)
         ahead = places - places[:, None]
-        self._every_third = ((ahead >= 0) & (ahead % CARDS_A_PRESS == 0)).to(like)
+        self._every_third = ((ahead >= 0) & (ahead % CARDS_PER_PRESS == 0)).to(like)
 
     def _indices(self, array: NDArray[Any]) -> Tensor:
         compact = torch.from_numpy(array.astype(np.int16))

@@ -33,7 +33,7 @@ from canfield_agents.network.plans.features import describe_plans
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, card_of, destination_of
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, TWIN, host
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.envs.encodings.card_features import CardRow, Global
 from canfield_env.jit.compiler import inline, kernel
 
@@ -129,11 +129,11 @@ def _connect_stock(graph: Graph) -> None:
         if after >= 0:
             connect(graph, Relation.STOCK_BEFORE, card, after)
             connect(graph, Relation.STOCK_AFTER, after, card)
-        if place > CARDS_A_PRESS:
-            connect(graph, Relation.INTO_LATER, card, FIRST_LATER + place - CARDS_A_PRESS)
-            earlier = graph.card_at[place - CARDS_A_PRESS]
+        if place > CARDS_PER_PRESS:
+            connect(graph, Relation.INTO_LATER, card, FIRST_LATER + place - CARDS_PER_PRESS)
+            earlier = graph.card_at[place - CARDS_PER_PRESS]
             if earlier >= 0:
-                connect(graph, Relation.STOCK_LATER, FIRST_LATER + place - CARDS_A_PRESS, earlier)
+                connect(graph, Relation.STOCK_LATER, FIRST_LATER + place - CARDS_PER_PRESS, earlier)
 
 
 @kernel

@@ -28,8 +28,10 @@ NODES_TO_FINISH = 1_000_000
 MOST_FROM_THE_NETWORK = 32
 MOST_FROM_THE_SOLVER = 8
 
-BUDGET_A_SAMPLE = 2
-NODES_A_SAMPLE = 15_000  # few would favour lines that commit early, as their wins are found sooner
+BUDGET_PER_SAMPLE = 2
+NODES_PER_SAMPLE = (
+    15_000  # few would favour lines that commit early, as their wins are found sooner
+)
 VALUE_WEIGHT = 0.11  # beside 1 for the share of samples won
 
 # The network flatters lines that it would never play, as it has never been corrected on them.
@@ -45,7 +47,7 @@ class Planning:
         self._evaluator = new_evaluator(network, settings)
         self._episode = self._evaluator.episodes[0]
         self._nodes = Node.array(budget)
-        self._solver = Solver(settings.rules, NODES_A_SAMPLE)
+        self._solver = Solver(settings.rules, NODES_PER_SAMPLE)
         self._endgame_solver = Solver(settings.rules, NODES_TO_FINISH)
         self._load_kernels(settings)
 
@@ -54,7 +56,7 @@ class Planning:
         start, deal = engine_state(game)
         if start.reserve <= NONE_HIDDEN:
             return [*map(int, self._endgame_solver.winning_line(start, deal))]
-        samples = sample_deals(start, deal, range(math.ceil(self._budget / BUDGET_A_SAMPLE)))
+        samples = sample_deals(start, deal, range(math.ceil(self._budget / BUDGET_PER_SAMPLE)))
         best = self._best_on(samples, start, self.network_lines(start, deal))
         return best.line if best else []
 

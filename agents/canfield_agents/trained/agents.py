@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.network.arrays import Network, make_scratch
-from canfield_agents.network.cpu.forward import assess_all, no_cards
+from canfield_agents.network.cpu.forward import forward_all, no_cards
 from canfield_agents.protocol import Turn
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -57,7 +57,7 @@ def network_agent(network: Network, settings: Settings) -> PolicyAgent:
 def _card_logits(network: Network, observations: Array, masks: Array) -> Array:
     logits, values = np.empty(masks.shape, np.float32), np.empty(len(masks), np.float32)
     scratch, cards = make_scratch(network), no_cards(network, len(masks))
-    assess_all(network, observations, masks, scratch, logits, values, cards)
+    forward_all(network, observations, masks, scratch, logits, values, cards)
     return logits
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from canfield_agents.network.checkpoints import ADDED_KEYS
 from canfield_env.errors import CanfieldError
-from canfield_env.files import FilePath, check_format, read_json, write_atomically
+from canfield_env.files import FilePath, check_format, read_json
+from canfield_env.outputs import write_atomically
 
 FORMAT = 1
 FILE_NAME = "run.json"

@@ -17,7 +17,7 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
+from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
 from canfield_env.envs.encodings.card_features import (
     GLOBALS_AT,
     MAX_COLUMN_GAP,
@@ -81,7 +81,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     unplaced = unplaced_cards(position, deal, episode.options.sight)
     talon = talon_cards(position, deal) & ~unplaced
     places = talon_places(position, deal, talon)
-    stock, thirds = above(places, position.waste), modulo(places, CARDS_A_PRESS)
+    stock, thirds = above(places, position.waste), modulo(places, CARDS_PER_PRESS)
     waste_top = above(places, position.waste - 1) & talon & ~stock
     depths, column_gaps = _depths_and_column_gaps(episode)
     flags = (

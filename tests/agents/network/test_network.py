@@ -8,7 +8,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 
 from canfield_agents import Turn, load_agent
 from canfield_agents.network.cpu.backward import add_gradients, compile_backward_pass
-from canfield_agents.network.cpu.forward import assess_all, compile_forward_pass
+from canfield_agents.network.cpu.forward import compile_forward_pass, forward_all
 from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.network.module import CardNetwork
 from canfield_env import CanfieldError
@@ -73,7 +73,7 @@ def test_the_kernels_agree_with_plain_torch(width, plan_features, options):
 
 @pytest.mark.parametrize(
     ("kernel", "compile_ahead"),
-    [(assess_all, compile_forward_pass), (add_gradients, compile_backward_pass)],
+    [(forward_all, compile_forward_pass), (add_gradients, compile_backward_pass)],
 )
 def test_what_is_compiled_ahead_is_what_training_calls(kernel, compile_ahead):
     outputs_and_gradients(network(), *positions())

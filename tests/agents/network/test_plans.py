@@ -45,7 +45,7 @@ def random_play(steps, **options):
     observations = env.reset()
     for _ in range(steps):
         masks = env.action_masks().astype(bool)
-        yield observations, masks, env._episodes.field("position")
+        yield observations, masks, env.episodes.field("position")
         observations = env.step((masks * rng.random(masks.shape)).argmax(axis=1))[0]
 
 

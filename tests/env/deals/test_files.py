@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from canfield_env import CanfieldError, files
+from canfield_env import CanfieldError, files, outputs
 from canfield_env.deals.streams import choose_deals, split_deals
 from canfield_env.game.records import read_records
 from games import DATA
@@ -146,7 +146,7 @@ def test_a_files_deals_are_not_held_in_memory(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
     path = saved(tmp_path, "old")
-    with pytest.raises(KeyboardInterrupt), files.atomic_writer(path) as file:
+    with pytest.raises(KeyboardInterrupt), outputs.atomic_writer(path) as file:
         file.write(b"new")
         raise KeyboardInterrupt
     assert path.read_text() == "old"

@@ -135,7 +135,7 @@ def test_a_second_thread_is_refused_while_one_is_inside_a_step(make, action, mon
         (thread := threading.Thread(target=intrude)).start()
         thread.join()
 
-    monkeypatch.setattr(env._episodes, "_make_room", in_the_middle)
+    monkeypatch.setattr(env.episodes, "_make_room", in_the_middle)
     env.step(action)
     assert len(errors) == 3
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from canfield_env.files import locked
+from canfield_env.outputs import locked
 from processes import CANFIELD, ROOT, run
 
 # It counts its chunks in a file, and is stopped as by Ctrl-C where the file `stop` says.

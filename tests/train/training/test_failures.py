@@ -84,7 +84,7 @@ def test_the_games_of_format_1_go_on_where_they_were(name):
     checkpoint, model = read_weights(folder / LAST), RecipePPO(load_recipe(folder / "config.toml"))
     model.restore(checkpoint, 1)
     stored = checkpoint.state["games.tables"].tobytes()
-    positions = model.games._episodes.field("position")
+    positions = model.games.episodes.field("position")
     assert model.state()["games.steps"].sum() > 0
     assert all(position.tobytes() in stored for position in positions)
 

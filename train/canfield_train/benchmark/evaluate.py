@@ -17,16 +17,15 @@ from canfield_agents.protocol import Agent
 from canfield_env.deals.streams import Deals, DealsLike, choose_deals
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.files import (
-    FilePath,
+from canfield_env.files import FilePath, cache_folder
+from canfield_env.game.records import record_line, refuse_a_persons_games
+from canfield_env.outputs import (
     atomic_writer,
-    cache_folder,
     hidden_beside,
     is_stream,
     locked,
     refuse_to_overwrite,
 )
-from canfield_env.game.records import record_line, refuse_a_persons_games
 from canfield_env.rules import Rules, RulesLike
 from canfield_train.benchmark.journal import open_journal
 from canfield_train.benchmark.results import Entry, Result, error_notes

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from canfield_env.files import locked, naming
 from canfield_env.game.records import record_line
+from canfield_env.outputs import locked, naming
 
 
 class Journal:

@@ -17,13 +17,13 @@ from canfield_train.benchmark.journal import Journal
 
 _ADVICE = "To resume, repeat the command that wrote the file; otherwise write to another file"
 
-_MOST_DEALS_A_CHUNK = 16
+_MOST_DEALS_PER_CHUNK = 16
 _LEAST_CHUNKS = 256
 
 
 def chunk_size(deals: int) -> int:
     """A short list may well be of hard deals, so it goes one deal at a time, to every core."""
-    return min(max(deals // _LEAST_CHUNKS, 1), _MOST_DEALS_A_CHUNK)
+    return min(max(deals // _LEAST_CHUNKS, 1), _MOST_DEALS_PER_CHUNK)
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from canfield_env.deals.streams import choose_deals
     from canfield_env.errors import CanfieldError
-    from canfield_env.files import refuse_to_overwrite
     from canfield_env.game.records import refuse_a_persons_games
+    from canfield_env.outputs import refuse_to_overwrite
     from canfield_train.benchmark.evaluate import Terms
     from canfield_train.benchmark.text_table import as_text, wrapped
     from canfield_train.compare.entries import compare

@@ -43,8 +43,8 @@ def run(args: Namespace) -> None:
     from tqdm import tqdm
 
     from canfield_env.deals.streams import choose_deals
-    from canfield_env.files import refuse_to_overwrite
     from canfield_env.jit.threads import usable_cores
+    from canfield_env.outputs import refuse_to_overwrite
     from canfield_env.rules import load_rules
     from canfield_env.solver.solving import check_limits
     from canfield_train.benchmark.journal import open_journal

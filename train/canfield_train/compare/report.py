@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from canfield_env.files import write_atomically
+from canfield_env.outputs import write_atomically
 from canfield_train.benchmark.results import RESULT_FORMAT, distinct_labels
 from canfield_train.benchmark.statistics import QUOTED
 from canfield_train.benchmark.text_table import as_markdown, printable

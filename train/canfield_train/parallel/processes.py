@@ -30,7 +30,7 @@ ChunkMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 MAX_WORKERS = 1024
 
 # One slow chunk holds up the results behind it, so the other workers need some in hand.
-CHUNKS_A_WORKER = 8
+CHUNKS_PER_WORKER = 8
 
 _MOST_ON_WINDOWS = 61  # a `ProcessPoolExecutor` refuses more
 
@@ -73,7 +73,7 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
 
     def map_chunks(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
         pools.append(ProcessPoolExecutor(size, context, _enlist, (pickled(function), lifeline)))
-        return map_in_order(pools[-1], _work, chunks, workers * CHUNKS_A_WORKER)
+        return map_in_order(pools[-1], _work, chunks, workers * CHUNKS_PER_WORKER)
 
     try:
         yield map_chunks

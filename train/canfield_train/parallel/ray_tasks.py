@@ -12,7 +12,7 @@ from ray.exceptions import RayError, RayTaskError
 from canfield_env.errors import EXTRA_OF_MODULE, CanfieldError, whole_number
 from canfield_env.jit.threads import usable_cores
 from canfield_train.parallel import LOCAL_RAY, serialization
-from canfield_train.parallel.processes import CHUNKS_A_WORKER, MAX_WORKERS, ChunkMap
+from canfield_train.parallel.processes import CHUNKS_PER_WORKER, MAX_WORKERS, ChunkMap
 from canfield_train.parallel.ray_connection import connected
 
 RETRIES = 5
@@ -46,7 +46,7 @@ def ray_map(address: str, workers: int | None, cpus: int, wants_gpu: bool) -> It
 
 
 def _window() -> int:
-    return CHUNKS_A_WORKER * max(int(ray.cluster_resources().get("CPU", 0)), 1)
+    return CHUNKS_PER_WORKER * max(int(ray.cluster_resources().get("CPU", 0)), 1)
 
 
 def _needs(cpus: int, wants_gpu: bool) -> dict[str, Any]:

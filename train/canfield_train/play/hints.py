@@ -10,7 +10,7 @@ import numpy as np
 
 from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, Turn
-from canfield_env.engine.stock import CARDS_A_PRESS, LOOK_PRESSES
+from canfield_env.engine.stock import CARDS_PER_PRESS, LOOK_PRESSES
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -59,8 +59,8 @@ class Hinter:
         # The agent is shown a deal that fits what the person has seen, never the true one.
         guess = game.sample_hidden(0)
         position, _ = engine_state(guess)
-        if position.unturned and position.waste % CARDS_A_PRESS == 0:
-            look = ("draw",) * ceil(len(guess.layout().stock) / CARDS_A_PRESS)
+        if position.unturned and position.waste % CARDS_PER_PRESS == 0:
+            look = ("draw",) * ceil(len(guess.layout().stock) / CARDS_PER_PRESS)
             return Advice(f"Hint: {_in_words(look)}. Seeing the whole stock costs nothing.", look)
         ahead = self._plan(guess)
         if position.unturned and ahead[:1] in ([], ["draw"]):

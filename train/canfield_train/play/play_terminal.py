@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 
 from canfield_env.cards import card_name, find_card
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game.game import Game
 from canfield_env.game.refusals import why_refused
@@ -97,7 +97,9 @@ def _show(session: Session) -> None:
     say(f"\n{session.title}\n\n{session.game}")
     if session.shows_notes:
         for heading, pile in notes_on(session.game).items():
-            threes = (pile[at : at + CARDS_A_PRESS] for at in range(0, len(pile), CARDS_A_PRESS))
+            threes = (
+                pile[at : at + CARDS_PER_PRESS] for at in range(0, len(pile), CARDS_PER_PRESS)
+            )
             say_items(map(" ".join, threes), f"{heading}: ")
         print()
     if moves := session.game.legal_moves():

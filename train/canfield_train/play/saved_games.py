@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file, is_stream, locked, read_lines, write_atomically
+from canfield_env.files import is_file, read_lines
 from canfield_env.game.records import Record, json_or_text, read_records, record_line
+from canfield_env.outputs import is_stream, locked, write_atomically
 from canfield_env.rules import Rules
 
 PERSON = "person"

@@ -10,7 +10,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from canfield_agents.loading import BEST_MODEL, as_agent
 from canfield_agents.trained.history import FILE_NAME, History, Point
 from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.files import FilePath, atomic_writer
+from canfield_env.files import FilePath
+from canfield_env.outputs import atomic_writer
 from canfield_train.benchmark.evaluate import evaluate
 
 

@@ -9,7 +9,7 @@ from canfield_train.training.buffer import ThinnedBuffer
 from canfield_train.training.shaped_env import ShapedVecEnv
 
 # With fewer turned cards for each coefficient, the fit would take up what the actions did.
-LEAST_TURNS_A_COEFFICIENT = 8
+LEAST_TURNS_PER_COEFFICIENT = 8
 
 
 class ControlVariate(BaseCallback):
@@ -59,7 +59,7 @@ def top_less_mean(vectors: Array, counts: Array) -> Array:
 def explained(errors: Array, regressors: Array) -> Array:
     """The least-squares fit of `errors`, or zeros if too few steps have regressors."""
     used = regressors.any(axis=-1)
-    too_few = used.sum() < LEAST_TURNS_A_COEFFICIENT * regressors.shape[-1]
+    too_few = used.sum() < LEAST_TURNS_PER_COEFFICIENT * regressors.shape[-1]
     if too_few or not np.isfinite(regressors).all():  # divergence is for the trainer to report
         return np.zeros_like(errors)
     return np.asarray(regressors @ np.linalg.lstsq(regressors[used], errors[used], rcond=None)[0])

@@ -21,8 +21,9 @@ from canfield_agents.trained.run_policies import tensors_of
 from canfield_agents.trained.sb3_models import policy_agent
 from canfield_env.deals.streams import split_deals
 from canfield_env.errors import CanfieldError, enough_memory
-from canfield_env.files import FilePath, write_atomically
+from canfield_env.files import FilePath
 from canfield_env.jit.structs import Array
+from canfield_env.outputs import write_atomically
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.text_table import counted, for_the_shell
 from canfield_train.training.folder import (

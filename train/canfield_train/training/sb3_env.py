@@ -54,7 +54,7 @@ class CanfieldVecEnv(VecEnv):
     def __init__(
         self, episodes: EpisodeBatch, render_mode: str | None = None, dtype: Any = None
     ) -> None:
-        self._episodes = episodes
+        self.episodes = episodes
         box = episodes.encoding.observation_space()
         if dtype not in (None, "float32", np.float32, box.dtype):
             raise CanfieldError(f"dtype must be 'float32' or left out, not {dtype!r:.40}")
@@ -81,16 +81,16 @@ class CanfieldVecEnv(VecEnv):
         for row, options in enumerate(self._options):
             given = common.checked_options(options, ("deal", "moves"))
             starts[row] = common.requested_start(
-                self._episodes, given.get("deal"), given.get("moves")
+                self.episodes, given.get("deal"), given.get("moves")
             )
         for row, seed in enumerate(self._seeds):
             if seed is not None:
-                self._episodes.set_stream(row, stream_key("train", seed))
-        common.start_all(self._episodes, starts)
+                self.episodes.set_stream(row, stream_key("train", seed))
+        common.start_all(self.episodes, starts)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        shown = self._episodes.show()
+        shown = self.episodes.show()
         self.reset_infos = _infos(shown)
         return self._present(shown)
 
@@ -112,8 +112,8 @@ class CanfieldVecEnv(VecEnv):
                 "t": time.monotonic() - self._began,
             }
         self._returns[rows] = self._lengths[rows] = 0
-        self._episodes.deal(rows)
-        self._episodes.show(rows, into=shown)
+        self.episodes.deal(rows)
+        self.episodes.show(rows, into=shown)
         return self._present(shown), shown.rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:
@@ -121,7 +121,7 @@ class CanfieldVecEnv(VecEnv):
         return self._current_masks().copy()
 
     def close(self) -> None:
-        self._episodes.close()
+        self.episodes.close()
         self._renderer.close()
 
     def get_images(self) -> list[Any]:
@@ -142,7 +142,7 @@ class CanfieldVecEnv(VecEnv):
         if attr_name == "render_mode":
             value = self._render_mode
         elif attr_name == "settings":
-            value = self._episodes.settings
+            value = self.episodes.settings
         elif attr_name in ("observation_space", "action_space", "metadata"):
             value = getattr(self, attr_name)
         else:
@@ -165,7 +165,7 @@ class CanfieldVecEnv(VecEnv):
             return [pictures[row] for row in rows]
         one_of("method of an env", method_name, common.ENV_METHODS)
         rows = [range(self.num_envs)[row] for row in rows]
-        return common.call_each(self._episodes, rows, method_name, args, kwargs)
+        return common.call_each(self.episodes, rows, method_name, args, kwargs)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
         # SB3's evaluation asks for `Monitor`, to learn whether `info["episode"]` is there.
@@ -173,7 +173,7 @@ class CanfieldVecEnv(VecEnv):
         return [monitor for _ in self._get_indices(indices)]
 
     def _advance(self, actions: Array) -> Step:
-        return self._episodes.step(actions)
+        return self.episodes.step(actions)
 
     def _present(self, shown: Step) -> Array:
         self._masks = shown.masks
@@ -188,7 +188,7 @@ class CanfieldVecEnv(VecEnv):
         self._current_masks()
         if mode is None:
             return [None] * self.num_envs
-        return list(self._renderer.render(self._episodes, mode, self.metadata["render_fps"]))
+        return list(self._renderer.render(self.episodes, mode, self.metadata["render_fps"]))
 
     def _current_masks(self) -> Array:
         if self._masks is None:

@@ -5,7 +5,12 @@ import numpy as np
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import RESERVE_SIZE
 from canfield_env.envs.batch import EpisodeBatch
-from canfield_env.envs.episode import NOTHING, REWARD_A_CARD_HOME, REWARD_A_RESERVE_CARD, WIN_REWARD
+from canfield_env.envs.episode import (
+    NOTHING,
+    REWARD_PER_CARD_HOME,
+    REWARD_PER_RESERVE_CARD,
+    WIN_REWARD,
+)
 from canfield_env.envs.kernels import Step, blank_step
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -23,21 +28,21 @@ class ShapedVecEnv(CanfieldVecEnv):
         super().__init__(EpisodeBatch(settings, envs))
 
     def observe(self, view: str) -> Array:
-        return self._episodes.observe(view)
+        return self.episodes.observe(view)
 
     def deals_played(self) -> Array:
-        return self._episodes.field("dealt")
+        return self.episodes.field("dealt")
 
     def face_down_cards(self) -> tuple[Array, Array]:
         """Each reserve from the bottom up, and how many of its cards lie face down."""
-        cards = self._episodes.field("deal")["cards"][:, :RESERVE_SIZE]
+        cards = self.episodes.field("deal")["cards"][:, :RESERVE_SIZE]
         return cards, np.maximum(self._reserves() - 1, 0)
 
     def best_returns(self) -> Array:
         """What each game would yet earn if it were won with no idle step."""
-        positions = self._episodes.field("position")
+        positions = self.episodes.field("position")
         home = np.unpackbits(positions["home"].copy()[:, None].view(np.uint8), axis=1).sum(axis=1)
-        progress = REWARD_A_RESERVE_CARD * positions["reserve"] + REWARD_A_CARD_HOME * (
+        progress = REWARD_PER_RESERVE_CARD * positions["reserve"] + REWARD_PER_CARD_HOME * (
             CARDS - home
         )
         return np.asarray(WIN_REWARD + self.progress_reward * progress)
@@ -45,14 +50,14 @@ class ShapedVecEnv(CanfieldVecEnv):
     def deal_again(self, rows: Array) -> Array:
         """Give up these games for new ones, and return their observations."""
         self._returns[rows] = self._lengths[rows] = self.turned[rows] = 0
-        self._episodes.deal(rows)
-        shown = self._episodes.show(rows)
+        self.episodes.deal(rows)
+        shown = self.episodes.show(rows)
         self._current_masks()[rows] = shown.masks[rows]
         return shown.observations[rows]
 
     def state(self) -> dict[str, Array]:
         """Each game's place in its stream of deals, and its actions so far, end to end."""
-        episodes = self._episodes
+        episodes = self.episodes
         return {name: episodes.field(name) for name in ("stream", "dealt", "steps")} | {
             "actions": np.concatenate([episodes.actions_of(row) for row in range(self.num_envs)]),
             "returns": self._returns,
@@ -64,7 +69,7 @@ class ShapedVecEnv(CanfieldVecEnv):
 
         The games are played again, so no file can put a kernel into a position that cannot be.
         """
-        episodes, steps, actions = self._episodes, *self._checked(state)
+        episodes, steps, actions = self.episodes, *self._checked(state)
         episodes.set_stream(slice(None), state["stream"], state["dealt"] - 1)
         episodes.deal(np.arange(self.num_envs))
         firsts = steps.cumsum() - steps
@@ -88,15 +93,15 @@ class ShapedVecEnv(CanfieldVecEnv):
         steps, actions = state["steps"], state["actions"]
         if steps.min() < 0 or steps.max() > len(actions) or not np.isfinite(state["returns"]).all():
             raise CanfieldError("games.steps or games.returns is out of range")
-        if actions.max(initial=0) >= self._episodes.encoding.actions:
+        if actions.max(initial=0) >= self.episodes.encoding.actions:
             raise CanfieldError("games.actions is out of range")
         return steps, actions
 
     def _reserves(self) -> Array:
-        return self._episodes.field("position")["reserve"]
+        return self.episodes.field("position")["reserve"]
 
     def _advance(self, actions: Array) -> Step:
-        episodes, reserves = self._episodes, self._reserves()
+        episodes, reserves = self.episodes, self._reserves()
         waiting, shown = episodes.checked(actions), blank_step(episodes.encoding, self.num_envs)
         rewards, idle_steps = np.zeros(self.num_envs), np.zeros(self.num_envs)
         rows = np.arange(self.num_envs)

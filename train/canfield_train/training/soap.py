@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_STEPS_A_BASIS = 20
+_STEPS_PER_BASIS = 20
 _LONGEST_SIDE = 2048  # a longer one is not rotated, as its basis would take minutes
 
 
@@ -55,7 +55,7 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
     mean_decay, square_decay = group["betas"]
     for side, product in sides.items():
         state[side].lerp_(product, 1 - square_decay)
-        if step % _STEPS_A_BASIS == 1:
+        if step % _STEPS_PER_BASIS == 1:
             state[f"{side}_basis"] = _eigenbasis(state[side]).contiguous()
 
     def rotated(matrix: Tensor) -> Tensor:

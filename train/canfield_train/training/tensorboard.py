@@ -9,7 +9,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from canfield_env.files import naming
+from canfield_env.outputs import naming
 
 
 class EventWriter(KVWriter):

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from canfield_agents.network.arrays import Network, Scratch, aligned_zeros, make_scratch
 from canfield_agents.network.cpu.backward import add_gradients
-from canfield_agents.network.cpu.forward import assess_all
+from canfield_agents.network.cpu.forward import forward_all
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 
-_LEAST_ROWS_A_THREAD = 32
+_LEAST_ROWS_PER_THREAD = 32
 
 Result = TypeVar("Result")
 
@@ -43,7 +43,7 @@ class CompiledPass:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The logits, the values, and the cards' vectors if they are asked for."""
         rows = len(observations)
-        threads = max(min(self._threads, rows // _LEAST_ROWS_A_THREAD), 1)
+        threads = max(min(self._threads, rows // _LEAST_ROWS_PER_THREAD), 1)
         bounds = [rows * share // threads for share in range(threads + 1)]
         shares = [slice(*pair) for pair in pairwise(bounds)]
         learning = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
@@ -94,7 +94,7 @@ class _Function(torch.autograd.Function):
         values = np.empty(len(job.masks), np.float32)
         cards = np.zeros((len(values), CARDS * job.with_cards, vectors.shape[1]), np.float32)
         job.run(
-            lambda rows, scratch: assess_all(
+            lambda rows, scratch: forward_all(
                 network,
                 job.observations[rows],
                 job.masks[rows],

@@ -53,7 +53,7 @@ from canfield_agents.network.graph import (
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.jit.compiler import inline, kernel
 
 
@@ -67,7 +67,7 @@ def add_gradients(
     grads: Scratch,
     gradients: Network,
 ) -> None:
-    """Add to `gradients` the share of each position that `assess_all` left in `scratch`.
+    """Add to `gradients` the share of each position that `forward_all` left in `scratch`.
 
     `transposed` is the network with each matrix transposed; `grads` is working memory.
     """
@@ -197,8 +197,8 @@ def _layer(
 @kernel
 def _spread_sums(graph: Graph, state: Rows, grad: Rows) -> None:
     """Hand the grads of the nodes that are sums back to their cards."""
-    for node in range(FIRST_LATER + 1, FIRST_LATER + STOCK_SIZE - CARDS_A_PRESS + 1):
-        add_row(grad, node, grad, node + CARDS_A_PRESS, 1.0)
+    for node in range(FIRST_LATER + 1, FIRST_LATER + STOCK_SIZE - CARDS_PER_PRESS + 1):
+        add_row(grad, node, grad, node + CARDS_PER_PRESS, 1.0)
     into = Relation.INTO_LATER.value
     for edge in range(graph.edge_counts[into]):
         add_row(grad, graph.receivers[into, edge], grad, graph.senders[into, edge], LATER_SCALE)

@@ -59,7 +59,7 @@ from canfield_agents.network.wiring import build_graph
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_A_PRESS
+from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.jit.compiler import inline, kernel
 
@@ -90,7 +90,7 @@ def assess(
 
 
 @kernel
-def assess_all(
+def forward_all(
     network: Network,
     observations: NDArray[np.uint8],
     masks: NDArray[np.bool_],
@@ -119,11 +119,11 @@ def no_cards(network: Network, rows: int) -> Rows:
 
 
 def compile_forward_pass() -> None:
-    """Run `assess_all` on no positions."""
+    """Run `forward_all` on no positions."""
     network = smallest_network()
     observations, masks = np.zeros((0, OBSERVATION_SIZE), np.uint8), np.zeros((0, ACTIONS), bool)
     logits, values = aligned_zeros(0, ACTIONS), aligned_zeros(0)
-    assess_all(
+    forward_all(
         network, observations, masks, make_scratch(network), logits, values, no_cards(network, 0)
     )
 
@@ -157,8 +157,8 @@ def _summarise(graph: Graph, state: Rows) -> None:
     into = Relation.INTO_LATER.value
     for edge in range(graph.edge_counts[into]):
         add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], LATER_SCALE)
-    for node in range(FIRST_LATER + STOCK_SIZE - CARDS_A_PRESS, FIRST_LATER, -1):
-        add_row(state, node + CARDS_A_PRESS, state, node, 1.0)
+    for node in range(FIRST_LATER + STOCK_SIZE - CARDS_PER_PRESS, FIRST_LATER, -1):
+        add_row(state, node + CARDS_PER_PRESS, state, node, 1.0)
 
 
 @inline

@@ -55,9 +55,9 @@ class MoveFacts(NamedTuple):
 
 SIZE, MOVE_SIZE = PlanFacts(), MoveFacts()
 *_starts, _FIRST_MOVE = accumulate(SIZE, initial=0)
-*_move_starts, _ROWS_A_MOVE = accumulate(MOVE_SIZE, initial=0)
+*_move_starts, _ROWS_PER_MOVE = accumulate(MOVE_SIZE, initial=0)
 FIRST, MOVE_FIRST = PlanFacts(*_starts), MoveFacts(*_move_starts)
-PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_A_MOVE
+PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_PER_MOVE
 
 
 @kernel
@@ -152,7 +152,7 @@ def _describe_game(graph: Graph, now: Outlook, goal: int) -> None:
 def _describe_move(graph: Graph, card: int, to_column: int, now: Outlook, goal: int) -> None:
     """A card that the move would turn still counts as face down."""
     work: PlanScratch = graph.planning
-    first = work.first_row + _FIRST_MOVE + to_column * _ROWS_A_MOVE
+    first = work.first_row + _FIRST_MOVE + to_column * _ROWS_PER_MOVE
     if work.after.reserve < work.position.reserve:
         note(graph, card, first + MOVE_FIRST.turns_a_card, MOVE_SIZE.turns_a_card, 0)
     else:

@@ -26,7 +26,7 @@ from canfield_env.engine.state import (
     foundation_tops,
     tableau,
 )
-from canfield_env.engine.stock import CARDS_A_PRESS, places_in_reach
+from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -143,7 +143,7 @@ def _bring_in_reach(size: int, plans: RelaxedPlans) -> None:
     """A card comes up once one leaves 3, 6, 9... places before it, or one or two leave anywhere."""
     cheapest = second = same_third = next_third = last_third = NO_PLAN
     for place in range(1, size + 1):
-        card, past = plans.talon[unsigned(place)], unsigned(place) % unsigned(CARDS_A_PRESS)
+        card, past = plans.talon[unsigned(place)], unsigned(place) % unsigned(CARDS_PER_PRESS)
         shifted = cheapest if past == 1 else _plan(cheapest | second, plans.face_down)
         plans.be_free[card] = min(plans.be_free[card], same_third, shifted)
         own = plans.leave[card]

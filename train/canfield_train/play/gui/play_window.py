@@ -34,7 +34,7 @@ _CONTROLS = (
 )
 _NO_MOVE_THERE = "Cards go only to columns and foundations."
 _DOUBLE_CLICK_SECONDS = 0.4
-_SECONDS_A_FINISHING_MOVE = 0.08
+_SECONDS_PER_FINISHING_MOVE = 0.08
 
 
 class PlayWindow(Screen):
@@ -179,7 +179,7 @@ class PlayWindow(Screen):
     def _make_finishing_move(self) -> None:
         move, *rest = self._finishing
         self._play(move)
-        self._finishing, self._next_move_at = rest, time.monotonic() + _SECONDS_A_FINISHING_MOVE
+        self._finishing, self._next_move_at = rest, time.monotonic() + _SECONDS_PER_FINISHING_MOVE
 
     def _undo(self) -> None:
         self._session.undo()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from canfield_agents.network.checkpoints import BEST, LAST, Weights
 from canfield_agents.trained.history import FILE_NAME, History, read_history
 from canfield_env.errors import CanfieldError
-from canfield_env.files import write_atomically
+from canfield_env.outputs import write_atomically
 from canfield_train.parallel.processes import ChunkMap
 from canfield_train.training.folder import CONFIG, holding, starting_weights
 from canfield_train.training.recipe import POLICIES
