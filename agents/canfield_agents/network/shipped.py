@@ -1,6 +1,9 @@
 """The weights that come with the package, and finding any weights by name."""
 
 import os
+import re
+from contextlib import AbstractContextManager
+from importlib.resources import as_file, files
 from pathlib import Path
 
 from canfield_agents.network.checkpoints import Weights, read_weights, weights_of_run
@@ -9,21 +12,32 @@ from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.files import FilePath
 from canfield_env.rules import Rules
 
-SHIPPED_FOLDER = Path(__file__).parent / "weights"
-SHIPPED_NAMES = tuple(sorted(path.stem for path in SHIPPED_FOLDER.glob("*.safetensors")))
-# The name of the newest weights, and of their recipe, for each preset, view and stock mode.
+_FOLDER = files("canfield_agents.network") / "weights"
+_SUFFIX = ".safetensors"
+SHIPPED_NAMES = tuple(
+    sorted(each.name.removesuffix(_SUFFIX) for each in _FOLDER.iterdir() if _SUFFIX in each.name)
+)
+# The name of the weights, and of their recipe, for each preset, view and stock mode.
 SHIPPED = {
-    ("standard", "memory", "reach"): "standard-3",
-    ("published", "memory", "reach"): "published-6",
-    ("strict", "memory", "reach"): "strict-4",
-    ("standard", "table", "press"): "standard-table-2",
+    ("standard", "memory", "reach"): "standard",
+    ("published", "memory", "reach"): "published",
+    ("strict", "memory", "reach"): "strict",
+    ("standard", "table", "press"): "standard-table",
     ("strict", "table", "press"): "strict-table",
 }
-# In `start_from` these have always gone before a folder of the same name.
+# Release 0.2.0 had these names, and users' recipes may still start from them.
+_NUMBERED = re.compile(r"standard-[23]|published-[2-6]|strict-[2-4]|standard-table-2")
+
+SHIPPED_FOLDER = Path(__file__).parent / "weights"
 FIRST_NAMES = ("standard", "published", "strict", "standard-table")
 
 
-def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = None) -> Weights:
+def shipped_file(name: str) -> Path:
+    return SHIPPED_FOLDER / f"{name}.safetensors"
+
+
+def shipped_name(rules: Rules, view: str | None = None, stock: str | None = None) -> str:
+    """The name of the weights that `ppo` plays this game with."""
     settings = Settings.choose(rules, view or "memory", stock)
     name = SHIPPED.get((rules.name or "", settings.view, settings.stock))
     if name is None:
@@ -32,11 +46,32 @@ def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = N
             f"no weights are shipped for {rules}, view {settings.view}, stock {settings.stock}. "
             f"There are weights for: {shipped}. `canfield train` makes others"
         )
-    return read_weights(shipped_file(name))
+    return name
 
 
-def shipped_file(name: str) -> Path:
-    return SHIPPED_FOLDER / f"{name}.safetensors"
+def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = None) -> Weights:
+    return read_shipped(shipped_name(rules, view, stock))
+
+
+def shipped_path(file_name: str) -> AbstractContextManager[Path]:
+    """`NAME.safetensors` or its history `NAME.json` as a file, even if the package is in a zip."""
+    return as_file(_FOLDER / file_name)
+
+
+def read_shipped(name: str) -> Weights:
+    with shipped_path(name + _SUFFIX) as path:
+        return read_weights(path)
+
+
+def without_number(name: str) -> str:
+    """Today's name for one such as `standard-3`. Any other, or a file's, is left as it is."""
+    is_numbered = _NUMBERED.fullmatch(name) and not Path(name).exists()
+    return name.rpartition("-")[0] if is_numbered else name
+
+
+def refuse_numbered(name: str) -> None:
+    if (new := without_number(name)) != name:
+        raise CanfieldError(f"shipped names have lost their numbers: {name!r} is now {new!r}")
 
 
 def find_weights(source: FilePath) -> Weights:
@@ -48,7 +83,8 @@ def find_weights(source: FilePath) -> Weights:
     if os.path.exists(source):  # noqa: PTH110 (never raises)
         return weights_of_run(Path(source)) if Path(source).is_dir() else read_weights(Path(source))
     if source not in SHIPPED_NAMES:
+        refuse_numbered(str(source))
         raise CanfieldError(
             f"no such file or folder, and {unknown_name('name', str(source), SHIPPED_NAMES)}"
         )
-    return read_weights(shipped_file(str(source)))
+    return read_shipped(str(source))

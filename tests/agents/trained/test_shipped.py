@@ -4,29 +4,35 @@ import sys
 import pytest
 
 from canfield_agents import load_agent
-from canfield_agents.network.checkpoints import ADDED_KEYS, read_weights
-from canfield_agents.network.shipped import SHIPPED, SHIPPED_FOLDER
+from canfield_agents.network.checkpoints import ADDED_KEYS
+from canfield_agents.network.shipped import (
+    SHIPPED,
+    find_weights,
+    read_shipped,
+    shipped_path,
+    without_number,
+)
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError
 from canfield_train import evaluate
-from canfield_train.training.recipe import load_recipe
 
 # The win rates of docs/results.md. On 1,000 deals, their standard error is 1.6 points at most.
 PUBLISHED = {
-    "standard-3": 0.807,
-    "published-6": 0.540,
-    "strict-4": 0.467,
-    "standard-table-2": 0.485,
+    "standard": 0.807,
+    "published": 0.540,
+    "strict": 0.467,
+    "standard-table": 0.485,
     "strict-table": 0.172,
 }
 
 
 @pytest.mark.parametrize(("row", "name"), SHIPPED.items())
-def test_each_row_wins_as_published_with_the_weights_of_its_recipe(row, name):
+def test_each_row_wins_as_published(row, name):
     rules, view, stock = row
-    weights = read_weights(SHIPPED_FOLDER / f"{name}.safetensors")
-    history = read_history(SHIPPED_FOLDER / f"{name}.json")
-    assert weights.config == ADDED_KEYS | history.config == load_recipe(name).to_json()
+    weights = read_shipped(name)
+    with shipped_path(f"{name}.json") as path:
+        history = read_history(path)
+    assert weights.config == ADDED_KEYS | history.config
     assert weights.about["steps"] == history.best.steps
     assert history.steps >= history.config["steps"]
     assert history.sessions[0]["processor"]
@@ -50,3 +56,12 @@ def test_ppo_plays_without_torch():
         "assert evaluate('ppo', games=20).wins > 5 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["standard-3", "published-2", "strict-4", "standard-table-2"])
+def test_a_numbered_name_is_an_error_that_gives_the_new_one(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CanfieldError, match=f"is now '{name[:-2]}'"):
+        find_weights(name)
+    (tmp_path / name).mkdir()
+    assert without_number(name) == name, "a run's folder keeps its name"
