@@ -98,7 +98,10 @@ def test_they_need_a_view_that_places_every_card(view, adds):
 
 
 def test_weights_that_are_given_them_play_as_before():
-    before, after = CardNetwork.from_pretrained("standard-table"), CardNetwork(32, 6, plan_features=True)
+    before, after = (
+        CardNetwork.from_pretrained("standard-table"),
+        CardNetwork(32, 6, plan_features=True),
+    )
     arrays = find_weights("standard-table").with_plan_features().network()._asdict()
     after.load_state_dict({name: torch.tensor(each) for name, each in arrays.items()})
     for observations, masks, _ in random_play(10):
