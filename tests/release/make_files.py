@@ -15,15 +15,17 @@ import gymnasium as gym
 import surface
 import torch
 from sb3_contrib import MaskablePPO
+from stable_baselines3 import DQN
 
 from canfield_agents import CardPolicy
-from canfield_train import evaluate, make_sb3_env
+from canfield_train import ValidationCallback, evaluate, make_sb3_env
 
 CANFIELD = [sys.executable, "-m", "canfield_train"]
+RUNS = ("run", "mlp-run", "own-run", "tuned-run")
 HOUSE_RULES = 'format = 1\npreset = "published"\nworry_back = true\n'
 RECIPE = """\
 format = 1
-steps = 40_000
+steps = 400_000
 device = "cpu"
 rules = "house-rules.toml"
 envs = 8
@@ -34,6 +36,20 @@ learning_rate = [0.004, 0.002]
 validate_every = 1024
 validation_games = 20
 final_games = 10
+"""
+NETWORK = """\
+from torch import nn
+
+
+class Net(nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(observation_space.shape[0], 4), nn.ReLU())
+        self.logits, self.value = nn.Linear(4, action_space.n), nn.Linear(4, 1)
+
+    def forward(self, observations, masks):
+        hidden = self.body(observations)
+        return self.logits(hidden), self.value(hidden)
 """
 
 
@@ -60,23 +76,37 @@ def save_model():
         return model.policy(torch.tensor(observation[None]), True, info["action_mask"])[1].item()
 
 
+def save_other_models():
+    env, small = make_sb3_env(4, seed=0, encoding="moves", rules="strict"), {"net_arch": [4]}
+    model = MaskablePPO("MlpPolicy", env, n_steps=16, seed=0, policy_kwargs=small)
+    model.learn(256, callback=ValidationCallback("callback-run", every=128, games=10))
+    model = DQN("MlpPolicy", env, buffer_size=256, seed=0, policy_kwargs=small)
+    model.learn(256).save("dqn.zip")
+
+
 signal.signal(signal.SIGINT, signal.default_int_handler)
 Path(sys.argv[1]).mkdir(parents=True)
 os.chdir(sys.argv[1])
 os.environ["MINARI_DATASETS_PATH"] = str(Path("minari").resolve())
 Path("house-rules.toml").write_text(HOUSE_RULES)
 Path("recipe.toml").write_text(RECIPE)
-train_and_interrupt("run")
-train_and_interrupt("mlp-run", "policy=mlp", "width=4", "optimizer=adam", "view=table")
+Path("mynet.py").write_text(NETWORK)
+SMALL = "encoding=moves", "optimizer=adam"
+train_and_interrupt("run", "plan_features=true", "adjudicate_at=0.9", "control_variate=true")
+train_and_interrupt("mlp-run", "policy=mlp", "width=4", *SMALL, "view=table", "critic_view=memory")
+train_and_interrupt("own-run", "policy=mynet.py:Net", *SMALL)
+train_and_interrupt("tuned-run", "start_from=strict-2", "layers=6", "optimizer=adam")
+save_other_models()
 canfield("eval tips --games 6 --out eval.jsonl")
 canfield("solve --games 3 --workers 1 --out solve.jsonl")
 canfield("play --terminal --records play.jsonl --against greedy", "1\n1\nu\nn\nd\nd\nq\n")
+canfield("compare eval.jsonl solve.jsonl --out old-report")
 canfield("export eval.jsonl --id canfield/tips-v0")
 expected = {
     "model_value": save_model(),
     "cards_home": {
-        agent: evaluate(agent, games=20).mean_cards_home
-        for agent in ("run", "mlp-run", "model.zip")
+        agent: evaluate(agent, games=20, deterministic=True).mean_cards_home
+        for agent in (*RUNS, "callback-run", "model.zip", "dqn.zip")
     },
     "episodes": {
         f"{env_id} {name}": surface.episodes_digest(env_id, options)

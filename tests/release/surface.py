@@ -17,12 +17,13 @@ import numpy as np
 
 from canfield_train.cli import main
 
-IDS = ("Canfield-v0", "CanfieldStrict-v0")
+IDS = ("Canfield-v0", "CanfieldStrict-v0", "CanfieldMoves-v0")
 OPTIONS = {
     "default": {},
     "table": {"view": "table"},
     "press": {"stock": "press", "reward": "win"},
     "oracle": {"view": "oracle", "repeats": "allow", "stall_limit": 10},
+    "house": {"rules": {"preset": "published-whole", "auto_fill": False, "worry_back": True}},
 }
 MODULES = ("canfield_env", "canfield_env.wrappers", "canfield_agents", "canfield_train")
 ENV_CLASSES = ("canfield_env.envs.single:CanfieldEnv", "canfield_env.envs.vector:CanfieldVectorEnv")
@@ -32,13 +33,13 @@ COMMANDS = ("train", "eval", "compare", "solve", "play", "replay", "speed", "swe
 def episodes_digest(env_id, options):
     """Of 8 games side by side for 400 steps, with a masked action now and then."""
     envs, rng = gym.make_vec(f"canfield_env:{env_id}", 8, **options), random.Random(0)
-    digest = hashlib.sha256()
+    digest, actions = hashlib.sha256(), envs.single_action_space.n
     *shown, infos = envs.reset(seed=0)
     for _ in range(400):
         for array in (*shown, *(infos[key] for key in sorted(infos))):
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         offered = [np.flatnonzero(mask).tolist() for mask in infos["action_mask"]]
-        choices = [range(209) if rng.random() < 0.03 else each for each in offered]
+        choices = [range(actions) if rng.random() < 0.03 else each for each in offered]
         *shown, infos = envs.step([each[int(rng.random() * len(each))] for each in choices])
     return digest.hexdigest()
 

@@ -17,14 +17,23 @@ from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
 from release import surface
 
-FILES = Path(__file__).parent / "0.1.0"
-EXPECTED = json.loads((FILES / "expected.json").read_text())
+HERE = Path(__file__).parent
+EXPECTED = {path.parent.name: json.loads(path.read_text()) for path in HERE.glob("*/expected.json")}
+RELEASES = sorted(EXPECTED)
+NEWEST = EXPECTED[RELEASES[-1]]
+
+every_release = pytest.mark.parametrize("release", RELEASES)
+
+
+def cases_of(key):
+    return [(release, case) for release in RELEASES for case in EXPECTED[release][key]]
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
+def stored(tmp_path, monkeypatch, release):
     """Work in a copy of the release's files."""
-    monkeypatch.chdir(shutil.copytree(FILES, tmp_path / "files"))
+    monkeypatch.chdir(shutil.copytree(HERE / release, tmp_path / "files"))
+    return HERE / release
 
 
 def lines_of(path):
@@ -32,16 +41,17 @@ def lines_of(path):
 
 
 @pytest.mark.gymnasium
-@pytest.mark.parametrize("case", EXPECTED["episodes"])
+@pytest.mark.parametrize("case", NEWEST["episodes"])
 def test_episodes_are_the_same_to_the_byte(case):
     env_id, options = case.split()
-    assert surface.episodes_digest(env_id, surface.OPTIONS[options]) == EXPECTED["episodes"][case]
+    digests = {each["episodes"][case] for each in EXPECTED.values() if case in each["episodes"]}
+    assert digests == {surface.episodes_digest(env_id, surface.OPTIONS[options])}
 
 
 def test_public_names_keep_their_arguments():
     now = surface.public_names()
-    assert EXPECTED["names"].keys() - now.keys() == set()
-    for name, before in EXPECTED["names"].items():
+    assert NEWEST["names"].keys() - now.keys() == set()
+    for name, before in NEWEST["names"].items():
         if not isinstance(before, list):
             assert before is None or now[name] == before, name
             continue
@@ -52,19 +62,31 @@ def test_public_names_keep_their_arguments():
         assert required == [], name
 
 
-@pytest.mark.parametrize("command", EXPECTED["flags"])
+@pytest.mark.parametrize("command", NEWEST["flags"])
 def test_commands_keep_their_flags(command):
-    assert EXPECTED["flags"][command].items() <= surface.flags_of(command).items()
+    assert NEWEST["flags"][command].items() <= surface.flags_of(command).items()
 
 
-@pytest.mark.parametrize("agent", EXPECTED["cards_home"])
-def test_agents_play_as_they_did(stored, agent):
-    result = evaluate(agent, games=20, deterministic=True)  # as that release played them all
+@pytest.mark.parametrize(("release", "agent"), cases_of("cards_home"))
+def test_agents_play_as_they_did(stored, release, agent):
+    game = {"rules": "standard"} if agent.endswith(".zip") else {}  # which these did not record
+    result = evaluate(agent, games=20, deterministic=True, **game)
     assert (result.errors, result.illegal_moves) == (0, 0)
-    assert result.mean_cards_home == pytest.approx(EXPECTED["cards_home"][agent], abs=0.5)
+    assert result.mean_cards_home == pytest.approx(EXPECTED[release]["cards_home"][agent], abs=0.5)
 
 
-@pytest.mark.parametrize(("run", "recipe"), [("run", []), ("run", ["quick"]), ("mlp-run", [])])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("release", "run", "recipe"),
+    [
+        ("0.1.0", "run", ["quick"]),
+        *(
+            (release, path.parent.name, [])
+            for release in RELEASES
+            for path in sorted((HERE / release).glob("*/last.safetensors"))
+        ),
+    ],
+)
 def test_a_run_that_was_stopped_goes_on(stored, run, recipe):
     before, weights = json.loads(Path(run, "run.json").read_text()), f"{run}/last.safetensors"
     old = load_file(weights)
@@ -72,31 +94,36 @@ def test_a_run_that_was_stopped_goes_on(stored, run, recipe):
     assert main(["train", *recipe, "--out", run, "--resume", f"--set=steps={steps}"]) == 0
     after, new = json.loads(Path(run, "run.json").read_text()), load_file(weights)
     assert (after["steps"], after["curve"][:-1]) == (steps, before["curve"])
-    assert (before["config"] | {"steps": steps}).items() <= after["config"].items()
+    changed = {key for key, was in before["config"].items() if after["config"].get(key, was) != was}
+    assert changed <= {"steps", "start_from", "policy"}  # the last two name files and weights
     assert new["state.optimizer.0.step"] > old["state.optimizer.0.step"] > 0
     for name in (name for name in old if not name.startswith("state.")):
         np.testing.assert_allclose(new[name], old[name], atol=0.1)
 
 
+@pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_recipe_with_house_rules_trains_from_stored_weights(stored):
     settings = ["--set=steps=64", "--set=start_from=run/best.safetensors"]
     assert main(["train", "recipe.toml", "--out", "new", *settings]) == 0
     config = json.loads(Path("new/run.json").read_text())["config"]
     began = json.loads(Path("run/run.json").read_text())["config"]
-    assert {key for key in began if config[key] != began[key]} == {"steps", "start_from"}
+    changed = {key for key, was in began.items() if config.get(key, was) != was}
+    assert changed == {"steps", "start_from"}
     deal = json.loads(lines_of("eval.jsonl")[0])["deal"]
     assert Game(deal, "house-rules.toml").rules == Rules(build_on_base=False)
 
 
-def test_an_sb3_model_loads_and_learns_on(stored):
+@every_release
+def test_an_sb3_model_loads_and_learns_on(stored, release):
     model = MaskablePPO.load("model.zip", make_sb3_env(8, seed=0))
     observation, info = gym.make("Canfield-v0").reset(seed=1)
     with torch.no_grad():
         value = model.policy(torch.tensor(observation[None]), True, info["action_mask"])[1]
-    assert value.item() == pytest.approx(EXPECTED["model_value"], abs=1e-5)
+    assert value.item() == pytest.approx(EXPECTED[release]["model_value"], abs=1e-5)
     assert model.learn(128, reset_num_timesteps=False).num_timesteps == 640
 
 
+@every_release
 def test_records_are_compared_whole(stored):
     assert main(["compare", "eval.jsonl", "solve.jsonl", "play.jsonl", "--out", "report"]) == 0
     results = json.loads(Path("report/comparison.json").read_text())["results"]
@@ -109,26 +136,30 @@ def test_records_are_compared_whole(stored):
     assert results[0]["seconds_a_game"] > 0
 
 
+@every_release
 def test_eval_writes_the_same_records(stored):
     assert main(["eval", "tips", "--games", "6", "--out", "again.jsonl"]) == 0
     for old, new in zip(lines_of("eval.jsonl"), lines_of("again.jsonl"), strict=True):
         assert json.loads(old).items() <= json.loads(new).items()
 
 
+@every_release
 def test_solve_extends_its_records(stored):
     assert main(["solve", "--games", "4", "--workers", "1", "--out", "solve.jsonl"]) == 0
-    assert lines_of("solve.jsonl")[:-1] == lines_of(FILES / "solve.jsonl")
+    assert lines_of("solve.jsonl")[:-1] == lines_of(stored / "solve.jsonl")
 
 
+@every_release
 def test_play_adds_to_the_saved_games_and_reopens_none(stored, monkeypatch):
     monkeypatch.setattr("sys.stdin", Path("typed").open("w+"))  # noqa: SIM115
     Path("typed").write_text("d\nq\n")
     assert main(["play", "--terminal", "--records", "play.jsonl", "--against", "greedy"]) == 0
-    assert lines_of("play.jsonl")[:-1] == lines_of(FILES / "play.jsonl")
+    assert lines_of("play.jsonl")[:-1] == lines_of(stored / "play.jsonl")
 
 
 @pytest.mark.heavy
 @pytest.mark.skipif(not find_spec("minari"), reason="needs the extra 'minari'")
+@every_release
 def test_a_data_set_loads_and_its_environment_repeats_it(stored, monkeypatch):
     import minari
 
