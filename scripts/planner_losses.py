@@ -11,7 +11,7 @@ from functools import cache
 from itertools import islice, pairwise
 
 from canfield_agents.network.shipped import shipped_weights
-from canfield_agents.planner.determinization import Solver, sample_deals
+from canfield_agents.planner.determinization import sample_deals
 from canfield_agents.planner.planning import NONE_HIDDEN, Planning
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
@@ -21,6 +21,7 @@ from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
 from canfield_env.game.records import Record, read_records
 from canfield_env.game.replay import replay
+from canfield_env.solver.solving import Solver
 
 WIDER = 5  # times the budget
 CLEARLY_BETTER = 0.03
@@ -30,9 +31,7 @@ NODES_FOR_THE_TRUTH = 1_000_000
 PICKING, SCORING = range(10**6, 10**6 + 50), range(10**7, 10**7 + 400)
 
 
-@cache
-def solver(rules: Rules) -> Solver:
-    return Solver(rules, NODES_PER_SAMPLE)
+SOLVER = Solver(NODES_PER_SAMPLE)
 
 
 @cache
@@ -57,7 +56,7 @@ def is_winnable(game: Game) -> bool:
 
 def share_won(before: Game, after: Position, keys: range) -> float:
     deals = sample_deals(*engine_state(before), keys)
-    return sum(solver(before.rules).wins(after, deal) for deal in deals) / len(deals)
+    return sum(SOLVER.wins(after, deal, before.rules) for deal in deals) / len(deals)
 
 
 def best_share(before: Game, budget: int) -> float:

@@ -2,4 +2,4 @@
 
 DEFAULT_MAX_NODES = 2_000_000
 DEFAULT_MEMORY_MB = 1000
-MAX_MEMORY_MB = 60_000  # slots and nodes are numbered in 31 bits
+MAX_MEMORY_MB = 60_000  # buckets and nodes are numbered in 31 bits

@@ -6,7 +6,7 @@ from canfield_env.engine.state import Deal, reserve_top, tableau, talon_cards
 from canfield_env.engine.stock import last_in_talon
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline
-from canfield_env.solver.workspace import Node
+from canfield_env.solver.workspace import SearchNode
 
 # The bits of a style. Dives differ in style, so that one bad habit does not spoil them all.
 _TALON_HOME_FIRST = 1
@@ -14,7 +14,7 @@ _LOW_RANK_FIRST = 2
 
 
 @inline
-def cost_of(node: Node, noise: int) -> int:
+def cost_of(node: SearchNode, noise: int) -> int:
     """While the reserve lasts, short columns keep the most choices open. Then, home is the aim."""
     position = node.position
     in_the_way = count(tableau(position)) if position.reserve else CARDS - count(position.home)
@@ -22,13 +22,13 @@ def cost_of(node: Node, noise: int) -> int:
 
 
 @inline
-def has_untried(node: Node) -> bool:
+def has_untried(node: SearchNode) -> bool:
     untried = node.untried
     return bool(untried[0] | untried[1] | untried[2] | untried[3]) or node.draw_untried
 
 
 @inline
-def take_untried(node: Node, deal: Deal, style: int) -> int:
+def take_untried(node: SearchNode, deal: Deal, style: int) -> int:
     """Cross off the most promising move that is left, and return it. There must be one."""
     position, untried = node.position, node.untried
     to_host = untried[STRAIGHT] | untried[CROSSED]

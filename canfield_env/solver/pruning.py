@@ -43,15 +43,21 @@ def drop_hopeless(state: Search, workspace: Workspace) -> None:
     probe = state.top
     while state.nodes - workspace.nodes[probe].entered < _patience(state):
         probe -= 1
-    context, relaxed_stack, slots = state.context, workspace.relaxed_stack, workspace.relaxed_slots
+    context, relaxed_stack, buckets = (
+        state.context,
+        workspace.relaxed_stack,
+        workspace.relaxed_buckets,
+    )
     hopeless, before = probe + 1, state.nodes
     while state.unchecked < hopeless:
         position = workspace.nodes[probe].position
         relax(relaxed_stack[0], position, context.deal, context.rules)
         if context.shortcuts & LOCKS:
             lock_talon(relaxed_stack[0], position, context.deal)
-        limit = min(_MOST_STATES_PER_PROOF, capacity(slots), state.max_nodes - state.nodes)
-        if is_hopeless(state.relaxation, relaxed_stack, slots, context.deal, context.rules, limit):
+        limit = min(_MOST_STATES_PER_PROOF, capacity(buckets), state.max_nodes - state.nodes)
+        if is_hopeless(
+            state.relaxation, relaxed_stack, buckets, context.deal, context.rules, limit
+        ):
             hopeless, state.top = probe, probe - 1
         else:
             state.unchecked = probe + 1

@@ -18,7 +18,7 @@ from canfield_env.solver.frontier import empty, next_turn, pop, push
 from canfield_env.solver.lines import shorten
 from canfield_env.solver.ordering import cost_of, has_untried, take_untried
 from canfield_env.solver.pruning import drop_hopeless, has_knot, is_worth_a_proof
-from canfield_env.solver.shortcuts import REACH, TWINS, sound_shortcuts
+from canfield_env.solver.shortcuts import LATE_SPLIT, REACH, TWINS
 from canfield_env.solver.steps import (
     StepContext,
     is_lone_ring,
@@ -28,10 +28,11 @@ from canfield_env.solver.steps import (
     useful_moves,
 )
 from canfield_env.solver.transpositions import EVERY_PLACE, capacity, forget_all, meet
-from canfield_env.solver.workspace import NO_PARENT, Node, Search, Workspace
+from canfield_env.solver.workspace import NO_PARENT, Search, SearchNode, Workspace
 
-UNKNOWN, WON, LOST = range(3)  # indexes of `solving.VERDICTS`
+UNKNOWN, WON, LOST, UNFINISHED = range(4)  # the first three are indexes of `solving.VERDICTS`
 
+_NODES_PER_CALL = 200_000  # Python hears Ctrl-C only between calls
 _NODES_PER_DIVE = 500
 _FREE_DETOURS = 2
 
@@ -41,35 +42,18 @@ def search(
     position: Position,
     deal: Deal,
     rules: RuleFlags,
-    max_nodes: int,
     shortcuts: int,
+    max_nodes: int,
+    resume: bool,
     workspace: Workspace,
 ) -> int:
-    """WON, LOST, or UNKNOWN at the limit. After WON, `write_line` gives the moves."""
-    begin(position, deal, rules, max_nodes, shortcuts, workspace)
-    return advance(max_nodes, workspace)
-
-
-@kernel
-def begin(
-    position: Position,
-    deal: Deal,
-    rules: RuleFlags,
-    max_nodes: int,
-    shortcuts: int,
-    workspace: Workspace,
-) -> None:
+    """WON, LOST, UNKNOWN at the limit, or UNFINISHED if it must be called again to `resume`."""
     state: Search = workspace.search[0]
-    state.start, state.context.deal, state.context.rules = position, deal, rules
-    state.context.shortcuts = sound_shortcuts(rules, shortcuts)
-    state.nodes, state.max_nodes = 0, max_nodes
-    _start_afresh(state, workspace)
-
-
-@kernel
-def advance(until: int, workspace: Workspace) -> int:
-    """Go on to a verdict or a limit, or until about `until` positions have been met."""
-    state: Search = workspace.search[0]
+    if not resume:
+        state.start, state.context.deal, state.context.rules = position, deal, rules
+        state.context.shortcuts, state.nodes, state.max_nodes = shortcuts, 0, max_nodes
+        _start_afresh(state, workspace)
+    until = state.nodes + _NODES_PER_CALL
     nodes, context = workspace.nodes, state.context
     while state.verdict == UNKNOWN:
         if state.top < state.floor and not (state.frontier.levels or state.passed_over):
@@ -77,10 +61,15 @@ def advance(until: int, workspace: Workspace) -> int:
         elif state.top >= state.floor and not has_untried(nodes[state.top]):
             state.top -= 1
             state.unchecked = min(state.unchecked, state.top + 1)
-        elif state.nodes >= until or is_at_limit(workspace):
+        elif _is_at_limit(workspace):
             break
+        elif state.nodes >= until:
+            return UNFINISHED
         elif state.top >= state.floor:
-            if _try_a_move(state, nodes, workspace.slots, workspace.line) and state.verdict != WON:
+            if (
+                _try_a_move(state, nodes, workspace.buckets, workspace.line)
+                and state.verdict != WON
+            ):
                 pausing = _should_pause(state, nodes)
                 if is_worth_a_proof(state, nodes):
                     drop_hopeless(state, workspace)
@@ -89,17 +78,17 @@ def advance(until: int, workspace: Workspace) -> int:
         elif state.frontier.levels:
             _resume(state, nodes)
         else:
-            context.shortcuts = sound_shortcuts(context.rules, context.shortcuts & ~TWINS)
+            context.shortcuts &= ~(TWINS | LATE_SPLIT)
             _start_afresh(state, workspace)
     return state.verdict
 
 
 @inline
-def is_at_limit(workspace: Workspace) -> bool:
+def _is_at_limit(workspace: Workspace) -> bool:
     """Whether the limit of positions is reached, or one more would not fit in memory."""
     state: Search = workspace.search[0]
     room = min(
-        capacity(workspace.slots) - state.transpositions.filled,
+        capacity(workspace.buckets) - state.transpositions.filled,
         len(workspace.nodes) - state.top - 2,
     )
     return state.nodes >= state.max_nodes or room <= 0
@@ -125,17 +114,17 @@ def write_line(workspace: Workspace) -> int:
 
 @kernel
 def _start_afresh(state: Search, workspace: Workspace) -> None:
-    forget_all(state.transpositions, workspace.slots)
-    forget_all(state.relaxation.transpositions, workspace.relaxed_slots)
+    forget_all(state.transpositions, workspace.buckets)
+    forget_all(state.relaxation.transpositions, workspace.relaxed_buckets)
     empty(state.frontier)
     state.verdict, state.passed_over = UNKNOWN, False
     state.floor = state.unchecked = state.style = state.level = 0
     state.top = -1
     state.pause_at = state.nodes + _NODES_PER_DIVE
-    root: Node = workspace.nodes[0]
+    root: SearchNode = workspace.nodes[0]
     root.position, root.parent, root.detours = state.start, NO_PARENT, 0
     _make_opening_moves(root.position, state.context, workspace.line)
-    _enter(state, workspace.slots, root)
+    _enter(state, workspace.buckets, root)
 
 
 @kernel
@@ -148,7 +137,7 @@ def _make_opening_moves(position: Position, context: StepContext, line: Array) -
 
 
 @inline
-def _try_a_move(state: Search, nodes: Array, slots: Array, line: Array) -> bool:
+def _try_a_move(state: Search, nodes: Array, buckets: Array, line: Array) -> bool:
     """Whether the move has led to a new node."""
     node, child, context = nodes[state.top], nodes[state.top + 1], state.context
     child.action = take_untried(node, context.deal, state.style)
@@ -156,7 +145,7 @@ def _try_a_move(state: Search, nodes: Array, slots: Array, line: Array) -> bool:
     context.written = 0
     take_step(child.position, context, child.action, line)
     child.detours = _detours(node, child)
-    return _enter(state, slots, child)
+    return _enter(state, buckets, child)
 
 
 @inline
@@ -168,7 +157,7 @@ def _should_pause(state: Search, nodes: Array) -> bool:
 
 
 @inline
-def _detours(parent: Node, child: Node) -> int:
+def _detours(parent: SearchNode, child: SearchNode) -> int:
     before, after = parent.position, child.position
     if before.talon != after.talon or before.reserve != after.reserve:
         return 0
@@ -177,10 +166,10 @@ def _detours(parent: Node, child: Node) -> int:
 
 
 @kernel
-def _enter(state: Search, slots: Array, node: Node) -> bool:
+def _enter(state: Search, buckets: Array, node: SearchNode) -> bool:
     """Add the node after the top one to the path, unless nothing about its position is new."""
     position, context = node.position, state.context
-    places = meet(state.transpositions, slots, position, context.shortcuts)
+    places = meet(state.transpositions, buckets, position, context.shortcuts)
     if not places:
         return False
     state.top += 1
@@ -209,7 +198,7 @@ def _enter(state: Search, slots: Array, node: Node) -> bool:
 def _pause(state: Search, nodes: Array) -> None:
     """Queue the whole path."""
     for index in range(state.floor, state.top + 1):
-        node: Node = nodes[index]
+        node: SearchNode = nodes[index]
         state.level = node.position.reserve
         if has_untried(node):
             node.hopeful = index < state.unchecked

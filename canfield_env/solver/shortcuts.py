@@ -1,12 +1,11 @@
 """The ways in which the search leaves out moves and positions, and the rules that allow each."""
 
+from collections.abc import Container
 from dataclasses import asdict, fields
-from functools import cache
 
 from canfield_env.engine.legal import fits_on
-from canfield_env.engine.pack import ALL_CARDS, SUITS, other_colour, rank_above
-from canfield_env.engine.state import RESERVE_SIZE, RuleFlags
-from canfield_env.engine.stock import CARDS_PER_PRESS
+from canfield_env.engine.pack import ALL_CARDS, RANKS, SUITS, other_colour, rank_above
+from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, RuleFlags
 from canfield_env.jit.compiler import inline
 from canfield_env.rules import Rules
 
@@ -20,47 +19,42 @@ RELAXATION = 64  # a position is lost if it is lost with every talon card on off
 LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
 ALL_SHORTCUTS = 2 * LOCKS - 1
 
-# What the proofs cover: these values of the rule fields, a draw of three and a reserve of 13.
-PROVED_FOR: dict[str, tuple[object, ...]] = {
+# All that the proofs assume. A field of `Rules` that is missing here is covered at its default.
+PROVED_FOR: dict[str, Container[object]] = {
     "groups": ("any", "whole"),
     "auto_fill": (True, False),
     "spaces": ("any", "waste"),
     "worry_back": (True, False),
     "auto_home": (True, False),
     "build_on_base": (True, False),
-    "cards_a_press": (3,),
+    "ranks": (13,),
+    "suits": (4,),
+    "columns": (4,),
     "reserve_size": (13,),
 }
+_LAYOUT = {"ranks": RANKS, "suits": SUITS, "columns": COLUMNS, "reserve_size": RESERVE_SIZE}
 
 
-@cache
-def proved_shortcuts(rules: Rules) -> int:
-    """None for a rule that the proofs do not cover. A new field's default is the game as it was."""
-    game = asdict(rules) | {"cards_a_press": CARDS_PER_PRESS, "reserve_size": RESERVE_SIZE}
+def proved_shortcuts(rules: Rules, wanted: int = ALL_SHORTCUTS) -> int:
+    """Those of the `wanted` shortcuts that are proved for these rules, and of use under them."""
     covered = {each.name: (each.default,) for each in fields(rules)} | PROVED_FOR
-    return ALL_SHORTCUTS if all(game[name] in covered[name] for name in game) else 0
+    if any(value not in covered[name] for name, value in (asdict(rules) | _LAYOUT).items()):
+        return 0
+    twins = rules.groups == "any" and not rules.auto_home
+    holds = {
+        EARLY_FILL: not rules.auto_fill,
+        SAFE_HOME: not rules.worry_back,
+        TWINS: twins,
+        LATE_SPLIT: twins and wanted & TWINS and wanted & REACH,
+        KNOTS: rules.groups == "whole" and rules.build_on_base,
+    }
+    return wanted & ~sum(shortcut for shortcut, proved in holds.items() if not proved)
 
 
 @inline
 def can_knot(rules: RuleFlags) -> bool:
     """A knot needs cards that never part but to go home, and a card on one of the base rank."""
     return rules.build_on_base and not rules.any_group
-
-
-@inline
-def sound_shortcuts(rules: RuleFlags, wanted: int) -> int:
-    """Those of the `wanted` shortcuts that are proved for these rules, and of use under them."""
-    if rules.auto_fill:
-        wanted &= ~EARLY_FILL
-    if not can_knot(rules):
-        wanted &= ~KNOTS
-    if rules.worry_back:
-        wanted &= ~SAFE_HOME
-    if rules.auto_home or not rules.any_group:
-        wanted &= ~TWINS
-    if not (wanted & TWINS and wanted & REACH):
-        wanted &= ~LATE_SPLIT
-    return wanted
 
 
 @inline

@@ -2,31 +2,25 @@
 
 import threading
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from canfield_env.engine.state import rule_flags
+from canfield_env.engine.state import Deal, Position, RuleFlags, rule_flags
 from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.game.game import Game, engine_state
 from canfield_env.game.notation import move_names
+from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
 from canfield_env.solver.limits import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
 from canfield_env.solver.lines import MOST_PRESSES, add_presses
-from canfield_env.solver.search import (
-    UNKNOWN,
-    WON,
-    advance,
-    begin,
-    is_at_limit,
-    write_line,
-)
+from canfield_env.solver.search import UNFINISHED, WON, search, write_line
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
 VERDICTS = ("unknown", "won", "lost")
 
-_NODES_BETWEEN_SIGNALS = 200_000
 _MOST_NODES = 2**62
 
 WINNABLE_NODES = 100_000
@@ -106,19 +100,28 @@ class Solver:
         return int(self._workspace.search["nodes"][0])
 
     def decide(self, game: Game) -> str:
-        """The verdict alone. The search comes back to Python often, so Ctrl-C is heard."""
-        workspace, rules = self._workspace, rule_flags(game.rules)
-        shortcuts = self._shortcuts & proved_shortcuts(game.rules)
-        begin(*engine_state(game), rules, self._max_nodes, shortcuts, workspace)
-        while True:
-            verdict = advance(self.nodes + _NODES_BETWEEN_SIGNALS, workspace)
-            if verdict != UNKNOWN or is_at_limit(workspace):
-                return VERDICTS[verdict]
+        """The verdict alone."""
+        return VERDICTS[self._search(*engine_state(game), game.rules)]
 
     def solve(self, game: Game) -> Solution:
         verdict = self.decide(game)
         moves = self._winning_moves(game) if verdict == VERDICTS[WON] else []
         return Solution(verdict, moves, self.nodes, game.record())
+
+    def wins(self, position: Position, deal: Deal, rules: Rules) -> bool:
+        return self._search(position, deal, rules) == WON
+
+    def winning_line(self, position: Position, deal: Deal, rules: Rules) -> Array:
+        """Actions under stock `reach`; none if no win is found. The next search overwrites them."""
+        length = write_line(self._workspace) if self.wins(position, deal, rules) else 0
+        return self._workspace.line[:length]
+
+    def _search(self, position: Position, deal: Deal, rules: Rules) -> int:
+        problem = position, deal, *_flags_and_shortcuts(rules, self._shortcuts), self._max_nodes
+        verdict = search(*problem, False, self._workspace)
+        while verdict == UNFINISHED:
+            verdict = search(*problem, True, self._workspace)
+        return verdict
 
     def _winning_moves(self, game: Game) -> list[str]:
         line = self._workspace.line[: write_line(self._workspace)]
@@ -127,6 +130,11 @@ class Solver:
         length = add_presses(position.copy(), deal, rule_flags(game.rules), line, pressed)
         names = move_names(int(deal.base_rank))
         return [names[action] for action in pressed[:length].tolist()]
+
+
+@cache
+def _flags_and_shortcuts(rules: Rules, wanted: int) -> tuple[RuleFlags, int]:
+    return rule_flags(rules), proved_shortcuts(rules, wanted)
 
 
 def is_winnable(deal: str, rules: Rules) -> bool:

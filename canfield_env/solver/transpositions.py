@@ -12,12 +12,14 @@ from canfield_env.jit.structs import Array, Struct
 from canfield_env.solver.shortcuts import REACH, TWINS
 
 NOTE_BITS = 12
-BLANK_NOTES = (1 << NOTE_BITS) - 1  # those of a new key; notes are never 0, which marks a free slot
-SLOTS_PER_KEY = 2
-BYTES_PER_SLOT = 16
+BLANK_NOTES = (
+    1 << NOTE_BITS
+) - 1  # those of a new key; notes are never 0, which marks a free bucket
+BUCKETS_PER_KEY = 2
+BYTES_PER_BUCKET = 16
 
 _GROWTH_BITS = 2
-_LEAST_SLOTS = 128
+_LEAST_BUCKETS = 128
 
 EVERY_PLACE = -1
 
@@ -26,98 +28,100 @@ _BOTTOMS_BITS = 24  # the low bits of its second; the rest say which twin lies o
 
 
 class TranspositionTable(Struct):
-    """Beside it go its `slots`: rows of two words, with the notes in the low bits of the second."""
+    """Its `buckets` are rows of two words, with the notes in the low bits of the second."""
 
-    start: int  # the first slot of the region in use
+    start: int  # the first bucket of the region in use
     size: int
     growths_left: int
     filled: int
 
 
-def slots_for(keys: int) -> int:
-    return SLOTS_PER_KEY * keys + _LEAST_SLOTS
+def buckets_for(keys: int) -> int:
+    return BUCKETS_PER_KEY * keys + _LEAST_BUCKETS
 
 
 @inline
-def capacity(slots: Array) -> int:
-    """How many keys the slots have room for."""
-    return (len(slots) - _LEAST_SLOTS) // SLOTS_PER_KEY
+def capacity(buckets: Array) -> int:
+    """How many keys the buckets have room for."""
+    return (len(buckets) - _LEAST_BUCKETS) // BUCKETS_PER_KEY
 
 
 @inline
-def forget_all(transpositions: TranspositionTable, slots: Array) -> None:
+def forget_all(transpositions: TranspositionTable, buckets: Array) -> None:
     transpositions.start = transpositions.filled = transpositions.growths_left = 0
-    while _region_size(slots, transpositions.growths_left + 1) >= _LEAST_SLOTS:
+    while _region_size(buckets, transpositions.growths_left + 1) >= _LEAST_BUCKETS:
         transpositions.growths_left += 1
-    _clear_region(transpositions, slots)
+    _clear_region(transpositions, buckets)
 
 
 @inline
 def look_up(
-    transpositions: TranspositionTable, slots: Array, first: int, second: int
+    transpositions: TranspositionTable, buckets: Array, first: int, second: int
 ) -> tuple[int, bool]:
-    """The slot of a key of 64 and 52 bits, and whether the key had to be added."""
+    """The bucket of a key of 64 and 52 bits, and whether the key had to be added."""
     if 2 * transpositions.filled > transpositions.size and transpositions.growths_left:
-        _grow(transpositions, slots)
+        _grow(transpositions, buckets)
     second = second << NOTE_BITS | BLANK_NOTES
-    slot = _find(transpositions, slots, first, second)
-    if slots[slot, 1]:
-        return slot, False
-    slots[slot, 0], slots[slot, 1] = first, second
+    bucket = _find(transpositions, buckets, first, second)
+    if buckets[bucket, 1]:
+        return bucket, False
+    buckets[bucket, 0], buckets[bucket, 1] = first, second
     transpositions.filled += 1
-    return slot, True
+    return bucket, True
 
 
 @inline
-def notes_of(slots: Array, slot: int) -> int:
-    return int(slots[slot, 1] & BLANK_NOTES)
+def notes_of(buckets: Array, bucket: int) -> int:
+    return int(buckets[bucket, 1] & BLANK_NOTES)
 
 
 @inline
-def set_notes(slots: Array, slot: int, notes: int) -> None:
-    slots[slot, 1] = slots[slot, 1] & ~BLANK_NOTES | notes
+def set_notes(buckets: Array, bucket: int, notes: int) -> None:
+    buckets[bucket, 1] = buckets[bucket, 1] & ~BLANK_NOTES | notes
 
 
 @inline
-def _find(transpositions: TranspositionTable, slots: Array, first: int, second: int) -> int:
-    """The slot that holds this key, or else the free one where it belongs."""
-    slot = transpositions.start + (
+def _find(transpositions: TranspositionTable, buckets: Array, first: int, second: int) -> int:
+    """The bucket that holds this key, or else the free one where it belongs."""
+    bucket = transpositions.start + (
         (mix(first + mix(second)) & below(31)) * transpositions.size >> 31
     )
-    while slots[slot, 1] and (slots[slot, 0] != first or slots[slot, 1] | BLANK_NOTES != second):
-        slot += 1
-        if slot == transpositions.start + transpositions.size:
-            slot = transpositions.start
-    return slot
+    while buckets[bucket, 1] and (
+        buckets[bucket, 0] != first or buckets[bucket, 1] | BLANK_NOTES != second
+    ):
+        bucket += 1
+        if bucket == transpositions.start + transpositions.size:
+            bucket = transpositions.start
+    return bucket
 
 
 @inline
-def _region_size(slots: Array, growths_left: int) -> int:
-    return len(slots) * 3 // 4 >> _GROWTH_BITS * growths_left
+def _region_size(buckets: Array, growths_left: int) -> int:
+    return len(buckets) * 3 // 4 >> _GROWTH_BITS * growths_left
 
 
 @inline
-def _clear_region(transpositions: TranspositionTable, slots: Array) -> None:
-    transpositions.size = _region_size(slots, transpositions.growths_left)
-    for slot in range(transpositions.start, transpositions.start + transpositions.size):
-        slots[slot, 0] = slots[slot, 1] = 0
+def _clear_region(transpositions: TranspositionTable, buckets: Array) -> None:
+    transpositions.size = _region_size(buckets, transpositions.growths_left)
+    for bucket in range(transpositions.start, transpositions.start + transpositions.size):
+        buckets[bucket, 0] = buckets[bucket, 1] = 0
 
 
 @kernel
-def _grow(transpositions: TranspositionTable, slots: Array) -> None:
+def _grow(transpositions: TranspositionTable, buckets: Array) -> None:
     old_start = transpositions.start
     transpositions.start += transpositions.size
     transpositions.growths_left -= 1
-    _clear_region(transpositions, slots)
+    _clear_region(transpositions, buckets)
     for old in range(old_start, transpositions.start):
-        if slots[old, 1]:
-            slot = _find(transpositions, slots, slots[old, 0], slots[old, 1] | BLANK_NOTES)
-            slots[slot, 0], slots[slot, 1] = slots[old, 0], slots[old, 1]
+        if buckets[old, 1]:
+            bucket = _find(transpositions, buckets, buckets[old, 0], buckets[old, 1] | BLANK_NOTES)
+            buckets[bucket, 0], buckets[bucket, 1] = buckets[old, 0], buckets[old, 1]
 
 
 @inline
 def meet(
-    transpositions: TranspositionTable, slots: Array, position: Position, shortcuts: int
+    transpositions: TranspositionTable, buckets: Array, position: Position, shortcuts: int
 ) -> int:
     """Note a position, and return the talon places that are new in it: 0 if nothing is.
 
@@ -129,15 +133,15 @@ def meet(
         piles >>= _WASTE_BITS
     if shortcuts & TWINS:
         columns &= below(_BOTTOMS_BITS)
-    slot, is_new = look_up(transpositions, slots, piles, columns)
+    bucket, is_new = look_up(transpositions, buckets, piles, columns)
     places = EVERY_PLACE if is_new else 0
     size, waste = count(position.talon), position.waste
     remainder = waste % CARDS_PER_PRESS
     if shortcuts & REACH and remainder and waste < size:
-        notes, shift = notes_of(slots, slot), _WASTE_BITS * (remainder - 1)
+        notes, shift = notes_of(buckets, bucket), _WASTE_BITS * (remainder - 1)
         least = notes >> shift & below(_WASTE_BITS)
         if waste < least:
-            set_notes(slots, slot, notes - ((least - waste) << shift))
+            set_notes(buckets, bucket, notes - ((least - waste) << shift))
             tried = places_in_reach(size, least if least < STOCK_SIZE else 0)
             places |= places_in_reach(size, waste) & ~tried
     return places

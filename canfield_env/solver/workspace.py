@@ -14,10 +14,10 @@ from canfield_env.solver.relaxation.search import STACK_SIZE, RelaxedSearch
 from canfield_env.solver.relaxation.state import RelaxedState
 from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_PER_STEP, StepContext
 from canfield_env.solver.transpositions import (
-    BYTES_PER_SLOT,
-    SLOTS_PER_KEY,
+    BUCKETS_PER_KEY,
+    BYTES_PER_BUCKET,
     TranspositionTable,
-    slots_for,
+    buckets_for,
 )
 
 NO_PARENT = -1
@@ -26,7 +26,7 @@ _SPARE_NODES = 8  # so that the smallest limits are reached before the memory is
 _POSITIONS_PER_NODE = 8  # where memory is short; a search keeps about one node for 30 positions
 
 
-class Node(Struct):
+class SearchNode(Struct):
     """A position on the way from the start to the one being searched, or to a paused one."""
 
     position: Position
@@ -65,26 +65,26 @@ class Workspace(NamedTuple):
     """Room for one search at a time. It needs no clearing between them."""
 
     search: Array
-    slots: Array
+    buckets: Array
     nodes: Array
     relaxed_stack: Array
-    relaxed_slots: Array
+    relaxed_buckets: Array
     line: Array
 
 
 def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
     """Room for `max_nodes` positions, or for as many as the memory holds."""
     fixed = Search.dtype.itemsize + STACK_SIZE * RelaxedState.dtype.itemsize + MOST_FORCED_MOVES
-    memory = memory_mb * 10**6 - fixed - 2 * slots_for(0) * BYTES_PER_SLOT
-    a_node = Node.dtype.itemsize + MOST_MOVES_PER_STEP
-    a_position = 2 * SLOTS_PER_KEY * BYTES_PER_SLOT  # a key in each table
-    positions = min(max_nodes, memory // (a_position + a_node // _POSITIONS_PER_NODE))
-    nodes = min(positions + _SPARE_NODES, (memory - positions * a_position) // a_node)
+    memory = memory_mb * 10**6 - fixed - 2 * buckets_for(0) * BYTES_PER_BUCKET
+    per_node = SearchNode.dtype.itemsize + MOST_MOVES_PER_STEP
+    per_position = 2 * BUCKETS_PER_KEY * BYTES_PER_BUCKET  # a key in each table
+    positions = min(max_nodes, memory // (per_position + per_node // _POSITIONS_PER_NODE))
+    nodes = min(positions + _SPARE_NODES, (memory - positions * per_position) // per_node)
     return Workspace(
         search=Search.array(1),
-        slots=np.empty((slots_for(positions), 2), np.int64),
-        nodes=np.empty(nodes, Node.dtype),
+        buckets=np.empty((buckets_for(positions), 2), np.int64),
+        nodes=np.empty(nodes, SearchNode.dtype),
         relaxed_stack=np.empty(STACK_SIZE, RelaxedState.dtype),
-        relaxed_slots=np.empty((slots_for(positions), 2), np.int64),
+        relaxed_buckets=np.empty((buckets_for(positions), 2), np.int64),
         line=np.empty(nodes * MOST_MOVES_PER_STEP + MOST_FORCED_MOVES, np.uint8),
     )

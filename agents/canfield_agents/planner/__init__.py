@@ -1,5 +1,1 @@
 """A fair search on top of the shipped network, from one turned reserve card to the next."""
-
-from canfield_agents.planner.agent import Planner
-
-__all__ = ["Planner"]

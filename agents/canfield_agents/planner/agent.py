@@ -26,7 +26,7 @@ class _Plan(NamedTuple):
 
 
 class Planner:
-    """`budget` is how many positions the network may judge for each card turned."""
+    """`budget` is how many positions the network may evaluate for each card turned."""
 
     view = "memory"
     stock = "reach"
@@ -56,11 +56,11 @@ class Planner:
         return actions
 
     def _planned_action(self, turn: Turn, row: int) -> int | None:
-        slot, step = int(turn.slots[row]), int(turn.steps[row])
+        game, step = int(turn.slots[row]), int(turn.steps[row])
         reserve = max(int(turn.observations[row, GLOBALS_AT + Global.RESERVE]), NONE_HIDDEN)
-        plan = self._plans.get(slot)
+        plan = self._plans.get(game)
         if plan is None or step == 0 or plan.reserve != reserve:
-            plan = self._plans[slot] = _Plan(reserve, step, self._plan(turn, row))
+            plan = self._plans[game] = _Plan(reserve, step, self._plan(turn, row))
         taken = step - plan.first_step
         return plan.actions[taken] if taken < len(plan.actions) else None
 

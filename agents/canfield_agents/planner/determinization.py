@@ -1,21 +1,20 @@
 """Sampled orders of the reserve, and what the exact solver makes of them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, rule_flags
+from canfield_env.engine.state import RESERVE_SIZE, Deal, Position
 from canfield_env.envs.episode import PLAYING, EpisodeState, begin, options_for, step
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules
-from canfield_env.solver.search import WON, search, write_line
-from canfield_env.solver.shortcuts import proved_shortcuts
-from canfield_env.solver.workspace import new_workspace
+from canfield_env.solver.solving import Solver
 
-# In the order of the pack, but with the reserve upside down. It can be won under every preset.
+# In the order of the pack, but with the reserve upside down. Every preset with a planner wins it.
 EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
 _NODES_TO_COMPILE = 10_000
 
@@ -30,31 +29,20 @@ def sample_deals(position: Position, deal: Deal, keys: range) -> list[Deal]:
     return list(found.values())
 
 
-class Solver:
-    """Short searches, of at most `max_nodes` positions each."""
-
-    def __init__(self, rules: Rules, max_nodes: int) -> None:
-        self._rules, self._shortcuts = rule_flags(rules), proved_shortcuts(rules)
-        self._max_nodes, self._workspace = max_nodes, new_workspace(max_nodes)
-
-    def wins(self, position: Position, deal: Deal) -> bool:
-        limit, workspace = self._max_nodes, self._workspace
-        return search(position, deal, self._rules, limit, self._shortcuts, workspace) == WON
-
-    def winning_line(self, position: Position, deal: Deal) -> Array:
-        """Empty if it finds none. The next search overwrites it."""
-        length = write_line(self._workspace) if self.wins(position, deal) else 0
-        return self._workspace.line[:length]
+def new_episode(settings: Settings) -> tuple[Array, Array]:
+    """An episode and its history, which stays empty: no line of ours meets a position twice."""
+    episodes = EpisodeState.array(1)
+    episodes["options"] = options_for(replace(settings, repeats="allow"))
+    return episodes, np.zeros((0, 2), np.int64)
 
 
 def compile_solver() -> None:
     """Run the solver's kernels on a deal that is soon won."""
-    game, episodes = Game(EASY_DEAL), EpisodeState.array(1)
+    game, (episodes, history) = Game(EASY_DEAL), new_episode(Settings.choose())
     start, deal = engine_state(game)
-    episodes["options"] = options_for(Settings.choose())
     episodes[0].position, episodes[0].deal = start, deal
-    line = Solver(game.rules, _NODES_TO_COMPILE).winning_line(start, deal)
-    follow_to_turn(episodes, np.zeros((len(line) + 1, 2), np.int64), line)
+    line = Solver(_NODES_TO_COMPILE).winning_line(start, deal, game.rules)
+    follow_to_turn(episodes, history, line)
     sample_deals(start, deal, range(1))
 
 

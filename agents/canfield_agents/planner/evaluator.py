@@ -6,11 +6,12 @@ import numpy as np
 
 from canfield_agents.network.arrays import Network, Scratch, make_scratch
 from canfield_agents.network.cpu.forward import assess
+from canfield_agents.planner.determinization import new_episode
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.dead_ends import is_dead_end
 from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.envs.encodings.cards import observe
-from canfield_env.envs.episode import EpisodeState, begin, options_for
+from canfield_env.envs.episode import EpisodeState, begin
 from canfield_env.envs.settings import Settings
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
@@ -30,11 +31,8 @@ class Evaluator(NamedTuple):
 
 
 def new_evaluator(network: Network, settings: Settings) -> Evaluator:
-    episodes = EpisodeState.array(1)
-    episodes["options"] = options_for(settings, play_repeats=True)
     return Evaluator(
-        episodes=episodes,
-        history=np.zeros((settings.stall_limit + 1, 2), np.int64),
+        *new_episode(settings),
         observation=np.zeros(OBSERVATION_SIZE, np.uint8),
         mask=np.zeros(ACTIONS, np.int8),
         network=network,
@@ -43,29 +41,24 @@ def new_evaluator(network: Network, settings: Settings) -> Evaluator:
 
 
 @kernel
-def judge(evaluator: Evaluator) -> float:
-    """The chance to win from the position at hand, or HOPELESS. The mask and the logits stay."""
+def position_value(evaluator: Evaluator) -> float:
+    """The chance to win from the episode's position, or HOPELESS. Fills in the mask and logits."""
     episode: EpisodeState = evaluator.episodes[0]
     begin(episode, evaluator.history)
     if is_dead_end(episode.position, episode.deal, episode.options.rules, episode.home_high):
         return HOPELESS
     observe(episode, evaluator.observation, evaluator.mask)
-    return min(
-        max(
-            assess(evaluator.network, evaluator.observation, evaluator.mask, evaluator.scratch, 0),
-            0.0,
-        ),
-        1.0,
-    )
+    value = assess(evaluator.network, evaluator.observation, evaluator.mask, evaluator.scratch, 0)
+    return min(max(value, 0.0), 1.0)
 
 
 @kernel
-def judge_before_turning(evaluator: Evaluator) -> float:
-    """The mean of `judge` over every card that the reserve's new top could turn out to be."""
+def value_before_turning(evaluator: Evaluator) -> float:
+    """The mean value over every card that the reserve's new top could turn out to be."""
     episode: EpisodeState = evaluator.episodes[0]
     cards, top, total = episode.deal.cards, episode.position.reserve - 1, 0.0
     for index in range(top + 1):
         cards[index], cards[top] = cards[top], cards[index]
-        total += max(judge(evaluator), 0.0)
+        total += max(position_value(evaluator), 0.0)
         cards[index], cards[top] = cards[top], cards[index]
     return total / (top + 1)

@@ -8,19 +8,19 @@ import numpy as np
 from canfield_agents.network.arrays import Network
 from canfield_agents.planner.determinization import (
     EASY_DEAL,
-    Solver,
     compile_solver,
     follow_to_turn,
     sample_deals,
 )
 from canfield_agents.planner.evaluator import new_evaluator
-from canfield_agents.planner.selection import Candidate, Selection
-from canfield_agents.planner.tree import Node, grow, line_to
+from canfield_agents.planner.selection import BranchAndBound, Candidate
+from canfield_agents.planner.tree import TreeNode, grow, line_to
 from canfield_env.engine.state import RESERVE_SIZE, Deal, Position
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
 from canfield_env.jit.parallel_compile import compile_in_parallel
 from canfield_env.jit.structs import Array
+from canfield_env.solver.solving import Solver
 
 NONE_HIDDEN = 2  # with so few in the reserve, the one face down is known
 NODES_TO_FINISH = 1_000_000
@@ -29,12 +29,11 @@ MOST_FROM_THE_NETWORK = 32
 MOST_FROM_THE_SOLVER = 8
 
 BUDGET_PER_SAMPLE = 2
-NODES_PER_SAMPLE = (
-    15_000  # few would favour lines that commit early, as their wins are found sooner
-)
+# Fewer would favour lines that commit early, as their wins are found sooner.
+NODES_PER_SAMPLE = 15_000
 VALUE_WEIGHT = 0.11  # beside 1 for the share of samples won
 
-# The network flatters lines that it would never play, as it has never been corrected on them.
+# The network overrates lines that its policy would never play, as it has not been trained on them.
 COST_OF_SURPRISE = 0.005
 SURPRISE_OF_THE_SOLVER = 5.0
 
@@ -43,26 +42,26 @@ class Planning:
     """Plans for one game after another, in the same memory."""
 
     def __init__(self, network: Network, settings: Settings, budget: int) -> None:
-        self._budget = budget
+        self._rules, self._budget = settings.rules, budget
         self._evaluator = new_evaluator(network, settings)
         self._episode = self._evaluator.episodes[0]
-        self._nodes = Node.array(budget)
-        self._solver = Solver(settings.rules, NODES_PER_SAMPLE)
-        self._endgame_solver = Solver(settings.rules, NODES_TO_FINISH)
+        self._nodes = TreeNode.array(budget)
+        self._solver = Solver(NODES_PER_SAMPLE)
+        self._endgame_solver = Solver(NODES_TO_FINISH)
         self._load_kernels(settings)
 
     def line(self, game: Game) -> list[int]:
         """Actions up to the next card turned, or to the win if none is hidden; or no actions."""
         start, deal = engine_state(game)
         if start.reserve <= NONE_HIDDEN:
-            return [*map(int, self._endgame_solver.winning_line(start, deal))]
+            return [*map(int, self._endgame_solver.winning_line(start, deal, self._rules))]
         samples = sample_deals(start, deal, range(math.ceil(self._budget / BUDGET_PER_SAMPLE)))
         best = self._best_on(samples, start, self.network_lines(start, deal))
         return best.line if best else []
 
     def network_lines(self, start: Position, deal: Deal) -> list[Candidate]:
         """The lines to a turned card that the network likes most, best first."""
-        # Judging a line's end takes an evaluation for each hidden card.
+        # Valuing a line's end takes an evaluation for each hidden card.
         budget = math.ceil(self._budget * start.reserve / RESERVE_SIZE)
         self._episode.position, self._episode.deal = start, deal
         nodes = self._nodes[: grow(self._evaluator, self._nodes, budget, start.reserve)]
@@ -76,17 +75,18 @@ class Planning:
     ) -> Candidate | None:
         """Where the network's favourite throws a win away, the start of that win is a rival too."""
         favourite, rivals = candidates[0] if candidates else None, candidates[1:]
+        wins = partial(self._solver.wins, rules=self._rules)
         won, thrown_away = [], []
         met, room = {each.end.tobytes() for each in candidates}, MOST_FROM_THE_SOLVER
         for sample in samples:
-            if favourite and self._solver.wins(favourite.end, sample):
+            if favourite and wins(favourite.end, sample):
                 won.append(sample)
-            elif len(line := self._solver.winning_line(start, sample)):
+            elif len(line := self._solver.winning_line(start, sample, self._rules)):
                 thrown_away.append(sample)
                 if room and (rival := self._start_of(line, start, sample, met)):
                     rivals.append(rival)
                     room -= 1
-        selection = Selection(thrown_away + won, self._solver.wins, VALUE_WEIGHT * len(samples))
+        selection = BranchAndBound(thrown_away + won, wins, VALUE_WEIGHT * len(samples))
         if favourite:
             selection.offer(favourite, losses=len(thrown_away))
         for rival in sorted(rivals, key=lambda each: -each.value):
@@ -103,7 +103,7 @@ class Planning:
         if not steps or end.tobytes() in met:
             return None
         met.add(end.tobytes())
-        grow(self._evaluator, self._nodes, 1, start.reserve)  # which judges just this end
+        grow(self._evaluator, self._nodes, 1, start.reserve)  # which values just this end
         value = self._nodes[0].value - COST_OF_SURPRISE * SURPRISE_OF_THE_SOLVER
         return Candidate(line[:steps].tolist(), end, value)
 

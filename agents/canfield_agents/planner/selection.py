@@ -13,7 +13,7 @@ class Candidate(NamedTuple):
     value: float
 
 
-class Selection:
+class BranchAndBound:
     """A line scores `value_weight` times its value, less one for each of `deals` that it loses.
 
     Every line sees first the deals that others have lost, and is dropped once it cannot be the

@@ -5,7 +5,12 @@ import math
 
 import numpy as np
 
-from canfield_agents.planner.evaluator import HOPELESS, Evaluator, judge, judge_before_turning
+from canfield_agents.planner.evaluator import (
+    HOPELESS,
+    Evaluator,
+    position_value,
+    value_before_turning,
+)
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.play import play
 from canfield_env.engine.state import Position, position_key
@@ -19,7 +24,7 @@ ROOT = -1
 _COST_OF_SURPRISE = 0.03
 
 
-class Node(Struct):
+class TreeNode(Struct):
     position: Position
     parent: int
     action: int
@@ -36,8 +41,8 @@ def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> int:
     episode: EpisodeState = evaluator.episodes[0]
     position = episode.position
     waiting, met = [(0.0, np.int64(ROOT), np.int64(DRAW), 0.0)], {position_key(position)}
-    filled = judged = 0
-    while len(waiting) > 0 and judged < budget:
+    filled = evaluated = 0
+    while len(waiting) > 0 and evaluated < budget:
         _, parent, action, surprise = heapq.heappop(waiting)
         if parent != ROOT:
             episode.position = nodes[parent].position
@@ -45,15 +50,15 @@ def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> int:
             if position_key(position) in met:
                 continue
             met.add(position_key(position))
-        node: Node = nodes[filled]
+        node: TreeNode = nodes[filled]
         node.position, node.surprise = position, surprise
         node.parent, node.action = parent, action  # type: ignore[assignment]
         if position.reserve < reserve:
-            node.value = judge_before_turning(evaluator)
-            judged += position.reserve
+            node.value = value_before_turning(evaluator)
+            evaluated += position.reserve
         else:
-            node.value = judge(evaluator)
-            judged += 1
+            node.value = position_value(evaluator)
+            evaluated += 1
             if node.value != HOPELESS:
                 logits = evaluator.scratch.outputs[0]
                 surprise += _log_sum_exp(logits, evaluator.mask)

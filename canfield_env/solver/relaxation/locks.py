@@ -1,7 +1,7 @@
 """The one thing that the relaxation keeps of the talon's order.
 
 A card that is out of reach stays so until a card before it, or the one just after it, has been
-played. Until one of those could have been, it is *locked*, and missing from the relaxed's talon.
+played. Until one of those could have been, it is *locked*, and missing from the relaxed talon.
 """
 
 from canfield_env.engine.state import COLUMNS, Deal, Position, RuleFlags, card_in_slot
@@ -14,7 +14,7 @@ from canfield_env.solver.relaxation.state import RelaxedState, can_go_home, gues
 @kernel
 def lock_talon(relaxed: RelaxedState, position: Position, deal: Deal) -> None:
     places, slots = places_on_offer(position, True), position.talon
-    relaxed.keys = slots
+    relaxed.openers = slots
     while slots:
         places >>= 1
         if not places & 1:
@@ -31,7 +31,7 @@ def unlock_talon(relaxed: RelaxedState, deal: Deal, rules: RuleFlags) -> None:
         for column in range(COLUMNS):
             playable |= guests_of(relaxed, column, relaxed.talon, rules)
         playable &= relaxed.talon
-        later, before = relaxed.keys, 0
+        later, before = relaxed.openers, 0
         while later and not has(playable, card_in_slot(deal, lowest(later))):
             before = later & -later
             later ^= before
@@ -39,8 +39,8 @@ def unlock_talon(relaxed: RelaxedState, deal: Deal, rules: RuleFlags) -> None:
         if not opened:
             return
         relaxed.locked ^= opened
-        # With no lock after it, a key is spent; dropping it makes more states equal.
-        relaxed.keys &= below(lowest(later) + 1) if relaxed.locked else 0
+        # With no lock after it, an opener is of no more use; dropping it makes more states equal.
+        relaxed.openers &= below(lowest(later) + 1) if relaxed.locked else 0
         while opened:
             relaxed.talon |= 1 << card_in_slot(deal, lowest(opened))
             opened &= opened - 1

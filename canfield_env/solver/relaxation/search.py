@@ -57,25 +57,25 @@ class RelaxedSearch(Struct):
 
 @kernel
 def is_hopeless(
-    state: RelaxedSearch, stack: Array, slots: Array, deal: Deal, rules: RuleFlags, limit: int
+    state: RelaxedSearch, stack: Array, buckets: Array, deal: Deal, rules: RuleFlags, limit: int
 ) -> bool:
-    """Whether `stack[0]` is proved lost within `limit` states. The slots must hold so many."""
-    if state.transpositions.filled + limit > capacity(slots):
-        forget_all(state.transpositions, slots)
+    """Whether `stack[0]` is proved lost within `limit` states. The buckets must hold so many."""
+    if state.transpositions.filled + limit > capacity(buckets):
+        forget_all(state.transpositions, buckets)
     state.waiting, state.searched = 1, 0
     while state.waiting:
         relaxed = stack[state.waiting - 1]
-        if relaxed.opened:
+        if relaxed.expanded:
             state.waiting -= 1
             continue
         if state.searched >= limit or state.waiting + _MOST_MOVES > len(stack):
             break
         unlock_talon(relaxed, deal, rules)
-        slot, is_new = _look_up(state, slots, relaxed, rules)
-        if notes_of(slots, slot) == _HOPEFUL:
+        bucket, is_new = _look_up(state, buckets, relaxed, rules)
+        if notes_of(buckets, bucket) == _HOPEFUL:
             break
         state.relaxed = relaxed
-        relaxed.opened = True
+        relaxed.expanded = True
         if not is_new:
             continue
         state.searched += 1
@@ -89,11 +89,11 @@ def is_hopeless(
             _stack_moves(state, stack, deal, rules)
     if state.waiting and rules.worry_back:
         # Moves can go round in circles, so a state left behind may lead back to a hopeful one.
-        forget_all(state.transpositions, slots)
+        forget_all(state.transpositions, buckets)
         return False
     for index in range(state.waiting):
-        if stack[index].opened:
-            set_notes(slots, _look_up(state, slots, stack[index], rules)[0], _HOPEFUL)
+        if stack[index].expanded:
+            set_notes(buckets, _look_up(state, buckets, stack[index], rules)[0], _HOPEFUL)
     return state.waiting == 0
 
 
@@ -106,12 +106,12 @@ def _is_free(relaxed: RelaxedState) -> bool:
 
 @kernel
 def _look_up(
-    state: RelaxedSearch, slots: Array, relaxed: RelaxedState, rules: RuleFlags
+    state: RelaxedSearch, buckets: Array, relaxed: RelaxedState, rules: RuleFlags
 ) -> tuple[int, bool]:
     """A state is too large for a key, so it is hashed, whatever the order of its columns."""
     piles = relaxed.talon << 4 | relaxed.reserve
-    first = mix(piles + mix(relaxed.locked + mix(relaxed.keys)))
-    second = mix(relaxed.keys + mix(relaxed.locked + mix(piles)))
+    first = mix(piles + mix(relaxed.locked + mix(relaxed.openers)))
+    second = mix(relaxed.openers + mix(relaxed.locked + mix(piles)))
     for column in range(COLUMNS):
         cards, bottom = relaxed.columns[column], relaxed.bottoms[column]
         if rules.any_group:
@@ -119,7 +119,7 @@ def _look_up(
         word = mix(cards + 1) + bottom
         first += mix(word)
         second += mix(word ^ cards << 8)
-    return look_up(state.transpositions, slots, first, second)
+    return look_up(state.transpositions, buckets, first, second)
 
 
 @inline

@@ -27,8 +27,8 @@ class RelaxedState(Struct):
     home: int
     reserve: int
     locked: int  # stock slots; see `locks`
-    keys: int  # the slots of the talon, as far as they bear on the locks
-    opened: bool  # whether its moves are above it on the stack
+    openers: int  # the talon, as far as it bears on the locks
+    expanded: bool  # whether its moves are above it on the stack
 
 
 @inline
@@ -88,7 +88,8 @@ def relax(relaxed: RelaxedState, position: Position, deal: Deal, rules: RuleFlag
     relaxed.talon, relaxed.home = talon_cards(position, deal), position.home
     if rules.worry_back:
         relaxed.talon, relaxed.home = relaxed.talon | position.home, 0
-    relaxed.reserve, relaxed.locked, relaxed.keys, relaxed.opened = position.reserve, 0, 0, False
+    relaxed.reserve, relaxed.expanded = position.reserve, False
+    relaxed.locked = relaxed.openers = 0
     for column in range(COLUMNS):
         cards = position.columns[column]
         relaxed.columns[column] = 0

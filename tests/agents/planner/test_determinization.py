@@ -1,9 +1,19 @@
 from collections import Counter
 
-from canfield_agents.planner.determinization import EASY_DEAL, sample_deals
+import numpy as np
+
+from canfield_agents.planner.determinization import (
+    EASY_DEAL,
+    follow_to_turn,
+    new_episode,
+    sample_deals,
+)
 from canfield_env import Game
 from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
+from canfield_env.game.notation import parse_move
+from games import deal_with
 
 
 def samples_with_a_reserve_of(size, count):
@@ -25,3 +35,15 @@ def test_a_small_reserve_is_tried_once_in_each_order():
 def test_each_hidden_card_is_as_likely_to_come_next():
     counts = Counter(order[11] for order in samples_with_a_reserve_of(13, 2400))
     assert len(counts) == 12 and all(150 < count < 250 for count in counts.values())
+
+
+def test_a_line_longer_than_the_stall_limit_writes_no_history_out_of_bounds():
+    """Each card home puts off the stall, so nothing bounds a line's length by that limit."""
+    settings = Settings.choose({"auto_fill": False}, stall_limit=1)
+    start, deal = engine_state(Game(deal_with("7C", "8C 9C TC JC", "QC"), settings.rules))
+    line = [parse_move(f"{rank}C-home", int(deal.base_rank)) for rank in "89TJQ"]
+    episodes, history = new_episode(settings)
+    episodes[0].position, episodes[0].deal = start, deal
+    memory = np.full((len(history) + 10, 2), -1)
+    assert follow_to_turn(episodes, memory[: len(history)], np.array(line, np.uint8)) == 5
+    assert (memory[len(history) :] == -1).all()

@@ -6,7 +6,7 @@ import runpy
 import pytest
 
 from canfield_agents import load_agent
-from canfield_agents.planner import Planner
+from canfield_agents.planner.agent import Planner
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from canfield_agents.planner.selection import Candidate, Selection
+from canfield_agents.planner.selection import BranchAndBound, Candidate
 
 
 def chosen_and_searches(won, values, value_weight, first_is_known=False):
@@ -13,7 +13,7 @@ def chosen_and_searches(won, values, value_weight, first_is_known=False):
         searches.append((end, deal))
         return won[end, deal]
 
-    selection = Selection(range(won.shape[1]), wins, value_weight)
+    selection = BranchAndBound(range(won.shape[1]), wins, value_weight)
     for index, value in enumerate(values):
         known = first_is_known and index == 0
         selection.offer(Candidate([], index, value), (~won[0]).sum() if known else None)

@@ -18,7 +18,7 @@ from canfield_env.solver import shortcuts
 from canfield_env.solver.relaxation.locks import lock_talon
 from canfield_env.solver.relaxation.search import is_hopeless
 from canfield_env.solver.relaxation.state import relax
-from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts, sound_shortcuts
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.transpositions import forget_all
 from canfield_env.solver.workspace import new_workspace
@@ -82,7 +82,7 @@ def test_a_shortcut_changes_the_work_but_no_verdict(preset, name):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_no_other_shortcut_is_used(preset):
     used = sum(getattr(shortcuts, name) for name in USED_UNDER[preset].split())
-    assert sound_shortcuts(rule_flags(PRESETS[preset]), ALL_SHORTCUTS) == used
+    assert proved_shortcuts(PRESETS[preset]) == used
 
 
 def test_all_shortcuts_agree_with_none_under_every_mix_of_rules():
@@ -94,14 +94,14 @@ def test_all_shortcuts_agree_with_none_under_every_mix_of_rules():
 def hopeless_along(game, moves, workspace):
     """The numbers of the moves before which the relaxation calls `game` lost."""
     state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
-    relaxed_stack, slots = workspace.relaxed_stack, workspace.relaxed_slots
-    forget_all(state.transpositions, slots)
+    relaxed_stack, buckets = workspace.relaxed_stack, workspace.relaxed_buckets
+    forget_all(state.transpositions, buckets)
     for number, move in enumerate(moves):
         if move != "draw":
             position, deal = engine_state(game)
             relax(relaxed_stack[0], position, deal, rules)
             lock_talon(relaxed_stack[0], position, deal)
-            found += [number] * is_hopeless(state, relaxed_stack, slots, deal, rules, LIMIT)
+            found += [number] * is_hopeless(state, relaxed_stack, buckets, deal, rules, LIMIT)
         game.play(move)
     assert game.won
     return found
@@ -177,6 +177,6 @@ def test_no_shortcut_is_taken_under_a_rule_that_the_proofs_do_not_cover():
     def nodes(rules, shortcuts):
         return Solver(2000, shortcuts=shortcuts).solve(Game(random_deal(1), rules)).nodes
 
-    assert {proved_shortcuts(rules) for rules in RULE_MIXES} == {ALL_SHORTCUTS}
+    assert all(map(proved_shortcuts, RULE_MIXES))
     assert nodes(WithANewField(), ALL_SHORTCUTS) != nodes(WithANewField(), 0)
     assert nodes(WithANewField(passes=1), ALL_SHORTCUTS) == nodes(WithANewField(passes=1), 0)

@@ -1,10 +1,15 @@
 """The shipped verdicts of the test deals."""
 
 import json
+import shutil
+import subprocess
+import sys
 from itertools import islice
+from pathlib import Path
 
 import pytest
 
+import canfield_train
 from canfield_env import CanfieldError, Game, Rules
 from canfield_env.deals.streams import SUITE_SIZE, split_deals
 from canfield_env.rules import PRESETS
@@ -53,3 +58,17 @@ def test_verdicts_are_stored_and_read_back(tmp_path):
     assert set(verdicts) == {"won", "lost", "unknown"}
     with pytest.raises(CanfieldError, match="must hold 22 deals"):
         store_verdicts(path, tmp_path, 22)
+
+
+@pytest.mark.slow
+def test_they_are_read_from_a_package_in_a_zip(tmp_path):
+    package = Path(canfield_train.__file__).parent
+    archive = shutil.make_archive(tmp_path / "package", "zip", package.parent, package.name)
+    program = (
+        f"import sys; sys.path.insert(0, {archive!r}); from canfield_env import Rules;"
+        "from canfield_train.benchmark import verdicts;"
+        "print(verdicts.__file__, len(verdicts.suite_verdicts(Rules())))"
+    )
+    file, deals = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert file.startswith(archive)
+    assert int(deals) == SUITE_SIZE

@@ -8,6 +8,8 @@ import sys
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from functools import cache
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +17,14 @@ import numpy as np
 from canfield_env.cards import deal_text
 from canfield_env.deals.streams import SUITE_SIZE, SUITE_VERSION, split_deals
 from canfield_env.errors import CanfieldError
-from canfield_env.files import FilePath, check_format, error_at, read_json
+from canfield_env.files import FilePath, check_format, error_at
 from canfield_env.game.records import read_records
 from canfield_env.outputs import write_atomically
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import VERDICTS
 
 FORMAT = 1
-FOLDER = Path(__file__).with_name("shipped_verdicts")
+FOLDER = files("canfield_train.benchmark") / "shipped_verdicts"
 
 
 @cache
@@ -31,9 +33,9 @@ def suite_verdicts(rules: Rules) -> Sequence[str] | None:
     return read_verdicts(FOLDER / f"{rules.name}.json") if rules.name else None
 
 
-def read_verdicts(path: Path) -> tuple[str, ...]:
+def read_verdicts(path: Traversable) -> tuple[str, ...]:
     """The file holds a bit a deal, set for a win, and a list of the few that are unknown."""
-    stored = read_json(path)
+    stored = json.loads(path.read_bytes())
     check_format(stored.get("format"), FORMAT, str(path))
     if stored["suite"] != SUITE_VERSION:
         raise CanfieldError(f"{path} is for suite v{stored['suite']}, not v{SUITE_VERSION}")
@@ -69,6 +71,6 @@ def store_verdicts(records: FilePath, folder: Path, deals: int = SUITE_SIZE) -> 
 if __name__ == "__main__":
     try:
         for name in sys.argv[1:]:
-            print(store_verdicts(name, FOLDER))
+            print(store_verdicts(name, Path(str(FOLDER))))
     except CanfieldError as error:
         sys.exit(str(error))

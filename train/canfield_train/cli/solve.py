@@ -27,7 +27,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--workers",
-        "--threads",
         metavar="N",
         type=arguments.count,
         help="solve on N cores; the results are the same (default: all)",
