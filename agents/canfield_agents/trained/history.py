@@ -1,10 +1,14 @@
 """`run.json`: what a run was, and how it has gone so far. Reading it needs no torch."""
 
 import json
+import re
 import time
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
+
+import msgspec
 
 from canfield_agents.network.checkpoints import ADDED_KEYS
 from canfield_env.errors import CanfieldError
@@ -13,6 +17,15 @@ from canfield_env.outputs import write_atomically
 
 FORMAT = 1
 FILE_NAME = "run.json"
+
+# The keys of a config in which true repeats may differ.
+_SEEDS = ("seed", "env_seed")
+_WITHOUT_EFFECT = ("device", "threads", "save_seconds", "final_games")
+
+
+class SourceFile(TypedDict):
+    file: str
+    text: str
 
 
 class Point(NamedTuple):
@@ -33,6 +46,39 @@ class History:
     sessions: list[dict[str, Any]] = field(default_factory=list)
     """The plan, hardware and versions at the start, and at each resumption that changed them."""
     curve: list[Point] = field(default_factory=list)
+    game: dict[str, Any] | None = None
+    """`Settings.stamp` of the games that it trained on."""
+    source: dict[str, SourceFile] = field(default_factory=dict)
+    """The modules of a user's own network, by name."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has taken all its steps. One that recorded no total counts as finished."""
+        return bool(self.steps >= self.config.get("steps", 0))
+
+    @property
+    def experiment(self) -> str:
+        """Text that is equal for runs that repeat one experiment, and for no others."""
+        left_out = (*_SEEDS, *_WITHOUT_EFFECT, "start_from")
+        config = ADDED_KEYS | {"steps": self.steps, "deals": "any", "reward": "progress"}
+        config = {k: v for k, v in (config | self.config).items() if k not in left_out}
+        # Files count by what they held, and not by where they lay.
+        if self.source:
+            config["policy"] = re.split(r"[/\\]", str(config.get("policy")))[-1]
+        if pool := (self.game or {}).get("pool"):
+            config["deals"] = pool
+        start = self.started_from or {}
+        # More steps on resuming stretch the schedules, which a run planned whole does not repeat.
+        plans = groupby(self.sessions, lambda session: session.get("planned_steps"))
+        return json.dumps(
+            {
+                "config": config,
+                "start": start.get("sha256", start),
+                "source": {name: module["text"] for name, module in self.source.items()},
+                "plans": [(next(each).get("from_step"), steps) for steps, each in plans],
+            },
+            sort_keys=True,
+        )
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -65,6 +111,7 @@ class History:
     def from_json(cls, found: dict[str, Any], path: Path) -> Self:
         check_format(found.get("format"), FORMAT, str(path))
         try:
+            msgspec.convert(found["config"].get("steps", 0), int)
             if not 0 <= found["steps"] < 2**62:
                 raise ValueError("its steps are out of range")
             return cls(
@@ -72,16 +119,18 @@ class History:
                 steps=int(found["steps"]),
                 seconds=float(found["seconds"]),
                 cpu_seconds=float(found["cpu_seconds"]),
-                started_from=found["started_from"],
+                started_from=msgspec.convert(found["started_from"], dict[str, Any] | None),
                 sessions=[dict(each) for each in found["sittings"]],
                 curve=[
                     Point(int(each["steps"]), float(each["seconds"]), float(each["win_rate"]))
                     for each in found["curve"]
                 ],
+                game=msgspec.convert(found.get("game"), dict[str, Any] | None),
+                source=msgspec.convert(found.get("source", {}), dict[str, SourceFile]),
             )
         except KeyError as error:
             raise CanfieldError(f"{path} has no {error}") from None
-        except (TypeError, ValueError, OverflowError) as error:
+        except (AttributeError, TypeError, ValueError, OverflowError) as error:
             raise CanfieldError(f"{path} is not the history of a run: {error}") from None
 
     def write(self, folder: Path) -> None:

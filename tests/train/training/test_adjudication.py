@@ -12,12 +12,12 @@ from canfield_train.training.recipe import load_recipe
 from canfield_train.training.shaped_env import ShapedVecEnv
 
 SMALL = {"envs": 16, "rollout_steps": 32, "minibatch": 64, "validation_games": 5}
-CHANGES = SMALL | {"start_from": "standard", "progress_reward": 0, "adjudicate_at": 0.8}
+RECIPE = SMALL | {"layers": 6, "plan_features": True, "progress_reward": 0, "adjudicate_at": 0.8}
 
 
 def rollout_of(**changes):
     """And which of its steps ended a game."""
-    model = RecipePPO(load_recipe("standard", CHANGES | {"keep": 0.5} | changes))
+    model = RecipePPO(load_recipe(RECIPE, changes))
     model.load_weights(find_weights("standard"))
     model.learn_one_rollout()
     rollout = model.rollout_buffer

@@ -16,8 +16,8 @@ CHANGES = {"envs": 128, "keep": 0.1, "validation_games": 5, "control_variate": T
 
 
 def rollout_of(**changes):
-    model = RecipePPO(load_recipe("strict-3", CHANGES | changes))
-    model.load_weights(find_weights("strict-3"))
+    model = RecipePPO(load_recipe("strict", CHANGES | changes))
+    model.load_weights(find_weights("strict"))
     model.learn_one_rollout()
     return model.rollout_buffer
 

@@ -16,7 +16,7 @@ from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
 
 SMALL = {"envs": 16, "rollout_steps": 16, "minibatch": 64, "validation_games": 5}
-RECIPE = "standard-table"
+RECIPE = {"view": "table", "start_from": "standard", "layers": 6, "plan_features": True}
 
 
 def watched_model(**changes):
@@ -47,17 +47,17 @@ def test_advantages_come_from_the_critics_view_and_the_policy_keeps_its_own():
 
 
 def test_the_critic_learns_its_targets():
-    model, seen = watched_model(keep=1, epochs=8)
+    model, seen = watched_model(keep=1, epochs=8, learning_rate=0.001)
     model.learn_one_rollout()
-    rollout, critic = model.rollout_buffer, CardNetwork(32, 6)
+    rollout, critic = model.rollout_buffer, CardNetwork(32, 6, plan_features=True)
     state = model.state()
     critic.load_state_dict(
         {name: torch.tensor(state[f"critic.network.{name}"]) for name in ("matrices", "vectors")}
     )
-    with torch.no_grad():  # SB3 has flattened the rollout, env by env
-        values = critic(np.concatenate(np.stack(seen, axis=1)))[1].numpy()
+    with torch.no_grad():
+        values = critic(np.concatenate(seen))[1].numpy()
     before, after = (
-        np.mean((v - rollout.returns[:, 0]) ** 2) for v in (rollout.values[:, 0], values)
+        np.mean((v - rollout.returns.ravel()) ** 2) for v in (rollout.values.ravel(), values)
     )
     assert after < before / 2
 

@@ -109,7 +109,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path):
     ("recipe", "method", "pauses"),
     [
         ("standard", {"adjudicate_at": 0.8, "progress_reward": 0, "envs": 16, "minibatch": 64}, 3),
-        ("strict-3", {"control_variate": True, "keep": 0.1, "envs": 64}, 2),
+        ("strict", {"control_variate": True, "keep": 0.1, "envs": 64}, 2),
     ],
 )
 def test_a_method_with_state_of_its_own_survives_pauses(tmp_path, recipe, method, pauses):

@@ -1,10 +1,15 @@
+import re
 import tomllib
-from dataclasses import fields
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, Rules
+from canfield_train.training.folder import starting_weights
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
+
+RELEASED = Path(__file__).parent / "recipes-0.2.0"
 
 
 def loaded(tmp_path, text, overrides=None, encoding="utf-8"):
@@ -14,10 +19,40 @@ def loaded(tmp_path, text, overrides=None, encoding="utf-8"):
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
-def test_a_shipped_recipe_shows_every_hyperparameter(name):
-    written = tomllib.loads(shipped_recipes()[name].read_text())
-    assert written.keys() == {"format", *(field.name for field in fields(Recipe))}
-    assert load_recipe(name).steps == written["steps"]
+def test_a_shipped_recipe_lists_only_what_differs_from_the_defaults(name):
+    written, defaults = tomllib.loads(shipped_recipes()[name].read_text()), Recipe().to_json()
+    loaded = load_recipe(name).to_json()
+    assert [key for key in written if key != "format" and loaded[key] == defaults[key]] == []
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.iterdir()), ids=lambda path: path.stem)
+def test_a_copy_of_a_released_recipe_loads_and_each_change_is_said(path, recwarn):
+    written, loaded = tomllib.loads(path.read_text()), load_recipe(path).to_json()
+    changed = {key for key, value in written.items() if key != "format" and loaded[key] != value}
+    assert changed <= {"start_from"} and len(recwarn) == len(changed)
+    assert loaded["start_from"] == re.sub(r"-\d$", "", written["start_from"])
+    if loaded["start_from"]:
+        assert starting_weights(load_recipe(path)).tensors
+
+
+def test_a_numbered_name_in_code_is_an_error_that_gives_the_new_one():
+    with pytest.raises(CanfieldError, match="'strict-4' is now 'strict'"):
+        load_recipe("strict-4")
+    with pytest.raises(CanfieldError, match="'strict-4' is now 'strict'"):
+        starting_weights(load_recipe({"start_from": "strict-4"}))
+
+
+def test_a_folder_with_a_shipped_name_does_not_change_a_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("strict-table").mkdir()
+    assert starting_weights(load_recipe({"start_from": "strict-table", "layers": 6})).tensors
+    with pytest.raises(CanfieldError, match="not the folder of a trained run"):
+        starting_weights(load_recipe({"start_from": "./strict-table"}))
+
+
+def test_a_dict_is_a_recipe_and_may_hold_numpy_numbers_and_paths():
+    given = {"steps": np.int64(5), "learning_rate": np.linspace(1, 0, 2), "start_from": Path("a")}
+    assert load_recipe(given) == Recipe(steps=5, learning_rate=(1, 0), start_from="a")
 
 
 def test_the_default_recipe_is_quick():
@@ -53,6 +88,13 @@ def test_settings_override_the_file(tmp_path):
 def test_a_view_that_is_set_brings_its_own_stock_mode():
     recipe = load_recipe("quick", {"view": "table"})
     assert (recipe.stock, recipe.repeats) == ("press", "allow")
+
+
+def test_a_key_that_the_user_wrote_stays_when_the_view_changes(tmp_path):
+    text = 'view = "memory"\nstock = "press"'
+    assert loaded(tmp_path, text, {"view": "oracle"}).stock == "press"
+    with pytest.raises(CanfieldError, match="as overridden: stock 'reach' needs a view with"):
+        loaded(tmp_path, 'stock = "reach"', {"view": "table"})
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+import torch
+from sb3_contrib import MaskablePPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from canfield_agents import CardNetwork, load_agent
@@ -17,7 +19,8 @@ from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
 from canfield_train.training.buffer import draw_by_size
 from canfield_train.training.folder import holding
-from canfield_train.training.ppo import scheduled
+from canfield_train.training.ppo import RecipePPO, scheduled
+from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
 from canfield_train.training.shaped_env import ShapedVecEnv
 
@@ -47,7 +50,7 @@ def test_schedules_join_their_points():
     assert scheduled((3,), 0.3) == 3
 
 
-def test_thinning_favours_large_advantages_and_has_no_bias():
+def test_subsampling_favours_large_advantages_and_has_no_bias():
     np.random.seed(0)
     sizes, totals, drawn = np.array([0, 0.1, 0.2, 0.3, 0.5, 1, 1, 9]), np.zeros(8), np.zeros(8)
     for _ in range(6000):
@@ -56,6 +59,42 @@ def test_thinning_favours_large_advantages_and_has_no_bias():
         drawn[kept] += 1
     np.testing.assert_allclose(totals / 6000, sizes, rtol=0.1)
     assert drawn[0] == 0 < drawn[1] < drawn[4] < drawn[7]
+
+
+def after_a_rollout(**changes):
+    model = RecipePPO(load_recipe(TINY | {"envs": 128, "policy": "mlp"} | changes))
+    model.learn_one_rollout()
+    return model
+
+
+def test_the_value_that_suits_a_subsample_suits_the_whole_rollout():
+    rollout = after_a_rollout().rollout_buffer
+    rollout.values[:] = 0
+    rollout.advantages[:] = rollout.returns[:] = np.random.exponential(size=rollout.values.shape)
+    value = torch.zeros((), requires_grad=True)
+    for _ in range(5):  # Newton's steps, each on new samples
+        batches = [batch for _ in range(20) for batch in rollout.minibatches(64)]
+        loss = sum(batch.value_errors(value).sum() for batch in batches)
+        (slope,) = torch.autograd.grad(loss, value, create_graph=True)
+        value = (value - slope / torch.autograd.grad(slope, value)[0]).detach().requires_grad_()
+        assert value.item() == pytest.approx(rollout.returns.mean(), rel=0.05)
+
+
+def test_subsampling_logs_the_losses_of_the_whole_rollout():
+    whole, part = (
+        after_a_rollout(keep=keep, learning_rate=0, epochs=8).logger.name_to_value
+        for keep in (1, 0.2)
+    )
+    for name in ("train/value_loss", "train/entropy_loss"):
+        assert part[name] == pytest.approx(whole[name], rel=0.1)
+
+
+def test_with_every_step_kept_the_update_is_that_of_maskable_ppo(monkeypatch):
+    changes = {"keep": 1, "optimizer": "adam", "epochs": 2, "minibatch": 500}
+    ours = after_a_rollout(**changes)
+    monkeypatch.setattr(RecipePPO, "train", MaskablePPO.train)
+    stock = after_a_rollout(**changes)
+    torch.testing.assert_close(ours.policy.state_dict(), stock.policy.state_dict())
 
 
 @pytest.mark.parametrize("view", ["memory", "table"])
@@ -111,7 +150,6 @@ def test_what_a_folder_holds(tmp_path, changes):
     assert read_history(tmp_path) == history
     assert [point.steps for point in history.curve] == [256, 512, 768, 1024]
     assert history.config["seed"] == 7
-    assert "seed" not in history.recipe
     assert {"torch", "canfield-env", "python"} <= history.sessions[0]["versions"].keys()
     assert read_weights(tmp_path / BEST).about["steps"] == history.best.steps
     assert evaluate(tmp_path, deals=split_deals("validation", 10)).win_rate == history.best.win_rate

@@ -1,22 +1,38 @@
 """The rollout buffer, which trains on a sample of its steps."""
 
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
+from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from torch import Tensor
 
 from canfield_env.jit.structs import Array
 
+# This share of the mean advantage is added to each, so that no step's chance is close to zero.
+_PRIORITY_FLOOR = 0.1
 
-class ThinnedBuffer(MaskableRolloutBuffer):
+
+class Minibatch(NamedTuple):
+    observations: Tensor
+    masks: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor
+    weights: Tensor
+    """Importance weights: 1 over the chance that each step had of being drawn."""
+
+    def value_errors(self, values: Tensor) -> Tensor:
+        """Squared and weighted, so that the values which suit a sample suit the whole rollout."""
+        return self.weights * (self.returns - values.flatten()).square()
+
+
+class SubsampledBuffer(MaskableRolloutBuffer):
     """Trains on the share `keep` of a rollout, drawn by the size of the advantage.
 
     The gradients of both losses grow with the advantage, so steps that went as expected teach
-    little. A step that is drawn has its advantage divided by its chance. That leaves the policy's
-    gradient unbiased, and the value's at the rollout's weights. As those move, the value's target
-    overshoots by 1 / chance, and the logged `value_loss` is too high throughout.
+    little.
     """
 
     def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
@@ -27,29 +43,30 @@ class ThinnedBuffer(MaskableRolloutBuffer):
         self.last_values = last_values  # which sb3-contrib does not show to a callback
         super().compute_returns_and_advantage(last_values, dones)
 
-    def get(  # type: ignore[override]
-        self, batch_size: int
-    ) -> Generator[MaskableRolloutBufferSamples, None, None]:
+    def minibatches(self, size: int) -> Iterator[Minibatch]:
+        """Those of one epoch."""
+        total = self.advantages.size
         if self._keep == 1:
-            yield from super().get(batch_size)
-            return
-        advantages, values = self.advantages.ravel(), self.values.ravel()
-        size = len(advantages)
-        wanted = min(max(round(self._keep * size / batch_size), 1) * batch_size, size)
-        kept, chances = draw_by_size(np.abs(advantages), wanted)
-        for start in range(0, wanted, batch_size):
-            rows = kept[start : start + batch_size]
-            weighted = advantages[rows] / chances[start : start + batch_size]
-            arrays = (
-                self.observations.reshape(size, -1)[rows],
-                self.actions.ravel()[rows],
-                values[rows],
-                self.log_probs.ravel()[rows],
-                weighted,
-                values[rows] + weighted,
-                self.action_masks.reshape(size, -1)[rows],
-            )
-            yield MaskableRolloutBufferSamples(*(self.to_torch(each, False) for each in arrays))
+            drawn, chances = np.random.permutation(total), np.ones(total, np.float32)
+        else:
+            wanted = min(max(round(self._keep * total / size), 1) * size, total)
+            sizes = np.abs(self.advantages.T.ravel())
+            drawn, chances = draw_by_size(sizes + _PRIORITY_FLOOR * sizes.mean(), wanted)
+        for start in range(0, len(drawn), size):
+            games, steps = np.divmod(drawn[start : start + size], self.buffer_size)
+            yield self._minibatch((steps, games), chances[start : start + size])
+
+    def _minibatch(self, at: tuple[Array, Array], chances: Array) -> Minibatch:
+        arrays = (
+            self.observations[at],
+            self.action_masks[at],
+            self.actions[at].astype(np.int64).ravel(),
+            self.log_probs[at],
+            self.advantages[at],
+            self.returns[at],
+            1 / chances,
+        )
+        return Minibatch(*(self.to_torch(each, copy=False) for each in arrays))
 
 
 def draw_by_size(sizes: Array, wanted: int) -> tuple[Array, Array]:

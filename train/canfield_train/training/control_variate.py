@@ -5,7 +5,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from canfield_agents.policy import CardPolicy
 from canfield_env.jit.structs import Array
-from canfield_train.training.buffer import ThinnedBuffer
+from canfield_train.training.buffer import SubsampledBuffer
 from canfield_train.training.shaped_env import ShapedVecEnv
 
 # With fewer turned cards for each coefficient, the fit would take up what the actions did.
@@ -40,7 +40,7 @@ class ControlVariate(BaseCallback):
         return True
 
     def _on_rollout_end(self) -> None:
-        rollout: ThinnedBuffer = self.locals["rollout_buffer"]
+        rollout: SubsampledBuffer = self.locals["rollout_buffer"]
         last_values, dones = rollout.last_values, self.locals["dones"]
         next_values = np.vstack([rollout.values[1:], last_values.cpu().numpy().ravel()])
         going_on = 1 - np.vstack([rollout.episode_starts[1:], dones])

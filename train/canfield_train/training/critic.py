@@ -57,11 +57,9 @@ class Critic(BaseCallback):
         policy.set_training_mode(True)
         update_learning_rate(policy.optimizer, self.learning_rate)
         for _ in range(model.n_epochs):
-            for batch in rollout.get(model.batch_size):
-                values = policy.evaluate_actions(
-                    batch.observations, batch.actions.long().flatten(), batch.action_masks
-                )[0]
+            for batch in rollout.minibatches(model.batch_size):
+                values = policy.evaluate_actions(batch.observations, batch.actions, batch.masks)[0]
                 policy.optimizer.zero_grad()
-                torch.nn.functional.mse_loss(values.flatten(), batch.returns).backward()
+                batch.value_errors(values).mean().backward()
                 torch.nn.utils.clip_grad_norm_(policy.parameters(), model.max_grad_norm)
                 policy.optimizer.step()

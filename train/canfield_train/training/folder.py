@@ -12,14 +12,15 @@ from filelock import FileLock, Timeout
 
 from canfield_agents.network.checkpoints import BEST, LAST, Weights, read_weights
 from canfield_agents.network.shipped import (
-    FIRST_NAMES,
+    SHIPPED_NAMES,
     find_weights,
-    shipped_file,
+    read_shipped,
+    without_number,
 )
 from canfield_agents.trained.history import FILE_NAME, read_history
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import FilePath
-from canfield_train.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe, recipe_file
+from canfield_train.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe
 
 CONFIG = "config.toml"
 TENSORBOARD = "tensorboard"
@@ -34,7 +35,7 @@ _DRAFT = re.compile(r"\.(config\.toml|run\.json|(best|last)\.safetensors)\.\w+\.
 
 def default_folder(config: FilePath | None, resume: bool) -> Path:
     """`runs/NAME-N`, with a new number, or the highest in use to resume."""
-    name = recipe_file(config).stem
+    name = Path(config or DEFAULT_RECIPE).stem
     matches = (re.fullmatch(rf"{re.escape(name)}-(\d+)", each.name) for each in RUNS.glob("*"))
     highest = max((int(match[1]) for match in matches if match), default=0)
     return RUNS / f"{name}-{highest if resume and highest else highest + 1}"
@@ -61,6 +62,8 @@ def keeping_plan_features(recipe: Recipe, of_weights: Mapping[str, Any]) -> Reci
 
 
 def check_same_run(recipe: Recipe, began_with: Mapping[str, Any], folder: Path) -> None:
+    if without_number(str(began_with.get("start_from"))) == recipe.start_from:
+        began_with = {**began_with, "start_from": recipe.start_from}
     for key, value in keeping_plan_features(recipe, began_with).to_json().items():
         if key not in MAY_CHANGE_ON_RESUME and began_with.get(key, value) != value:
             raise CanfieldError(
@@ -143,7 +146,8 @@ def starting_weights(recipe: Recipe) -> Weights | None:
     if not name:
         return None
     with blamed_on("start_from"):
-        weights = find_weights(shipped_file(name) if name in FIRST_NAMES else name)
+        # A folder that happens to be called `standard` must not change what a recipe means.
+        weights = read_shipped(name) if name in SHIPPED_NAMES else find_weights(name)
         # A network of the user's own shows whether it fits when the weights are loaded.
         own = ("policy", *_SHAPE_KEYS[recipe.policy]) if recipe.policy in _SHAPE_KEYS else ()
         for key in (*own, "encoding"):

@@ -1,7 +1,13 @@
-"""Reading the games of a checkpoint of format 1, which held the raw bytes of the episodes."""
+"""Reading what earlier releases stored: recipes, and the games of a checkpoint of format 1."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from canfield_agents.network.shipped import without_number
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 
@@ -14,6 +20,17 @@ _EPISODE = np.dtype(
         "itemsize": 392,
     }
 )
+
+
+def migrated_recipe(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """The keys of the recipe in `path`, as this release takes them. Each change is said."""
+    migrated = dict(table)
+    for written, value in table.items():
+        key = written.lower().replace("-", "_")
+        if key == "start_from" and isinstance(value, str) and without_number(value) != value:
+            migrated[written] = name = without_number(value)
+            warnings.warn(f"{path}: the shipped weights {value!r} are now {name!r}", stacklevel=1)
+    return migrated
 
 
 def games_of_format_1(old: dict[str, Array]) -> dict[str, Array]:

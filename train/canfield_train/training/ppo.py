@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.utils import explained_variance
 
 from canfield_agents.network.checkpoints import Weights, check_numbers
 from canfield_agents.policy import CardPolicy, OwnPolicy
@@ -15,23 +17,27 @@ from canfield_agents.trained.run_policies import load_tensors, policy_of, tensor
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
 from canfield_train.training.adjudication import Adjudication
-from canfield_train.training.buffer import ThinnedBuffer
+from canfield_train.training.buffer import Minibatch, SubsampledBuffer
 from canfield_train.training.control_variate import ControlVariate
 from canfield_train.training.critic import Critic
 from canfield_train.training.migration import games_of_format_1
 from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
-from canfield_train.training.recipe import Recipe, Schedule
+from canfield_train.training.recipe import Recipe
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
 
+_LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
-def scheduled(points: Schedule, progress_remaining: float) -> float:
+
+def scheduled(points: tuple[float, ...], progress_remaining: float) -> float:
     """The value on the straight lines through `points`, which are spread evenly over the run."""
     return float(np.interp(1 - progress_remaining, np.linspace(0, 1, len(points)), points))
 
 
 class RecipePPO(MaskablePPO):
     """Adds two schedules, and random streams that depend on the seed and the step count alone."""
+
+    rollout_buffer: SubsampledBuffer
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -53,7 +59,7 @@ class RecipePPO(MaskablePPO):
             vf_coef=recipe.value_weight,
             max_grad_norm=recipe.max_grad_norm,
             target_kl=recipe.target_kl or None,
-            rollout_buffer_class=ThinnedBuffer,
+            rollout_buffer_class=SubsampledBuffer,
             rollout_buffer_kwargs={"keep": recipe.keep},
             stats_window_size=1000,
             policy_kwargs=options | _optimizer_options(recipe),
@@ -84,6 +90,48 @@ class RecipePPO(MaskablePPO):
             self._critic.learning_rate = self.lr_schedule(remaining)
         self.collect_rollouts(self.games, self._callback, self.rollout_buffer, self.n_steps)
         self.train()
+
+    def train(self) -> None:
+        """MaskablePPO's update, with importance weights. Where all are 1, it is just that."""
+        policy, rollout = self.policy, self.rollout_buffer
+        policy.set_training_mode(True)
+        self._update_learning_rate(policy.optimizer)
+        sums, weight = torch.zeros(len(_LOGGED), device=self.device), 0.0
+        epochs = (rollout.minibatches(self.batch_size) for _ in range(self.n_epochs))
+        for batch in chain.from_iterable(epochs):
+            loss, kl, logged = self._loss(batch)
+            sums += logged
+            weight += float(batch.weights.sum())
+            if self.target_kl is not None and kl > 1.5 * self.target_kl:
+                break
+            policy.optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            torch.nn.utils.clip_grad_norm_(policy.parameters(), self.max_grad_norm)
+            policy.optimizer.step()
+        for name, total in zip(_LOGGED, sums.tolist(), strict=True):
+            self.logger.record(f"train/{name}", total / weight)
+        explained = explained_variance(rollout.values.ravel(), rollout.returns.ravel())
+        self.logger.record("train/explained_variance", explained)
+
+    def _loss(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The loss, the KL divergence on these steps, and the weighted sums of `_LOGGED`."""
+        values, log_probs, entropy = self.policy.evaluate_actions(
+            batch.observations, batch.actions, batch.masks
+        )
+        assert entropy is not None
+        clip, weights = self.recipe.clip_range, batch.weights
+        advantages = weights * batch.advantages
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        log_ratio = log_probs - batch.log_probs
+        ratio = log_ratio.exp()
+        surrogate = -torch.min(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
+        errors = batch.value_errors(values)
+        # The bonus is not weighted: it goes to the steps whose choice mattered.
+        loss = surrogate.mean() - self.ent_coef * entropy.mean() + self.vf_coef * errors.mean()
+        with torch.no_grad():
+            kl, clipped = ratio - 1 - log_ratio, (ratio - 1).abs() > clip
+            logged = surrogate, errors, -weights * entropy, weights * kl, weights * clipped
+            return loss, kl.mean(), torch.stack(logged).sum(1)
 
     def _callbacks(self) -> list[BaseCallback]:
         """In this order, each sees the games and the rewards as those before it left them."""

@@ -4,15 +4,19 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields, replace
-from importlib.resources import files
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict, dataclass, field, replace
+from importlib.resources import as_file, files
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeAlias, get_type_hints
 
+import msgspec
 import tomli_w
+from msgspec import Meta, inspect
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
+from canfield_agents.network.shipped import refuse_numbered
 from canfield_agents.user_code import REFERENCE
 from canfield_env.envs.settings import (
     ENCODING_NAMES,
@@ -22,7 +26,7 @@ from canfield_env.envs.settings import (
     VIEWS,
     Settings,
 )
-from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name, whole_number
+from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name
 from canfield_env.files import (
     FilePath,
     check_format,
@@ -33,75 +37,77 @@ from canfield_env.files import (
     read_toml,
 )
 from canfield_env.rules import Rules, load_rules
+from canfield_train.training.migration import migrated_recipe
 
 FORMAT = 1
 DEFAULT_RECIPE = "quick"
 POLICIES = ("cards", "mlp")
 MAX_ROLLOUT = 2**21  # steps in memory at once, at 2 KB each
 
-Schedule = tuple[float, ...]
-"""One number, or several that are spread evenly over the run and joined by straight lines."""
+RecipeLike: TypeAlias = FilePath | Mapping[str, Any] | None
+"""A shipped recipe's name, a TOML file or its keys. None is the default recipe."""
 
-
-def _among(default: str, choices: tuple[str, ...]) -> Any:
-    return field(default=default, metadata={"choices": choices})
-
-
-def _within(default: Any, lowest: float, highest: float) -> Any:
-    return field(default=default, metadata={"range": (lowest, highest)})
+Count = Annotated[int, Meta(ge=1, le=10**15)]
+Games = Annotated[int, Meta(ge=1, le=1_000_000)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0, le=100)]
+Text = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f\ud800-\udfff]*\Z")]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The keys of a config. A default never changes, so that an old config means what it did."""
+    """The keys of a config. A default never changes, so that an old config means what it did.
 
-    seed: int = _within(0, 0, 2**63 - 1)
-    steps: int = _within(1_500_000, 1, 10**15)
-    start_from: str = ""
-    device: str = "auto"
-    threads: int = _within(1, 1, 256)
+    A tuple of numbers is a schedule: they are spread evenly over the run, and joined by lines.
+    """
+
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    steps: Count = 1_500_000
+    start_from: Text = ""
+    device: Text = "auto"
+    threads: Annotated[int, Meta(ge=1, le=256)] = 1
 
     rules: Rules = field(default_factory=Rules)
-    view: str = _among("memory", VIEWS)
-    stock: str = _among("reach", STOCKS)
-    repeats: str = _among("mask", REPEATS)
-    encoding: str = _among("cards", ENCODING_NAMES)
-    stall_limit: int = _within(16, 1, MAX_STALL_LIMIT)
+    view: str = "memory"
+    stock: str = "reach"
+    repeats: str = "mask"
+    encoding: str = "cards"
+    stall_limit: Annotated[int, Meta(ge=1, le=MAX_STALL_LIMIT)] = 16
     skip_forced: bool = True
-    progress_reward: Schedule = field(default=(1.0, 0.0), metadata={"range": (0, 100)})
-    step_cost: float = _within(0.001, 0, 1)
-    adjudicate_at: float = _within(0.0, 0, 1)
+    progress_reward: tuple[Weight, ...] = (1.0, 0.0)
+    step_cost: Share = 0.001
+    adjudicate_at: Share = 0.0
 
-    policy: str = "cards"
+    policy: Text = "cards"
     policy_kwargs: dict[str, Any] = field(default_factory=dict)
-    width: int = _within(32, 1, MAX_WIDTH)
-    layers: int = _within(3, 1, MAX_LAYERS)
+    width: Annotated[int, Meta(ge=1, le=MAX_WIDTH)] = 32
+    layers: Annotated[int, Meta(ge=1, le=MAX_LAYERS)] = 3
     plan_features: bool = False
-    activation: str = _among("tanh", ("tanh", "relu"))
-    critic_view: str = _among("none", ("none", *VIEWS))
+    activation: str = "tanh"
+    critic_view: str = "none"
     control_variate: bool = False
 
-    envs: int = _within(256, 1, MAX_ROLLOUT)
-    rollout_steps: int = _within(16, 2, MAX_ROLLOUT)
-    keep: float = _within(0.3, 0.01, 1)
-    minibatch: int = _within(256, 2, 2**16)
-    epochs: int = _within(1, 1, 1000)
-    gamma: float = _within(1.0, 0, 1)
-    gae_lambda: float = _within(0.7, 0, 1)
-    clip_range: float = _within(0.2, 0, 10)
-    target_kl: float = _within(0.1, 0, 100)
-    entropy_weight: Schedule = field(default=(0.03, 0.005), metadata={"range": (0, 100)})
-    value_weight: float = _within(1.0, 0, 1000)
+    envs: Annotated[int, Meta(ge=1, le=MAX_ROLLOUT)] = 256
+    rollout_steps: Annotated[int, Meta(ge=2, le=MAX_ROLLOUT)] = 16
+    keep: Annotated[float, Meta(ge=0.01, le=1)] = 0.3
+    minibatch: Annotated[int, Meta(ge=2, le=2**16)] = 256
+    epochs: Annotated[int, Meta(ge=1, le=1000)] = 1
+    gamma: Share = 1.0
+    gae_lambda: Share = 0.7
+    clip_range: Annotated[float, Meta(ge=0, le=10)] = 0.2
+    target_kl: Weight = 0.1
+    entropy_weight: tuple[Weight, ...] = (0.03, 0.005)
+    value_weight: Annotated[float, Meta(ge=0, le=1000)] = 1.0
 
-    optimizer: str = _among("soap", ("soap", "adam"))
-    learning_rate: Schedule = field(default=(0.004, 0.0), metadata={"range": (0, 1)})
-    weight_decay: float = _within(0.1, 0, 1)
-    max_grad_norm: float = _within(1.0, 1e-6, 1e6)
+    optimizer: str = "soap"
+    learning_rate: tuple[Share, ...] = (0.004, 0.0)
+    weight_decay: Share = 0.1
+    max_grad_norm: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
 
-    validate_every: int = _within(50_000, 1, 10**15)
-    validation_games: int = _within(500, 1, 1_000_000)
-    final_games: int = _within(2000, 1, 1_000_000)
-    save_seconds: float = _within(30.0, 0, 10**6)
+    validate_every: Count = 50_000
+    validation_games: Games = 500
+    final_games: Games = 2000
+    save_seconds: Annotated[float, Meta(ge=0, le=10**6)] = 30.0
 
     def settings(self) -> Settings:
         """The environment's options in training."""
@@ -122,7 +128,17 @@ class Recipe:
         return tomli_w.dumps({"format": FORMAT} | self.to_json())
 
 
-_FIELDS = {each.name: each for each in fields(Recipe)}
+_TYPES = get_type_hints(Recipe, include_extras=True)
+_CHOICES = {
+    "view": VIEWS,
+    "stock": STOCKS,
+    "repeats": REPEATS,
+    "encoding": ENCODING_NAMES,
+    "policy": (*POLICIES, "file.py:Class"),
+    "activation": ("tanh", "relu"),
+    "critic_view": ("none", *VIEWS),
+    "optimizer": ("soap", "adam"),
+}
 # Names that SB3's users will try, and that are not spelled like ours.
 _SB3_NAMES = {
     "total_timesteps": "steps",
@@ -135,30 +151,40 @@ _SB3_NAMES = {
 }
 
 
-def shipped_recipes() -> dict[str, Path]:
-    folder = Path(str(files("canfield_configs"))) / "recipes"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+def shipped_recipes() -> dict[str, Traversable]:
+    folder = files("canfield_configs") / "recipes"
+    return dict(sorted((Path(each.name).stem, each) for each in folder.iterdir()))
 
 
-def recipe_file(config: FilePath | None) -> Path:
-    """The file that `config` names: a TOML file, or a shipped recipe."""
-    config, shipped = config or DEFAULT_RECIPE, shipped_recipes()
-    if isinstance(config, str) and config in shipped:
-        return shipped[config]
-    if (
-        isinstance(config, str)
-        and re.fullmatch(r"[\w-]{1,80}", config)
-        and not Path(config).exists()
-    ):
-        raise unknown_name("recipe", config, shipped)
-    return Path(config)
-
-
-def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = None) -> Recipe:
+def load_recipe(config: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """The recipe in `config`, with `overrides` in place of its own values."""
-    path = recipe_file(config)
+    config = DEFAULT_RECIPE if config is None else config
+    if isinstance(config, Mapping):
+        values, source = _checked_overrides(config, {}), "the recipe"
+    else:
+        with _file_of(config) as path:
+            values, source = _read(path), str(config)
+    changes = _checked_overrides(overrides or {}, values.get("policy_kwargs", {}))
+    with blamed_on(f"{source}{', as overridden' if overrides else ''}"):
+        return _combined(values | changes)
+
+
+def _file_of(config: FilePath) -> AbstractContextManager[Path]:
+    if not isinstance(config, str | os.PathLike):
+        raise CanfieldError(f"expected a recipe's name, a file or a dict, not {config!r:.40}")
+    if isinstance(config, str):
+        if config in (shipped := shipped_recipes()):
+            return as_file(shipped[config])
+        if re.fullmatch(r"[\w-]{0,80}", config) and not is_file(config):
+            refuse_numbered(config)
+            raise unknown_name("recipe", config, shipped)
+    return nullcontext(Path(config))
+
+
+def _read(path: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for written, value in read_toml(path).items():
+    table = read_toml(path)
+    for written, value in migrated_recipe(table, path).items():
         try:
             if (key := plain_key(written)) in values:
                 raise CanfieldError(f"{key} is given twice")
@@ -166,26 +192,20 @@ def load_recipe(config: FilePath | None, overrides: Mapping[str, Any] | None = N
         except CanfieldError as error:
             raise _located(path, written, error) from None
     values.pop("format", None)
-    if not values:
-        raise CanfieldError(f"{path} sets nothing; the keys are {', '.join(_FIELDS)}")
-    changes = _checked_overrides(overrides or {}, values.get("policy_kwargs", {}))
-    if "view" in changes and changes["view"] != values.get("view"):  # these went with the old view
-        values = {key: value for key, value in values.items() if key not in ("stock", "repeats")}
-    try:
-        return _combined(values | changes)
-    except CanfieldError as error:
-        raise CanfieldError(f"{path}{', as overridden' if overrides else ''}: {error}") from None
+    if table.keys() <= {"format"}:
+        raise CanfieldError(f"{path} sets nothing; the keys are {', '.join(_TYPES)}")
+    return values
 
 
 def _checked_overrides(overrides: Mapping[str, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     """`policy_kwargs.NAME` changes one of `kwargs`."""
     checked: dict[str, Any] = {}
     for written, value in overrides.items():
-        key, _, name = plain_key(written).partition(".")
+        key, _, name = plain_key(str(written)).partition(".")
         if name and key == "policy_kwargs":
             value = checked.get(key, kwargs) | {name: value}
         elif name:
-            raise unknown_name("key", written, _FIELDS)
+            raise unknown_name("key", written, _TYPES)
         checked[key] = _checked(key, _beside(Path(), key, value) if key == "policy" else value)
     checked.pop("format", None)
     return checked
@@ -233,55 +253,58 @@ def _located(path: Path, key: str, error: CanfieldError) -> CanfieldError:
 def _checked(key: str, value: Any) -> Any:
     if key == "format":
         return check_format(value, FORMAT, "the config")
-    if key not in _FIELDS:
-        if key in _SB3_NAMES:
-            raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
-        raise unknown_name("key", key, _FIELDS)
-    kind = _FIELDS[key].type
-    limits: Mapping[str, Any] = _FIELDS[key].metadata
-    if kind is Rules:
+    if key in _SB3_NAMES:
+        raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
+    if key not in _TYPES:
+        raise unknown_name("key", key, _TYPES)
+    if key == "rules":
         return load_rules(value)
     if key == "policy_kwargs":
         return _plain_table(value)
-    if key == "policy" and not (isinstance(value, str) and REFERENCE.fullmatch(value)):
-        limits = {"choices": (*POLICIES, "file.py:Class")}
-    if "choices" in limits:
-        return one_of(key, value.lower() if isinstance(value, str) else value, limits["choices"])
-    if kind is int:
-        written_as_float = isinstance(value, float) and value.is_integer()  # such as 1e6
-        return whole_number(key, int(value) if written_as_float else value, *limits["range"])
-    if kind is float:
-        return _number(key, value, *limits["range"])
-    if kind is Schedule:
-        points = value if isinstance(value, list | tuple) and value else [value]
-        return tuple(_number(key, point, *limits["range"]) for point in points)
-    if not isinstance(value, bool if kind is bool else str):
-        raise CanfieldError(
-            f"{key} must be {'true or false' if kind is bool else 'text'}, not {value!r:.40}"
-        )
-    if not str(value).isprintable():
-        raise CanfieldError(f"{key} has a character that cannot be printed: {value!r:.40}")
-    return value.lower() if key == "device" and isinstance(value, str) else value
+    value = _converted(key, value)
+    if key in _CHOICES and not (key == "policy" and REFERENCE.fullmatch(value)):
+        return one_of(key, value.lower(), _CHOICES[key])
+    return value.lower() if key == "device" else value
+
+
+def _converted(key: str, value: Any) -> Any:
+    kind = inspect.type_info(_TYPES[key])
+    try:
+        plain = msgspec.to_builtins(value, enc_hook=_builtin)
+        if isinstance(kind, inspect.VarTupleType) and not (
+            isinstance(plain, list | tuple) and plain
+        ):
+            plain = [plain]
+        # Only lax conversion takes 1e6 for a whole number.
+        return msgspec.convert(plain, _TYPES[key], strict=not isinstance(kind, inspect.IntType))
+    except (TypeError, ValueError, RecursionError):
+        raise CanfieldError(f"{key} must be {_in_words(kind)}, not {value!r:.40}") from None
+
+
+def _builtin(value: Any) -> Any:
+    """From Python come NumPy's numbers, and paths."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
+def _in_words(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.IntType():
+            return f"a whole number from {kind.ge} to {kind.le:,}"
+        case inspect.FloatType():
+            return f"a number from {kind.ge} to {kind.le}"
+        case inspect.VarTupleType():
+            return f"{_in_words(kind.item_type)}, or a list of them"
+    return "true or false" if isinstance(kind, inspect.BoolType) else "printable text"
 
 
 def _plain_table(value: Any) -> dict[str, Any]:
     with suppress(TypeError, ValueError, RecursionError):
-        if isinstance(value, dict):
+        if isinstance(value := msgspec.to_builtins(value, enc_hook=_builtin), dict):
             tomli_w.dumps(value).encode()
             return dict(json.loads(json.dumps(value, allow_nan=False)))
     raise CanfieldError(
         f"policy_kwargs must be a table of numbers, text and lists, not {value!r:.40}"
     )
-
-
-def _number(key: str, value: Any, lowest: float, highest: float) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float)
-        or not lowest <= value <= highest
-    ):
-        raise CanfieldError(f"{key} must be a number from {lowest} to {highest}, not {value!r:.40}")
-    return float(value)
 
 
 def _combined(values: dict[str, Any]) -> Recipe:

@@ -28,6 +28,7 @@ from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.text_table import counted, for_the_shell
 from canfield_train.training.folder import (
     CONFIG,
+    MAY_CHANGE_ON_RESUME,
     TENSORBOARD,
     check_same_run,
     choose_recipe,
@@ -116,7 +117,9 @@ class _Run:
         self._clocks = time.monotonic(), time.process_time()
         self._history = history
         self._unsaved_best: Weights | None = None
-        history.config = recipe.to_json()
+        # A stored run keeps the record of how it began, whatever has been renamed since.
+        changeable = {key: getattr(recipe, key) for key in MAY_CHANGE_ON_RESUME}
+        history.config = recipe.to_json() | history.config | changeable
         self._model = model = RecipePPO(recipe)
         if start is not None:
             model.load_weights(start)

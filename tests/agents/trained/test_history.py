@@ -1,0 +1,55 @@
+"""Which runs repeat one experiment."""
+
+from dataclasses import replace
+
+import pytest
+
+from canfield_agents.trained.history import History
+
+CONFIG = {"seed": 0, "steps": 100, "threads": 1, "stall_limit": 16, "policy": "/a/net.py:Net"}
+RUN = History(
+    CONFIG,
+    steps=128,
+    started_from={"sha256": "1"},
+    sessions=[{"from_step": 0, "planned_steps": 100}],
+    source={"net": {"file": "/a/net.py", "text": "ReLU"}},
+)
+
+
+def test_a_run_is_finished_once_it_has_taken_its_steps():
+    assert RUN.finished and not replace(RUN, steps=99).finished
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"config": CONFIG | {"seed": 1, "env_seed": 2, "threads": 2, "save_seconds": 1}},
+        {"config": CONFIG | {"policy": "/b/net.py:Net", "start_from": "the/same/weights"}},
+        {"sessions": [*RUN.sessions, {"from_step": 64, "planned_steps": 100, "threads": 2}]},
+        {"source": {"net": {"file": "/b/net.py", "text": "ReLU"}}},
+    ],
+)
+def test_true_repeats_are_one_experiment(changes):
+    assert replace(RUN, **changes).experiment == RUN.experiment
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"config": CONFIG | {"steps": 128}},
+        {"config": CONFIG | {"stall_limit": 17}},
+        {"config": CONFIG | {"reward": "win"}},
+        {"config": CONFIG | {"deals": "train:100"}},
+        {"config": CONFIG | {"policy": "/a/net.py:Other"}},
+        {"started_from": {"sha256": "2"}},
+        {
+            "sessions": [
+                {"from_step": 0, "planned_steps": 64},
+                {"from_step": 64, "planned_steps": 100},
+            ]
+        },
+        {"source": {"net": {"file": "/a/net.py", "text": "Sigmoid"}}},
+    ],
+)
+def test_any_other_change_makes_another(changes):
+    assert replace(RUN, **changes).experiment != RUN.experiment
