@@ -1,21 +1,102 @@
 """Claiming an output, and writing it whole or not at all."""
 
-import glob
 import hashlib
 import os
-import secrets
+import re
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Self
 
 from canfield_env.errors import CanfieldError
 from canfield_env.files import FilePath, is_file
 
+_LEASE_SECONDS = 20.0
+_HEARTBEAT_SECONDS = 0.5
+_WAIT_FOR_A_WRITER_SECONDS = 10.0
 _PAUSES_FOR_A_READER = (0.01, 0.1, 0.4, 1.5)  # seconds
 _LONGEST_STEM = 50
+_LOCK_OR_DRAFT = re.compile(r"\.(.+\.)?(lock|lease|draft|[0-9a-f]{8}\.tmp)")
+
+
+class Claim:
+    """The sole right to write `path`, until `release`, the end of a `with`, or the object's end."""
+
+    def __init__(self, path: Path, lock: Path | None, wait_seconds: float = 0) -> None:
+        self.path = path
+        with ExitStack() as held:
+            if lock:
+                with _writing(path):
+                    for folder in reversed(lock.parents):
+                        if not folder.exists():
+                            folder.mkdir(parents=True, exist_ok=True)
+                            held.callback(_remove_if_empty, folder)
+                    held.enter_context(_locked(lock, path, wait_seconds))
+            self.release = weakref.finalize(self, _release, held.pop_all(), os.getpid())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+def claim_file(path: FilePath, wait_seconds: float = 0) -> Claim:
+    """Keep all others from writing `path`. A pipe or a device may be shared."""
+    return Claim(Path(path), None if is_stream(path) else hidden_beside(path, "lock"), wait_seconds)
+
+
+locked = claim_file
+
+
+def claim_folder(folder: FilePath) -> Claim:
+    """Keep all others out of `folder`. If it has to be made, it stays only if it gets a file."""
+    if is_file(folder):
+        raise CanfieldError(f"{folder} is a file, where a folder is needed")
+    return Claim(Path(folder), Path(folder).resolve() / ".canfield.lock")
+
+
+def claim_new_folder(parent: FilePath, stem: str) -> Claim:
+    """Make and claim `parent/stem-N`, with a number above all that are in use."""
+    for number in count(highest_number(parent, stem) + 1):
+        folder = Path(parent, f"{stem}-{number}")
+        with _writing(folder):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):  # another process was quicker
+                folder.mkdir()
+                break
+    return claim_folder(folder)
+
+
+def highest_number(parent: FilePath, stem: str) -> int:
+    """The highest N of any `parent/stem-N`, or 0."""
+    matches = (re.fullmatch(rf"{re.escape(stem)}-([0-9]+)", name) for name in names_in(parent))
+    return max((int(match[1]) for match in matches if match), default=0)
+
+
+def names_in(folder: FilePath) -> set[str]:
+    """What `folder` holds, apart from locks and drafts."""
+    names = (path.name for path in Path(folder).iterdir()) if Path(folder).is_dir() else ()
+    return {name for name in names if not _LOCK_OR_DRAFT.fullmatch(name)}
+
+
+@contextmanager
+def drafting(path: FilePath) -> Iterator[Path]:
+    """Where to make a file or a folder, which becomes `path` if the block ends without an error."""
+    draft, target = hidden_beside(path, "draft"), Path(path).resolve()
+    with Claim(Path(path), hidden_beside(path, "draft.lock"), _WAIT_FOR_A_WRITER_SECONDS):
+        _remove(draft)  # left by a process that was killed
+        try:
+            with naming(path):
+                yield draft
+            _copy_mode(target, draft)
+            _replace(draft, target)
+        finally:
+            _remove(draft)
 
 
 @contextmanager
@@ -24,46 +105,15 @@ def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
 
     Missing folders are made. A device or a pipe cannot be replaced, so it is written directly.
     """
-    if is_stream(path):
-        with _open_for_writing(Path(path), path) as stream:
-            yield stream
-        return
-    target, draft = Path(path).resolve(), hidden_beside(path, f"{secrets.token_hex(4)}.tmp")
-    for stale in target.parent.glob(glob.escape(hidden_beside(path, "").name) + "????????.tmp"):
-        with suppress(OSError):
-            stale.unlink()  # left by a process that was killed while it wrote
-    file = _open_for_writing(draft, path)
-    try:
-        with naming(path), file:
-            yield file
+    with ExitStack() as stack:
+        direct = is_stream(path)
+        written = Path(path) if direct else stack.enter_context(drafting(path))
+        with _writing(path):
+            file = stack.enter_context(written.open("wb"))
+        yield file
+        if not direct:
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        _replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def naming(path: FilePath) -> Iterator[None]:
-    """A full disk names no file by itself."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno and not error.filename:
-            error.filename = str(path)
-        raise
-
-
-def _replace(draft: Path, target: Path) -> None:
-    """Windows refuses while another program, such as a virus scanner, has the target open."""
-    for pause in _PAUSES_FOR_A_READER:
-        with suppress(PermissionError):
-            draft.replace(target)
-            return
-        time.sleep(pause)
-    draft.replace(target)
 
 
 def write_atomically(path: FilePath, content: str | bytes) -> None:
@@ -72,28 +122,56 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
-@contextmanager
-def locked(path: FilePath, wait_seconds: float = 0) -> Iterator[None]:
-    """Keep every other command from writing `path`. The lock dies with its process."""
-    from filelock import FileLock, Timeout  # which would slow the start of an environment
-
-    if is_stream(path):
-        yield
-        return
-    lock_file = hidden_beside(path, "lock")
+def replace_files(folder: Path, files: Mapping[str, str | bytes], ours: Collection[str]) -> None:
+    """Put `files` in the place of those named `ours`, all or none. Hold the folder's claim."""
+    check_replaceable(folder, files, ours)
+    draft = folder / ".canfield.draft"
+    _remove(draft)
     try:
-        lock_file.parent.mkdir(parents=True, exist_ok=True)
-        held = FileLock(lock_file).acquire(wait_seconds)
-    except Timeout:
-        raise CanfieldError(f"another run is writing {path}") from None
+        with _writing(folder), ExitStack() as undo:
+            (draft / "old").mkdir(parents=True)
+            for name, content in files.items():
+                write_atomically(draft / "new" / name, content)
+                _copy_mode(folder / name, draft / "new" / name)
+            moves = [(folder / name, draft / "old" / name) for name in ours]
+            moves += [(draft / "new" / name, folder / name) for name in files]
+            for source, target in moves:
+                if source.is_file():
+                    _replace(source, target)
+                    undo.callback(_replace, target, source)
+            undo.pop_all()
+    finally:
+        _remove(draft)
+
+
+def check_replaceable(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
+    """Raise if writing `names` would replace anything but the files named `ours`."""
+    for name in names:
+        if os.path.lexists(folder / name) and not (name in ours and is_file(folder / name)):
+            raise CanfieldError(
+                f"{folder / name} was not written by this command, and would be replaced: "
+                "move it, or choose another folder"
+            )
+
+
+def refuse_to_overwrite(out: FilePath | None, *inputs: object) -> None:
+    """Raise if `out` is one of `inputs`, by any name. Inputs that name no file are passed over."""
+    if out is None or not is_file(out):
+        return
+    for given in inputs:
+        if isinstance(given, str | os.PathLike) and is_file(given) and Path(given).samefile(out):
+            raise CanfieldError(f"{out} is also an input; write to another file")
+
+
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    """Add `path` to an error that names no file, as that of a full disk does not."""
+    try:
+        yield
     except OSError as error:
-        raise CanfieldError(f"cannot write {path}: {error.strerror}") from None
-    with held:
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # filelock tries again if it has locked a deleted file
-                lock_file.unlink()
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 def hidden_beside(path: FilePath, suffix: str) -> Path:
@@ -110,19 +188,82 @@ def is_stream(path: FilePath) -> bool:
     return os.path.exists(path) and not is_file(path)  # noqa: PTH110 (never raises)
 
 
-def refuse_to_overwrite(out: FilePath | None, *inputs: object) -> None:
-    """Raise if `out` is one of `inputs`, by any name. Inputs that name no file are passed over."""
-    if out is None or not is_file(out):
-        return
-    for given in inputs:
-        if isinstance(given, str | os.PathLike) and is_file(given) and Path(given).samefile(out):
-            raise CanfieldError(f"{out} is also an input; write to another file")
+@contextmanager
+def _locked(lock: Path, output: Path, wait_seconds: float) -> Iterator[None]:
+    """Hold the system's lock, which dies with its process, or a lease where there is none."""
+    from filelock import FileLock, Timeout  # which would slow the start of an environment
+
+    with ExitStack() as held:
+        try:
+            try:
+                system_lock = FileLock(lock, thread_local=False, fallback_to_soft=False)
+                held.enter_context(system_lock.acquire(wait_seconds))
+            except (Timeout, PermissionError):
+                raise
+            except OSError:  # file systems have many ways to say that they cannot lock
+                held.enter_context(_lease(lock.with_suffix(".lease"), wait_seconds))
+        except Timeout as refusal:
+            raise CanfieldError(
+                f"another run is writing {output} (it holds the lock {refusal.lock_file})"
+            ) from None
+        held.callback(_remove, lock)  # filelock tries again if it has locked a deleted file
+        yield
 
 
-def _open_for_writing(file: Path, shown_as: FilePath) -> BinaryIO:
+def _lease(marker: Path, wait_seconds: float) -> Any:
+    """A marker that its holder keeps touching. One that stays untouched is taken over."""
+    from filelock import SoftFileLease
+
+    touches, deadline = set(), time.monotonic() + wait_seconds
+
+    def holder_is_alive() -> bool:
+        with suppress(OSError):
+            touches.add(marker.stat().st_mtime_ns)
+        return len(touches) > 1 and time.monotonic() > deadline
+
+    lease = SoftFileLease(
+        marker,
+        lease_duration=_LEASE_SECONDS,
+        heartbeat_interval=_HEARTBEAT_SECONDS,
+        thread_local=False,
+    )
+    return lease.acquire(wait_seconds + 2 * _LEASE_SECONDS, cancel_check=holder_is_alive)
+
+
+def _release(held: ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        held.close()
+
+
+@contextmanager
+def _writing(path: FilePath) -> Iterator[None]:
     try:
-        if not file.parent.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-        return file.open("wb")
+        yield
     except OSError as error:
-        raise CanfieldError(f"cannot write {shown_as}: {error.strerror}") from None
+        raise CanfieldError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _copy_mode(old: Path, new: Path) -> None:
+    with suppress(OSError):  # there is no old one, or the file system has no modes
+        shutil.copymode(old, new)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has the target open."""
+    for pause in _PAUSES_FOR_A_READER:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
