@@ -1,90 +1,92 @@
-"""Keeping compiled kernels on disk. A cache that fails costs time, and nothing else."""
+"""Keeping compiled kernels on disk. A cache that fails costs time, and nothing else.
 
-import hashlib
-import re
+numba's own cache looks at one source file, as it is on disk when the kernel is compiled. This one
+names each file after the fingerprints of all that went into it, so it never goes stale.
+"""
+
+import pickle
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
-from llvmlite import binding
-from numba.core.caching import FunctionCache, NullCache
+import numpy as np
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 
+from canfield_env.errors import CanfieldError
 from canfield_env.files import cache_folder
+from canfield_env.jit.callees import Callee, CallerPipeline
+from canfield_env.jit.fingerprint import fingerprint, fingerprints
+from canfield_env.outputs import write_atomically
 
-_OWN_IMPORT = re.compile(rb"^from (canfield_\w+[\w.]*) import \(?\s*([\w, ]*)", re.MULTILINE)
+_NUMBA_SETTINGS = (
+    "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT",
+    "FULL_TRACEBACKS",
+    "LOOP_VECTORIZE",
+    "OPT",
+    "SLP_VECTORIZE",
+)
+
+# The fingerprint that each kernel had when this process first compiled it.
+_compiled_as: dict[Any, str] = {}
 
 
-def cache_of(function: Callable[..., Any]) -> Any:
-    folder = _folder_of(function.__module__)
-    if folder is None:
-        return NullCache()
-    # numba reads this setting when a cache is made.
-    usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
-    try:
-        return _ForgivingCache(function)  # type: ignore[no-untyped-call]
-    finally:
-        numba.config.CACHE_DIR = usual_folder  # type: ignore[attr-defined]
+class KernelCache:
+    """What a numba dispatcher needs of a cache. There is one file for each signature."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    @property
+    def cache_path(self) -> Path | None:
+        """The folder of the kernel as it now is, or None if nothing can be written."""
+        root = cache_folder()
+        if root is None:
+            return None
+        made_from = (
+            list(fingerprints(self._kernel).values()),
+            _compiler(),
+            self._kernel.targetctx.codegen().magic_tuple(),  # the processor
+            [getattr(numba.config, name) for name in _NUMBA_SETTINGS],
+        )
+        return root / "kernels" / f"{self._kernel.__name__}-{fingerprint(made_from)}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        if file := self._file(signature):
+            with suppress(Exception):  # unpickling a damaged file can raise anything
+                return CompileResult._rebuild(context, *pickle.loads(file.read_bytes()))  # type: ignore[no-untyped-call]  # noqa: SLF001
+        for kernel, now in fingerprints(self._kernel).items():
+            _compiled_as.setdefault(kernel, now)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # After a reload or a patch, it may hold a callee that was compiled from the old code.
+        is_current = fingerprints(self._kernel).items() <= _compiled_as.items()
+        file = self._file(signature)
+        if file and is_current and not compiled.library.has_dynamic_globals:
+            with suppress(OSError, CanfieldError):  # such as a full disk
+                write_atomically(file, dumps(compiled._reduce()))  # type: ignore[no-untyped-call]  # noqa: SLF001
+
+    def _file(self, signature: Any) -> Path | None:
+        folder = self.cache_path
+        return folder and folder / f"{fingerprint(signature)}.nbc"
 
 
 def cache_is_empty(module: str) -> bool:
     """Whether the kernels of `module` can be kept, and none has been."""
-    folder = _folder_of(module)
-    return folder is not None and not any(Path(folder).rglob("*.nbc"))
-
-
-class _ForgivingCache(FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            found = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
-            # Two processes that save at once may give two signatures the same file.
-            if found is None or tuple(found.signature.args) == tuple(sig):
-                return found
-        except Exception:  # unpickling a damaged file can raise anything
-            with suppress(OSError):
-                self.flush()  # type: ignore[no-untyped-call]
-        return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # such as a full disk
-            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+    members = vars(sys.modules[module]).values()
+    kernels = (each for each in members if hasattr(each, "py_func") and each.__module__ == module)
+    folders = (KernelCache(kernel).cache_path for kernel in kernels)
+    return not any(folder is None or folder.exists() for folder in folders)
 
 
 @cache
-def _folder_of(module: str) -> str | None:
-    """A writable folder named after the processor, the module's source and all that it imports.
-
-    numba alone would go on using a kernel after a change to a module that it calls.
-    """
-    root = cache_folder()
-    if root is None:
-        return None
-    digest = hashlib.sha256(_processor())
-    seen, waiting = set(), [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in seen:
-            seen.add(name)
-            source, imports = _source_and_imports(name)
-            digest.update(source)
-            waiting += imports
-    return str(root / digest.hexdigest()[:16])
-
-
-@cache
-def _source_and_imports(module: str) -> tuple[bytes, list[str]]:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    source = Path(file).read_bytes() if file and Path(file).is_file() else b""
-    imports = []
-    for parent, names in _OWN_IMPORT.findall(source):
-        imports.append(parent.decode())
-        imports += [f"{parent.decode()}.{name}" for name in re.findall(r"\w+", names.decode())]
-    return source, imports
-
-
-@cache
-def _processor() -> bytes:
-    return f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}".encode()
+def _compiler() -> str:
+    versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
+    return fingerprint((versions, Callee, CallerPipeline))

@@ -10,9 +10,8 @@ from typing import Any
 from llvmlite.binding import Linkage
 from numba import types
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
-
-from canfield_env.jit.passes import ShortPipeline
 
 
 class Callee(CPUDispatcher):
@@ -30,7 +29,7 @@ class Callee(CPUDispatcher):
         self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=key)
 
 
-class _Pipeline(ShortPipeline):
+class _Pipeline(Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)  # type: ignore[no-untyped-call]
         self.state.flags.no_compile = True
@@ -65,7 +64,7 @@ class _Library(JITCodeLibrary):
         return found
 
 
-class CallerPipeline(ShortPipeline):
+class CallerPipeline(Compiler):
     """For a kernel that Python calls."""
 
     def __init__(self, *arguments: Any) -> None:

@@ -12,12 +12,13 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from numba import types
-from numba.core import event
+from numba.core import config, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
-from canfield_env.jit.cache import cache_of
+from canfield_env.jit.cache import KernelCache
 from canfield_env.jit.callees import Callee, CallerPipeline
+from canfield_env.jit.interrupts import deferred_interrupts, deliver_interrupt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,12 +49,12 @@ class _Clock(event.Listener):
             self.cpu_seconds += time.process_time() - cpu_started
 
     def on_start(self, _: object) -> None:
-        """Only on a miss of the cache."""
+        """Called for each function that is compiled, and for none that is loaded."""
         if not self.has_spoken and self._timer.ident is None:
             self._timer.start()
 
     def on_end(self, _: object) -> None:
-        """Nothing ends until the outermost kernel does."""
+        """The clock runs until the outermost kernel is done."""
 
     def _speak(self) -> None:
         self.has_spoken = True
@@ -80,23 +81,48 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels ignore NUMBA_DISABLE_JIT, as their intrinsics have no form in Python."""
+    settings: Any = config
+    settings.reload_config()  # or a change of the environment would be read in the middle
+    was_disabled, settings.DISABLE_JIT = settings.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        settings.DISABLE_JIT = was_disabled
+
+
+class _InterruptibleCallee(Callee):
+    def compile(self, sig: Any) -> Any:
+        """Between two callees, numba can be stopped without harm."""
+        deliver_interrupt()
+        return super().compile(sig)
+
+
 class _Kernel(CPUDispatcher):
     """A kernel as Python calls it. Another kernel that calls it gets its `Callee`."""
 
-    _has_a_cache = False  # making one touches the disk, so it waits until it is needed
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=options, pipeline_class=CallerPipeline)
+        self._cache: Any = KernelCache(self)
 
     @cached_property
     def _callee(self) -> Callee:
-        return Callee(self.py_func, self.targetoptions)
+        return _InterruptibleCallee(self.py_func, self.targetoptions)
 
     @property
     def _numba_type_(self) -> Any:
         return types.Dispatcher(self._callee)
 
     def compile(self, sig: Any) -> Any:
-        with global_compiler_lock, _clock.running(), _no_garbage_collection():
-            if not self._has_a_cache:
-                self._cache, self._has_a_cache = cache_of(self.py_func), True
+        with (
+            deferred_interrupts(),
+            global_compiler_lock,
+            _clock.running(),
+            _no_garbage_collection(),
+            _jit_enabled(),
+        ):
             return super().compile(sig)
 
 
@@ -104,7 +130,7 @@ def kernel(function: Function, *, allocates: bool = False, **options: Any) -> Fu
     """Compile `function` on first use. It releases the GIL and by default cannot allocate."""
     options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     options["_nrt"] = allocates
-    return cast(Function, _Kernel(function, targetoptions=options, pipeline_class=CallerPipeline))
+    return cast(Function, _Kernel(function, options))
 
 
 def inline(function: Function) -> Function:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from multiprocessing import parent_process
 
 from canfield_env.jit.cache import cache_is_empty
-from canfield_env.jit.threads import usable_cores
+from canfield_env.jit.threads import available_cpus
 
 
 def compile_in_parallel(here: Callable[[], object], elsewhere: Callable[[], object]) -> None:
@@ -16,7 +16,7 @@ def compile_in_parallel(here: Callable[[], object], elsewhere: Callable[[], obje
     cached, or with no core to spare. If the second process fails, that costs only time.
     """
     module, name = elsewhere.__module__, elsewhere.__name__
-    if usable_cores() < 2 or parent_process() is not None or not cache_is_empty(module):
+    if parent_process() is not None or not cache_is_empty(module) or available_cpus() < 2:
         return
     # Not multiprocessing, which would run the user's script again. -P ignores the current folder.
     command = [sys.executable, "-P", "-c", f"from {module} import {name}; {name}()"]

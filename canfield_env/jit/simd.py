@@ -9,18 +9,22 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: "Vector") -> None:
+        super().__init__(manager, vector, vector.held_as)  # type: ignore[no-untyped-call]
+
+
 class Vector(types.Type):
     """The numba type of an LLVM vector."""
+
+    model = _VectorModel  # named here, so that it is part of a kernel's fingerprint
 
     def __init__(self, held_as: ir.VectorType) -> None:
         super().__init__(name=f"Vector{held_as}")
         self.held_as = held_as
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector.held_as)  # type: ignore[no-untyped-call]
+register_model(Vector)(Vector.model)
 
 
 def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,8 +1,8 @@
 """Plain threads that share one compiled job at a time.
 
 A step of a batch is about as short as waking a thread. So the work is claimed in chunks, which
-lets a late thread simply do less, and a thread that is done lingers for the next job. Each thread
-begins with a part of its own, which so stays in its core's cache from one job to the next.
+lets a late thread simply do less, and a thread that is done spins until the next job. Each
+thread begins with its own part, which so stays in its core's cache from one job to the next.
 """
 
 import os
@@ -29,8 +29,14 @@ _APART = 16  # words, so that no two share a cache line
 _DONE, _NEXT_JOB_BEGUN, _CLAIMED = range(0, 3 * _APART, _APART)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def available_cpus() -> int:
+    """How many CPUs this process may use, given its affinity and its container's quota."""
+    from joblib import cpu_count  # which would slow the start of an environment
+
+    return int(cpu_count())
+
+
+usable_cores = available_cpus
 
 
 def _add_atomically(typing_context: Any, counters: Any, index: Any, amount: Any) -> Any:
@@ -59,7 +65,7 @@ def claim(job: Array, items: int, thread: int) -> tuple[int, int]:
 
 @inline
 def begin_share(previous_job: Array, thread: int) -> None:
-    """Call off the lingering, now that the leader has let go of the GIL."""
+    """End the other threads' wait for this job, now that the leader has released the GIL."""
     if thread == _LEADER:
         _fetch_add(previous_job, _NEXT_JOB_BEGUN, 1)
 
