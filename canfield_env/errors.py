@@ -1,5 +1,6 @@
 """The error raised for bad input."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -17,6 +18,11 @@ EXTRA_OF_MODULE = {
     "minari": "minari",
     "h5py": "minari",
 }
+
+# How torch words it, on a GPU, on a CPU, on Windows, in C++ and in cuBLAS or cuDNN.
+_LACK_OF_MEMORY = re.compile(
+    "out of memory|can't allocate memory|not enough memory|bad_alloc|_STATUS_ALLOC_FAILED"
+)
 
 
 class CanfieldError(ValueError):
@@ -49,7 +55,7 @@ def enough_memory(wanted: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
+        if isinstance(error, RuntimeError) and not _LACK_OF_MEMORY.search(str(error)):
             raise
         raise CanfieldError(f"this machine has too little memory for {wanted}") from None
 
