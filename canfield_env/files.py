@@ -19,8 +19,9 @@ MAX_LINES = 10_000_000
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_DOCUMENT_CHARACTERS = 4_000_000
 
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SAMPLE_BYTES = 2**18
+_ADVICE = "Unpack an archive, and save a workbook or other text as CSV or plain text in UTF-8"
 _DOS_END_OF_FILE = "\x1a"
 
 
@@ -47,7 +48,7 @@ def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
         raise CanfieldError(f"cannot read {path!r:.200}: no file has such a name")
     try:
         with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as raw:
-            encoding = _encoding_of(path, raw.peek().removesuffix(_DOS_END_OF_FILE.encode()))
+            encoding = _encoding_of(path, _sample(raw))
             _count_lines_ahead(path, raw)
             with io.TextIOWrapper(raw, encoding, "replace") as text:
                 lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), "")
@@ -127,16 +128,22 @@ def is_file(path: FilePath) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def _encoding_of(path: FilePath, sample: bytes) -> str:
-    import chardet  # which would slow the start of an environment
+def _sample(raw: io.BufferedReader) -> bytes:
+    """The start of the file, cut between two characters."""
+    start = raw.peek()
+    if len(start) < _SAMPLE_BYTES:
+        return start.removesuffix(_DOS_END_OF_FILE.encode())
+    cuts = range(_SAMPLE_BYTES - 4, 0, -4)
+    return start[: next((at for at in cuts if start[at : at + 1].isascii()), None)]
 
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
-    if found["encoding"] is None:
-        raise CanfieldError(
-            f"{path} is not text ({found['mime_type']}). Unpack an archive, and save a workbook or "
-            "other text as CSV or plain text in UTF-8"
-        )
-    return found["encoding"].replace("ascii", "utf-8")  # more may follow the sample
+
+def _encoding_of(path: FilePath, sample: bytes) -> str:
+    from charset_normalizer import from_bytes  # which would slow the start of an environment
+
+    found = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if found is None:
+        raise CanfieldError(f"{path} is not text. {_ADVICE}")
+    return found.encoding
 
 
 def _count_lines_ahead(path: FilePath, raw: BinaryIO) -> None:
@@ -157,7 +164,7 @@ def _check_line_count(path: FilePath, lines: int) -> None:
 def _clean(path: FilePath, number: int, line: str) -> str:
     _check_line_count(path, number)
     if "\0" in line:
-        raise error_at(path, number, "binary data, where text was expected")
+        raise error_at(path, number, f"binary data, which is not text. {_ADVICE}")
     if len(line) > MAX_LINE_CHARACTERS:
         raise error_at(path, number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters a line")
     # Files that were joined keep a mark at each seam.
