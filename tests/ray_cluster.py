@@ -11,14 +11,16 @@ from contextlib import suppress
 from processes import can_mount, descendants, free_port, is_running, with_mount
 
 # Starts a node for each line of options, and answers with the process id of its raylet.
+# Even with the dashboard and the usage statistics off, Ray would start an API server that asks
+# cloud metadata addresses where it runs. If Ray renames that method, the patch fails first.
 _STARTER = """
 import json, sys
+from unittest.mock import patch
 from ray.cluster_utils import Cluster
-from canfield_train.parallel.ray_connection import without_api_server
 
 cluster = Cluster()
 for line in sys.stdin:
-    with without_api_server():
+    with patch("ray._private.node.Node.start_api_server"):
         node = cluster.add_node(**json.loads(line))
     print("raylet", node.all_processes["raylet"][0].process.pid, flush=True)
 """

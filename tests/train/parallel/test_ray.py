@@ -16,7 +16,6 @@ from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError
 from canfield_train.cli import main
-from canfield_train.parallel.ray_connection import connected
 from networks import NETWORKS
 from processes import (
     CANFIELD,
@@ -24,11 +23,10 @@ from processes import (
     TINY_RUN,
     descendants,
     free_port,
-    is_running,
     run,
     wait_for,
 )
-from ray_cluster import Cluster, kill_tree, ray_environment
+from ray_cluster import Cluster, kill_tree
 
 pytestmark = [
     pytest.mark.heavy,
@@ -198,13 +196,15 @@ def test_an_agent_that_no_node_can_load_ends_the_run(on_arrival, cause, cluster,
 
 def test_a_client_server_that_dies_at_its_start_is_tried_again(monkeypatch):
     ray = pytest.importorskip("ray", reason="needs the extra 'ray'")
+    from canfield_train.parallel.ray_connection import connected
+
     died = ConnectionAbortedError("Traceback (most recent call last):\nRuntimeError: died\n")
     monkeypatch.setattr(ray, "init", init := Mock(side_effect=[died, None, *[died] * 4]))
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"ray://127.0.0.1:{server.getsockname()[1]}"
-        with connected(address, 1):
+        with connected(address):
             assert init.call_count == 2
-        with pytest.raises(CanfieldError, match=r"\d: RuntimeError: died$"), connected(address, 1):
+        with pytest.raises(CanfieldError, match=r"\d: RuntimeError: died$"), connected(address):
             pass
 
 
@@ -223,23 +223,23 @@ def test_a_client_address_serves_a_driver_outside_the_cluster(cluster, here):
     assert Path("ray.jsonl").read_bytes() == Path("local.jsonl").read_bytes()
 
 
-def test_a_local_instance_stops_with_the_command_and_solve_resumes(ray_folder, tmp_path, launch):
-    environment = ray_environment(ray_folder / "own")
-    local, out = tmp_path / "local.jsonl", tmp_path / "ray.jsonl"
-    words = ["solve", "--games=600", "--max-nodes=20000", "--workers=1"]
-    assert main([*words, f"--out={local}"]) == 0
-    driver = launch(environment, *words, f"--out={out}", "--ray")
-    wait_for(lambda: has_content(tmp_path, out.name) or driver.poll() is not None, "a record")
-    started = descendants(driver.pid)
+def test_a_bare_flag_joins_the_cluster_and_stops_cleanly(cluster, here, launch):
+    environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
+    driver = launch(environment, "solve", "--games=5000", "--out=ray.jsonl", "--ray")
+    wait_for(lambda: has_content(here, "ray.jsonl") or driver.poll() is not None, "a record")
+    assert not any("raylet" in title for title in descendants(driver.pid).values())
     driver.terminate()
+    assert finish(driver, status=128 + signal.SIGTERM)[1].endswith("canfield: interrupted\n")
 
-    assert finish(driver, status=128 + signal.SIGTERM)[1].strip() == "canfield: interrupted"
-    assert any("raylet" in title for title in started.values())
-    assert not any("dashboard.py" in title for title in started.values())
-    wait_for(lambda: not any(map(is_running, started)), "Ray to end")
-    assert 0 < out.stat().st_size < local.stat().st_size
-    run(*CANFIELD, *words, f"--out={out}", "--ray", env=environment)
-    assert out.read_bytes() == local.read_bytes()
+
+@pytest.mark.parametrize("variable", ["", "local"])
+def test_with_no_cluster_none_is_started(command, monkeypatch, variable):
+    ray = pytest.importorskip("ray", reason="needs the extra 'ray'")
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    monkeypatch.setattr(ray, "init", init := Mock(side_effect=ConnectionError))
+    ran = command("eval", "random", "--ray")
+    assert ran.status == 1 and "use --workers" in ran.err
+    assert [call.args for call in init.call_args_list] == ([] if variable else [("auto",)])
 
 
 @pytest.mark.parametrize("words", [["eval", "random"], ["solve"], ["sweep", "--seeds=1"]])

@@ -12,12 +12,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
+import psutil
+from threadpoolctl import threadpool_limits
 
 from canfield_env.errors import CanfieldError, whole_number
 
@@ -33,9 +36,19 @@ MAX_WORKERS = 1024
 CHUNKS_PER_WORKER = 8
 
 _MOST_ON_WINDOWS = 61  # a `ProcessPoolExecutor` refuses more
+_CGROUP_MEMORY_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 _pickled_function = b""
 _function: Callable[[Any], Any] | None = None
+
+
+def available_memory() -> int:
+    """The bytes that the machine has to spare, or its container's limit if that is lower."""
+    limits = [psutil.virtual_memory().available]
+    for file in _CGROUP_MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # with no limit it reads "max"
+            limits.append(int(Path(file).read_text()))
+    return int(min(limits))
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -72,13 +85,18 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
     pools: list[ProcessPoolExecutor] = []
 
     def map_chunks(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
-        pools.append(ProcessPoolExecutor(size, context, _enlist, (pickled(function), lifeline)))
+        pools.append(
+            ProcessPoolExecutor(size, context, _start_worker, (pickled(function), lifeline))
+        )
         return map_in_order(pools[-1], _work, chunks, workers * CHUNKS_PER_WORKER)
 
     try:
         yield map_chunks
     except BrokenExecutor:
-        raise CanfieldError("a worker process died; was it killed, or out of memory?") from None
+        raise CanfieldError(
+            "a worker process died. It may have been killed or out of memory, or the script may "
+            'lack `if __name__ == "__main__":`'
+        ) from None
     except BaseException:
         held_end.close()
         raise
@@ -98,15 +116,24 @@ def pickled(function: Callable[[Any], Any]) -> bytes:
         ) from None
 
 
-def _enlist(pickled_function: bytes, lifeline: Connection) -> None:
+def _start_worker(pickled_function: bytes, lifeline: Connection) -> None:
     global _pickled_function
     _pickled_function = pickled_function
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
+    if "OMP_NUM_THREADS" not in os.environ:
+        _use_one_thread()
+    threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
 
 
-def _end_with(lifeline: Connection) -> None:
+def _use_one_thread() -> None:
+    """The variable is for libraries still to come. The user's script may have loaded others."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    threadpool_limits(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+def _exit_when_closed(lifeline: Connection) -> None:
     try:
         lifeline.poll(None)
     finally:

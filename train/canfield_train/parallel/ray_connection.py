@@ -1,4 +1,4 @@
-"""Starting a Ray instance that talks to no other machine, or joining a cluster."""
+"""Joining a Ray cluster. We never start one."""
 
 import logging
 import os
@@ -6,76 +6,55 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
-from typing import Any
-from unittest.mock import patch
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+
+import ray
 
 from canfield_env.errors import CanfieldError
-from canfield_train.parallel import LOCAL_RAY, RAY_ADDRESS
+from canfield_train.parallel import RAY_ADDRESS
 
 _ANSWER_SECONDS = 5
 _CLIENT_TRIES = 4
-
-
-def prepare(address: str) -> None:
-    """What must come before Ray is imported, as that reads the environment."""
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address == LOCAL_RAY:
-        # Despite its name, this keeps an instance on the loopback interface under Linux too.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-
-
-def without_api_server() -> AbstractContextManager[Any]:
-    """Leave out the process behind Ray's dashboard.
-
-    Ray has no switch for it: with the dashboard and the usage statistics both off, that process
-    still starts, and asks the metadata addresses of three cloud providers where it is running.
-    """
-    return patch("ray._private.node.Node.start_api_server")
+_ADVICE = "Start one with `ray start --head`, or use --workers for this machine alone"
 
 
 @contextmanager
-def connected(address: str, local_cpus: int) -> Iterator[None]:
-    """Be Ray's driver for this block. A local instance ends with it, or with this process."""
-    import ray
-
-    options: dict[str, Any] = {"logging_level": logging.ERROR}
+def connected(address: str) -> Iterator[None]:
+    """Be a driver of the cluster at `address`, or for `auto` of the one that Ray finds."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    if address != "auto":
+        _check_reachable(address)
     with ExitStack() as stack:
-        if address == LOCAL_RAY:
-            options |= {"num_cpus": local_cpus, "include_dashboard": False}
-            stack.enter_context(without_api_server())
-        else:
-            _check_reachable(address)
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices among our results
         stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
-            _init(address, options)
+            _init(address)
         except Exception as error:  # Ray raises the base class too
-            what = "start Ray" if address == LOCAL_RAY else f"join the Ray cluster at {address}"
+            if address == "auto" and isinstance(error, ConnectionError):
+                raise CanfieldError(f"no Ray cluster is running here. {_ADVICE}") from None
             cause = str(error).strip().rpartition("\n")[2]  # a server sends its whole traceback
-            raise CanfieldError(f"cannot {what}: {cause}") from None
+            raise CanfieldError(f"cannot join the Ray cluster at {address}: {cause}") from None
         finally:
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
         yield
 
 
-def _init(address: str, options: dict[str, Any]) -> None:
+def _init(address: str) -> None:
     """Ray Client's server forks for each driver, and now and then the fork dies (ray#63202)."""
-    import ray
-
     for _ in range(_CLIENT_TRIES - 1):
         with suppress(ConnectionAbortedError):
-            ray.init(address, **options)
+            ray.init(address, logging_level=logging.ERROR)
             return
-    ray.init(address, **options)
+    ray.init(address, logging_level=logging.ERROR)
 
 
 def _check_reachable(address: str) -> None:
     """Ray itself would go on trying for many minutes."""
     parts = RAY_ADDRESS.fullmatch(address)
     if parts is None:
-        return
+        raise CanfieldError(f"{address!r:.60} is not the address of a Ray cluster. {_ADVICE}")
     try:
         place = parts["host"].strip("[]"), int(parts["port"])
         socket.create_connection(place, _ANSWER_SECONDS).close()

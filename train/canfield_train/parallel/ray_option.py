@@ -1,5 +1,6 @@
-"""Running chunks of work on Ray. Only the modules inside import Ray itself."""
+"""Running chunks of work on Ray. Ray is imported only if it is asked for."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 
 from canfield_train.parallel.processes import ChunkMap
@@ -14,9 +15,7 @@ def on_ray(
     """
     if address is None:
         return nullcontext()
-    from canfield_train.parallel.ray_connection import prepare
-
-    prepare(address)
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # before Ray is imported
     from canfield_train.parallel.ray_tasks import ray_map
 
     return ray_map(address, workers, cpus, wants_gpu)

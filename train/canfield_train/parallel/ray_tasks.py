@@ -10,8 +10,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from canfield_env.errors import EXTRA_OF_MODULE, CanfieldError, whole_number
-from canfield_env.jit.threads import usable_cores
-from canfield_train.parallel import LOCAL_RAY, serialization
+from canfield_train.parallel import serialization
 from canfield_train.parallel.processes import CHUNKS_PER_WORKER, MAX_WORKERS, ChunkMap
 from canfield_train.parallel.ray_connection import connected
 
@@ -22,23 +21,22 @@ RETRIES = 5
 def ray_map(address: str, workers: int | None, cpus: int, wants_gpu: bool) -> Iterator[ChunkMap]:
     if workers is not None:
         whole_number("workers", workers, 1, MAX_WORKERS)
-    limit = None if address == LOCAL_RAY else workers  # a local instance has only so many CPUs
 
     def map_chunks(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterator[Any]:
         payload = ray.put(serialization.pack(function))
         task = ray.remote(max_retries=RETRIES, **_needs(cpus, wants_gpu))(serialization.call)
         under_way: deque[Any] = deque()
-        window = limit or _window()
+        window = workers or _window()
         for number, chunk in enumerate(chunks, 1):
             under_way.append(task.remote(payload, chunk))
             if number % window == 0:  # nodes come and go
-                window = limit or _window()
+                window = workers or _window()
             while len(under_way) >= window:
                 yield ray.get(under_way.popleft())
         while under_way:
             yield ray.get(under_way.popleft())
 
-    with connected(address, workers * cpus if workers else usable_cores()):
+    with connected(address):
         try:
             yield map_chunks
         except RayError as error:
