@@ -26,7 +26,7 @@ repos:
         pass_filenames: false
       - id: mkdocs
         name: mkdocs
-        entry: .venv/bin/mkdocs build --strict
+        entry: python3 scripts/quickstart.py docs
         language: system
         types: [markdown]
         pass_filenames: false

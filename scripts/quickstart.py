@@ -1,7 +1,7 @@
-"""Set up a virtual environment in this clone, then train an agent or run the tests.
+"""Set up a virtual environment in this clone, then train an agent, test or build the manual.
 
 It needs only Python 3.11 or later, and is safe to run again. Further arguments go to
-`canfield train` or to pytest.
+`canfield train`, pytest or mkdocs.
 """
 
 import argparse
@@ -22,20 +22,22 @@ class Task(NamedTuple):
     environment: str
     extras: str
     arguments: "list[str]"
-    first: str = ""
-    """A package to install beforehand, whose own pins ours may then override."""
+    other_packages: "tuple[str, ...]" = ()
 
 
+PYTEST = ["pytest", "--numprocesses=auto", "--dist=worksteal", "-m"]
 TASKS = {
     "train": Task(".venv", "train,render", ["canfield_train", "train"]),
-    "test": Task(".venv", "train,render,dev,docs", ["pytest", "-m", "not heavy"]),
+    "test": Task(".venv", "train,render,dev", [*PYTEST, "not heavy"]),
+    "test-fast": Task(".venv", "train,render,dev", [*PYTEST, "not heavy and not slow"]),
     # RLlib pins the oldest Gymnasium that we support, so the env's tests run here again.
     "test-heavy": Task(
         ".venv-heavy",
         "train,render,dev,rllib,minari,torchrl",
-        ["pytest", "-m", "heavy or gymnasium"],
-        first="rl_zoo3",  # it asks for an older chardet, which its training never uses
+        [*PYTEST, "heavy or gymnasium"],
+        ("rl_zoo3",),
     ),
+    "docs": Task(".venv", "train,render,docs", ["mkdocs", "build", "--strict"]),
 }
 
 
@@ -48,10 +50,12 @@ def main() -> int:
         sys.exit(f"Python 3.11 or later is needed, and this is {sys.version.split()[0]}.")
     task = TASKS[args.task]
     python = make_environment(ROOT / task.environment)
-    install(python, task.extras, task.first)
+    install(python, task.extras, task.other_packages)
     command = [str(python), "-m", *task.arguments, *args.arguments]
     if args.task != "train":
         os.chdir(ROOT)
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # each core has a process of its own
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start Python many times
     if os.name == "posix":  # so that signals reach the task itself
         os.execv(python, command)
     process = subprocess.Popen(command)
@@ -69,15 +73,14 @@ def make_environment(folder: Path) -> Path:
     return python
 
 
-def install(python: Path, extras: str, first: str) -> None:
-    wanted = (ROOT / "pyproject.toml").read_bytes() + f"{ROOT} {extras} {first}".encode()
+def install(python: Path, extras: str, others: "tuple[str, ...]") -> None:
+    wanted = (ROOT / "pyproject.toml").read_bytes() + f"{ROOT} {extras} {others}".encode()
     receipt = python.parent.parent / f"installed-{hashlib.sha256(wanted).hexdigest()[:12]}"
     if receipt.exists():
         return
     install_cpu_torch(python)
     say(f"Installing canfield-env[{extras}]")
-    steps = [[first]] * bool(first) + [["--editable", f"{ROOT}[{extras}]"]]
-    if not all(pip_install(python, *step) for step in steps):
+    if not pip_install(python, *others, "--editable", f"{ROOT}[{extras}]"):
         sys.exit("The installation failed; pip's message is above. It is safe to try again.")
     receipt.touch()
 

@@ -8,6 +8,7 @@ import pytest
 
 from canfield_env.cards import RANKS
 from canfield_env.jit import compiler
+from canfield_env.jit.threads import available_cpus
 from canfield_train.cli import main
 from games import DATA
 
@@ -15,6 +16,11 @@ from games import DATA
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Which test is the first to compile depends on the cache, and must not show in its stderr.
 compiler._clock.has_spoken = True
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return min(available_cpus(), 4)  # each imports torch, and compiles what it needs first
 
 
 class Ran(NamedTuple):
