@@ -11,19 +11,24 @@ from canfield_env.rules import Rules
 if TYPE_CHECKING:
     from canfield_env.deals.streams import load_deals
     from canfield_env.envs.encodings.card_features import CardRow, Global
+    from canfield_env.envs.encodings.extras import ExtraGlobal
     from canfield_env.envs.encodings.move_features import MoveGlobal, MoveRow
     from canfield_env.game.game import Game
     from canfield_env.solver.solving import Solution, solve
 
+__version__ = "0.3.0"
+
 __all__ = [
     "CanfieldError",
     "CardRow",
+    "ExtraGlobal",
     "Game",
     "Global",
     "MoveGlobal",
     "MoveRow",
     "Rules",
     "Solution",
+    "__version__",
     "load_deals",
     "solve",
 ]
@@ -33,6 +38,7 @@ __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "envs.encodings.card_features": ["CardRow", "Global"],
+        "envs.encodings.extras": ["ExtraGlobal"],
         "envs.encodings.move_features": ["MoveGlobal", "MoveRow"],
         "deals.streams": ["load_deals"],
         "game.game": ["Game"],
@@ -40,11 +46,22 @@ __getattr__, _, _ = lazy_loader.attach(
     },
 )
 
-for _id, _options in {
+_AT_THE_TABLE = {"rules": "standard", "stock": "press", "repeats": "allow"}
+ENV_IDS = {
     "Canfield-v0": {"rules": "standard"},
     "CanfieldStrict-v0": {"rules": "strict"},
     "CanfieldMoves-v0": {"rules": "standard", "encoding": "moves"},
-}.items():
+    "CanfieldDrawOne-v0": {"rules": "draw-one", "encoding": "moves"},
+    "CanfieldClassic-v0": {"rules": "classic", "encoding": "moves"},
+    "CanfieldRainfall-v0": {"rules": "rainfall", "encoding": "moves"},
+    "CanfieldCasino-v0": {"rules": "casino", "encoding": "moves", "reward": "cards"},
+    "CanfieldSuperior-v0": {"rules": "superior", "encoding": "moves"},
+    "CanfieldTable-v0": _AT_THE_TABLE | {"view": "table"},
+    "CanfieldTableNotes-v0": _AT_THE_TABLE | {"view": "memory"},
+}
+"""The default options of each id whose observations are arrays."""
+
+for _id, _options in ENV_IDS.items():
     gymnasium.register(
         _id,
         entry_point="canfield_env.envs.single:CanfieldEnv",

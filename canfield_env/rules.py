@@ -1,24 +1,29 @@
-"""The six rule fields, the four presets and house rules."""
+"""The rule fields, with their words and their flags for kernels; the presets; house rules."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from canfield_env.errors import CanfieldError, blamed_on, unknown_name
+from canfield_env.errors import CanfieldError, blamed_on, unknown_name, whole_number
 from canfield_env.files import check_format, read_toml
 
 FORMAT = 1
+MAX_DRAW = 3
+MAX_PASSES = 15  # four bits of a position's key
+MAX_RULE_SETS = 10_000
 
-_CHOICES: dict[str, tuple[object, ...]] = {
-    "groups": ("any", "whole"),
-    "auto_fill": (True, False),
-    "spaces": ("any", "waste"),
-    "worry_back": (True, False),
-    "auto_home": (True, False),
-    "build_on_base": (True, False),
-}
+CASINO_STAKE = 52
+CASINO_PAYOUT_PER_CARD = 5
+
+# Records name these always, and a later field only where it is not at its default.
+_FIRST_FIELDS = ("groups", "auto_fill", "spaces", "worry_back", "auto_home", "build_on_base")
+
+
+def _rule(topic: str, words: dict[Any, str]) -> Any:
+    """A field that takes the keys of `words`, the first by default. `topic` places its words."""
+    return field(default=next(iter(words)), metadata={"topic": topic, "words": words})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,30 +31,98 @@ class Rules:
     """One mix of the rule fields. The defaults are the `standard` preset.
 
     Args:
-        groups: Between columns goes `any` card with those on it, or only a `whole` column.
+        groups: Between columns goes `any` card with those on it, only a `whole` column, or either
+            that or a top card: `top-or-whole`.
+        reserve_first: While the reserve lasts, only its top card can fill a space.
         auto_fill: The reserve's top card drops into a space at once.
         spaces: Once the reserve is gone, a space takes `any` card or run, or only from the `waste`.
         worry_back: A foundation's top card may come down to a column.
         auto_home: A column's top card goes home unasked once no other card needs it.
         build_on_base: A card of the base rank may be built on.
+        draw: How many cards a draw turns: 1, 2 or 3.
+        passes: How often one may go through the stock, at most 15; 0 for no limit.
+        open_reserve: Every card of the reserve lies face up.
     """
 
-    groups: Literal["any", "whole"] = "any"
-    auto_fill: bool = True
-    spaces: Literal["any", "waste"] = "any"
-    worry_back: bool = True
-    auto_home: bool = False
-    build_on_base: bool = True
+    groups: Literal["any", "whole", "top-or-whole"] = _rule(
+        "columns",
+        {
+            "any": "a card moves with all that lies on it",
+            "whole": "between columns, only a whole column moves",
+            "top-or-whole": "between columns, only a top card or a whole column moves",
+        },
+    )
+    reserve_first: bool = _rule(
+        "spaces",
+        {
+            True: "while the reserve lasts, only its top card can fill a space",
+            False: "while the reserve lasts, a space takes any card or run that can move",
+        },
+    )
+    auto_fill: bool = _rule("spaces", {True: "that card drops into the space by itself", False: ""})
+    spaces: Literal["any", "waste"] = _rule(
+        "spaces",
+        {
+            "any": "after the reserve, you choose the card",
+            "waste": "after the reserve, only the top of the waste can fill a space",
+        },
+    )
+    worry_back: bool = _rule(
+        "foundations",
+        {
+            True: "a foundation's top card may come back to a column",
+            False: "no card comes back from a foundation",
+        },
+    )
+    auto_home: bool = _rule(
+        "foundations",
+        {
+            False: "",
+            True: "a column's top card goes home by itself once it fits there and every card that "
+            "could be built on it is home",
+        },
+    )
+    build_on_base: bool = _rule(
+        "columns", {True: "", False: "nothing is built on a card of the base rank"}
+    )
+    draw: int = _rule(
+        "stock",
+        {
+            size: f"a draw turns {cards} from the stock onto the waste"
+            for size, cards in {3: "three cards", 2: "two cards", 1: "one card"}.items()
+        },
+    )
+    passes: int = _rule(
+        "stock",
+        {
+            0: "on an empty stock it turns the waste back, as often as you like",
+            1: "you go through the stock only once: the waste is never turned back",
+        }
+        | {
+            passes: f"on an empty stock it turns the waste back, but you go through the stock "
+            f"only {passes} times"
+            for passes in range(2, MAX_PASSES + 1)
+        },
+    )
+    open_reserve: bool = _rule("stock", {False: "", True: "every card of the reserve lies face up"})
 
     def __post_init__(self) -> None:
-        for field, choices in _CHOICES.items():
-            value = getattr(self, field)
-            if not isinstance(value, type(choices[0])) or value not in choices:
+        for name, choices in CHOICES.items():
+            value = getattr(self, name)
+            if type(choices[0]) is int:
+                number = whole_number(f"the rule {name}", value, min(choices), max(choices))
+                object.__setattr__(self, name, number)  # NumPy's integers are not JSON
+            elif not isinstance(value, type(choices[0])) or value not in choices:
                 allowed = " or ".join(repr(choice).lower() for choice in choices)
-                raise CanfieldError(f"the rule {field} must be {allowed}, not {value!r:.40}")
+                raise CanfieldError(f"the rule {name} must be {allowed}, not {value!r:.40}")
         if self.auto_home and self.worry_back:
             raise CanfieldError(
                 "auto_home cannot go with worry_back: a card would bounce straight back"
+            )
+        if self.auto_fill and not self.reserve_first:
+            raise CanfieldError(
+                "reserve_first = false cannot go with auto_fill: the reserve would fill every "
+                "space before another card could"
             )
 
     @property
@@ -58,14 +131,55 @@ class Rules:
         return next((name for name, preset in PRESETS.items() if preset == self), None)
 
     def to_json(self) -> str | dict[str, Any]:
-        """The `rules` of a game record: the preset's name, else the six fields."""
-        return self.name or asdict(self)
+        """The `rules` of a game record: the preset's name, else the fields."""
+        return self.name or self._stated_fields()
 
     def __str__(self) -> str:
-        fields = ", ".join(f"{field}={value}".lower() for field, value in asdict(self).items())
-        return self.name or f"house rules ({fields})"
+        stated = ", ".join(f"{name}={value}" for name, value in self._stated_fields().items())
+        return self.name or f"house rules ({stated.lower()})"
+
+    def _stated_fields(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if name in _FIRST_FIELDS or value != CHOICES[name][0]
+        }
 
 
+CHOICES: dict[str, tuple[Any, ...]] = {
+    each.name: tuple(each.metadata["words"]) for each in fields(Rules)
+}
+"""The values of each field, with the default first."""
+
+
+@dataclass
+class Flags:
+    """`Rules` as numbers. Kernels read them, and observations show them in this order."""
+
+    any_group: bool
+    auto_fill: bool
+    any_into_space: bool
+    worry_back: bool
+    auto_home: bool
+    build_on_base: bool
+    top_or_whole: bool
+    draw: int
+    passes: int
+    open_reserve: bool
+    reserve_first: bool
+
+
+def flags_of(rules: Rules) -> tuple[int, ...]:
+    """The values of `Flags`. Each is the field of its name, unless it is derived here."""
+    values = vars(rules) | {
+        "any_group": rules.groups == "any",
+        "top_or_whole": rules.groups == "top-or-whole",
+        "any_into_space": rules.spaces == "any",
+    }
+    return tuple([values[name] for name in Flags.__dataclass_fields__])
+
+
+_CLASSIC = Rules(groups="top-or-whole", worry_back=False)
 PRESETS = {
     "standard": Rules(),
     "strict": Rules(
@@ -73,11 +187,27 @@ PRESETS = {
     ),
     "published": Rules(worry_back=False, build_on_base=False),
     "published-whole": Rules(groups="whole", spaces="waste", worry_back=False, build_on_base=False),
+    "draw-one": Rules(draw=1),
+    "classic": _CLASSIC,
+    "rainfall": replace(_CLASSIC, draw=1, passes=3),
+    "casino": replace(_CLASSIC, draw=1, passes=1),
+    "superior": replace(_CLASSIC, open_reserve=True, auto_fill=False, reserve_first=False),
 }
 
 _BY_NAME = PRESETS | {"demon": PRESETS["standard"]}
 
 RulesLike: TypeAlias = Rules | str | os.PathLike[str] | Mapping[str, Any]
+
+
+def dollars(rules: Rules, cards_home: float) -> float | None:
+    """What the player has gained under `casino`, the one game that is played for money."""
+    return CASINO_PAYOUT_PER_CARD * cards_home - CASINO_STAKE if rules.name == "casino" else None
+
+
+def dollars_text(amount: float) -> str:
+    """Such as `$3` and `-$7.25`."""
+    cents = round(100 * amount)
+    return f"{'-' * (cents < 0)}${abs(cents) / 100:,.2f}".removesuffix(".00")
 
 
 def load_rules(rules: RulesLike) -> Rules:
@@ -89,10 +219,20 @@ def load_rules(rules: RulesLike) -> Rules:
     if isinstance(rules, str) and rules.lower() in _BY_NAME:
         return _BY_NAME[rules.lower()]
     if isinstance(rules, str | os.PathLike) and _names_a_file(rules):
-        fields = read_toml(Path(rules))
+        given = read_toml(Path(rules))
         with blamed_on(rules):
-            return _from_fields(fields)
+            return _from_fields(given)
+    if isinstance(rules, list | tuple):
+        raise CanfieldError("this needs one set of rules, not a list")
     raise unknown_name("rules preset", rules, PRESETS)
+
+
+def load_rule_sets(rules: RulesLike | Sequence[RulesLike]) -> tuple[Rules, ...]:
+    """`load_rules` for one set of rules, or for each of a list."""
+    if isinstance(rules, str) or not isinstance(rules, Sequence):
+        return (load_rules(rules),)
+    whole_number("the length of a list of rules", len(rules), 1, MAX_RULE_SETS)
+    return tuple(map(load_rules, rules))
 
 
 def stored_rules(stored: Any) -> Rules:
@@ -110,17 +250,17 @@ def _names_a_file(rules: str | os.PathLike[str]) -> bool:
 
 def _from_fields(given: Mapping[str, Any]) -> Rules:
     """Fields that are left out come from `preset`, which defaults to `standard`."""
-    fields = {str(key).lower(): value for key, value in given.items()}
-    if len(fields) < len(given):
+    values = {str(key).lower(): value for key, value in given.items()}
+    if len(values) < len(given):
         raise CanfieldError("a rule is given twice, in different letter case")
-    fields = {k: v.lower() if isinstance(v, str) else v for k, v in fields.items()}
-    check_format(fields.pop("format", FORMAT), FORMAT, "it")
-    if not fields:
-        raise CanfieldError(f"no rule is given; the fields are {', '.join(_CHOICES)}")
-    preset = fields.pop("preset", "standard")
+    values = {k: v.lower() if isinstance(v, str) else v for k, v in values.items()}
+    check_format(values.pop("format", FORMAT), FORMAT, "it")
+    if not values:
+        raise CanfieldError(f"no rule is given; the fields are {', '.join(CHOICES)}")
+    preset = values.pop("preset", "standard")
     if not isinstance(preset, str) or preset not in _BY_NAME:
         raise unknown_name("rules preset", preset, PRESETS)
-    for field in fields:
-        if field not in _CHOICES:
-            raise unknown_name("rule", field, [*_CHOICES, "preset"])
-    return replace(_BY_NAME[preset], **fields)
+    for name in values:
+        if name not in CHOICES:
+            raise unknown_name("rule", name, [*CHOICES, "preset"])
+    return replace(_BY_NAME[preset], **values)

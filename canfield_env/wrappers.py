@@ -29,6 +29,8 @@ class _Joiner:
         floats = gym.spaces.Box(box.low.astype(np.float32), box.high.astype(np.float32))
         mask = gym.spaces.Box(0, 1, (int(choices.n),), self._mask_dtype)
         self.space = gym.spaces.Dict({observation_key: floats, mask_key: mask})
+        if stamp := getattr(choices, "canfield", None):
+            self.space.canfield = stamp  # type: ignore[attr-defined]
 
     def __call__(self, observation: NDArray[Any], mask: NDArray[Any]) -> _Observation:
         return {

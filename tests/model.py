@@ -25,7 +25,8 @@ class Model:
         self.homes = {suit: [cards[13]] if cards[13][1] == suit else [] for suit in SUITS}
         self.columns = [[card] for card in cards[14:18]]
         self.stock, self.waste = cards[18:], []
-        self.seen = set(cards[12:18])
+        self.seen = set(cards[:18] if rules.open_reserve else cards[12:18])
+        self.pass_number = 1
 
     @property
     def home(self):
@@ -37,7 +38,14 @@ class Model:
 
     def position(self):
         piles = [self.reserve, self.stock, self.waste, sorted(self.home), *sorted(self.columns)]
-        return tuple(map(tuple, piles))
+        return *map(tuple, piles), self.passes_left
+
+    @property
+    def passes_left(self):
+        return self.rules.passes and self.rules.passes - self.pass_number + 1
+
+    def can_press(self):
+        return bool(self.stock or (self.waste and self.pass_number != self.rules.passes))
 
     def fits_home(self, card):
         pile = self.homes[card[1]]
@@ -51,7 +59,7 @@ class Model:
     def legal_moves(self):
         if self.won:
             return set()
-        moves = {"draw"} if self.stock or self.waste else set()
+        moves = {"draw"} if self.can_press() else set()
         for pile in [self.reserve, self.waste, *self.columns]:
             if pile and self.fits_home(pile[-1]):
                 moves.add(f"{pile[-1]}-home")
@@ -68,15 +76,15 @@ class Model:
         for pile in [self.reserve, self.waste, *homes]:
             yield from ((card, pile) for card in pile[-1:])
         for column in self.columns:
-            leaders = column if self.rules.groups == "any" else column[:1]
-            yield from ((card, column) for card in leaders)
+            leaders = {"any": column, "whole": column[:1], "top-or-whole": column[:1] + column[-1:]}
+            yield from ((card, column) for card in leaders[self.rules.groups])
 
     def _may_fill_a_space(self, card, pile):
-        if self.reserve:
+        if self.reserve and self.rules.reserve_first:
             return pile is self.reserve
         if any(column[:1] == [card] for column in self.columns):
             return False
-        return pile is self.waste or self.rules.spaces == "any"
+        return bool(self.reserve) or pile is self.waste or self.rules.spaces == "any"
 
     def after(self, move):
         """The game after a legal move."""
@@ -95,10 +103,12 @@ class Model:
 
     def _press(self):
         if self.stock:
-            self.waste, self.stock = self.waste + self.stock[:3], self.stock[3:]
+            turned = self.stock[: self.rules.draw]
+            self.waste, self.stock = self.waste + turned, self.stock[len(turned) :]
             self.seen.update(self.waste)
         else:
             self.stock, self.waste = self.waste, []
+            self.pass_number += 1
 
     def _move(self, card, target):
         piles = [self.reserve, self.waste, *self.columns, *self.homes.values()]
@@ -128,6 +138,8 @@ class Model:
         while (size := len(game.waste)) not in met:
             met.add(size)
             yield game
+            if not game.can_press():
+                return
             game = copy(game)
             game.seen = set(game.seen)
             game._press()

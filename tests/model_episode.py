@@ -3,11 +3,16 @@
 from model import RANKS, SUITS, Model
 
 
+def the_look(rules):
+    return ["draw"] * {3: 13, 2: 18, 1: 35}[rules.draw]
+
+
 class ModelEpisode:
     def __init__(self, deal, rules, view, stock, repeats, moves=()):
         self.view, self.reach, self.masks_repeats = view, stock == "reach", repeats == "mask"
         self.game = Model(deal, rules)
-        for move in ["draw"] * 13 * self.reach + list(moves):
+        own = len(moves) > 0 and moves[0] != "draw"  # after which a look changes nothing
+        for move in [*moves[:own], *the_look(rules) * self.reach, *moves[own:]]:
             self.game = self.game.after(move)
         self.stall, self.high, self.met = 0, len(self.game.home), {self.game.position()}
         self._look_ahead()
@@ -47,7 +52,8 @@ class ModelEpisode:
     def unknown(self):
         game = self.game
         if self.view == "table":
-            return set(game.reserve[:-1] + game.stock + game.waste[:-3])
+            face_down = [] if game.rules.open_reserve else game.reserve[:-1]
+            return set(face_down + game.stock + game.waste[: -game.rules.draw])
         unseen = set(self.cards()) - game.seen
         by_elimination = len(unseen) == 1 or not unseen & set(game.stock)
         return set() if self.view == "oracle" or by_elimination else unseen
@@ -63,8 +69,9 @@ class ModelEpisode:
         for index, card in enumerate(cards):
             gap = index // 4 - len(game.homes[card[1]])
             rows[card] |= {"HOME": gap < 0, "FITS_HOME": gap == 0, "HOME_GAP": max(gap, 0)}
+        in_order = self.view == "oracle" or game.rules.open_reserve
         for depth, card in enumerate(game.reserve[::-1]):
-            rows[card] |= {"RESERVE": card not in unknown, "DEPTH": depth * (self.view == "oracle")}
+            rows[card] |= {"RESERVE": card not in unknown, "DEPTH": depth * in_order}
         self._add_columns(rows, playable)
         self._add_talon(rows, unknown)
         return [{name: int(value) for name, value in row.items() if value} for row in rows.values()]
@@ -95,12 +102,14 @@ class ModelEpisode:
                 rows[card] |= {
                     "WASTE" if card in game.waste else "STOCK": 1,
                     "IN_REACH": card in in_reach,
-                    f"THIRD_{place % 3}": 1,
+                    f"THIRD_{place % game.rules.draw}": 1,
                     "PLACE": place,
                 }
 
     def globals(self):
         game, rules = self.game, self.game.rules
+        later = [rules.groups == "top-or-whole", rules.draw, rules.passes]
+        later += [rules.open_reserve, rules.reserve_first]
         return [
             *map(len, (game.reserve, game.stock, game.waste, game.home)),
             game.columns.count([]),
@@ -108,6 +117,7 @@ class ModelEpisode:
             self.high,
             *(rules.groups == "any", rules.auto_fill, rules.spaces == "any"),
             *(rules.worry_back, rules.auto_home, rules.build_on_base),
+            *([] if later == [False, 3, 0, False, True] else [game.passes_left, *later]),
         ]
 
     def can_progress(self):

@@ -116,6 +116,18 @@ def _suite_indexes() -> dict[str, int]:
     return {deal: index for index, deal in enumerate(split_deals("test"))}
 
 
+@cache
+def splits_by_deal() -> dict[bytes, str]:
+    """The split of each deal, as card numbers, that is among the first 20,000 of one."""
+    cards, found = np.zeros(CARDS, np.int8), {}
+    for split in SPLITS:
+        key = stream_key(split)
+        for index in range(SUITE_SIZE):
+            shuffle(cards, key, index)
+            found[cards.tobytes()] = split
+    return found
+
+
 def _parsed(deals: Iterable[str]) -> Iterator[tuple[int, ...]]:
     for number, deal in enumerate(deals, 1):
         if number > MAX_DEALS:

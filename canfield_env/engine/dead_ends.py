@@ -11,10 +11,11 @@ from canfield_env.engine.state import (
     has_space,
     reserve_top,
     tableau,
+    talon_cards,
 )
 from canfield_env.engine.stock import places_on_offer, wanted_at
 from canfield_env.jit.bits import count
-from canfield_env.jit.compiler import kernel
+from canfield_env.jit.compiler import inline, kernel
 
 
 @kernel
@@ -30,6 +31,7 @@ def is_dead_end(position: Position, deal: Deal, rules: RuleFlags, home_high: int
     leaders, in_columns = group_leaders(position, rules), tableau(position)
     while True:
         guests = fits_on(tops, rules)
+        leaders |= in_columns & tops if rules.top_or_whole else 0
         more_home = home | tops & fits_home(home)
         leaving = leaders & guests | in_columns & tops & more_home
         if leaving & position.bottoms or count(more_home) > home_high:
@@ -42,4 +44,13 @@ def is_dead_end(position: Position, deal: Deal, rules: RuleFlags, home_high: int
     wanted = guests | fits_home(home)
     if reserve_top(position, deal) & wanted:
         return False
-    return wanted_at(position, deal, places_on_offer(position, True), wanted) == 0
+    return wanted_at(position, deal, places_on_offer(position, True, rules.draw), wanted) == 0
+
+
+@inline
+def can_judge(position: Position, deal: Deal, rules: RuleFlags, unplaced: int) -> bool:
+    """Whether a player who cannot place those cards knows all that `is_dead_end` reads."""
+    unplaced &= talon_cards(position, deal)
+    if position.passes_left == 1:  # the cards under the waste's top come up no more
+        return not wanted_at(position, deal, places_on_offer(position, True, rules.draw), unplaced)
+    return not unplaced

@@ -1,18 +1,19 @@
 """Which cards a player can place, and deals that the player cannot tell from the true one."""
 
-from canfield_env.engine.pack import ALL_CARDS
+from canfield_env.engine.pack import ALL_CARDS, CARDS
 from canfield_env.engine.shuffle import random_below
 from canfield_env.engine.state import (
     STOCK_AT,
     STOCK_SIZE,
     Deal,
     Position,
+    RuleFlags,
     index_stock,
     reserve_top,
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import CARDS_PER_PRESS, cards_at
+from canfield_env.engine.stock import cards_at
 from canfield_env.jit.bits import below, count, lowest
 from canfield_env.jit.compiler import inline, kernel
 
@@ -23,15 +24,10 @@ ORACLE = 2
 
 
 @inline
-def _face_down_in_reserve(position: Position) -> int:
-    return max(position.reserve - 1, 0)
-
-
-@inline
-def unseen_indexes(position: Position) -> int:
+def _unseen_indexes(position: Position, deal: Deal) -> int:
     """The indexes in the deal of the cards that have never been face up."""
     in_stock = below(position.unturned) << (STOCK_AT + STOCK_SIZE - position.unturned)
-    return below(_face_down_in_reserve(position)) | in_stock
+    return in_stock if deal.open_reserve else in_stock | below(position.reserve) >> 1
 
 
 @inline
@@ -49,22 +45,24 @@ def reserve_cards(position: Position, deal: Deal) -> int:
 
 
 @inline
-def unplaced_cards(position: Position, deal: Deal, view: int) -> int:
+def unplaced_cards(position: Position, deal: Deal, rules: RuleFlags, view: int) -> int:
     """The cards of which the player cannot say whether they are in the reserve, or else where."""
     if view == TABLE:
-        fanned = below(CARDS_PER_PRESS) << (position.waste + 1) >> CARDS_PER_PRESS
-        face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
-        return face_down | talon_cards(position, deal) & ~cards_at(position, deal, fanned)
+        fanned = below(rules.draw) << (position.waste + 1) >> rules.draw
+        covered = talon_cards(position, deal) & ~cards_at(position, deal, fanned)
+        if deal.open_reserve:
+            return covered
+        return covered | reserve_cards(position, deal) & ~reserve_top(position, deal)
     if view == ORACLE or position.unturned == 0:
         return 0
-    unseen = unseen_indexes(position)
+    unseen = _unseen_indexes(position, deal)
     return _cards_dealt_at(deal, unseen) if count(unseen) > 1 else 0
 
 
 @kernel
 def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
     """Deal the unseen cards again, uniformly. The result depends on their set and `key` alone."""
-    indexes = unseen_indexes(position)
+    indexes = _unseen_indexes(position, deal)
     cards = _cards_dealt_at(deal, indexes)
     while indexes:
         index = lowest(indexes)
@@ -74,4 +72,6 @@ def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
         deal.cards[index] = lowest(choices)
         cards &= ~(1 << lowest(choices))
         indexes &= indexes - 1
+    for card in range(CARDS):  # or the index would tell where a card had truly been
+        deal.stock_slot[card] = 0
     index_stock(deal)

@@ -48,7 +48,9 @@ def fits_on(cards: int, rules: RuleFlags) -> int:
 @inline
 def group_leaders(position: Position, rules: RuleFlags) -> int:
     """The column cards that may go to another column, with all that lies on them."""
-    return tableau(position) if rules.any_group else position.bottoms
+    if rules.any_group:
+        return tableau(position)
+    return position.bottoms | (position.tops if rules.top_or_whole else 0)
 
 
 @kernel
@@ -60,13 +62,13 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
     from_home = foundation_tops(position) if rules.worry_back else 0
     leaders = group_leaders(position, rules)
     next_home = fits_home(position.home)
-    places = places_on_offer(position, reach)
+    places = places_on_offer(position, reach, rules.draw)
 
     to_space = 0
-    if has_space(position) and not from_reserve:
+    if has_space(position) and not (from_reserve and (rules.reserve_first or not rules.draw)):
         from_talon = to_space = cards_at(position, deal, places)
-        if rules.any_into_space:
-            to_space |= from_home | leaders & ~position.bottoms
+        if from_reserve or rules.any_into_space:
+            to_space |= from_reserve | from_home | leaders & ~position.bottoms
     else:
         from_talon = wanted_at(position, deal, places, next_home | fits_on(position.tops, rules))
         if has_space(position):
@@ -87,6 +89,8 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
 
 @inline
 def can_draw(position: Position) -> bool:
+    if position.passes_left == 1:
+        return position.waste < count(position.talon)
     return position.talon != 0
 
 

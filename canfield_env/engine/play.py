@@ -13,22 +13,33 @@ from canfield_env.engine.state import (
     has_space,
     reserve_top,
     tableau,
+    talon_cards,
     talon_place,
     way_of,
 )
-from canfield_env.engine.stock import press
-from canfield_env.jit.bits import has, lowest
+from canfield_env.engine.stock import places_in_this_pass, press
+from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 
 
 @kernel
 def play(position: Position, deal: Deal, rules: RuleFlags, action: int) -> None:
-    """Make a move, which must be legal. A card in reach is taken as if pressed to the top."""
+    """Make a move, which must be legal. A card in reach is taken as if by the fewest presses."""
     if action == DRAW:
-        press(position)
+        press(position, rules.draw)
     else:
+        if position.passes_left > 1:
+            position.passes_left -= _needs_next_pass(position, deal, rules, card_of(action))
         move_card(position, deal, card_of(action), destination_of(action))
     settle(position, deal, rules)
+
+
+@inline
+def _needs_next_pass(position: Position, deal: Deal, rules: RuleFlags, card: int) -> bool:
+    if not has(talon_cards(position, deal), card):
+        return False
+    places = places_in_this_pass(count(position.talon), position.waste, rules.draw)
+    return not has(places, talon_place(position, deal, card))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The records that kernels work on, and what can be read from them without knowing any rule."""
 
+from dataclasses import fields
 from typing import Annotated
 
 import numpy as np
@@ -22,7 +23,7 @@ from canfield_env.engine.pack import (
 from canfield_env.jit.bits import WORD_BITS, below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
-from canfield_env.rules import Rules
+from canfield_env.rules import Flags, Rules, flags_of
 
 RESERVE_SIZE = 13
 COLUMNS = 4
@@ -34,15 +35,14 @@ COLUMNS_AT = BASE_AT + 1
 STOCK_AT = COLUMNS_AT + COLUMNS
 
 
-class RuleFlags(Struct):
+class RuleFlags(Struct, Flags):
     """`Rules`, for kernels."""
 
-    any_group: bool
-    auto_fill: bool
-    any_into_space: bool
-    worry_back: bool
-    auto_home: bool
-    build_on_base: bool
+
+# One byte a flag, so that an observation can copy them in a loop.
+RuleFlags.dtype = np.dtype(
+    (np.record, [(each.name, np.bool_ if each.type is bool else np.int8) for each in fields(Flags)])
+)
 
 
 class Deal(Struct):
@@ -50,6 +50,7 @@ class Deal(Struct):
 
     cards: Annotated[Array, np.int8, CARDS]  # in dealing order
     stock_slot: Annotated[Array, np.int8, WORD_BITS]  # by card, padded: where in the stock it was
+    open_reserve: bool  # whether the reserve was dealt face up
     stock_cards: int
     base_rank: int  # 0 for an ace
 
@@ -66,26 +67,22 @@ class Position(Struct):
     waste: int  # how many cards of the talon are in the waste
     reserve: int  # how many cards are in the reserve
     unturned: int  # how many cards at the end of the stock have never been seen
+    passes_left: int  # with the one in progress; 0 for no limit
 
 
 def rule_flags(rules: Rules) -> RuleFlags:
-    flags = RuleFlags.new()
-    flags.any_group = rules.groups == "any"
-    flags.auto_fill = rules.auto_fill
-    flags.any_into_space = rules.spaces == "any"
-    flags.worry_back = rules.worry_back
-    flags.auto_home = rules.auto_home
-    flags.build_on_base = rules.build_on_base
+    flags: RuleFlags = np.array([flags_of(rules)], RuleFlags.dtype)[0]
     return flags
 
 
 @kernel
-def lay_out(position: Position, deal: Deal) -> None:
+def lay_out(position: Position, deal: Deal, rules: RuleFlags) -> None:
     """Start the game whose `deal.cards` are filled in with numbers from `canfield_env.cards`."""
     deal.base_rank = deal.cards[BASE_AT] // SUITS
     for index in range(CARDS):
         deal.cards[index] = (deal.cards[index] + CARDS - SUITS * deal.base_rank) % CARDS
     index_stock(deal)
+    deal.open_reserve = rules.open_reserve
     for column in range(COLUMNS):
         position.columns[column] = 1 << np.int64(deal.cards[COLUMNS_AT + column])
     position.tops = position.bottoms = tableau(position)
@@ -95,6 +92,7 @@ def lay_out(position: Position, deal: Deal) -> None:
     position.waste = 0
     position.reserve = RESERVE_SIZE
     position.unturned = STOCK_SIZE
+    position.passes_left = rules.passes
 
 
 @inline
@@ -189,9 +187,10 @@ def is_won(position: Position) -> bool:
 def position_key(position: Position) -> tuple[int, int]:
     """Two words that tell a deal's positions apart exactly, but for the order of the columns.
 
-    The first holds the talon, the reserve and the foundations, with `waste` in its lowest 6 bits.
+    The first holds, from its top 4 bits down, `passes_left`, the talon, the reserve, the
+    foundations and, in its lowest 6 bits, `waste`.
     """
-    piles = position.talon << 4 | position.reserve
+    piles = (position.passes_left << STOCK_SIZE | position.talon) << 4 | position.reserve
     for suit in range(SUITS):
         piles = piles << 4 | count_in_suit(position.home, suit)
     # Twins that both lie on hosts lie the same way, so one bit serves each pair.

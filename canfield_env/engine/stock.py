@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
@@ -12,33 +14,58 @@ from canfield_env.engine.state import (
 )
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline
+from canfield_env.rules import MAX_DRAW
 
 CARDS_PER_PRESS = 3
-# Once through a full stock, and the waste turned back.
-LOOK_PRESSES = math.ceil(STOCK_SIZE / CARDS_PER_PRESS) + 1
+LOOK_PRESSES = 13
 
-_EVERY_THIRD = sum(1 << place for place in range(0, STOCK_SIZE + 1, CARDS_PER_PRESS))
+# By the size of a draw, the set of its multiples.
+_MULTIPLES = np.array(
+    [sum(1 << n for n in range(0, STOCK_SIZE + 1, draw or 3)) for draw in range(MAX_DRAW + 1)]
+)
+
+
+def look_presses(draw: int) -> int:
+    """Once through a full stock, and the waste turned back."""
+    return math.ceil(STOCK_SIZE / draw) + 1
 
 
 @inline
-def press(position: Position) -> None:
+def press(position: Position, draw: int) -> None:
     size = count(position.talon)
-    position.waste = 0 if position.waste == size else min(position.waste + CARDS_PER_PRESS, size)
-    position.unturned = min(position.unturned, size - position.waste)
+    if position.waste == size:
+        position.waste = 0
+        position.passes_left -= position.passes_left > 0
+    else:
+        position.waste = min(position.waste + draw, size)
+        position.unturned = min(position.unturned, size - position.waste)
 
 
 @inline
-def places_in_reach(size: int, waste: int) -> int:
-    """The places, from 1, of a talon of `size` cards that presses alone can put on top."""
-    return (_EVERY_THIRD << waste | _EVERY_THIRD | 1 << size) & below(size + 1) & ~1
+def multiples_of(draw: int) -> int:
+    return int(_MULTIPLES[np.uint64(draw)])
 
 
 @inline
-def places_on_offer(position: Position, reach: bool) -> int:
+def places_in_this_pass(size: int, waste: int, draw: int) -> int:
+    """The places, from 1, of a talon of `size` cards that are on top now or later in this pass."""
+    return (multiples_of(draw) << waste | 1 << size) & below(size + 1) & ~1
+
+
+@inline
+def places_in_reach(size: int, waste: int, draw: int = 3) -> int:
+    """The places that presses alone can put on top, if the waste may be turned back."""
+    return places_in_this_pass(size, waste, draw) | places_in_this_pass(size, 0, draw)
+
+
+@inline
+def places_on_offer(position: Position, reach: bool, draw: int = 3) -> int:
     """The places that a move may take a card from: all in reach, or just the waste's top."""
-    if reach:
-        return places_in_reach(count(position.talon), position.waste)
-    return 1 << position.waste & ~1
+    if not reach:
+        return 1 << position.waste & ~1
+    if position.passes_left == 1:
+        return places_in_this_pass(count(position.talon), position.waste, draw)
+    return places_in_reach(count(position.talon), position.waste, draw)
 
 
 @inline

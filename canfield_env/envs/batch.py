@@ -2,29 +2,28 @@
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from canfield_env.deals.streams import stream_deal, stream_key
-from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.envs import kernels
-from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.envs.episode import (
     ENDINGS,
     NOTHING,
     PLAYING,
     EpisodeState,
+    Options,
     begin,
-    deal_cards,
-    options_for,
+    draw_rule_set,
 )
 from canfield_env.envs.kernels import Step, blank_step, kernels_for
-from canfield_env.envs.pool import Start, checked_start
+from canfield_env.envs.pool import Start, checked_start, pool_of_one
 from canfield_env.envs.settings import VIEWS, Settings
-from canfield_env.envs.state import State
+from canfield_env.envs.state import State, checked_state
 from canfield_env.errors import CanfieldError, enough_memory, whole_number
 from canfield_env.game.game import Game, play_action
 from canfield_env.game.notation import card_names, move_names, parse_move
@@ -32,6 +31,7 @@ from canfield_env.game.piles import Layout, layout_of
 from canfield_env.game.text import draw_known
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import Workers
+from canfield_env.rules import Rules
 
 MAX_ENVS = 1_000_000
 MAX_THREADS = 1024
@@ -82,21 +82,21 @@ class EpisodeBatch:
         self.settings = settings
         self.count = whole_number("num_envs", count, 1, MAX_ENVS)
         self._workers = Workers(whole_number("threads", threads, 1, MAX_THREADS))
-        self._step_limit = 0
         if max_episode_steps is not None:
-            self._step_limit = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
+            max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
+        self._state_options = settings.stamp() | {"max_episode_steps": max_episode_steps}
         self._pool = settings.pool.array()
-        self._longest_opening = max(settings.pool.longest_opening, LOOK_PRESSES)
-        self._options = options_for(
-            settings, play_repeats=play_repeats, step_limit=self._step_limit
+        self._choices = settings.kernel_options(
+            play_repeats=play_repeats, step_limit=max_episode_steps or 0
         )
+        self._longest_opening = max(settings.pool.longest_opening, *self._choices["look"].tolist())
         with enough_memory(f"{count:,} envs"):
             self._episodes = EpisodeState.array(count)
             self._histories = np.zeros((count, 2 * _LEAST_ROOM, 2), np.int64)
             self._logs = np.zeros((count, self._longest_opening + 8 * _LEAST_ROOM, 2), np.uint8)
-        self._episodes["options"] = self._options
+        self._episodes["options"] = self._choices[0]
         self._room = 0  # steps for which the histories and logs surely have room
-        self._may_warn = settings.encoding == "cards" and not play_repeats
+        self._may_warn = not (settings.sized_encoding.plays_masked_actions or play_repeats)
         self._make_what_is_not_pickled()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -104,12 +104,15 @@ class EpisodeBatch:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Kernels are looked up by the dtype's identity, which unpickling loses.
-        self.__dict__ = state | {"_episodes": state["_episodes"].view(EpisodeState.dtype)}
+        self.__dict__ = state | {
+            "_episodes": state["_episodes"].view(EpisodeState.dtype),
+            "_choices": state["_choices"].view(Options.dtype),
+        }
         self._make_what_is_not_pickled()
 
     def _make_what_is_not_pickled(self) -> None:
         """`__init__` must not touch `__dict__`, after which Python reads attributes more slowly."""
-        self.encoding = ENCODINGS[self.settings.encoding]
+        self.encoding = self.settings.sized_encoding
         self._sizes = self.encoding.high.size, self.encoding.high.dtype, self.encoding.actions
         self._kernels = kernels_for(self.settings.encoding)
         self._lock = threading.RLock()
@@ -130,18 +133,18 @@ class EpisodeBatch:
     def deal(self, rows: Array) -> None:
         """Start the next game of each of these episodes' streams."""
         self._skip_unwinnable(rows)
-        kernels.deal_rows(self._episodes, self._histories, self._logs, self._pool, rows)
+        self._deal_from(self._pool, rows)
 
-    def checked_start(self, deal: Any, moves: Any = None) -> Start:
-        return checked_start(deal, moves, self.settings.rules, look=self.settings.stock == "reach")
+    def checked_start(self, deal: Any, moves: Any = None, rules: Any = None) -> Start:
+        look = self.settings.stock == "reach"
+        return checked_start(self.settings.rule_sets, look, deal, moves, rules)
 
     @_exclusive
     def start(self, row: int, start: Start) -> None:
-        episode, opening = self._episodes[row], len(start.opening)
-        self._logs, self._room = _with_room(self._logs, opening), 0
-        episode.deal.cards[:], episode.opening = start.cards, opening
-        self._logs[row, :opening, 1] = start.opening
-        deal_cards(episode, self._histories[row], self._logs[row])
+        """Start a given game. It moves the stream on only where it has to draw its rules."""
+        self._logs, self._room = _with_room(self._logs, start.longest_opening), 0
+        self._deal_from(pool_of_one(start), np.array([row]))
+        self._episodes["dealt"][row] -= len(self._choices) == 1
 
     def revive(self, row: int) -> None:
         """Let a game go on past its ending. It forgets the positions met."""
@@ -162,7 +165,7 @@ class EpisodeBatch:
         """The observations of the same games, as another view would show them."""
         view = Settings.choose(view=view or self.settings.view, stock=self.settings.stock).view
         episodes, shown = _copied(self._episodes), blank_step(self.encoding, self.count)
-        episodes["options"]["sight"] = VIEWS.index(view)
+        episodes["options"]["view_index"] = VIEWS.index(view)
         self._kernels.show(episodes, np.arange(self.count), shown)
         return shown.observations
 
@@ -177,7 +180,7 @@ class EpisodeBatch:
             self._skip_unwinnable(np.flatnonzero(self.finished))
         self._make_room()
         shown = blank_step(self.encoding, self.count, into)
-        arrays = self._episodes, self._histories, self._logs, self._pool
+        arrays = self._episodes, self._histories, self._logs, self._choices, self._pool
         self._workers.run(self._kernels.step_share, self.count, *arrays, checked, redeal, shown)
         return shown
 
@@ -230,32 +233,58 @@ class EpisodeBatch:
         return checked
 
     @_exclusive
-    def get_state(self) -> State:
-        remembered, logged = self._most_in_use()
-        histories, logs = self._histories[:, :remembered].copy(), self._logs[:, :logged].copy()
-        return State(self.settings, self._step_limit, _copied(self._episodes), histories, logs)
+    def get_state(self, rows: Array | None = None, resample_keys: Array | None = None) -> State:
+        """A snapshot of all games, or of some `rows`.
+
+        With a key for each, it holds only what the player knows: the unseen cards are dealt again
+        from the key, which also becomes the stream of deals.
+        """
+        rows = np.arange(self.count) if rows is None else np.asarray(rows)
+        episodes = self._episodes.take(rows)
+        remembered, logged = _most_in_use(episodes)
+        histories, logs = self._histories[rows, :remembered], self._logs[rows, :logged]
+        if resample_keys is not None:
+            episodes["stream"] = keys = (
+                np.asarray(resample_keys).astype(np.int64).reshape(len(rows))
+            )
+            episodes["dealt"] = episodes["actions_taken"] = episodes["actions_masked"] = 0
+            if self.settings.view != "oracle":
+                kernels.resample(episodes, keys, np.zeros_like(keys))
+            # What earlier games have left.
+            histories[np.arange(remembered) >= episodes["remembered"][:, None]] = 0
+            logs[np.arange(logged) >= (episodes["opening"] + episodes["steps"])[:, None]] = 0
+            logs[np.arange(logged) < episodes["opening"][:, None], 0] = 0
+        return State(self._state_options, episodes, histories, logs)
 
     @_exclusive
-    def set_state(self, state: State, resample: int | None) -> None:
-        if not isinstance(state, State) or state.episodes.dtype != EpisodeState.dtype:
+    def set_state(
+        self, state: State | Sequence[State], resample: int | None, rows: Any = None
+    ) -> None:
+        """Put the games of a state, or of a list of states, into all episodes or into `rows`."""
+        state = checked_state(state, self._state_options)
+        chosen = np.arange(self.count) if rows is None else self._checked_rows(rows)
+        if len(state) != len(chosen):
+            wanted = "num_envs is" if rows is None else "that of rows is"
             raise CanfieldError(
-                f"expected a state from this release's get_state, not {state!r:.40}"
+                f"the state's length is {len(state):,} and {wanted} {len(chosen):,}: "
+                "index it with a row for each env"
             )
-        state.check_fits(self.settings, self._step_limit, self.count)
-        if resample is not None and self.settings.view == "oracle":
-            raise CanfieldError("the view 'oracle' has seen every card, so none can be resampled")
-        key = (
-            None
-            if resample is None
-            else stream_key("resample", whole_number("resample", resample, 0))
-        )
+        if resample is not None:
+            if self.settings.view == "oracle":
+                raise CanfieldError(
+                    "the view 'oracle' has seen every card, so none can be resampled"
+                )
+            key = stream_key("resample", whole_number("resample", resample, 0))
+            kernels.resample(state.episodes, np.full(len(chosen), key), chosen)
         remembered, logged = state.histories.shape[1], state.logs.shape[1]
         self._histories = _with_room(self._histories, remembered)
         self._logs, self._room = _with_room(self._logs, logged), 0
-        self._episodes = _copied(state.episodes)
-        self._histories[:, :remembered], self._logs[:, :logged] = state.histories, state.logs
-        if key is not None:
-            kernels.resample(self._episodes, key)
+        self._episodes.put(chosen, state.episodes)
+        self._histories[chosen, :remembered] = state.histories
+        self._logs[chosen, :logged] = state.logs
+
+    def rules_of(self, row: int) -> Rules:
+        return self.settings.rule_sets[int(self._episodes[row].rule_set)]
 
     def move_of(self, row: int, action: int) -> int:
         """The engine's move that an action would make now."""
@@ -278,14 +307,14 @@ class EpisodeBatch:
         return ENDINGS[self._episodes[row].ending]
 
     def layout(self, row: int) -> Layout:
-        episode = self._episodes[row]
-        return layout_of(episode.position, episode.deal, self.settings.view == "oracle")
+        episode, reveal = self._episodes[row], self.settings.view == "oracle"
+        return layout_of(episode.position, episode.deal, self.rules_of(row), reveal)
 
     def text(self, row: int) -> str:
         """All that the view knows."""
         episode, view = self._episodes[row], VIEWS.index(self.settings.view)
         stall = f"steps without progress: {episode.stall} of {self.settings.stall_limit}\n"
-        return draw_known(episode.position, episode.deal, view) + stall
+        return draw_known(episode.position, episode.deal, self.rules_of(row), view) + stall
 
     def deal_of(self, row: int) -> str:
         names = card_names(self._base_rank(row))
@@ -299,7 +328,7 @@ class EpisodeBatch:
     @_exclusive
     def game(self, row: int) -> Game:
         """The game so far, in the single draws and moves that a person would make."""
-        episode, game = self._episodes[row], Game(self.deal_of(row), self.settings.rules)
+        episode, game = self._episodes[row], Game(self.deal_of(row), self.rules_of(row))
         for move in self._logs[row, : episode.opening + episode.steps, 1].tolist():
             if move != NOTHING:
                 play_action(game, move)
@@ -307,7 +336,7 @@ class EpisodeBatch:
 
     def record(self, row: int) -> dict[str, Any]:
         """The game record, with what is needed to take the same steps again."""
-        options = self.settings.to_json()
+        options = replace(self.settings, rule_sets=(self.rules_of(row),)).to_json()
         del options["rules"], options["illegal"]
         return self.game(row).record() | {
             "env": options,
@@ -322,18 +351,23 @@ class EpisodeBatch:
     def _base_rank(self, row: int) -> int:
         return int(self._episodes[row].deal.base_rank)
 
-    def _most_in_use(self) -> tuple[int, int]:
-        """Rows of a history, and of a log."""
-        episodes = self._episodes
-        return int(episodes["remembered"].max()), int(
-            (episodes["opening"] + episodes["steps"]).max()
-        )
+    def _deal_from(self, pool: Array, rows: Array) -> None:
+        kernels.deal_rows(self._episodes, self._histories, self._logs, self._choices, pool, rows)
+
+    def _checked_rows(self, rows: Any) -> Array:
+        listed = rows.tolist() if isinstance(rows, np.ndarray) else rows
+        if not isinstance(listed, Sequence):
+            raise CanfieldError(f"rows must be a list of the envs' numbers, not {rows!r:.40}")
+        checked = [whole_number("each of rows", row, 0, self.count - 1) for row in listed]
+        if len(set(checked)) < len(checked):
+            raise CanfieldError("rows names an env twice")
+        return np.array(checked, np.int64)
 
     def _make_room(self) -> None:
         """Kernels cannot allocate, so the histories and logs grow here, ahead of need."""
         if self._room == 0:
             # A new game takes a row of its history, and logs its opening, before its first step.
-            remembered, logged = map(max, self._most_in_use(), (1, self._longest_opening))
+            remembered, logged = map(max, _most_in_use(self._episodes), (1, self._longest_opening))
             self._histories = _with_room(self._histories, remembered)
             self._logs = _with_room(self._logs, logged)
             self._room = min(self._histories.shape[1] - remembered, self._logs.shape[1] - logged)
@@ -352,10 +386,22 @@ class EpisodeBatch:
             return
         from canfield_env.solver.solving import is_winnable  # which would slow every start
 
+        rule_sets = self.settings.rule_sets
         for row in rows:
             episode = self._episodes[row]
-            while not is_winnable(stream_deal(episode.stream, episode.dealt), self.settings.rules):
+            # The rules stay as first drawn, or easy ones would come up more often.
+            drawn = draw_rule_set(episode.stream, episode.dealt, len(rule_sets))
+            while not (
+                draw_rule_set(episode.stream, episode.dealt, len(rule_sets)) == drawn
+                and is_winnable(stream_deal(episode.stream, episode.dealt), rule_sets[drawn])
+            ):
                 episode.dealt += 1
+
+
+def _most_in_use(episodes: Array) -> tuple[int, int]:
+    """Rows of a history, and of a log."""
+    logged = episodes["opening"] + episodes["steps"]
+    return int(episodes["remembered"].max(initial=0)), int(logged.max(initial=0))
 
 
 def _with_room(rows: Array, used: int) -> Array:

@@ -68,12 +68,16 @@ def checked_options(options: Any, known: tuple[str, ...]) -> Mapping[str, Any]:
     return options or {}
 
 
-def requested_start(episodes: EpisodeBatch, deal: Any, moves: Any) -> Start | None:
+def requested_start(
+    episodes: EpisodeBatch, deal: Any = None, moves: Any = None, rules: Any = None
+) -> Start | None:
     """The game that reset options ask for, or None for the stream's next."""
     if deal is not None:
-        return episodes.checked_start(deal, moves)
-    if moves is not None:
-        raise CanfieldError("the reset option 'moves' needs a 'deal' to make them in")
+        return episodes.checked_start(deal, moves, rules)
+    if moves is not None or rules is not None:
+        raise CanfieldError(
+            f"the reset option '{'rules' if moves is None else 'moves'}' needs a 'deal' to go with"
+        )
     return None
 
 
@@ -117,6 +121,8 @@ class PlainSpec:
         self._spec = spec
         if spec is not None:
             spec.kwargs = {name: _plain(value) for name, value in spec.kwargs.items()}
+            if isinstance(rules := spec.kwargs.get("rules"), list | tuple):
+                spec.kwargs["rules"] = [_plain(each) for each in rules]
 
 
 def _plain(value: Any) -> Any:

@@ -1,19 +1,18 @@
 """One episode: the mask, the reward and the ending that the environment adds to the rules."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from canfield_env.engine.actions import (
     DESTINATIONS,
     DRAW,
-    MOST_MOVES,
     Moves,
     card_of,
     destination_of,
     movable,
 )
-from canfield_env.engine.dead_ends import is_dead_end
+from canfield_env.engine.dead_ends import can_judge, is_dead_end
 from canfield_env.engine.knowledge import unplaced_cards
 from canfield_env.engine.legal import can_draw, card_moves
 from canfield_env.engine.pack import CARDS
@@ -26,12 +25,8 @@ from canfield_env.engine.state import (
     RuleFlags,
     is_won,
     lay_out,
-    rule_flags,
     tableau,
-    talon_cards,
 )
-from canfield_env.engine.stock import LOOK_PRESSES
-from canfield_env.envs.settings import VIEWS, Settings
 from canfield_env.jit.bits import count, has
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -47,16 +42,18 @@ REWARD_PER_CARD_HOME = 0.25 / (CARDS - 1)
 
 
 class Options(Struct):
-    """`Settings`, for kernels."""
+    """`Settings` with one set of rules, for kernels."""
 
     rules: RuleFlags
     reach: bool
     mask_repeats: bool
     play_repeats: bool  # a move that only the history hides is played all the same
     reward_progress: bool
-    sight: int  # the view; numba keeps that name for arrays
+    reward_cards: bool
+    view_index: int  # numba keeps the name `view` for a method
     stall_limit: int
     step_limit: int  # 0 for none
+    look: int  # how many presses open a game
 
 
 class EpisodeState(Struct):
@@ -80,55 +77,53 @@ class EpisodeState(Struct):
     stall: int
     home_high: int
     remembered: int  # rows of the history in use
-    stream: int
-    dealt: int  # the index of the stream's next deal
     opening: int  # how many moves were made before the first step
     actions_taken: int  # in all games so far...
     actions_masked: int  # ...and how many of them the mask did not offer
-    # Scratch for the encodings.
-    ahead: Position
-    slots: Annotated[Array, np.uint8, MOST_MOVES]
+    # A step reads nothing from here on.
+    stream: int
+    dealt: int  # the index of the stream's next deal
+    rule_set: int  # the index of this game's rules among those of the settings
 
 
-def options_for(settings: Settings, *, play_repeats: bool = False, step_limit: int = 0) -> Options:
-    options = Options.new()
-    options.rules = rule_flags(settings.rules)
-    options.reach = settings.stock == "reach"
-    options.mask_repeats = settings.repeats == "mask"
-    options.play_repeats = play_repeats
-    options.reward_progress = settings.reward == "progress"
-    options.sight = VIEWS.index(settings.view)
-    options.stall_limit = settings.stall_limit
-    options.step_limit = step_limit
+def options_for(settings: Any, *, play_repeats: bool = False) -> Options:
+    options: Options = settings.kernel_options(play_repeats=play_repeats)[0]
     return options
 
 
+@inline
+def draw_rule_set(stream: int, dealt: int, choices: int) -> int:
+    """The shuffles count up from 0, so the rules that a game draws do not change its deal."""
+    return random_below(stream, ~dealt, choices) if choices > 1 else 0
+
+
 @kernel
-def deal_next(episode: EpisodeState, history: Array, log: Array, pool: Array) -> None:
-    """Start the stream's next game: a shuffle, or a draw from a `pool` that is not empty."""
+def deal_next(
+    episode: EpisodeState, history: Array, log: Array, choices: Array, pool: Array
+) -> None:
+    """Start the stream's next game, under one of the `choices` of `Options`.
+
+    Its deal is a shuffle, or a draw from a `pool` that is not empty, packed as `Pool` says.
+    """
+    at = openings = 0
     if len(pool):
-        entry = random_below(episode.stream, episode.dealt, pool[0] - 1)
-        first, moves_at, end = pool[entry], pool[entry] + CARDS, pool[entry + 1]
+        at = pool[random_below(episode.stream, episode.dealt, pool[0])]
         for index in range(CARDS):
-            episode.deal.cards[index] = pool[first + index]
-        episode.opening = end - moves_at
-        for index in range(episode.opening):
-            log[index, 1] = pool[moves_at + index]
+            episode.deal.cards[index] = pool[at + index]
+        openings, at = pool[at + CARDS], at + CARDS + 1
     else:
         shuffle(episode.deal.cards, episode.stream, episode.dealt)
-        episode.opening = LOOK_PRESSES if episode.options.reach else 0
-        for index in range(episode.opening):
-            log[index, 1] = DRAW
+    drawn = draw_rule_set(episode.stream, episode.dealt, openings or len(choices))
+    for _ in range(drawn if openings else 0):
+        at += 2 + pool[at + 1]
+    episode.rule_set = pool[at] if openings else drawn
+    episode.options = choices[episode.rule_set]
+    episode.opening = pool[at + 1] if openings else episode.options.look
     episode.dealt += 1
-    deal_cards(episode, history, log)
-
-
-@kernel
-def deal_cards(episode: EpisodeState, history: Array, log: Array) -> None:
-    """Start the game whose `episode.deal.cards` are filled in, and whose opening is in the log."""
-    lay_out(episode.position, episode.deal)
+    lay_out(episode.position, episode.deal, episode.options.rules)
     for index in range(episode.opening):
-        play(episode.position, episode.deal, episode.options.rules, np.int64(log[index, 1]))  # type: ignore[arg-type]
+        log[index, 1] = move = pool[at + 2 + index] if openings else DRAW
+        play(episode.position, episode.deal, episode.options.rules, move)
     begin(episode, history)
 
 
@@ -180,6 +175,8 @@ def step(episode: EpisodeState, history: Array, action: int) -> float:
         if options.reward_progress:
             reward += REWARD_PER_RESERVE_CARD * (reserve - position.reserve)
             reward += REWARD_PER_CARD_HOME * (now_home - home)
+        elif options.reward_cards:
+            reward = (now_home - home) / CARDS
         _offer_moves(episode, history)
     _update_ending(episode)
     return reward
@@ -221,7 +218,7 @@ def _offer_moves(episode: EpisodeState, history: Array) -> None:
 def _hide_repeats(episode: EpisodeState, history: Array) -> None:
     """Hide the moves back to a remembered position, and remember this one.
 
-    Those positions differ only in the waste and in where cards lie. So a move leads to one of them
+    Those positions differ only in the pass and in where cards lie. So a move leads to one of them
     when its card is the only difference, and goes to where it lay then.
     """
     now_low, now_high = _whereabouts(episode.position)
@@ -245,9 +242,9 @@ def _hide_repeats(episode: EpisodeState, history: Array) -> None:
 
 @inline
 def _whereabouts(position: Position) -> tuple[int, int]:
-    """The two binary digits of each card's last destination, with the waste's size above them."""
-    low = tableau(position) & ~position.crossed
-    return low | position.waste << CARDS, position.crossed | position.bottoms
+    """The two binary digits of each card's last destination; above them, the state of the pass."""
+    low, high = tableau(position) & ~position.crossed, position.crossed | position.bottoms
+    return low | position.waste << CARDS, high | position.passes_left << CARDS
 
 
 @inline
@@ -276,9 +273,10 @@ def is_terminated(episode: EpisodeState) -> bool:
 
 @inline
 def _sees_dead_end(episode: EpisodeState) -> bool:
-    position, deal = episode.position, episode.deal
+    position, deal, rules = episode.position, episode.deal, episode.options.rules
     if offered_cards(episode) & ~(tableau(position) | position.home):  # progress is on offer
         return False
-    if unplaced_cards(position, deal, episode.options.sight) & talon_cards(position, deal):
+    unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
+    if not can_judge(position, deal, rules, unplaced):
         return False
-    return is_dead_end(position, deal, episode.options.rules, episode.home_high)
+    return is_dead_end(position, deal, rules, episode.home_high)

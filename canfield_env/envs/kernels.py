@@ -29,7 +29,7 @@ from canfield_env.jit.threads import begin_share, claim, end_share
 
 # A step waits for memory, as a large batch's observations push all else out of the cache.
 _ROWS_AHEAD = 2
-_EPISODE_BYTES = EpisodeState.dtype.fields["ahead"][1]  # type: ignore[index]  # the rest is scratch
+_EPISODE_BYTES = EpisodeState.dtype.fields["stream"][1]  # type: ignore[index]
 _HISTORY_BYTES = 3 * CACHE_LINE
 
 _BOOL, _INT8, _INT64 = map(np.dtype, (np.bool_, np.int8, np.int64))  # converted once, not each step
@@ -94,6 +94,7 @@ def step_share(
     episodes: Array,
     histories: Array,
     logs: Array,
+    choices: Array,
     pool: Array,
     actions: Array,
     redeal: bool,
@@ -108,7 +109,7 @@ def step_share(
             episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
             _prefetch_ahead(episodes, histories, logs, shown, row)
             if redeal and episode.ending != PLAYING:
-                deal_next(episode, history, log, pool)
+                deal_next(episode, history, log, choices, pool)
             else:
                 move = move_of(episode, action)
                 shown.rewards[row] = take_action(episode, history, log, action, move)
@@ -174,18 +175,19 @@ def _report(episode: EpisodeState, shown: Step, row: int) -> None:
 
 
 @kernel
-def deal_rows(episodes: Array, histories: Array, logs: Array, pool: Array, rows: Array) -> None:
+def deal_rows(
+    episodes: Array, histories: Array, logs: Array, choices: Array, pool: Array, rows: Array
+) -> None:
     for row in rows:
-        deal_next(episodes[row], histories[row], logs[row], pool)
+        deal_next(episodes[row], histories[row], logs[row], choices, pool)
 
 
 @kernel
-def resample(episodes: Array, key: int) -> None:
-    """Deal the unseen cards again, in another order for each row."""
+def resample(episodes: Array, keys: Array, counters: Array) -> None:
+    """Deal each row's unseen cards again, in an order that its key and its counter fix."""
     for row in range(len(episodes)):
-        shuffle_unseen(
-            episodes[row].position, episodes[row].deal, random_below(key, row, below(63))
-        )
+        key = random_below(keys[row], counters[row], below(63))
+        shuffle_unseen(episodes[row].position, episodes[row].deal, key)
 
 
 @kernel

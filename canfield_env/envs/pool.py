@@ -1,87 +1,151 @@
 """Games to start from: one that a reset asks for, or a pool that an environment deals from."""
 
+import hashlib
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from canfield_env.cards import parse_deal
-from canfield_env.engine.actions import DRAW
+from canfield_env.deals.streams import SPLITS, splits_by_deal
 from canfield_env.engine.pack import SUITS
 from canfield_env.engine.state import BASE_AT
-from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game.notation import parse_move
 from canfield_env.game.replay import replay
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules
+from canfield_env.rules import Rules, load_rules
 
 MAX_POOL_SIZE = 1_000_000
-
-_LOOK = ["draw"] * LOOK_PRESSES
+START_KEYS = ("deal", "moves", "rules")
 
 
 class Start(NamedTuple):
     cards: Sequence[int]
-    opening: Sequence[int]
-    """The moves made before the first step."""
+    openings: Mapping[int, Sequence[int]]
+    """The moves before the first step, by the index of each set of rules that the game may draw.
+
+    If there are none, it may draw any, and opens with the look alone.
+    """
+    is_late: bool = False
+    """Whether it has moves of its own, beyond the look."""
+
+    @property
+    def longest_opening(self) -> int:
+        return max(map(len, self.openings.values()), default=0)
+
+    def packed(self) -> list[int]:
+        """The cards and the number of openings; then each one's rules, length and moves."""
+        numbers = [*self.cards, len(self.openings)]
+        for rule_set, moves in self.openings.items():
+            numbers += [rule_set, len(moves), *moves]
+        return numbers
 
 
-def checked_start(deal: Any, moves: Any, rules: Rules, look: bool) -> Start:
-    """With `look`, a pass through the stock goes before the `moves`, unless they begin with it."""
-    cards = parse_deal(deal)
-    if moves is None:
-        return Start(cards, [DRAW] * (LOOK_PRESSES if look else 0))
-    if isinstance(moves, str) or not isinstance(moves, Sequence):
+def checked_start(
+    rule_sets: Sequence[Rules], look: bool, deal: Any, moves: Any = None, rules: Any = None
+) -> Start:
+    """A game under one of `rule_sets`: the `rules` if they are given, else any."""
+    cards, may_draw = parse_deal(deal), dict(enumerate(rule_sets))
+    if rules is not None:
+        named = load_rules(rules)
+        if named not in rule_sets:
+            raise CanfieldError(f"its rules are {named}, which this environment does not play")
+        may_draw = {rule_sets.index(named): named}
+    elif moves is None:
+        return Start(cards, {})
+    if isinstance(moves, str) or not isinstance(moves, Sequence | None):
         raise CanfieldError(f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}")
-    made = replay(deal, rules, list(moves)).moves
-    if look and made[:LOOK_PRESSES] != _LOOK:
-        made = replay(deal, rules, _LOOK + made).moves
-    return Start(cards, [parse_move(move, cards[BASE_AT] // SUITS) for move in made])
+    openings, is_late = {}, False
+    for index, each in may_draw.items():
+        the_look = ["draw"] * look_presses(each.draw) * look
+        try:
+            opening = _opening(deal, each, list(moves or ()), the_look)
+        except CanfieldError as error:
+            if len(may_draw) == 1:
+                raise
+            raise CanfieldError(
+                f"under {each}, {error}. Give the 'rules' that these moves were made under"
+            ) from None
+        openings[index] = [parse_move(move, cards[BASE_AT] // SUITS) for move in opening]
+        is_late |= len(opening) > len(the_look)
+    return Start(cards, openings, is_late)
+
+
+def _opening(deal: str, rules: Rules, moves: list[str], look: list[str]) -> list[str]:
+    """The `moves` with the `look` before them, unless they hold it already."""
+    game = replay(deal, rules, moves)
+    if game.won:
+        raise CanfieldError("these moves win the game already; give only the first of them")
+    moves = game.moves
+    # A first draw can set off an automatic move. The look then waits for the player's own.
+    at = int(moves[:1] not in ([], ["draw"]) and replay(deal, rules, look[:1]).cards_home > 1)
+    return moves if moves[at : at + len(look)] == look else moves[:at] + look + moves[at:]
 
 
 @dataclass(frozen=True, repr=False)
 class Pool:
-    """Packed for kernels: where each start begins and the last ends, then their cards and moves."""
+    """Packed for kernels: where each start begins, which also counts them, and then the starts."""
 
     packed: bytes = b""
     longest_opening: int = 0
+    summary: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """What a saved model keeps of it."""
 
     @classmethod
-    def of(cls, entries: Any, rules: Rules, look: bool) -> Self:
-        """From deals, or from mappings with a `deal` and any `moves`."""
+    def of(cls, entries: Any, rule_sets: Sequence[Rules], look: bool) -> Self:
+        """From deals, from game records, or from mappings of the `START_KEYS`."""
         if isinstance(entries, Mapping) or not isinstance(entries, Iterable):
             raise CanfieldError(
                 f"deals must be 'any', 'winnable' or a list of deals, such as load_deals gives, "
                 f"not {entries!r:.40}"
             )
-        bounds, numbers, longest = [0], array("i"), 0
+        entries = list(islice(entries, MAX_POOL_SIZE + 1))
+        if len(entries) > MAX_POOL_SIZE:
+            raise CanfieldError(f"the pool is over the limit of {MAX_POOL_SIZE:,} deals")
+        if not entries:
+            raise CanfieldError("the pool of deals is empty")
+        firsts, numbers, digest = array("i"), array("i"), hashlib.sha256()
+        longest = late_starts = 0
+        splits: Counter[str | None] = Counter()
         for number, entry in enumerate(entries, 1):
-            if number > MAX_POOL_SIZE:
-                raise CanfieldError(f"the pool is over the limit of {MAX_POOL_SIZE:,} deals")
             try:
-                cards, opening = _start_of(entry, rules, look)
+                start = checked_start(rule_sets, look, **_fields_of(entry))
             except CanfieldError as error:
                 raise CanfieldError(f"deal {number} of the pool: {error}") from None
-            numbers.extend([*cards, *opening])
-            bounds.append(len(numbers))
-            longest = max(longest, len(opening))
-        if not numbers:
-            raise CanfieldError("the pool of deals is empty")
-        return cls((array("i", [at + len(bounds) for at in bounds]) + numbers).tobytes(), longest)
+            firsts.append(len(entries) + len(numbers))
+            numbers.extend(start.packed())
+            digest.update(bytes(start.cards) + repr(start.openings).encode())
+            longest, late_starts = max(longest, start.longest_opening), late_starts + start.is_late
+            splits[splits_by_deal().get(bytes(start.cards))] += 1
+        summary = {
+            "size": len(entries),
+            "sha256": digest.hexdigest(),
+            "late_starts": late_starts,
+            "splits": {split: splits[split] for split in SPLITS},
+        }
+        return cls((firsts + numbers).tobytes(), longest, summary)
 
     def array(self) -> Array:
         return np.frombuffer(self.packed, np.intc).copy()
 
 
-def _start_of(entry: Any, rules: Rules, look: bool) -> Start:
+def pool_of_one(start: Start) -> Array:
+    return np.array([1, *start.packed()], np.intc)
+
+
+def _fields_of(entry: Any) -> Mapping[str, Any]:
     if not isinstance(entry, Mapping):
-        return checked_start(entry, None, rules, look)
+        return {"deal": entry}
+    if not entry.keys() >= {"format", "deal", "moves"}:  # a record may hold anything else
+        for key in entry:
+            if key not in START_KEYS:
+                raise unknown_name("key", key, START_KEYS)
     if "deal" not in entry:
-        raise unknown_name("key", next(iter(entry), None), ("deal", "moves"))
-    start = checked_start(entry["deal"], entry.get("moves"), rules, look)
-    if entry.get("won") is True:
-        raise CanfieldError("this game is won already; give only the first of its moves")
-    return start
+        raise CanfieldError("it has no 'deal'")
+    return {key: entry.get(key) for key in START_KEYS}

@@ -1,5 +1,6 @@
 """The Gymnasium environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -7,6 +8,7 @@ import gymnasium as gym
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.episode import NOTHING
+from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
 from canfield_env.envs.viewer import Renderer
@@ -18,19 +20,23 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     """Canfield solitaire: build all 52 cards onto four foundations, up in suit from a base rank.
 
     ## Options
-    - `rules`: `"standard"`, `"strict"`, `"published"`, `"published-whole"`, a TOML file or `Rules`.
+    - `rules`: a preset's name, a TOML file, a dict of fields or `Rules`; or a list of those, from
+      which each game draws one.
     - `view`: `"memory"` holds all that has been seen, `"table"` only what is face up now, and
       `"oracle"` everything, which is unfair.
     - `stock`: under `"press"`, `draw` is an action. Under `"reach"`, the default for views with
       memory, one action presses until its card is on top of the waste and plays it.
     - `repeats`: `"mask"`, the default for views with memory, hides moves back to a position met
       since a card last left the reserve or the waste. `"allow"` masks by the rules alone.
-    - `reward`: `"progress"` or `"win"`.
+      With limited passes the defaults are `"press"` and `"allow"`, and `"reach"` is refused.
+    - `reward`: `"progress"`, `"win"` or `"cards"`.
     - `stall_limit`: steps without progress that lose the game; 64 under `reach`, 96 under `press`.
     - `illegal`: with `"flag"` a masked action changes nothing and counts as a step. Or `"raise"`.
     - `deals`: `"any"`, `"winnable"` for only those that the solver has won, or a pool to deal from:
       a list of deals, or of dicts with a `deal` and the `moves` made so far.
     - `encoding`: `"cards"`, or `"moves"`, which suits a network that knows nothing of cards.
+    - `extended`: whether the six numbers of `ExtraGlobal` follow `Global` or `MoveGlobal`. By
+      default they do where any of the rules need them.
 
     ## Observation and actions under `cards`
     1,105 bytes: a `CardRow` of 21 for each card, then a `Global` of 13. Card `4 * rank + suit` has
@@ -47,7 +53,8 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
 
     ## Reward
     1 for the win. `progress` adds 0.5 / 13 for each card that leaves the reserve and 0.25 / 51 for
-    each card that goes home, and takes that back for a card that comes down again.
+    each card that goes home, and takes that back for a card that comes down again. `cards`
+    gives 1 / 52 for each card that goes home, likewise, and nothing for the win.
 
     ## Ending
     `terminated` on a win, when there is no move, when the view shows that no progress is possible,
@@ -58,7 +65,8 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     `action_mask`, `is_success`, `illegal_action` and `cards_home`, at every step.
 
     ## Reset options
-    `deal` starts from a given deal, and `moves` from that deal after those moves.
+    `deal` starts from a given deal, and `moves` from that deal after those moves. `rules` says
+    which of a list of rules that game is under.
 
     ## Render modes
     `ansi` is text, `rgb_array` a picture of 720 x 960, and `human` that picture in a window.
@@ -73,8 +81,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self.render_mode = common.checked_render_mode(render_mode)
         self.episodes = EpisodeBatch(Settings.choose(**options), 1)
         self._actions = self.episodes.encoding.actions
-        self.observation_space = self.episodes.encoding.observation_space()
-        self.action_space = self.episodes.encoding.action_space()
+        self.observation_space, self.action_space = self.settings.spaces()
         self._renderer = Renderer()
         self._started = False
 
@@ -82,8 +89,8 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Start the first deal of `seed`, the next deal, or the game that `options` gives."""
-        seed, given = common.checked_seed(seed), common.checked_options(options, ("deal", "moves"))
-        start = common.requested_start(self.episodes, given.get("deal"), given.get("moves"))
+        seed, given = common.checked_seed(seed), common.checked_options(options, START_KEYS)
+        start = common.requested_start(self.episodes, **given)
         super().reset(seed=seed)
         if seed is None:
             seed = common.implied_seed(self, self._started)
@@ -109,6 +116,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         return self._renderer.render(self._in_play(), self.render_mode, fps)[0]
 
     def close(self) -> None:
+        self.episodes.close()
         self._renderer.close()
 
     @property
@@ -140,7 +148,9 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         """An exact snapshot of length 1, with the repeats, the record and the stream of deals."""
         return self._in_play().get_state()
 
-    def set_state(self, state: State, resample: int | None = None) -> tuple[Array, dict[str, Any]]:
+    def set_state(
+        self, state: State | Sequence[State], resample: int | None = None
+    ) -> tuple[Array, dict[str, Any]]:
         """Go back to a `state` of length 1, and return the observation and the info.
 
         Args:

@@ -1,11 +1,12 @@
 """A snapshot of games in progress."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from canfield_env.envs.settings import Settings
+from canfield_env.envs.episode import EpisodeState
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 
@@ -17,8 +18,8 @@ class State:
     It has a length, and can be indexed like an array of games and pickled.
     """
 
-    settings: Settings
-    step_limit: int
+    options: dict[str, Any]
+    """Those of its environment. A pool is there in summary only."""
     episodes: Array
     histories: Array
     logs: Array
@@ -37,14 +38,32 @@ class State:
     def __repr__(self) -> str:
         return f"<state of {len(self):,} Canfield game{'s' * (len(self) != 1)}>"
 
-    def check_fits(self, settings: Settings, step_limit: int, count: int) -> None:
-        theirs = vars(self.settings) | {"max_episode_steps": self.step_limit or None}
-        for name, own in (vars(settings) | {"max_episode_steps": step_limit or None}).items():
-            if theirs[name] != own:
-                other = "another pool" if name == "pool" else f"{name} {theirs[name]}, not {own}"
-                raise CanfieldError(f"the state is from an environment with {other}")
-        if len(self) != count:
+
+def checked_state(given: Any, options: dict[str, Any]) -> State:
+    """A state, or a list of them joined, if all are from environments with these `options`."""
+    states: Sequence[Any] = given if isinstance(given, list | tuple) and given else [given]
+    for state in states:
+        if not isinstance(state, State) or state.episodes.dtype != EpisodeState.dtype:
             raise CanfieldError(
-                f"the state's length is {len(self):,} and num_envs is {count:,}: "
-                "index it with a row for each env"
+                f"expected a state from this release's get_state, not {state!r:.40}"
             )
+        for name in {} if state.options == options else options | state.options:
+            if (theirs := state.options.get(name)) != (own := options.get(name)):
+                other = "another pool" if name == "pool" else f"{name} {theirs}, not {own}"
+                raise CanfieldError(f"the state is from an environment with {other}")
+    episodes = np.concatenate([state.episodes.view(np.uint8) for state in states])
+    histories = _stacked([state.histories for state in states])
+    logs = _stacked([state.logs for state in states])
+    return State(options, episodes.view(EpisodeState.dtype), histories, logs)
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    """One under another, padded to the widest."""
+    if len(arrays) == 1:
+        return arrays[0]
+    width = max(array.shape[1] for array in arrays)
+    stacked, first = np.zeros((sum(map(len, arrays)), width, 2), arrays[0].dtype), 0
+    for array in arrays:
+        stacked[first : first + len(array), : array.shape[1]] = array
+        first += len(array)
+    return stacked

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step, blank_step
-from canfield_env.envs.pool import Start
+from canfield_env.envs.pool import START_KEYS, Start
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
 from canfield_env.envs.viewer import Renderer
@@ -24,7 +24,7 @@ Infos = dict[str, Any]
 class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
     """Equal, step for step, to `SyncVectorEnv` over `CanfieldEnv`, whose options it takes.
 
-    The reset options `deal` and `moves` may also be lists with one entry for each env.
+    The reset options `deal`, `moves` and `rules` may also be lists with one entry for each env.
 
     Args:
         num_envs: How many games are played side by side.
@@ -60,8 +60,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
             "render_fps": common.RENDER_FPS,
             "autoreset_mode": self.autoreset_mode,
         }
-        self.single_observation_space = self.episodes.encoding.observation_space()
-        self.single_action_space = self.episodes.encoding.action_space()
+        self.single_observation_space, self.single_action_space = settings.spaces()
         with enough_memory(f"{self.num_envs:,} envs"):
             self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self._reused = None if copy else blank_step(self.episodes.encoding, num_envs).observations
@@ -73,12 +72,12 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, Infos]:
-        """Env `i` gets `seed + i`. The `options` are `deal`, `moves` and `reset_mask`."""
-        given = common.checked_options(options, ("deal", "moves", "reset_mask"))
+        """Env `i` gets `seed + i`. The `options` are `deal`, `moves`, `rules` and `reset_mask`."""
+        given = common.checked_options(options, (*START_KEYS, "reset_mask"))
         chosen = self._reset_mask(given.get("reset_mask"))
         rows = np.flatnonzero(chosen).tolist()
         seeds = self._seeds(seed)
-        starts = self._requested_starts(rows, given.get("deal"), given.get("moves"))
+        starts = self._requested_starts(rows, *map(given.get, START_KEYS))
 
         super().reset(seed=seeds[0])
         if seed is None:
@@ -126,15 +125,22 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         """An exact snapshot, with the repeats, the records and the streams of deals."""
         return self._in_play().get_state()
 
-    def set_state(self, state: State, resample: int | None = None) -> tuple[Array, Infos]:
-        """Go back to a `state` of length `num_envs`, and return the observations and the infos.
+    def set_state(
+        self,
+        state: State | Sequence[State],
+        resample: int | None = None,
+        rows: Sequence[int] | Array | None = None,
+    ) -> tuple[Array, Infos]:
+        """Go back to a `state`, and return the observations and the infos of all envs.
 
         Args:
-            state: From `get_state` under the same options, and perhaps indexed by an array of rows.
+            state: From `get_state` under the same options, and perhaps indexed by an array of
+                rows; or a list of such states, which are joined. It has a game for each env.
             resample: A seed with which to deal again the cards that the player has never seen.
                 Each row gets an order of its own.
+            rows: The envs that take the state's games, in order. The others go on as they were.
         """
-        self.episodes.set_state(state, resample)
+        (self.episodes if rows is None else self._in_play()).set_state(state, resample, rows)
         return self._begun()
 
     def observe(self, view: str | None = None) -> Array:
@@ -197,17 +203,24 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         first = common.checked_seed(seed)
         return [None if first is None else first + row for row in range(self.num_envs)]
 
-    def _requested_starts(self, rows: list[int], deal: Any, moves: Any) -> dict[int, Start | None]:
-        deals = [deal] * self.num_envs
-        if isinstance(deal, list | tuple | np.ndarray):
-            deals = self._one_each("deal", deal)
+    def _requested_starts(
+        self, rows: list[int], deal: Any, moves: Any, rules: Any
+    ) -> dict[int, Start | None]:
+        deals, rule_sets = (
+            self._one_each(name, given)
+            if isinstance(given, list | tuple | np.ndarray)
+            else [given] * self.num_envs
+            for name, given in (("deal", deal), ("rules", rules))
+        )
         openings = [moves] * self.num_envs
         if isinstance(moves, list | tuple) and not all(isinstance(each, str) for each in moves):
             openings = self._one_each("moves", moves)
         starts = {}
         for row in rows:
             try:
-                starts[row] = common.requested_start(self.episodes, deals[row], openings[row])
+                starts[row] = common.requested_start(
+                    self.episodes, deals[row], openings[row], rule_sets[row]
+                )
             except CanfieldError as error:
                 raise CanfieldError(f"env {row}: {error}") from None
         return starts

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import gymnasium as gym
 
-from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.errors import needs_extra
 from canfield_env.jit.structs import Array
@@ -57,5 +57,5 @@ def _picture(episodes: EpisodeBatch, row: int, scale: float = 1) -> "pygame.Surf
     from canfield_env.rendering.scene import base_suit_of, draw_scene
 
     game = episodes.game(row)
-    moves = game.moves[LOOK_PRESSES if episodes.settings.stock == "reach" else 0 :]
+    moves = game.moves[look_presses(game.rules.draw) if episodes.settings.stock == "reach" else 0 :]
     return draw_scene(episodes.layout(row), moves[-1] if moves else None, base_suit_of(game), scale)

@@ -20,7 +20,7 @@ from canfield_env.engine.state import (
     position_key,
     rule_flags,
 )
-from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.errors import CanfieldError
 from canfield_env.game.notation import card_names, move_names, parse_move
 from canfield_env.game.piles import Layout, layout_of
@@ -43,7 +43,7 @@ class Game:
         self._flags = rule_flags(self._rules)
         self._position, self._deal = Position.new(), Deal.new()
         self._deal.cards[:] = parse_deal(deal)
-        lay_out(self._position, self._deal)
+        lay_out(self._position, self._deal, self._flags)
         self._base_rank = int(self._deal.base_rank)
         # Each action with the position before it. Clones share records, so none is ever changed.
         self._past: list[tuple[int, Position]] = []
@@ -100,11 +100,12 @@ class Game:
 
         Face-down cards are part of a position, so a fair player takes keys of sampled games only.
         """
-        cards, slots = self._deal.cards.tobytes(), int(self._position.talon)
-        talon = bytes([cards[STOCK_AT + slot] for slot in range(STOCK_SIZE) if slots >> slot & 1])
+        cards, left = self._deal.cards.tobytes(), int(self._position.talon)
+        talon = bytes([cards[STOCK_AT + at] for at in range(STOCK_SIZE) if left >> at & 1])
         reserve, waste = cards[: self._position.reserve], int(self._position.waste)
         _, columns = position_key(self._position)
-        return self._base_rank, int(self._position.home), columns, reserve, talon, waste
+        home, passes_left = int(self._position.home), int(self._position.passes_left)
+        return self._base_rank, home, columns, reserve, talon, waste, passes_left
 
     def sample_hidden(self, rng: np.random.Generator | random.Random | int | None = None) -> Self:
         """A new game, uniform among those that the player cannot tell from this one.
@@ -122,7 +123,7 @@ class Game:
 
     def layout(self, *, reveal: bool = False) -> Layout:
         """The piles as a person sees them. `reveal` turns every card face up, which is unfair."""
-        return layout_of(self._position, self._deal, reveal)
+        return layout_of(self._position, self._deal, self._rules, reveal)
 
     def record(self) -> dict[str, Any]:
         """The game record, ready for `json.dumps`."""
@@ -159,7 +160,7 @@ def engine_state(game: Game) -> tuple[Position, Deal]:
 
 def play_action(game: Game, action: int) -> None:
     """Make the move that an action names, after any presses that its card needs."""
-    for _ in range(2 * LOOK_PRESSES):
+    for _ in range(2 * look_presses(game.rules.draw)):
         if not needs_press(game._position, game._deal, action):
             break
         game._play(DRAW)

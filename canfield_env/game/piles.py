@@ -1,12 +1,12 @@
 """A position as piles of named cards, for drawing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from canfield_env.cards import RANKS
 from canfield_env.engine.pack import CARDS, SUITS
 from canfield_env.engine.state import STOCK_AT, STOCK_SIZE, Deal, Position, card_on
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.notation import card_names
+from canfield_env.rules import PRESETS, Rules
 
 FACE_DOWN = "??"
 
@@ -23,13 +23,15 @@ class Layout:
     reserve: Pile
     stock: Pile  # the last card is turned next
     waste: Pile
+    passes_left: int = 0  # with the one in progress; 0 for no limit
+    rules: Rules = field(default=PRESETS["standard"], compare=False, repr=False)
 
 
-def layout_of(position: Position, deal: Deal, reveal: bool) -> Layout:
+def layout_of(position: Position, deal: Deal, rules: Rules, reveal: bool) -> Layout:
     names = card_names(int(deal.base_rank))
     dealt = [names[card] for card in deal.cards]
-    home, slots = int(position.home), int(position.talon)
-    talon = [dealt[STOCK_AT + slot] for slot in range(STOCK_SIZE) if slots >> slot & 1]
+    home, left = int(position.home), int(position.talon)
+    talon = [dealt[STOCK_AT + at] for at in range(STOCK_SIZE) if left >> at & 1]
 
     def showing(pile: list[str], visible: int) -> Pile:
         hidden = 0 if reveal else max(len(pile) - visible, 0)
@@ -45,9 +47,11 @@ def layout_of(position: Position, deal: Deal, reveal: bool) -> Layout:
             tuple(names[card] for card in _in_order(position, int(cards)))
             for cards in position.columns
         ),
-        reserve=showing(dealt[: position.reserve], 1),
+        reserve=showing(dealt[: position.reserve], CARDS if rules.open_reserve else 1),
         stock=showing(talon[position.waste :][::-1], 0),
-        waste=showing(talon[: position.waste], CARDS_PER_PRESS),
+        waste=showing(talon[: position.waste], rules.draw),
+        passes_left=int(position.passes_left),
+        rules=rules,
     )
 
 

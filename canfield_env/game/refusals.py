@@ -2,12 +2,10 @@
 
 from canfield_env.cards import RANKS, SUITS
 from canfield_env.game.piles import Layout, Pile
+from canfield_env.game.rules_text import FOUNDATIONS_BUILD_UP, cite
 from canfield_env.rules import Rules
 
-FOUNDATIONS_BUILD_UP = "a foundation builds up in suit from the base rank"
-TOP_OF_THE_WASTE = "only the top card of the waste plays"
 RESERVE_FIRST = "while the reserve lasts, only its top card can fill a space"
-NO_COLUMN_INTO_A_SPACE = "a whole column does not move into a space"
 WHOLE_COLUMNS = "between columns, only a whole column moves (groups = whole)"
 WASTE_INTO_SPACES = "after the reserve, only the top of the waste can fill a space (spaces = waste)"
 NO_WORRYING_BACK = "no card comes back from a foundation (worry_back = false)"
@@ -19,6 +17,8 @@ def why_refused(move: str, layout: Layout, rules: Rules) -> str:
     if not any((layout.stock, layout.waste, layout.reserve, *layout.columns)):
         return "the game is won"
     if move == "draw":
+        if layout.waste:
+            return f"the last pass through the stock is over (passes = {rules.passes})"
         return "the stock and the waste are both empty"
     card, _, target = move.partition("-")
     column = next((pile for pile in layout.columns if card in pile), ())
@@ -38,11 +38,13 @@ def _why_it_stays(card: str, target: str, layout: Layout, rules: Rules) -> str |
         if target == "home":
             return f"{card} is home already"
         if not rules.worry_back:
-            return NO_WORRYING_BACK
+            return cite(rules, "worry_back")
         return None if card == foundation[-1] else "only the top card of a foundation comes back"
     if card in layout.reserve[-1:] + layout.waste[-1:]:
         return None
-    return TOP_OF_THE_WASTE if card in layout.waste else f"{card} is not face up"
+    if card in layout.reserve + layout.waste:
+        return f"only the top card of the {'waste' if card in layout.waste else 'reserve'} plays"
+    return f"{card} is not face up"
 
 
 def _why_not_home(card: str, column: Pile, layout: Layout) -> str:
@@ -56,11 +58,11 @@ def _why_not_home(card: str, column: Pile, layout: Layout) -> str:
 def _why_not_into_a_space(card: str, column: Pile, layout: Layout, rules: Rules) -> str:
     if all(layout.columns):
         return "no column is empty"
-    if layout.reserve:
-        return RESERVE_FIRST
+    if layout.reserve and rules.reserve_first:
+        return cite(rules, "reserve_first")
     if card in column[:1]:
-        return NO_COLUMN_INTO_A_SPACE
-    return WASTE_INTO_SPACES if rules.spaces == "waste" else WHOLE_COLUMNS
+        return "a whole column does not move into a space"
+    return cite(rules, "spaces" if rules.spaces == "waste" and not layout.reserve else "groups")
 
 
 def _why_not_onto(card: str, target: str, column: Pile, layout: Layout, rules: Rules) -> str:
@@ -68,4 +70,5 @@ def _why_not_onto(card: str, target: str, column: Pile, layout: Layout, rules: R
         return f"{target} is not the top card of a column"
     if target in column:
         return "a card does not move within its own column"
-    return WHOLE_COLUMNS if rules.groups == "whole" and card in column[1:] else NOTHING_ON_THE_BASE
+    is_base = target[0] == layout.base_rank
+    return cite(rules, "build_on_base" if is_base and not rules.build_on_base else "groups")

@@ -33,15 +33,15 @@ def cards_home_after(record: Record) -> int:
 
 
 def _quick_replay(record: Record) -> int | None:
-    position, deal = Position.new(), Deal.new()
+    position, deal, rules = Position.new(), Deal.new(), rule_flags(record.rules)
     deal.cards[:] = record.deal
-    lay_out(position, deal)
+    lay_out(position, deal, rules)
     base_rank = int(deal.base_rank)
     try:
         actions = np.array([parse_move(move, base_rank) for move in record.moves], np.int64)
     except CanfieldError:
         return None
-    legal = _play_all(position, deal, rule_flags(record.rules), actions)
+    legal = _play_all(position, deal, rules, actions)
     return int(position.home).bit_count() if legal else None
 
 

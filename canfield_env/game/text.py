@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from canfield_env.engine.knowledge import ORACLE, TABLE, unplaced_cards
-from canfield_env.engine.state import Deal, Position
-from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
+from canfield_env.engine.state import Deal, Position, rule_flags
+from canfield_env.engine.stock import places_on_offer
 from canfield_env.game.notation import card_names
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile, layout_of
+from canfield_env.rules import Rules, dollars, dollars_text
 
 _SPACE = "--"
 _LEFT_WIDTH = 32
@@ -18,26 +19,29 @@ _WIDTH = 80
 
 def draw_text(layout: Layout) -> str:
     """Stock, waste and foundations above; reserve and columns below, growing downwards."""
-    fan = " ".join(layout.waste[-CARDS_PER_PRESS:]) or _SPACE
+    rules = layout.rules
+    fan = " ".join(layout.waste[-rules.draw :]) or _SPACE
     homes = tuple(pile[-1] if pile else f"({layout.base_rank})" for pile in layout.foundations)
     lines = [
         _line(f"stock {len(layout.stock):2}   waste {len(layout.waste):2}: {fan}", homes),
-        "",
+        _pass_and_money(layout),
     ]
     left = f"reserve {len(layout.reserve):2}: {layout.reserve[-1] if layout.reserve else _SPACE}"
     for row in zip_longest(*(column or (_SPACE,) for column in layout.columns), fillvalue=""):
         lines.append(_line(left, row))
         left = ""
+    if rules.open_reserve and len(layout.reserve) > 1:
+        lines += ["", f"next in the reserve: {' '.join(layout.reserve[-2::-1])}"]
     return "\n".join(lines) + "\n"
 
 
-def draw_known(position: Position, deal: Deal, view: int) -> str:
+def draw_known(position: Position, deal: Deal, rules: Rules, view: int) -> str:
     """`draw_text`, and below it the covered cards that the view can place."""
-    names, piles = card_names(int(deal.base_rank)), layout_of(position, deal, reveal=True)
-    unplaced = unplaced_cards(position, deal, view)
+    names, piles = card_names(int(deal.base_rank)), layout_of(position, deal, rules, reveal=True)
+    unplaced = unplaced_cards(position, deal, rule_flags(rules), view)
     unknown = {name: FACE_DOWN for card, name in enumerate(names) if unplaced >> card & 1}
-    talon, face_down = piles.waste + piles.stock[::-1], piles.reserve[:-1]
-    reach = places_in_reach(len(talon), len(piles.waste))
+    talon, reach = piles.waste + piles.stock[::-1], places_on_offer(position, True, rules.draw)
+    face_down = () if rules.open_reserve else piles.reserve[:-1]
     covered: dict[str, Sequence[str]] = {
         "waste, from the bottom": piles.waste if view != TABLE else (),
         "stock, in the order of drawing": piles.stock[::-1],
@@ -52,7 +56,13 @@ def draw_known(position: Position, deal: Deal, view: int) -> str:
         for title, cards in covered.items()
         if not unknown.keys() >= set(cards)
     ]
-    return "\n".join([draw_text(layout_of(position, deal, reveal=False)), *lines, ""])
+    return "\n".join([draw_text(layout_of(position, deal, rules, reveal=False)), *lines, ""])
+
+
+def _pass_and_money(layout: Layout) -> str:
+    passes, gain = layout.rules.passes, dollars(layout.rules, sum(map(len, layout.foundations)))
+    this_pass = f"pass {passes + 1 - layout.passes_left} of {passes}" if passes else ""
+    return _line(this_pass, () if gain is None else (dollars_text(gain),))
 
 
 def _line(left: str, cells: Pile) -> str:

@@ -26,11 +26,11 @@ class CardRow(IntEnum):
     FITS_COLUMN = 11  # a host is on top of a column
     PLAYABLE = 12  # the mask has a move for it
     COVER_PLAYABLE = 13  # the mask has a move for the column card that lies on it
-    THIRD_0 = 14  # PLACE modulo 3, for cards that have a place
+    THIRD_0 = 14  # PLACE modulo the size of a draw, for cards that have a place
     THIRD_1 = 15
     THIRD_2 = 16
     PLACE = 17  # from 1, in the waste from its bottom and on through the stock
-    DEPTH = 18  # how many cards lie on it in its column or, under `oracle`, in the reserve
+    DEPTH = 18  # the cards on it in its column or, if their order is known, the reserve
     HOME_GAP = 19  # how many cards must go home before it can
     COLUMN_GAP = 20  # how many cards must be built on a column before it can be, at most 13
 

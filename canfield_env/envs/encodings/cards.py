@@ -10,6 +10,7 @@ from canfield_env.engine.state import (
     COLUMNS,
     Deal,
     Position,
+    RuleFlags,
     cards_on,
     cards_under,
     foundation_tops,
@@ -17,12 +18,22 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
+from canfield_env.engine.stock import multiples_of, places_on_offer
 from canfield_env.envs.encodings.card_features import (
     GLOBALS_AT,
     MAX_COLUMN_GAP,
     MAX_STALL_SHOWN,
+    OBSERVATION_SIZE,
     Global,
+)
+from canfield_env.envs.encodings.extras import (
+    EXTRAS,
+    FLAGS_IN_GLOBAL,
+    HIGHEST_EXTRAS,
+    STANDARD_EXTRAS,
+    flag_at,
+    set_flag,
+    write_extras,
 )
 from canfield_env.envs.encodings.simd_bytes import (
     LENGTH,
@@ -32,7 +43,6 @@ from canfield_env.envs.encodings.simd_bytes import (
     among,
     least,
     members_below,
-    modulo,
     only,
     plus,
     ranks_past,
@@ -78,10 +88,13 @@ def action_of(episode: EpisodeState, move: int) -> int:
 @kernel
 def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     position, deal, playable = episode.position, episode.deal, offered_cards(episode)
-    unplaced = unplaced_cards(position, deal, episode.options.sight)
+    rules = episode.options.rules
+    unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
     talon = talon_cards(position, deal) & ~unplaced
     places = talon_places(position, deal, talon)
-    stock, thirds = above(places, position.waste), modulo(places, CARDS_PER_PRESS)
+    stock, multiples = above(places, position.waste), multiples_of(rules.draw)
+    third_0 = among(places, multiples & ~1)
+    third_1 = among(places, multiples << 1) & ~third_0
     waste_top = above(places, position.waste - 1) & talon & ~stock
     depths, column_gaps = _depths_and_column_gaps(episode)
     flags = (
@@ -94,14 +107,14 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
         position.tops | foundation_tops(position) | reserve_top(position, deal) | waste_top,  # TOP
         position.bottoms,  # BOTTOM
         position.crossed,  # CROSSED
-        among(places, places_in_reach(count(position.talon), position.waste)),  # IN_REACH
+        among(places, places_on_offer(position, True, rules.draw)),  # IN_REACH
         fits_home(position.home),  # FITS_HOME
-        fits_on(position.tops, episode.options.rules),  # FITS_COLUMN
+        fits_on(position.tops, rules),  # FITS_COLUMN
         playable,  # PLAYABLE
         cards_under(position, playable),  # COVER_PLAYABLE
-        talon & ~above(thirds, 0),  # THIRD_0
-        above(thirds, 0) & ~above(thirds, 1),  # THIRD_1
-        above(thirds, 1),  # THIRD_2
+        third_0,  # THIRD_0
+        third_1,  # THIRD_1
+        talon & ~(third_0 | third_1),  # THIRD_2
     )
     counts = (
         places,  # PLACE
@@ -142,7 +155,7 @@ def _depths_and_column_gaps(episode: EpisodeState) -> tuple[Counts, Counts]:
 @inline
 def _reserve_depths(episode: EpisodeState) -> Counts:
     depths, reserve = zeros(), episode.position.reserve
-    if episode.options.sight == ORACLE:
+    if episode.options.view_index == ORACLE or episode.deal.open_reserve:
         for depth in range(1, reserve):
             depths = plus(depths, 1 << int(episode.deal.cards[reserve - 1 - depth]), depth)
     return depths
@@ -167,7 +180,7 @@ def _home_gaps(home: int) -> Counts:
 
 @inline
 def _write_globals(episode: EpisodeState, observation: Array) -> None:
-    position, rules, whole = episode.position, episode.options.rules, observation[GLOBALS_AT:]
+    position, whole = episode.position, observation[GLOBALS_AT:]
     whole[Global.RESERVE.value] = position.reserve
     whole[Global.STOCK.value] = count(position.talon) - position.waste
     whole[Global.WASTE.value] = position.waste
@@ -175,9 +188,26 @@ def _write_globals(episode: EpisodeState, observation: Array) -> None:
     whole[Global.SPACES.value] = COLUMNS - count(position.tops)
     whole[Global.STALL.value] = min(episode.stall, MAX_STALL_SHOWN)
     whole[Global.HOME_HIGH.value] = episode.home_high
-    whole[Global.ANY_GROUP.value] = rules.any_group
-    whole[Global.AUTO_FILL.value] = rules.auto_fill
-    whole[Global.ANY_INTO_SPACE.value] = rules.any_into_space
-    whole[Global.WORRY_BACK.value] = rules.worry_back
-    whole[Global.AUTO_HOME.value] = rules.auto_home
-    whole[Global.BUILD_ON_BASE.value] = rules.build_on_base
+    for flag in range(FLAGS_IN_GLOBAL):
+        whole[Global.ANY_GROUP.value + flag] = flag_at(episode.options.rules, flag)
+    if len(observation) > OBSERVATION_SIZE:
+        write_extras(episode, observation[OBSERVATION_SIZE:])
+
+
+@inline
+def read_rules(observation: Array, position: Position, deal: Deal, rules: RuleFlags) -> None:
+    """Fill in all that an observation of either length says of the rules. Any bytes are safe."""
+    for flag in range(FLAGS_IN_GLOBAL):
+        set_flag(rules, flag, observation[GLOBALS_AT + Global.ANY_GROUP.value + flag] > 0)
+    position.passes_left = _extra(observation, 0)
+    for extra in range(1, EXTRAS):
+        set_flag(rules, FLAGS_IN_GLOBAL + extra - 1, _extra(observation, extra))
+    rules.draw = max(rules.draw, 1)
+    deal.open_reserve = rules.open_reserve
+
+
+@inline
+def _extra(observation: Array, extra: int) -> int:
+    if len(observation) <= OBSERVATION_SIZE + extra:
+        return STANDARD_EXTRAS[extra]
+    return min(max(int(observation[OBSERVATION_SIZE + extra]), 0), int(HIGHEST_EXTRAS[extra]))

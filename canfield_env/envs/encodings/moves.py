@@ -6,7 +6,7 @@ It looks one move ahead and no further, and uses only the cards that the view ca
 import numpy as np
 
 from canfield_env.engine.actions import HOME, card_of, destination_of
-from canfield_env.engine.dead_ends import is_dead_end
+from canfield_env.engine.dead_ends import can_judge, is_dead_end
 from canfield_env.engine.knowledge import ORACLE, unplaced_cards
 from canfield_env.engine.legal import fits_home, fits_on
 from canfield_env.engine.pack import CARDS, SUITS, twins
@@ -15,7 +15,6 @@ from canfield_env.engine.state import (
     COLUMNS,
     RESERVE_SIZE,
     STOCK_SIZE,
-    Deal,
     Position,
     RuleFlags,
     cards_under,
@@ -25,8 +24,9 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import places_in_reach
+from canfield_env.engine.stock import places_on_offer
 from canfield_env.envs.encodings.cards import talon_places
+from canfield_env.envs.encodings.extras import write_extras
 from canfield_env.envs.encodings.move_features import (
     DRAW_SLOT,
     FACTS,
@@ -38,6 +38,7 @@ from canfield_env.envs.encodings.move_features import (
     MoveGlobal,
     MoveRow,
 )
+from canfield_env.envs.encodings.scratch import Scratch, new_scratch
 from canfield_env.envs.encodings.simd_bytes import among
 from canfield_env.envs.encodings.slots import list_moves
 from canfield_env.envs.episode import EpisodeState
@@ -58,15 +59,16 @@ _ByCost = tuple[int, int, int, int, int, int]
 
 @kernel
 def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
-    position, filled = episode.position, list_moves(episode)
+    position, rules, scratch = episode.position, episode.options.rules, new_scratch()
+    filled = list_moves(episode, scratch)
     for slot in range(DRAW_SLOT):
         mask[slot] = slot < filled
     mask[DRAW_SLOT] = episode.draw_offered
     for index in range(len(observation)):
         observation[index] = 0
 
-    unplaced = unplaced_cards(position, episode.deal, episode.options.sight)
-    reach = _in_reach(position, episode.deal, unplaced)
+    unplaced = unplaced_cards(position, episode.deal, rules, episode.options.view_index)
+    reach = _in_reach(episode, position, unplaced)
     now = _facts(episode, position, unplaced, reach)
     for fact in range(FACTS):
         observation[fact] = np.float32(now[fact]) * _UNITS[fact]
@@ -74,23 +76,26 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     observation[MoveGlobal.STOCK.value] = count(position.talon) / STOCK_SIZE
     observation[MoveGlobal.HOME.value] = count(position.home) / CARDS
     observation[MoveGlobal.STALL.value] = min(episode.stall / STALL_SHOWN, 1)
+    rows_at = len(observation) - ROWS * ROW_SIZE
+    if rows_at > ROWS_AT:
+        write_extras(episode, observation[ROWS_AT:])
 
     for slot in range(min(filled, ROWS)):
-        row, ahead = observation[ROWS_AT + slot * ROW_SIZE :], episode.ahead
-        _look_ahead(episode, np.int64(episode.slots[slot]), row)  # type: ignore[arg-type]
-        if not _could_show_a_card(episode):
+        row, ahead = observation[rows_at + slot * ROW_SIZE :], scratch.ahead
+        _look_ahead(episode, scratch, np.int64(scratch.slots[slot]), row)  # type: ignore[arg-type]
+        if not _could_show_a_card(episode, ahead):
             shifted = ahead.talon != position.talon
-            reach_then = _in_reach(ahead, episode.deal, unplaced) if shifted else reach
+            reach_then = _in_reach(episode, ahead, unplaced) if shifted else reach
             then = _facts(episode, ahead, unplaced, reach_then)
             for fact in range(FACTS):
                 row[fact] = np.float32(then[fact] - now[fact]) * _CHANGE_UNITS[fact]
 
 
 @inline
-def _look_ahead(episode: EpisodeState, move: int, row: Array) -> None:
-    """Make the move in `episode.ahead`, and write what kind of move it is."""
-    position, ahead, card = episode.position, episode.ahead, card_of(move)
-    episode.ahead = position
+def _look_ahead(episode: EpisodeState, scratch: Scratch, move: int, row: Array) -> None:
+    """Make the move in `scratch.ahead`, and write what kind of move it is."""
+    position, ahead, card = episode.position, scratch.ahead, card_of(move)
+    scratch.ahead = position
     play(ahead, episode.deal, episode.options.rules, move)
     goes_home, lying = destination_of(move) == HOME, tableau(position) & ~position.bottoms
     row[MoveRow.FILLED.value] = 1
@@ -104,17 +109,18 @@ def _look_ahead(episode: EpisodeState, move: int, row: Array) -> None:
 
 
 @inline
-def _could_show_a_card(episode: EpisodeState) -> bool:
+def _could_show_a_card(episode: EpisodeState, ahead: Position) -> bool:
     """A waste card that a move brings into sight stays unplaced, so only the reserve can tell."""
     position = episode.position
-    digs = episode.ahead.reserve != position.reserve
-    return digs and position.reserve > 1 and episode.options.sight != ORACLE
+    face_down = position.reserve > 1 and not episode.deal.open_reserve
+    return ahead.reserve != position.reserve and face_down and episode.options.view_index != ORACLE
 
 
 @inline
-def _in_reach(position: Position, deal: Deal, unplaced: int) -> int:
+def _in_reach(episode: EpisodeState, position: Position, unplaced: int) -> int:
+    deal, draw = episode.deal, episode.options.rules.draw
     places = talon_places(position, deal, talon_cards(position, deal) & ~unplaced)
-    cards: int = among(places, places_in_reach(count(position.talon), position.waste))
+    cards: int = among(places, places_on_offer(position, True, draw))
     return cards
 
 
@@ -130,7 +136,7 @@ def _facts(episode: EpisodeState, position: Position, unplaced: int, reach: int)
         nearest_goal += step * (goals != 0)
         stock_near += step * count((column[cost] | home[cost]) & talon & ~unplaced)
     fitting = column[0] | home[0]
-    may_be_dead = not ((reach | top) & fitting or talon & unplaced or is_won(position))
+    may_be_dead = not ((reach | top) & fitting or is_won(position))
     return (
         _nearness(column, top),
         _nearness(home, top),
@@ -144,7 +150,7 @@ def _facts(episode: EpisodeState, position: Position, unplaced: int, reach: int)
         int(position.tops & home[0] != 0),
         count(column[0]),
         COLUMNS - count(position.tops),
-        int(may_be_dead and _is_dead_end(episode, position)),
+        int(may_be_dead and _is_dead_end(episode, position, unplaced)),
     )
 
 
@@ -183,7 +189,9 @@ def _nearness(within: _ByCost, cards: int) -> int:
 
 
 @inline
-def _is_dead_end(episode: EpisodeState, position: Position) -> bool:
+def _is_dead_end(episode: EpisodeState, position: Position, unplaced: int) -> bool:
+    if not can_judge(position, episode.deal, episode.options.rules, unplaced):
+        return False
     now = episode.position
     has_progressed = position.talon != now.talon or position.reserve != now.reserve
     home_high = max(0 if has_progressed else episode.home_high, count(position.home))

@@ -65,11 +65,6 @@ def ranks_past(builder: Any, by_suit: Any) -> Any:
     return builder.sub(ranks, _least(builder, ranks, bounds))
 
 
-@operation(_COUNTS, _COUNTS, _NUMBER)
-def modulo(builder: Any, counts: Any, divisor: Any) -> Any:
-    return builder.urem(counts, _repeated_byte(builder, divisor))
-
-
 @operation(_SET, _COUNTS, _NUMBER)
 def above(builder: Any, counts: Any, number: Any) -> Any:
     """The cards whose count is above `number`."""

@@ -85,7 +85,7 @@ FAULTS = {
     "title alone": ("My deals\n", "holds no deal"),
     "header alone": ("deal,verdict\n", "holds no deal"),
     "UTF-16 with symbols and no mark": (A.translate(SYMBOLS).encode("utf-16-le"), "in UTF-8"),
-    "workbook": (b"PK\x03\x04....", "workbook"),
+    "workbook": (b"PK\x03\x04\x14\0\0\0", "workbook"),
     "binary": (b"\x01\x02\0\0\x03\x04", "is not text"),
     "endless line": ("x" * (files.MAX_LINE_CHARACTERS + 1), "line 1: over the limit"),
 }

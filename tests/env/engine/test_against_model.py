@@ -4,7 +4,15 @@ import pytest
 
 from canfield_env import CanfieldError, Game, Rules
 from canfield_env.game.notation import move_names
-from games import RULE_MIXES, STANDARD_WINS, random_deal, won_game
+from games import (
+    LATER_MIXES,
+    RELATIVES,
+    RULE_MIXES,
+    STANDARD_WINS,
+    long_game,
+    random_deal,
+    won_game,
+)
 from model import RANKS, Model
 
 
@@ -15,7 +23,7 @@ def assert_same(game, model):
     assert layout.foundations == tuple(map(tuple, model.homes.values()))
     assert (layout.reserve, layout.waste) == (tuple(model.reserve), tuple(model.waste))
     assert layout.stock == tuple(model.stock[::-1])
-    assert game.won == model.won
+    assert (game.won, layout.passes_left) == (model.won, model.passes_left)
 
 
 def wander(game, model, rng, steps):
@@ -40,19 +48,19 @@ def follow(record, rules, rng, detours):
         game.play(move)
         model = model.after(move)
     assert_same(game, model)
-    assert model.won
+    assert model.won == record["won"]
 
 
-def test_there_are_48_valid_mixes():
-    assert len(set(RULE_MIXES)) == 48
-
-
-@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+@pytest.mark.parametrize("rules", RULE_MIXES + LATER_MIXES, ids=str)
 def test_random_play(rules):
     rng = random.Random(str(rules))
-    for _ in range(3):
-        deal = random_deal(rng.random())
-        wander(Game(deal, rules), Model(deal, rules), rng, 60)
+    deal = random_deal(rng.random())
+    wander(Game(deal, rules), Model(deal, rules), rng, 130)
+
+
+@pytest.mark.parametrize("rules", LATER_MIXES, ids=str)
+def test_long_games_under_the_later_rules(rules):
+    follow(long_game(rules), rules, random.Random(0), detours=0.15)
 
 
 @pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
@@ -77,9 +85,9 @@ def test_columns_of_52_cards():
         follow(record, Rules(), random.Random(0), detours=0.2)
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES[::7], ids=str)
+@pytest.mark.parametrize("rules", RULE_MIXES[::7] + RELATIVES, ids=str)
 def test_every_other_move_is_refused_and_changes_nothing(rules):
-    record = won_game(rules)
+    record = long_game(rules)
     game, model = Game(record["deal"], rules), Model(record["deal"], rules)
     for number, move in enumerate(record["moves"]):
         if number % 40 == 0:
@@ -91,10 +99,10 @@ def test_every_other_move_is_refused_and_changes_nothing(rules):
         model = model.after(move)
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES[::7], ids=str)
+@pytest.mark.parametrize("rules", RULE_MIXES[::7] + RELATIVES, ids=str)
 def test_keys_are_equal_just_when_positions_are(rules):
     rng, pairs = random.Random(0), set()
-    record = won_game(rules)
+    record = long_game(rules)
     game, model = Game(record["deal"], rules), Model(record["deal"], rules)
     for move in record["moves"]:
         other, other_model = game.clone(), model

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from canfield_env import CardRow, Game, Rules
-from games import RULE_MIXES, STANDARD_WINS, random_deal, won_game
+from games import LATER_MIXES, RULE_MIXES, STANDARD_WINS, long_game, random_deal, won_game
 from model_episode import ModelEpisode
 
 MODES = [
@@ -16,6 +16,10 @@ MODES = [
     for repeats in ("mask", "allow")
     if (view, stock) != ("table", "reach")
 ]
+
+
+def modes_for(rules):
+    return [mode for mode in MODES if mode["stock"] == "press" or not rules.passes]
 
 
 def offered(env, info):
@@ -31,9 +35,9 @@ def assert_same_observation(observation, model, moves):
 
 def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
     """One random episode. Returns how it ended."""
-    env = gym.make("Canfield-v0", rules=rules, stall_limit=30, **mode).unwrapped
-    look = ["draw"] * 13 * (mode["stock"] == "reach")
-    observation, info = env.reset(options={"deal": deal, "moves": [*look, *moves]})
+    limit = 30 if rules.draw == 3 else 50
+    env = gym.make("Canfield-v0", rules=rules, stall_limit=limit, **mode).unwrapped
+    observation, info = env.reset(options={"deal": deal, "moves": moves})
     model, over = ModelEpisode(deal, rules, moves=moves, **mode), False
     while not over:
         assert offered(env, info) == model.offered()
@@ -43,7 +47,7 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
         observation, reward, over, _, info = env.step(env.action_of(move))
         assert reward == pytest.approx(model.step(move) if model.successors else 0)
         assert (info["is_success"], info["cards_home"]) == (model.game.won, len(model.game.home))
-        assert over or model.stall < 30
+        assert over or model.stall < limit
 
     record = env.record()
     assert offered(env, info) == {"draw"}
@@ -51,7 +55,7 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
         "won": lambda: model.game.won,
         "no_move": lambda: not model.successors,
         "dead_end": lambda: not model.can_progress(),
-        "stalled": lambda: model.stall == 30,
+        "stalled": lambda: model.stall == limit,
     }[record["ending"]]()
     game = Game(record["deal"], record["rules"])
     for move in record["moves"]:
@@ -61,11 +65,12 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
     return record["ending"]
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
-def test_episodes_from_the_deal_and_from_deep_in_a_won_game(rules):
-    rng, record = random.Random(str(rules)), won_game(rules)
-    play_beside_model(random_deal(str(rules)), rules, rng.choice(MODES), rng)
-    for mode in rng.sample(MODES, 2):
+@pytest.mark.parametrize("rules", RULE_MIXES + LATER_MIXES, ids=str)
+def test_episodes_from_the_deal_and_from_deep_in_a_game(rules):
+    rng, record = random.Random(str(rules)), (won_game if rules in RULE_MIXES else long_game)(rules)
+    first, *modes = rng.sample(modes_for(rules), 3)
+    play_beside_model(random_deal(str(rules)), rules, first, rng)
+    for mode in modes:
         moves = record["moves"][: rng.randrange(len(record["moves"]))]
         play_beside_model(record["deal"], rules, mode, rng, moves)
 
@@ -79,9 +84,12 @@ def test_a_column_of_52_is_observed(mode):
     play_beside_model(game.deal, Rules(), mode, random.Random(0), game.moves, look_every=4)
 
 
-def test_every_dead_end_is_one():
+@pytest.mark.slow
+@pytest.mark.parametrize("mixes", [RULE_MIXES, LATER_MIXES], ids=["first", "later"])
+def test_every_dead_end_is_one(mixes):
     rng, endings = random.Random(1), Counter()
-    for rules in RULE_MIXES:
-        mode = {"view": "memory", "stock": rng.choice(["press", "reach"]), "repeats": "mask"}
+    for rules in mixes:
+        stock = rng.choice(modes_for(rules))["stock"]
+        mode = {"view": "memory", "stock": stock, "repeats": "mask"}
         endings[play_beside_model(random_deal(rng.random()), rules, mode, rng, look_every=999)] += 1
     assert endings["dead_end"] >= 10

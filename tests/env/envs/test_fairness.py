@@ -9,10 +9,16 @@ import pytest
 from canfield_env import Game
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.rules import PRESETS
-from games import RULE_MIXES, won_game
+from games import LATER_MIXES, RULE_MIXES, long_game
 from model import Model
 
-RULES = [*PRESETS.values(), *RULE_MIXES[::9]]
+RULES = [*PRESETS.values(), *RULE_MIXES[::16], *LATER_MIXES[9::13]]
+CASES = [
+    pytest.param(rules, view, stock, id=f"{rules}-{view}-{stock}")
+    for rules in RULES
+    for view, stock in [("table", "press"), ("memory", "press"), ("memory", "reach")]
+    if stock == "press" or not (rules.passes or rules.open_reserve)  # else nothing is unseen
+]
 
 
 def show(deal, opening, actions, **options):
@@ -36,16 +42,16 @@ def twin_of(deal, rules, moves, rng):
 
 def twins_told_apart(rules, **options):
     """Play at random from points of a won game, and count the twins that show differently."""
-    rng, record = random.Random(0), won_game(rules)
+    rng, record = random.Random(0), long_game(rules)
     env = gym.make("Canfield-v0", rules=rules, stall_limit=12, **options).unwrapped
     differences = tried = 0
-    for start in (0, 0, 5, 20, 40, 70):
+    for start in (0, 0, 3, 8, 15, 30):
         opening, actions, over = record["moves"][:start], [], False
         _, info = env.reset(options={"deal": record["deal"], "moves": opening})
         while not over:
             actions.append(rng.choice(np.flatnonzero(info["action_mask"])))
             _, _, over, _, info = env.step(actions[-1])
-            if over or rng.random() < 0.2:
+            if over or rng.random() < 0.12:
                 twin = twin_of(record["deal"], rules, env.record()["moves"], rng)
                 true, other = (
                     show(deal, opening, actions, rules=rules, stall_limit=12, **options)
@@ -57,17 +63,15 @@ def twins_told_apart(rules, **options):
     return differences
 
 
-@pytest.mark.parametrize("rules", RULES, ids=str)
-@pytest.mark.parametrize(
-    ("view", "stock"), [("table", "press"), ("memory", "press"), ("memory", "reach")]
-)
+@pytest.mark.parametrize(("rules", "view", "stock"), CASES)
 @pytest.mark.parametrize("encoding", ["cards", "moves"])
 def test_fair_views_show_twins_alike(rules, view, stock, encoding):
     assert twins_told_apart(rules, view=view, stock=stock, encoding=encoding) == 0
 
 
 @pytest.mark.parametrize("encoding", ["cards", "moves"])
-def test_an_encoder_that_peeks_fails_the_same_test(encoding, monkeypatch):
+@pytest.mark.parametrize("rules", ["standard", "rainfall", "superior"])
+def test_an_encoder_that_peeks_fails_the_same_test(rules, encoding, monkeypatch):
     step = CanfieldEnv.step
 
     def peeking(env, action):
@@ -75,7 +79,7 @@ def test_an_encoder_that_peeks_fails_the_same_test(encoding, monkeypatch):
         return env.observe("oracle"), *outcome
 
     monkeypatch.setattr(CanfieldEnv, "step", peeking)
-    assert twins_told_apart(PRESETS["standard"], encoding=encoding) > 0
+    assert twins_told_apart(PRESETS[rules], stock="press", encoding=encoding) > 0
 
 
 def test_the_oracle_fails_the_same_test():
@@ -84,7 +88,7 @@ def test_the_oracle_fails_the_same_test():
 
 @pytest.mark.parametrize("encoding", ["cards", "moves"])
 def test_the_table_view_forgets_the_stock(encoding):
-    cards = won_game(PRESETS["standard"])["deal"].split()
+    cards = long_game(PRESETS["standard"])["deal"].split()
     twin = [*cards[18:30], *cards[12:18], *cards[:12], *cards[30:][::-1]]
     true, other = (" ".join(deal) for deal in (cards, twin))
     assert Game(true).layout() == Game(other).layout()

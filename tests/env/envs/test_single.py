@@ -43,14 +43,6 @@ def overall(observation, feature):
     return observation[feature - len(Global)]
 
 
-def test_the_ids():
-    assert IDS == ["Canfield-v0", "CanfieldStrict-v0", "CanfieldMoves-v0"]
-    envs = [gym.make(name).unwrapped for name in IDS]
-    for env in envs:
-        env.reset(seed=0)
-    assert [env.record()["rules"] for env in envs] == ["standard", "strict", "standard"]
-
-
 @pytest.mark.parametrize("name", IDS)
 @pytest.mark.parametrize("settings", [{}, {"view": "table"}, {"view": "oracle", "reward": "win"}])
 def test_both_checkers_pass_with_no_warning(name, settings, monkeypatch):

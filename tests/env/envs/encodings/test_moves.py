@@ -53,7 +53,7 @@ def test_random_games_are_the_same_as_under_cards(rules):
 
 
 @pytest.mark.parametrize("stock", ["press", "reach"])
-@pytest.mark.parametrize("rules", PRESETS)
+@pytest.mark.parametrize("rules", ["standard", "strict", "published", "draw-one"])
 def test_the_solvers_wins_replay(rules, stock):
     record = won_game(PRESETS[rules])
     line = iter([move for move in record["moves"] if stock == "press" or move != "draw"])
