@@ -72,14 +72,33 @@ class Workspace(NamedTuple):
     line: Array
 
 
+_FIXED_BYTES = (
+    Search.dtype.itemsize
+    + STACK_SIZE * RelaxedState.dtype.itemsize
+    + MOST_FORCED_MOVES
+    + 2 * buckets_for(0) * BYTES_PER_BUCKET
+)
+_BYTES_PER_NODE = SearchNode.dtype.itemsize + MOST_MOVES_PER_STEP
+_BYTES_PER_POSITION = 2 * BUCKETS_PER_KEY * BYTES_PER_BUCKET  # a key in each table
+
+
+def _room(max_nodes: int, memory_mb: int) -> tuple[int, int]:
+    """How many positions and nodes to make room for."""
+    memory = memory_mb * 10**6 - _FIXED_BYTES
+    fitting = memory // (_BYTES_PER_POSITION + _BYTES_PER_NODE // _POSITIONS_PER_NODE)
+    positions = min(max_nodes, fitting)
+    nodes = (memory - positions * _BYTES_PER_POSITION) // _BYTES_PER_NODE
+    return positions, min(nodes, positions + _SPARE_NODES)
+
+
+def workspace_bytes(max_nodes: int, memory_mb: int) -> int:
+    positions, nodes = _room(max_nodes, memory_mb)
+    return _FIXED_BYTES + positions * _BYTES_PER_POSITION + nodes * _BYTES_PER_NODE
+
+
 def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
     """Room for `max_nodes` positions, or for as many as the memory holds."""
-    fixed = Search.dtype.itemsize + STACK_SIZE * RelaxedState.dtype.itemsize + MOST_FORCED_MOVES
-    memory = memory_mb * 10**6 - fixed - 2 * buckets_for(0) * BYTES_PER_BUCKET
-    per_node = SearchNode.dtype.itemsize + MOST_MOVES_PER_STEP
-    per_position = 2 * BUCKETS_PER_KEY * BYTES_PER_BUCKET  # a key in each table
-    positions = min(max_nodes, memory // (per_position + per_node // _POSITIONS_PER_NODE))
-    nodes = min(positions + _SPARE_NODES, (memory - positions * per_position) // per_node)
+    positions, nodes = _room(max_nodes, memory_mb)
     return Workspace(
         search=Search.array(1),
         buckets=np.empty((buckets_for(positions), 2), np.int64),

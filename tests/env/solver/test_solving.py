@@ -15,7 +15,7 @@ from canfield_env.game.replay import replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver.limits import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
-from canfield_env.solver.workspace import new_workspace
+from canfield_env.solver.workspace import new_workspace, workspace_bytes
 from games import DATA, RULE_MIXES, STANDARD_WINS, random_deal, won_game
 
 
@@ -121,7 +121,8 @@ def test_a_full_memory_gives_unknown_and_never_a_wrong_verdict():
 @pytest.mark.parametrize("memory_mb", [1, 50, 1000])
 @pytest.mark.parametrize("max_nodes", [1, 100_000, 10**12])
 def test_the_workspace_fits_the_memory_cap(max_nodes, memory_mb):
-    assert sum(array.nbytes for array in new_workspace(max_nodes, memory_mb)) <= memory_mb * 10**6
+    size = sum(array.nbytes for array in new_workspace(max_nodes, memory_mb))
+    assert size == workspace_bytes(max_nodes, memory_mb) <= memory_mb * 10**6
 
 
 def test_a_solution_depends_on_no_earlier_search_nor_on_other_threads():

@@ -69,6 +69,31 @@ def test_the_summary_counts_resumed_deals_too(whole, tmp_path, capsys):
     assert "95% interval" in share
 
 
+@pytest.mark.parametrize(
+    ("cpus", "gigabytes", "flags", "workers"),
+    [
+        (2, 500, [], 2),
+        (64, 4, [], 4),
+        (64, 4, ["--max-nodes", "100"], 13),
+        (64, 0, [], 1),
+        (2, 0, ["--workers", "5"], 5),
+    ],
+)
+def test_the_workers_fit_the_cpus_and_the_memory(monkeypatch, cpus, gigabytes, flags, workers):
+    def local_map(count):
+        raise SystemExit(count)
+
+    monkeypatch.setattr("canfield_train.benchmark.solving.available_cpus", lambda: cpus)
+    monkeypatch.setattr(
+        "canfield_train.benchmark.solving.available_memory", lambda: gigabytes * 10**9
+    )
+    monkeypatch.setattr("canfield_train.parallel.processes.local_map", local_map)
+    with pytest.raises(SystemExit) as stop:
+        main(["solve", "--games", "100", *flags])
+    assert stop.value.code == workers
+
+
+@pytest.mark.slow
 def test_more_workers_write_the_same_file(whole, tmp_path):
     assert solve_into(tmp_path / "out.jsonl", "--workers", "2") == 0
     assert (tmp_path / "out.jsonl").read_bytes() == whole
@@ -110,6 +135,7 @@ def test_the_deals_file_is_not_written_over(whole, tmp_path, capsys):
     assert path.read_bytes() == whole
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_a_live_one_keeps_its_file(whole, start, capsys):
     process, out = start(*SOLVE, "--games", "100000")
     assert solve_into(out) == 1
@@ -122,6 +148,7 @@ def test_a_killed_run_resumes_and_a_live_one_keeps_its_file(whole, start, capsys
     assert [json.loads(line)["deal"] for line in out.open()] == list(split_deals("test", games))
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_and_leaves_whole_records(start):
     process, out = start("solve", "--rules", "strict", "--workers", "1", "--max-nodes", "10000000")
     process.send_signal(signal.SIGINT)

@@ -11,14 +11,18 @@ from canfield_env.errors import CanfieldError
 from canfield_env.files import MAX_LINE_CHARACTERS, error_at
 from canfield_env.game.game import Game
 from canfield_env.game.records import RECORD_FORMAT, checked_record, json_or_text
+from canfield_env.jit.threads import available_cpus
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import VERDICTS, Solver
+from canfield_env.solver.workspace import workspace_bytes
 from canfield_train.benchmark.journal import Journal
+from canfield_train.parallel.processes import available_memory
 
 _ADVICE = "To resume, repeat the command that wrote the file; otherwise write to another file"
 
 _MOST_DEALS_PER_CHUNK = 16
 _LEAST_CHUNKS = 256
+_BYTES_PER_PROCESS = 300 * 10**6  # Python and the compiler, beside the search
 
 
 def chunk_size(deals: int) -> int:
@@ -42,6 +46,12 @@ class SolveChunk:
         solver = Solver(self.max_nodes, self.memory_mb)
         solutions = (solver.solve(Game(deal, self.rules)) for deal in deals)
         return [solution.record() | {"limits": self.limits} for solution in solutions]
+
+
+def default_workers(job: SolveChunk) -> int:
+    """One for each CPU that we may use, or as many as fit in memory at their fullest."""
+    per_worker = workspace_bytes(job.max_nodes, job.memory_mb) + _BYTES_PER_PROCESS
+    return max(1, min(available_cpus(), available_memory() // per_worker))
 
 
 def take_up(journal: Journal, path: Path, job: SolveChunk, deals: Iterator[str]) -> list[str]:

@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--workers",
         metavar="N",
         type=arguments.count,
-        help="solve on N cores; the results are the same (default: all)",
+        help="solve on N cores; the results are the same (default: all that the memory allows)",
     )
     arguments.add_ray(parser)
     arguments.add_out(parser)
@@ -42,12 +42,11 @@ def run(args: Namespace) -> None:
     from tqdm import tqdm
 
     from canfield_env.deals.streams import choose_deals
-    from canfield_env.jit.threads import usable_cores
     from canfield_env.outputs import refuse_to_overwrite
     from canfield_env.rules import load_rules
     from canfield_env.solver.solving import check_limits
     from canfield_train.benchmark.journal import open_journal
-    from canfield_train.benchmark.solving import SolveChunk, chunk_size, take_up
+    from canfield_train.benchmark.solving import SolveChunk, chunk_size, default_workers, take_up
     from canfield_train.benchmark.tally import first_of_each
     from canfield_train.benchmark.text_table import counted, wrapped
     from canfield_train.parallel.processes import chunked, local_map
@@ -58,7 +57,7 @@ def run(args: Namespace) -> None:
     deals = choose_deals(args.deals, args.games, args.split)
     waiting = iter(deals)
     with ExitStack() as stack:
-        workers = min(args.workers or usable_cores(), len(deals))
+        workers = min(args.workers or default_workers(job), len(deals))
         spread = stack.enter_context(on_ray(args.ray, args.workers))
         map_chunks = spread or stack.enter_context(local_map(workers))
         journal = args.out and stack.enter_context(open_journal(args.out))
