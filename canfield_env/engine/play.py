@@ -35,6 +35,13 @@ def play(position: Position, deal: Deal, rules: RuleFlags, action: int) -> None:
 
 
 @inline
+def look(position: Position, deal: Deal, rules: RuleFlags) -> None:
+    """What the presses of a look leave of a new game: all is as it was, but the stock is known."""
+    position.unturned = 0
+    settle(position, deal, rules)
+
+
+@inline
 def _needs_next_pass(position: Position, deal: Deal, rules: RuleFlags, card: int) -> bool:
     if not has(talon_cards(position, deal), card):
         return False

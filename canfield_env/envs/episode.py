@@ -16,7 +16,7 @@ from canfield_env.engine.dead_ends import can_judge, is_dead_end
 from canfield_env.engine.knowledge import unplaced_cards
 from canfield_env.engine.legal import can_draw, card_moves
 from canfield_env.engine.pack import CARDS
-from canfield_env.engine.play import play
+from canfield_env.engine.play import look, play
 from canfield_env.engine.shuffle import random_below, shuffle
 from canfield_env.engine.state import (
     RESERVE_SIZE,
@@ -118,12 +118,20 @@ def deal_next(
         at += 2 + pool[at + 1]
     episode.rule_set = pool[at] if openings else drawn
     episode.options = choices[episode.rule_set]
-    episode.opening = pool[at + 1] if openings else episode.options.look
     episode.dealt += 1
-    lay_out(episode.position, episode.deal, episode.options.rules)
-    for index in range(episode.opening):
-        log[index, 1] = move = pool[at + 2 + index] if openings else DRAW
-        play(episode.position, episode.deal, episode.options.rules, move)
+    position, deal, rules = episode.position, episode.deal, episode.options.rules
+    lay_out(position, deal, rules)
+    if openings:
+        episode.opening = pool[at + 1]
+        for index in range(episode.opening):
+            log[index, 1] = pool[at + 2 + index]
+            play(position, deal, rules, np.int64(pool[at + 2 + index]))  # type: ignore[arg-type]
+    else:
+        episode.opening = episode.options.look
+        for index in range(episode.opening):
+            log[index, 1] = DRAW
+        if episode.opening:
+            look(position, deal, rules)
     begin(episode, history)
 
 
