@@ -17,7 +17,7 @@ from stable_baselines3.common.logger import Logger
 from canfield_agents.network.checkpoints import game_of
 from canfield_agents.trained.sb3_models import policy_agent
 from canfield_train import evaluate
-from canfield_train.training.folder import starting_weights
+from canfield_train.training.inputs import starting_weights
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
 

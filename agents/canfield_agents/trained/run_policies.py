@@ -1,7 +1,6 @@
 """The torch policy that a run's config describes."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,20 +10,21 @@ from torch import nn
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH
 from canfield_agents.network.checkpoints import Weights
-from canfield_agents.policy import CardPolicy, OwnPolicy
-from canfield_agents.user_code import REFERENCE, failing_as, import_object
+from canfield_agents.policy import CardPolicy
+from canfield_agents.trained.history import SourceFile
+from canfield_agents.trained.own_policy import OwnPolicy
+from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.files import is_file
 from canfield_env.jit.structs import Array
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
 
-brought_along: dict[str, type[nn.Module]] = {}
-"""The networks that came with a job from another machine, where their files are."""
 
-
-def policy_of(config: Mapping[str, Any]) -> tuple[type[MaskableActorCriticPolicy], dict[str, Any]]:
-    """Its class, and its `policy_kwargs`."""
+def policy_of(
+    config: Mapping[str, Any], source: dict[str, SourceFile] | None = None
+) -> tuple[type[MaskableActorCriticPolicy], dict[str, Any]]:
+    """Its class, and its `policy_kwargs`. `source` is what the run keeps of a user's network."""
     if config["policy"] == "cards":
         return CardPolicy, {
             key: config[key] for key in ("width", "layers", "threads", "plan_features")
@@ -34,23 +34,18 @@ def policy_of(config: Mapping[str, Any]) -> tuple[type[MaskableActorCriticPolicy
         hidden = [width] * whole_number("layers", config["layers"], 1, MAX_LAYERS)
         activation = _ACTIVATIONS[one_of("activation", config["activation"], tuple(_ACTIVATIONS))]
         return MaskableActorCriticPolicy, {"net_arch": hidden, "activation_fn": activation}
-    return OwnPolicy, {"kind": network_class(config["policy"]), "options": config["policy_kwargs"]}
+    source = {} if source is None else source
+    options = {"reference": config["policy"], "source": source, "options": config["policy_kwargs"]}
+    return OwnPolicy, options
 
 
-def network_class(reference: str) -> type[nn.Module]:
-    """This imports the user's code. A file that has gone is looked for in the current folder."""
-    if reference in brought_along:
-        return brought_along[reference]
-    with failing_as(f"cannot load the network {reference}"):
-        if not (parts := REFERENCE.fullmatch(reference)):
-            raise CanfieldError("write file.py:Class or module:Class")
-        module = parts["module"]
-        if module.endswith(".py") and not is_file(module) and is_file(Path(module).name):
-            module = Path(module).name
-        kind = import_object(f"{module}:{parts['name']}")
-        if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-            raise CanfieldError("it is not a subclass of torch.nn.Module")
-    return kind
+def blank_policy(
+    config: Mapping[str, Any], source: dict[str, SourceFile], settings: Settings
+) -> MaskableActorCriticPolicy:
+    kind, options = policy_of(config, source)
+    encoding = ENCODINGS[settings.encoding]
+    with torch.random.fork_rng(devices=[]):  # which leaves the caller's random stream alone
+        return kind(encoding.observation_space(), encoding.action_space(), lambda _: 0.0, **options)
 
 
 def tensors_of(policy: BasePolicy) -> dict[str, Array]:
@@ -58,13 +53,8 @@ def tensors_of(policy: BasePolicy) -> dict[str, Array]:
 
 
 def load_tensors(policy: BasePolicy, weights: Weights) -> None:
-    own = {name: tuple(each.shape) for name, each in policy.state_dict().items()}
-    stored = {name: each.shape for name, each in weights.tensors.items()}
-    for name in sorted(own.keys() | stored.keys()):
-        if own.get(name) != stored.get(name):
-            raise CanfieldError(
-                f"{weights.path} does not fit the network: the shape of {name} is "
-                f"{stored.get(name, 'missing')} in the file and "
-                f"{own.get(name, 'missing')} in the network"
-            )
-    policy.load_state_dict({name: torch.tensor(each) for name, each in weights.tensors.items()})
+    try:
+        policy.load_state_dict({name: torch.tensor(each) for name, each in weights.tensors.items()})
+    except RuntimeError as error:  # its first line is a heading
+        cause = " ".join(str(error).partition("\n")[2].split())
+        raise CanfieldError(f"{weights.path} does not fit the network: {cause:.300}") from None

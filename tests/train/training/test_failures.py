@@ -1,5 +1,7 @@
 """Runs that cannot start or go on say why, and lose nothing."""
 
+import errno
+import os
 import re
 import shutil
 from dataclasses import replace
@@ -8,15 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from canfield_agents import load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
-from canfield_env import CanfieldError, files
+from canfield_env import CanfieldError
 from canfield_train.benchmark.text_table import for_the_shell
 from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe, load_recipe
 from canfield_train.training.run import train
+from canfield_train.training.soap import Soap
 from canfield_train.training.sweep.schedule import uses_a_gpu
 from processes import ROOT, TINY_RUN
 
@@ -89,18 +93,58 @@ def test_the_games_of_format_1_go_on_where_they_were(name):
     assert all(position.tobytes() in stored for position in positions)
 
 
-def test_a_file_that_another_program_holds_open_does_not_end_the_run(run, monkeypatch):
-    refusals, usual = iter([True] * 3), Path.replace
+def test_a_mode_that_cannot_be_copied_stops_nothing(run, monkeypatch):
+    def as_on_a_network_share(*_, **__):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
 
-    def as_on_windows(draft, target):
-        if next(refusals, False):
-            raise PermissionError(13, "Access is denied", str(draft), None, str(target))
+    monkeypatch.setattr(os, "chmod", as_on_a_network_share)
+    train(None, run, resume=True, overrides={"steps": 1280})
+    assert read_weights(run / LAST).about["steps"] == 1280
+
+
+@pytest.mark.parametrize("steps", [1280, 10**9], ids=["the last", "one on the way"])
+def test_a_checkpoint_that_cannot_be_written_ends_the_run(run, command, monkeypatch, steps):
+    usual = Path.replace
+
+    def refuse(draft, target):
+        if target.name == LAST:
+            raise PermissionError(errno.EACCES, "Access is denied", str(target))
         return usual(draft, target)
 
-    monkeypatch.setattr(Path, "replace", as_on_windows)
-    monkeypatch.setattr(files, "_PAUSES_FOR_A_READER", (0, 0, 0))
-    assert train(None, run, resume=True, overrides={"steps": 1280}).steps == 1280
-    assert read_weights(run / LAST).about["steps"] == 1280 and next(refusals, None) is None
+    monkeypatch.setattr(Path, "replace", refuse)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    ran = command("train", "--resume", f"--out={run}", f"--set=steps={steps}")
+    assert ran.status == 1 and f"{LAST}: Access is denied" in ran.err
+    assert read_weights(run / LAST).about["steps"] == 1024
+
+
+@pytest.mark.filterwarnings("error")
+def test_logs_that_cannot_be_written_end_the_run_without_a_traceback(run, command, monkeypatch):
+    usual = RecordWriter.write
+
+    def fill_up(writer, record):
+        if b"value_loss" in record:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        usual(writer, record)
+
+    monkeypatch.setattr(RecordWriter, "write", fill_up)
+    ran = command("train", "--resume", f"--out={run}", "--set=steps=1280")
+    assert ran.status == 1 and "tensorboard: No space left" in ran.err
+
+
+def test_soap_needs_no_eigh_of_its_device():
+    class AsOnMps(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            assert function is not torch.linalg.eigh
+            found = super().__torch_function__(function, types, args, kwargs)
+            return found.as_subclass(torch.Tensor) if function is torch.Tensor.cpu else found
+
+    weights = torch.zeros(2, 3, 3).as_subclass(AsOnMps).requires_grad_()
+    optimizer = Soap([weights], lr=0.1)
+    weights.grad = torch.ones(2, 3, 3).as_subclass(AsOnMps)
+    optimizer.step()
+    assert isinstance(optimizer.state[weights]["left"], AsOnMps) and weights.sum() < 0
 
 
 @pytest.mark.parametrize(

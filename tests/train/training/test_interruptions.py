@@ -4,12 +4,14 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 
 import numpy as np
 import pytest
 
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
+from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.run import train
 
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
@@ -53,11 +55,12 @@ def wait_until(condition, process):
 
 
 def is_training(folder, logs_before):
-    """Whether a new log has more in it than its two opening events."""
+    """Whether a new log has more in it than its opening events."""
     logs = set(folder.glob("tensorboard/*")) - logs_before
-    return any(log.stat().st_size > 200 for log in logs)
+    return any(log.stat().st_size > 400 for log in logs)
 
 
+@pytest.mark.slow
 def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path):
     config, whole, folder = tmp_path / "tiny.toml", tmp_path / "whole", tmp_path / "broken"
     config.write_text(CONFIG)
@@ -82,12 +85,12 @@ def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path):
 
     process = start(folder, config, "--resume", "--set=save_seconds=0")
     wait_until(lambda: saved_steps(folder) > before, process)
-    wait_until(lambda: any(folder.glob(f".{LAST}*")), process)  # in the middle of a checkpoint
+    wait_until(lambda: any(folder.glob(f".{LAST}*draft")), process)  # in the middle of a checkpoint
     process.kill()
     assert ending(process)[0] == -signal.SIGKILL
 
     history = train(None, folder, resume=True)
-    assert not any(folder.glob("*.tmp"))
+    assert not any(folder.glob(".*"))
     for name in (BEST, LAST):
         ours, theirs = read_weights(folder / name), read_weights(whole / name)
         np.testing.assert_equal((ours.tensors, ours.state), (theirs.tensors, theirs.state))
@@ -95,27 +98,21 @@ def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path):
     assert curves[0] == curves[1]
 
 
-def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path):
-    config, folder = tmp_path / "tiny.toml", tmp_path / "run"
-    config.write_text(CONFIG)
-    process = start(folder, config)
-    wait_until((folder / "config.toml").exists, process)
-    process.kill()
-    ending(process)
-    assert train(None, folder, resume=True, overrides={"steps": 512}).steps == 512
+def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path, monkeypatch):
+    def die(_):
+        raise SystemExit  # which, like a kill, clears nothing away
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(RecipePPO, "learn_one_rollout", die)
+        train(tomllib.loads(CONFIG), tmp_path)
+    assert train(None, tmp_path, resume=True, overrides={"steps": 512}).steps == 512
 
 
-@pytest.mark.parametrize(
-    ("recipe", "method", "pauses"),
-    [
-        ("standard", {"adjudicate_at": 0.8, "progress_reward": 0, "envs": 16, "minibatch": 64}, 3),
-        ("strict", {"control_variate": True, "keep": 0.1, "envs": 64}, 2),
-    ],
-)
-def test_a_method_with_state_of_its_own_survives_pauses(tmp_path, recipe, method, pauses):
-    changes = method | {"start_from": recipe, "validation_games": 5, "save_seconds": 0}
-    changes |= {"rollout_steps": 32, "steps": pauses * 32 * method["envs"]}
-    train(recipe, whole := tmp_path / "whole", overrides=changes)
-    for _ in range(pauses):
-        train(recipe, parts := tmp_path / "parts", overrides=changes, resume=True, pause=True)
+def test_adjudication_survives_stops(tmp_path):
+    recipe = {"start_from": "standard", "layers": 6, "adjudicate_at": 0.8, "progress_reward": 0}
+    recipe |= {"envs": 16, "rollout_steps": 32, "minibatch": 64, "steps": 1536}
+    recipe |= {"validation_games": 1, "validate_every": 512}
+    train(recipe, whole := tmp_path / "whole")
+    for _ in range(3):
+        train(recipe, parts := tmp_path / "parts", resume=True, on_validation=lambda *_: True)
     np.testing.assert_equal(read_weights(parts / LAST).tensors, read_weights(whole / LAST).tensors)

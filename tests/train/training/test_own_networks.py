@@ -1,14 +1,23 @@
 """A researcher's own network gets all that ours gets."""
 
 import json
+import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import LAST, read_weights
+from canfield_agents import load_agent
+from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.trained.history import read_history
+from canfield_train import evaluate
+from canfield_train.training.flags import parse_setting
+from canfield_train.training.run import train
+from canfield_train.training.sweep.grid import plan_runs
+from canfield_train.training.sweep.runs import train_in_segments
 from networks import NETWORKS
 from processes import TINY_RUN
 
@@ -31,6 +40,7 @@ def succeeded(ran):
         ["encoding=cards", "optimizer=adam", "keep=1"],
         ["encoding=moves", "policy_kwargs.hidden=5"],
         ["view=table", "rules=strict"],
+        ["view=table", "policy=mynet.py:Gru", "adjudicate_at=0.1"],
         ["encoding=cards", "critic_view=oracle"],
     ],
     ids=" ".join,
@@ -53,6 +63,7 @@ def test_it_trains_resumes_to_the_same_weights_and_is_evaluated(command, setting
     assert result["win_rate"] == read_history("whole").best.win_rate
 
 
+@pytest.mark.slow
 def test_a_sweep_varies_its_arguments_and_compare_pools_the_seeds(command):
     varied = "--vary=policy_kwargs.hidden=4,6", "--seeds=0-1", "--workers=1"
     advice = succeeded(command("sweep", *OWN, *varied, "--out=runs")).splitlines()[-1]
@@ -64,8 +75,72 @@ def test_a_sweep_varies_its_arguments_and_compare_pools_the_seeds(command):
     assert Path("report/learning-curves.png").exists()
 
 
-def test_a_run_finds_its_network_from_another_folder_and_after_a_move(command, monkeypatch):
+SPLIT_UP = {
+    "nets/main.py": """
+from parts.base import Net
+
+class Mine(Net):
+    def forward(self, observations, masks):
+        import scale
+        return super().forward(observations * scale.FACTOR, masks)
+""",
+    "nets/scale.py": "\ufeffFACTOR = 0.1\r\n",
+    "nets/parts/base.py": "from .all import Net",
+    "nets/parts/all.py": NETWORKS,
+}
+TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
+
+
+def write_split_up():
+    for name, text in SPLIT_UP.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(text.encode())
+
+
+def games_of(agent, **options):
+    return evaluate(agent, split="validation", games=30, **options).per_game["cards_home"].tolist()
+
+
+@pytest.mark.parametrize("policy", ["nets/main.py:Mine", "main:Mine"])
+def test_a_run_plays_and_resumes_by_the_source_that_it_keeps(policy, monkeypatch):
+    write_split_up()
+    monkeypatch.syspath_prepend("nets" if policy == "main:Mine" else ".")
+    recipe = TINY | {"policy": policy}
+    whole = train(recipe, "whole")
+    assert whole.history.source.keys() == {"main", "scale", "parts", "parts.base", "parts.all"}
+    played = games_of(whole)
+    train(recipe, "halves", on_validation=lambda *_: True)
+
+    Path("nets/scale.py").write_text("FACTOR = -1")
+    edited = train(recipe, "edited")
+    assert edited.history.experiment != whole.history.experiment
+    assert games_of(whole) == played != games_of(edited)
+
+    shutil.rmtree("nets")
+    assert train(None, "halves", resume=True).history.experiment == whole.history.experiment
+    np.testing.assert_equal(*(read_weights(Path(run, LAST)).tensors for run in ("whole", "halves")))
+    shutil.move(Path("whole", BEST), "lone.safetensors")
+    assert games_of(pickle.loads(cloudpickle.dumps(load_agent("lone.safetensors")))) == played
+
+
+def test_a_segment_takes_the_source_to_a_machine_without_it():
+    def on_another_machine(function, segments):
+        packed = list(segments)
+        shutil.rmtree("nets", ignore_errors=True)
+        return map(function, packed)
+
+    write_split_up()
+    fixed = [flag.removeprefix("--set=") for flag in TINY_RUN]
+    runs = plan_runs(
+        None, [*fixed, "policy=nets/main.py:Mine", "save_seconds=0"], [], "0", Path(), False
+    )
+    assert list(train_in_segments(runs, on_another_machine))[-1][1:] == (1024, None)
+
+
+def test_a_run_without_its_source_finds_the_file_after_a_move(command, monkeypatch):
     succeeded(command("train", *OWN, "--out=run"))
+    stored = read_weights(Path("run", BEST))
+    replace(stored, about={k: v for k, v in stored.about.items() if k != "source"}).write()
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     succeeded(command("eval", "../run", "--games=2"))
@@ -75,6 +150,24 @@ def test_a_run_finds_its_network_from_another_folder_and_after_a_move(command, m
     assert "cannot load the network" in command("eval", "../run", "--games=2").err
 
 
+def test_noise_is_no_hidden_state():
+    assert train(TINY | {"policy": "mynet.py:Noisy", "steps": 256}, "run").steps == 256
+
+
+def test_only_a_run_that_starts_from_nothing_is_pretrained():
+    hook = (
+        "    def pretrain(self, settings):\n        self.actor.bias.data += settings.stall_limit\n"
+    )
+    Path("mynet.py").write_text(f"{NETWORKS}\nclass Taught(Net):\n{hook}")
+    recipe = TINY | {"policy": "mynet.py:Taught", "learning_rate": 0}
+    train(recipe, "first", on_validation=lambda *_: True)
+    train(recipe, "first", resume=True)
+    train(recipe | {"start_from": "first"}, "second")
+    for run in ("first", "second"):
+        bias = read_weights(Path(run, LAST)).tensors["network.actor.bias"]
+        np.testing.assert_allclose(bias, 16, atol=1)
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
@@ -82,6 +175,13 @@ def test_a_run_finds_its_network_from_another_folder_and_after_a_move(command, m
         ("policy=mynet.py:NoValues", "values of shape (2,)"),
         ("policy=mynet.py:NoModule", "not a subclass of torch.nn.Module"),
         ("policy=mynet.py:Absent", "has no Absent"),
+        ("policy=__main__:Net", "a file of its own"),
+        ("policy=absent.py:Net", "No such file"),
+        ("policy=mynet.py:InPlace", "backward failed"),
+        ("policy=mynet.py:HiddenState", "keeps a state from one call to the next"),
+        ("policy=mynet.py:GatedState", "keeps a state from one call to the next"),
+        ("policy=mynet.py:BatchAsSequence", "depends on the other games"),
+        ("policy=mynet.py:Lstm", "must return one tensor"),
         ("policy_kwargs.depth=2", "unexpected keyword argument 'depth'"),
     ],
 )

@@ -1,6 +1,7 @@
 """The parts of a run, and whole runs inside this process."""
 
 import json
+import random
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
 from canfield_train.training.buffer import draw_by_size
-from canfield_train.training.folder import holding
+from canfield_train.training.folder import claiming
 from canfield_train.training.ppo import RecipePPO, scheduled
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
@@ -62,7 +63,13 @@ def test_subsampling_favours_large_advantages_and_has_no_bias():
 
 
 def after_a_rollout(**changes):
-    model = RecipePPO(load_recipe(TINY | {"envs": 128, "policy": "mlp"} | changes))
+    model = RecipePPO(
+        load_recipe(
+            TINY
+            | {"envs": 128, "policy": "mlp", "encoding": "moves", "optimizer": "adam"}
+            | changes
+        )
+    )
     model.learn_one_rollout()
     return model
 
@@ -90,7 +97,7 @@ def test_subsampling_logs_the_losses_of_the_whole_rollout():
 
 
 def test_with_every_step_kept_the_update_is_that_of_maskable_ppo(monkeypatch):
-    changes = {"keep": 1, "optimizer": "adam", "epochs": 2, "minibatch": 500}
+    changes = {"keep": 1, "epochs": 2, "minibatch": 500}
     ours = after_a_rollout(**changes)
     monkeypatch.setattr(RecipePPO, "train", MaskablePPO.train)
     stock = after_a_rollout(**changes)
@@ -121,11 +128,13 @@ def test_skipping_forced_moves_plays_the_same_game_for_the_same_reward(view):
     assert skipped > 20
 
 
+@pytest.mark.heavy
 def test_the_quick_recipe_soon_beats_people(tmp_path):
     history = train(None, tmp_path, overrides={"steps": 120_000, "validate_every": 120_000})
     assert history.curve[-1].win_rate > 2 / 14
 
 
+@pytest.mark.slow
 def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     tmp_path, monkeypatch, capsys
 ):
@@ -146,7 +155,7 @@ def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
 
 @pytest.mark.parametrize("changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1}])
 def test_what_a_folder_holds(tmp_path, changes):
-    history = train(None, tmp_path, seed=7, overrides=TINY | changes)
+    history = train(None, tmp_path, overrides=TINY | changes | {"seed": 7}).history
     assert read_history(tmp_path) == history
     assert [point.steps for point in history.curve] == [256, 512, 768, 1024]
     assert history.config["seed"] == 7
@@ -159,14 +168,50 @@ def test_what_a_folder_holds(tmp_path, changes):
 
     train(tmp_path / "config.toml", again := tmp_path / "again")
     assert np.array_equal(weights(again), weights(tmp_path))
-    train(tmp_path / "config.toml", other := tmp_path / "other", seed=8)
+    train(tmp_path / "config.toml", other := tmp_path / "other", overrides={"seed": 8})
     assert not np.array_equal(weights(other), weights(tmp_path))
+
+
+def test_a_hook_sees_each_validation_and_can_stop_the_run(tmp_path):
+    seen = []
+
+    def hook(steps, win_rate):
+        seen.append((steps, win_rate))
+        return steps == 512
+
+    run = train(TINY, tmp_path / "parts", on_validation=hook)
+    assert (run.steps, run.folder, run.history.finished) == (512, tmp_path / "parts", False)
+    with pytest.raises(ZeroDivisionError):  # as Optuna prunes by raising
+        train(TINY, run, resume=True, on_validation=lambda *given: hook(*given) or 1 / 0)
+    run = train(TINY, run, resume=True, on_validation=hook)
+    assert seen == [(point.steps, point.win_rate) for point in run.curve] and len(seen) == 4
+    whole = train(TINY, tmp_path / "whole")
+    assert np.array_equal(weights(run.folder), weights(whole.folder))
+    assert run.history.experiment == whole.history.experiment
+
+
+def test_training_leaves_the_callers_random_streams_alone(tmp_path):
+    def draws(between):
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
+            seed(5)
+        between()
+        return random.random(), np.random.random(), torch.rand(1).item()
+
+    assert draws(lambda: train(TINY | {"steps": 256}, tmp_path)) == draws(lambda: None)
+
+
+def test_runs_that_start_at_once_get_a_folder_each(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with claiming(None, False, "quick") as first:
+        second = train(overrides=TINY | {"steps": 256}).folder
+    assert (first.name, second.name) == ("quick-1", "quick-2")
+    assert not first.exists()
 
 
 def test_a_run_can_start_from_another(tmp_path):
     train(None, first := tmp_path / "first", overrides=TINY)
     frozen = TINY | {"start_from": str(first), "learning_rate": 0, "rules": "strict", "seed": 1}
-    history = train(None, second := tmp_path / "second", overrides=frozen)
+    history = train(None, second := tmp_path / "second", overrides=frozen).history
     assert np.array_equal(weights(second), weights(first, BEST))
     assert history.started_from["config"]["rules"] == "standard"
     assert load_agent(second).rules.name == "strict"
@@ -180,7 +225,7 @@ def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(tmp_path, h
     train(None, first := tmp_path / "first", overrides=TINY | {"plan_features": had_them})
     later = TINY | {"start_from": str(first), "plan_features": not had_them}
     train("quick", second := tmp_path / "second", overrides=later)
-    history = train("quick", second, overrides=later | {"steps": 2048}, resume=True)
+    history = train("quick", second, overrides=later | {"steps": 2048}, resume=True).history
     assert (history.steps, history.config["plan_features"]) == (2048, True)
     assert CardNetwork.from_pretrained(second).plan_features
 
@@ -190,7 +235,7 @@ def test_nothing_is_overwritten(tmp_path):
     before = contents(tmp_path)
     for out, options, message in [
         (run, {"overrides": TINY}, "already holds a run"),
-        (run, {"resume": True, "seed": 1}, "seed = 1: it began with 0"),
+        (run, {"resume": True, "overrides": {"seed": 1}}, "seed = 1: it began with 0"),
         (tmp_path, {"overrides": TINY}, "not empty"),
         (tmp_path, {"overrides": TINY, "resume": True}, "not empty"),
         (run / "run.json", {"overrides": TINY}, "is a file"),
@@ -198,7 +243,7 @@ def test_nothing_is_overwritten(tmp_path):
     ]:
         with pytest.raises(CanfieldError, match=message):
             train(None, out, **options)
-    with holding(run, resume=True), pytest.raises(CanfieldError, match="another process"):
+    with claiming(run, resume=True), pytest.raises(CanfieldError, match="another run"):
         train(None, run, resume=True)
     assert train(None, run, resume=True).steps == 1024
     assert contents(tmp_path) == before

@@ -22,6 +22,10 @@ class Minibatch(NamedTuple):
     returns: Tensor
     weights: Tensor
     """Importance weights: 1 over the chance that each step had of being drawn."""
+    first_states: Tensor | None = None
+    """For a recurrent network, of each game. The steps then go by time, and then by game."""
+    starts: Tensor | None = None
+    """With `first_states`: whether a deal begins, by time and game."""
 
     def value_errors(self, values: Tensor) -> Tensor:
         """Squared and weighted, so that the values which suit a sample suit the whole rollout."""
@@ -37,6 +41,7 @@ class SubsampledBuffer(MaskableRolloutBuffer):
 
     def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
         self._keep = keep
+        self.first_states: Tensor | None = None
         super().__init__(*args, **kwargs)
 
     def compute_returns_and_advantage(self, last_values: Tensor, dones: Array) -> None:
@@ -45,6 +50,9 @@ class SubsampledBuffer(MaskableRolloutBuffer):
 
     def minibatches(self, size: int) -> Iterator[Minibatch]:
         """Those of one epoch."""
+        if self.first_states is not None:
+            yield from self._sequences(self.first_states, max(size // self.buffer_size, 1))
+            return
         total = self.advantages.size
         if self._keep == 1:
             drawn, chances = np.random.permutation(total), np.ones(total, np.float32)
@@ -55,6 +63,15 @@ class SubsampledBuffer(MaskableRolloutBuffer):
         for start in range(0, len(drawn), size):
             games, steps = np.divmod(drawn[start : start + size], self.buffer_size)
             yield self._minibatch((steps, games), chances[start : start + size])
+
+    def _sequences(self, first_states: Tensor, games_at_once: int) -> Iterator[Minibatch]:
+        """A recurrent network trains on all the steps of a game's rollout, in their order."""
+        order = np.random.permutation(self.n_envs)
+        for games in np.split(order, range(games_at_once, self.n_envs, games_at_once)):
+            steps, places = np.indices((self.buffer_size, len(games))).reshape(2, -1)
+            batch = self._minibatch((steps, games[places]), np.ones(len(steps), np.float32))
+            starts = self.to_torch(self.episode_starts[:, games] > 0)
+            yield batch._replace(first_states=first_states[games], starts=starts)
 
     def _minibatch(self, at: tuple[Array, Array], chances: Array) -> Minibatch:
         arrays = (

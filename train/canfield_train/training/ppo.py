@@ -1,5 +1,7 @@
 """sb3-contrib's MaskablePPO, set up from a recipe."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,10 +12,14 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
+from torch.distributions import Categorical
 
 from canfield_agents.network.checkpoints import Weights, check_numbers
-from canfield_agents.policy import CardPolicy, OwnPolicy
+from canfield_agents.policy import CardPolicy
+from canfield_agents.trained.history import SourceFile
+from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
+from canfield_agents.user_code import failing_as
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
 from canfield_train.training.adjudication import Adjudication
@@ -23,6 +29,7 @@ from canfield_train.training.critic import Critic
 from canfield_train.training.migration import games_of_format_1
 from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
 from canfield_train.training.recipe import Recipe
+from canfield_train.training.recurrence import CarryState
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
 
@@ -39,13 +46,18 @@ class RecipePPO(MaskablePPO):
 
     rollout_buffer: SubsampledBuffer
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        deals: str | Sequence[str] = "any",
+        source: dict[str, SourceFile] | None = None,
+    ) -> None:
         self.recipe = recipe
         self._callback: BaseCallback | None = None
         self.games = ShapedVecEnv(
-            recipe.settings(), recipe.envs, recipe.skip_forced, recipe.step_cost
+            recipe.settings(deals), recipe.envs, recipe.skip_forced, recipe.step_cost
         )
-        policy_class, options = policy_of(recipe.to_json())
+        policy_class, options = policy_of(recipe.to_json(), source)
         super().__init__(
             policy_class,
             self.games,
@@ -69,7 +81,12 @@ class RecipePPO(MaskablePPO):
         self.games.seed(recipe.seed)
         if isinstance(self.policy, OwnPolicy):  # SB3 asks for a rollout's last values with no masks
             self.policy.current_masks = self.games.action_masks
-        view = recipe.critic_view
+        view, self._recurrent = recipe.critic_view, None
+        if isinstance(self.policy, OwnPolicy) and self.policy.is_recurrent:
+            if view != "none":
+                raise CanfieldError("critic_view is for a network without a state")
+            self._recurrent, self.games.skip_forced = self.policy, False  # it must see every step
+            self.policy.state = self.policy.initial_state(recipe.envs).detach()
         self._critic = None if view == "none" else Critic(self, self.games, view)
 
     def learn_one_rollout(self) -> None:
@@ -105,7 +122,8 @@ class RecipePPO(MaskablePPO):
             if self.target_kl is not None and kl > 1.5 * self.target_kl:
                 break
             policy.optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            with failing_as("backward failed") if isinstance(policy, OwnPolicy) else nullcontext():
+                loss.backward()  # type: ignore[no-untyped-call]
             torch.nn.utils.clip_grad_norm_(policy.parameters(), self.max_grad_norm)
             policy.optimizer.step()
         for name, total in zip(_LOGGED, sums.tolist(), strict=True):
@@ -115,10 +133,7 @@ class RecipePPO(MaskablePPO):
 
     def _loss(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The loss, the KL divergence on these steps, and the weighted sums of `_LOGGED`."""
-        values, log_probs, entropy = self.policy.evaluate_actions(
-            batch.observations, batch.actions, batch.masks
-        )
-        assert entropy is not None
+        values, log_probs, entropy = self._evaluate(batch)
         clip, weights = self.recipe.clip_range, batch.weights
         advantages = weights * batch.advantages
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
@@ -133,6 +148,20 @@ class RecipePPO(MaskablePPO):
             logged = surrogate, errors, -weights * entropy, weights * kl, weights * clipped
             return loss, kl.mean(), torch.stack(logged).sum(1)
 
+    def _evaluate(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The values, the actions' log probabilities and the entropies."""
+        if self._recurrent is None:
+            return self.policy.evaluate_actions(batch.observations, batch.actions, batch.masks)  # type: ignore[return-value]
+        assert batch.first_states is not None and batch.starts is not None
+        logits, values = self._recurrent.unroll(
+            batch.observations.unflatten(0, batch.starts.shape),
+            batch.masks.unflatten(0, batch.starts.shape).bool(),
+            batch.first_states,
+            batch.starts,
+        )
+        actions = Categorical(logits=logits.flatten(0, 1), validate_args=False)
+        return values, actions.log_prob(batch.actions), actions.entropy()
+
     def _callbacks(self) -> list[BaseCallback]:
         """In this order, each sees the games and the rewards as those before it left them."""
         recipe = self.recipe
@@ -143,6 +172,8 @@ class RecipePPO(MaskablePPO):
             callbacks.append(ControlVariate(self.games, self.policy))
         if self._critic:
             callbacks.append(self._critic)
+        if self._recurrent:
+            callbacks.append(CarryState(self._recurrent, self.rollout_buffer))
         return callbacks
 
     def is_finite(self) -> bool:
@@ -162,6 +193,8 @@ class RecipePPO(MaskablePPO):
         if self._critic:
             parts["critic"] = tensors_of(self._critic.policy)
             parts["critic_optimizer"] = optimizer_state(self._critic.policy)
+        if self._recurrent and self._recurrent.state is not None:
+            parts["games"]["network_state"] = self._recurrent.state.numpy(force=True)
         return {f"{part}.{key}": each for part in parts for key, each in parts[part].items()}
 
     def restore(self, checkpoint: Weights, steps: int) -> None:
@@ -180,6 +213,11 @@ class RecipePPO(MaskablePPO):
                     self._critic.policy, parts["critic_optimizer"], "critic_optimizer"
                 )
             games = parts["games"]
+            if self._recurrent and (blank := self._recurrent.state) is not None:
+                state = torch.tensor(games.get("network_state", ()), device=self.device)
+                if (state.shape, state.dtype) != (blank.shape, blank.dtype) or state.isnan().any():
+                    raise CanfieldError("games.network_state does not fit the network")
+                self._recurrent.state = state
             self._last_obs = self.games.restore(
                 games_of_format_1(games) if checkpoint.format == 1 else games
             )

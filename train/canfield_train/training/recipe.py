@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib.resources import as_file, files
@@ -32,11 +32,11 @@ from canfield_env.files import (
     check_format,
     error_at,
     is_file,
-    parse_toml,
     read_text,
     read_toml,
 )
 from canfield_env.rules import Rules, load_rules
+from canfield_train.training.flags import parse_setting as parse_setting
 from canfield_train.training.migration import migrated_recipe
 
 FORMAT = 1
@@ -72,6 +72,7 @@ class Recipe:
     stock: str = "reach"
     repeats: str = "mask"
     encoding: str = "cards"
+    deals: Text = "any"
     stall_limit: Annotated[int, Meta(ge=1, le=MAX_STALL_LIMIT)] = 16
     skip_forced: bool = True
     progress_reward: tuple[Weight, ...] = (1.0, 0.0)
@@ -109,14 +110,15 @@ class Recipe:
     final_games: Games = 2000
     save_seconds: Annotated[float, Meta(ge=0, le=10**6)] = 30.0
 
-    def settings(self) -> Settings:
-        """The environment's options in training."""
+    def settings(self, deals: str | Sequence[str] = "any") -> Settings:
+        """The environment's options in training. `training_deals` reads those that it names."""
         return Settings.choose(
             self.rules,
             self.view,
             self.stock,
             self.repeats,
             stall_limit=self.stall_limit,
+            deals=deals,
             encoding=self.encoding,
         )
 
@@ -139,6 +141,8 @@ _CHOICES = {
     "critic_view": ("none", *VIEWS),
     "optimizer": ("soap", "adam"),
 }
+# Keys whose files are named by their whole path, as the run may go on from another folder.
+_KEPT_IN_FULL = ("policy", "deals")
 # Names that SB3's users will try, and that are not spelled like ours.
 _SB3_NAMES = {
     "total_timesteps": "steps",
@@ -206,22 +210,9 @@ def _checked_overrides(overrides: Mapping[str, Any], kwargs: dict[str, Any]) -> 
             value = checked.get(key, kwargs) | {name: value}
         elif name:
             raise unknown_name("key", written, _TYPES)
-        checked[key] = _checked(key, _beside(Path(), key, value) if key == "policy" else value)
+        checked[key] = _checked(key, _beside(Path(), key, value) if key in _KEPT_IN_FULL else value)
     checked.pop("format", None)
     return checked
-
-
-def parse_setting(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`. The value is TOML, but a word needs no quotes."""
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise CanfieldError(f"expected KEY=VALUE, not {text!r:.40}")
-    if value.lower() in ("true", "false"):
-        value = value.lower()
-    try:
-        return key.strip(), parse_toml(f"value = {value}")["value"]
-    except (ValueError, RecursionError):
-        return key.strip(), value.strip()
 
 
 def plain_key(key: str) -> str:
@@ -232,15 +223,18 @@ def plain_key(key: str) -> str:
 
 def _beside(config: Path, key: str, value: Any) -> Any:
     """A file that a config names is looked for beside the config first."""
-    if key == "policy" and isinstance(value, str) and ".py:" in value:
-        file, _, name = value.rpartition(":")
+    if not isinstance(value, str | os.PathLike):
+        return value
+    file, name = os.fspath(value), ""
+    if key == "policy" and ".py:" in file:
+        file, name = file[: file.rindex(":")], file[file.rindex(":") :]
+    if not re.search(r"[./\\]", file):
+        return value
+    if key in _KEPT_IN_FULL:
         found = next(filter(is_file, (config.parent / file, Path(file))), None)
-        # In full, as the run will be loaded from other folders.
-        return f"{found.resolve()}:{name}" if found else value
-    if key in ("rules", "start_from") and isinstance(value, str) and re.search(r"[./]", value):
-        neighbour = config.parent / value
-        return str(neighbour) if os.path.exists(neighbour) else value  # noqa: PTH110 (never raises)
-    return value
+        return f"{found.resolve()}{name}" if found else value
+    is_beside = key in ("rules", "start_from") and os.path.exists(config.parent / file)  # noqa: PTH110
+    return str(config.parent / file) if is_beside else value
 
 
 def _located(path: Path, key: str, error: CanfieldError) -> CanfieldError:

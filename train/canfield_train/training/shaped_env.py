@@ -22,7 +22,7 @@ class ShapedVecEnv(CanfieldVecEnv):
     """`progress_reward` scales all reward but the win; `step_cost` is for steps of no progress."""
 
     def __init__(self, settings: Settings, envs: int, skip_forced: bool, step_cost: float) -> None:
-        self._skip_forced, self._step_cost = skip_forced, step_cost
+        self.skip_forced, self._step_cost = skip_forced, step_cost
         self.progress_reward = 1.0
         self.turned = np.zeros(envs, np.bool_)  # whether the last step took from the reserve
         super().__init__(EpisodeBatch(settings, envs))
@@ -110,7 +110,7 @@ class ShapedVecEnv(CanfieldVecEnv):
             idle_steps[rows] += episodes.field("stall")[rows] > 0
             episodes.show(rows, into=shown)
             forced = (shown.masks[rows].sum(axis=1, dtype=np.int8) == 1) & ~shown.terminated[rows]
-            rows, waiting[:] = rows[forced & self._skip_forced], NOTHING
+            rows, waiting[:] = rows[forced & self.skip_forced], NOTHING
             waiting[rows] = shown.masks[rows].argmax(axis=1)
         self.turned = self._reserves() < reserves
         win = WIN_REWARD * shown.won

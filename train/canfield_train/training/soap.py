@@ -73,11 +73,14 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
 
 
 def _eigenbasis(covariance: Tensor) -> Tensor:
-    """Where many inputs are constant, single precision may raise or give NaN, by the processor."""
+    """On the CPU, as MPS has no `eigh`.
+
+    Where many inputs are constant, single precision may raise or give NaN, by the processor.
+    """
     with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
-        basis: Tensor = torch.linalg.eigh(covariance).eigenvectors
+        basis: Tensor = torch.linalg.eigh(covariance.cpu()).eigenvectors
         if basis.isfinite().all():
-            return basis
+            return basis.to(covariance)
     # A gradient that is NaN itself is for the trainer to report.
     basis = torch.linalg.eigh(covariance.nan_to_num().cpu().double()).eigenvectors
     return basis.to(covariance)

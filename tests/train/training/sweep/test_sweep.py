@@ -7,11 +7,10 @@ import pytest
 
 from canfield_agents.network.checkpoints import LAST, read_weights
 from canfield_train.cli import main
+from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.sweep.grid import plan_runs
-from canfield_train.training.sweep.runs import train_in_legs
+from canfield_train.training.sweep.runs import train_in_segments
 from processes import TINY_RUN
-
-pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +36,22 @@ def test_a_run_for_each_mix_of_values():
     assert not runs[-1].recipe.rules.worry_back and runs[-1].recipe.steps == 5
 
 
+def test_values_are_split_as_in_a_toml_array():
+    varied = ['policy_kwargs={a=1,b=[2,3]},{a="x,]",b=[[4],[5,6]]}']
+    runs = plan_runs(None, ["policy=net.py:Net"], varied, None, Path("out"), resume=False)
+    assert [run.recipe.policy_kwargs for run in runs] == [
+        {"a": 1, "b": [2, 3]},
+        {"a": "x,]", "b": [[4], [5, 6]]},
+    ]
+
+
+def test_a_key_that_the_user_wrote_holds_for_every_view():
+    Path("mine.toml").write_text('view = "memory"\nstock = "press"')
+    runs = plan_runs("mine.toml", [], ["view=memory,oracle"], None, Path("out"), resume=False)
+    assert [run.recipe.stock for run in runs] == ["press", "press"]
+
+
+@pytest.mark.slow
 def test_runs_equal_those_of_train_and_are_kept(capsys):
     assert main(["train", *TINY_RUN, "--seed=2", "--out=alone"]) == 0
     sweep = ["sweep", *TINY_RUN, "--out=out"]
@@ -56,14 +71,14 @@ def test_runs_equal_those_of_train_and_are_kept(capsys):
     assert main(["compare", "out/seed-0", "out/seed-1", "out/seed-2", "--games=5"]) == 0
 
 
-def test_a_run_cut_off_between_legs_goes_on_here():
+def test_a_run_cut_off_between_segments_goes_on_here():
     fixed = [flag.removeprefix("--set=") for flag in TINY_RUN] + ["save_seconds=0"]
-    runs = plan_runs(None, fixed, [], "1", Path("legs"), resume=False)
-    reports = train_in_legs(runs, map)
+    runs = plan_runs(None, fixed, [], "1", Path("segments"), resume=False)
+    reports = train_in_segments(runs, map)
     assert [next(reports).steps, next(reports).steps] == [256, 512]
-    for out in ("legs", "whole"):
+    for out in ("segments", "whole"):
         assert main(["sweep", *TINY_RUN, "--seeds=1", f"--out={out}", "--resume"]) == 0
-    assert_same_weights("legs/seed-1", "whole/seed-1")
+    assert_same_weights("segments/seed-1", "whole/seed-1")
 
 
 def test_a_failed_run_does_not_stop_the_others(capsys):
@@ -72,6 +87,21 @@ def test_a_failed_run_does_not_stop_the_others(capsys):
     out, err = capsys.readouterr()
     assert "1 of 2 runs failed" in err and "cannot use the device" in err and "failed" in out
     assert Path("out/device-cpu", LAST).exists()
+
+
+@pytest.mark.parametrize("failure", [RuntimeError("a bug"), OSError(28, "No space left")])
+def test_a_run_that_raises_anything_does_not_stop_the_others(failure, monkeypatch, capsys):
+    usual = RecipePPO.train
+
+    def fail_once(model):
+        if model.recipe.seed == 0:
+            raise failure
+        usual(model)
+
+    monkeypatch.setattr(RecipePPO, "train", fail_once)
+    assert main(["sweep", *TINY_RUN, "--seeds=0,1", "--workers=1", "--out=out"]) == 1
+    assert f"seed-0: {type(failure).__name__}" in capsys.readouterr().err
+    assert Path("out/seed-1", LAST).exists()
 
 
 @pytest.mark.parametrize(

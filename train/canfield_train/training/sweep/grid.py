@@ -7,23 +7,19 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from canfield_agents.network.checkpoints import LAST
 from canfield_env.errors import CanfieldError
-from canfield_train.training.folder import (
-    check_free,
-    choose_recipe,
-    starting_weights,
-)
-from canfield_train.training.recipe import Recipe, parse_setting, plain_key
+from canfield_train.training.flags import array_items, parse_setting
+from canfield_train.training.folder import check_free, choose_recipe
+from canfield_train.training.inputs import read_inputs
+from canfield_train.training.recipe import Recipe, plain_key
 
 MAX_RUNS = 10_000
 
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[{]*[\]}])")
 _SEEDS = re.compile(r"\s*(\d{1,19})(?:-(\d{1,19}))?\s*")
 _LONGEST_LABEL = 40
 
 
-class Run(NamedTuple):
+class PlannedRun(NamedTuple):
     folder: Path
     recipe: Recipe
 
@@ -41,7 +37,7 @@ def plan_runs(
     seeds: str | None,
     out: Path,
     resume: bool,
-) -> list[Run]:
+) -> list[PlannedRun]:
     """A run for each mix of the `varied` values and the `seeds`. All are checked first."""
     settings = list(map(parse_setting, fixed))
     axes = [*map(_values_in, varied), *([] if seeds is None else [_seeds_in(seeds)])]
@@ -52,25 +48,20 @@ def plan_runs(
         raise CanfieldError("a sweep needs --seeds, such as 0-2, or --vary, such as width=32,64")
     _check_size(math.prod(map(len, axes)))
 
-    runs: dict[str, Run] = {}
+    runs: dict[str, PlannedRun] = {}
     names: dict[str, str] = {}
     for mix in product(*axes):
         name = "_".join(choice.label for choice in mix)
         overrides = dict(settings) | {choice.key: choice.value for choice in mix}
-        recipe = choose_recipe(config, overrides, out / name, resume)
+        recipe = choose_recipe(config, overrides, out / name if resume else None)
         if (config_text := recipe.to_toml()) in names:
             raise CanfieldError(f"the runs {names[config_text]} and {name} would be the same")
         if name.lower() in runs:
             raise CanfieldError(f"two runs would both be called {name}; rename one of their files")
-        names[config_text], runs[name.lower()] = name, Run(out / name, recipe)
-        _check_folder(runs[name.lower()], resume)
+        names[config_text], runs[name.lower()] = name, PlannedRun(out / name, recipe)
+        check_free(out / name, resume)
+        read_inputs(recipe, out / name)
     return list(runs.values())
-
-
-def _check_folder(run: Run, resume: bool) -> None:
-    check_free(run.folder, resume)
-    if run.recipe.start_from and not (run.folder / LAST).exists():
-        starting_weights(run.recipe)
 
 
 def _values_in(text: str) -> list[_Choice]:
@@ -78,7 +69,7 @@ def _values_in(text: str) -> list[_Choice]:
     key, equals, values = text.partition("=")
     if not equals:
         raise CanfieldError(f"expected KEY=VALUE,VALUE, not {text!r:.40}")
-    return [_choice(key, each.strip()) for each in _COMMA_OUTSIDE_BRACKETS.split(values)]
+    return [_choice(key, each) for each in array_items(values)]
 
 
 def _seeds_in(text: str) -> list[_Choice]:

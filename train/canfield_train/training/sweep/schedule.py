@@ -7,25 +7,19 @@ from pathlib import Path
 from tqdm import tqdm
 
 from canfield_agents.trained.history import read_history
-from canfield_env.jit.threads import usable_cores
+from canfield_env.jit.threads import available_cpus
 from canfield_train.benchmark.text_table import TextTable
-from canfield_train.parallel import LOCAL_RAY
 from canfield_train.parallel.processes import local_map
 from canfield_train.parallel.ray_option import on_ray
-from canfield_train.training.recipe import Recipe
-from canfield_train.training.sweep.grid import Run
-from canfield_train.training.sweep.runs import (
-    Report,
-    own_networks,
-    steps_done,
-    train_here,
-    train_in_legs,
-)
+from canfield_train.training.folder import steps_in
+from canfield_train.training.recipe import POLICIES, Recipe
+from canfield_train.training.sweep.grid import PlannedRun
+from canfield_train.training.sweep.runs import Report, train_here, train_in_segments
 
 
-def sweep(runs: Sequence[Run], ray: str | None, workers: int | None) -> dict[Path, str]:
+def sweep(runs: Sequence[PlannedRun], ray: str | None, workers: int | None) -> dict[Path, str]:
     """Finish every run that can be finished, and return the errors of the others."""
-    done = {run.folder: min(steps_done(run), run.recipe.steps) for run in runs}
+    done = {run.folder: min(steps_in(run.folder), run.recipe.steps) for run in runs}
     waiting = [run for run in runs if done[run.folder] < run.recipe.steps]
     errors = {}
     total = sum(run.recipe.steps for run in runs)
@@ -41,7 +35,7 @@ def sweep(runs: Sequence[Run], ray: str | None, workers: int | None) -> dict[Pat
     return errors
 
 
-def summary(runs: Sequence[Run], errors: Mapping[Path, str]) -> TextTable:
+def summary(runs: Sequence[PlannedRun], errors: Mapping[Path, str]) -> TextTable:
     rows = []
     for run in runs:
         row = {"runs": str(run.folder), "steps": "failed", "seconds": "", "best validation": ""}
@@ -55,10 +49,13 @@ def summary(runs: Sequence[Run], errors: Mapping[Path, str]) -> TextTable:
     )
 
 
-def _reports(runs: Sequence[Run], ray: str | None, workers: int | None) -> Iterator[Report]:
+def _reports(runs: Sequence[PlannedRun], ray: str | None, workers: int | None) -> Iterator[Report]:
     """The runs that will use a GPU go apart from the others, which need not wait for one."""
-    own_networks(runs)  # a mistake shows before any run starts
-    is_remote = ray not in (None, LOCAL_RAY)
+    for reference in {run.recipe.policy for run in runs if not steps_in(run.folder)} - {*POLICIES}:
+        from canfield_agents.trained.own_policy import network_class  # needs torch
+
+        network_class(reference, {})  # a mistake shows before any run starts
+    is_remote = ray is not None
     for on_gpu in (False, True):
         group = [run for run in runs if uses_a_gpu(run.recipe, is_remote) == on_gpu]
         if not group:
@@ -66,9 +63,9 @@ def _reports(runs: Sequence[Run], ray: str | None, workers: int | None) -> Itera
         threads = max(run.recipe.threads for run in group)
         with on_ray(ray, workers, cpus=threads, wants_gpu=on_gpu) as map_chunks:
             if map_chunks is not None:
-                yield from train_in_legs(group, map_chunks)
+                yield from train_in_segments(group, map_chunks)
                 continue
-        at_once = min(workers or (1 if on_gpu else max(usable_cores() // threads, 1)), len(group))
+        at_once = min(workers or (1 if on_gpu else max(available_cpus() // threads, 1)), len(group))
         with local_map(at_once) as map_chunks:
             yield from map_chunks(partial(train_here, progress=at_once == 1), group)
 
