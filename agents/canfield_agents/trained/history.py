@@ -87,7 +87,9 @@ class History:
 
     @property
     def best(self) -> Point | None:
-        """Of equally good validations, the latest."""
+        """Of equally good validations, the latest. Wins do not rank a run that plays for cards."""
+        if self.config.get("reward") == "cards" and self.curve:
+            return self.curve[-1]
         return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)
 
     def advance(self, steps: int, since: tuple[float, float]) -> tuple[float, float]:

@@ -13,7 +13,6 @@ from canfield_agents.network.checkpoints import Weights
 from canfield_agents.policy import CardPolicy
 from canfield_agents.trained.history import SourceFile
 from canfield_agents.trained.own_policy import OwnPolicy
-from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.jit.structs import Array
@@ -43,9 +42,8 @@ def blank_policy(
     config: Mapping[str, Any], source: dict[str, SourceFile], settings: Settings
 ) -> MaskableActorCriticPolicy:
     kind, options = policy_of(config, source)
-    encoding = ENCODINGS[settings.encoding]
     with torch.random.fork_rng(devices=[]):  # which leaves the caller's random stream alone
-        return kind(encoding.observation_space(), encoding.action_space(), lambda _: 0.0, **options)
+        return kind(*settings.spaces(), lambda _: 0.0, **options)
 
 
 def tensors_of(policy: BasePolicy) -> dict[str, Array]:

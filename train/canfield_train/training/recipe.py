@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from importlib.resources import as_file, files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -18,10 +18,11 @@ from msgspec import Meta, inspect
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
 from canfield_agents.network.shipped import refuse_numbered
 from canfield_agents.user_code import REFERENCE
+from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.envs.settings import (
-    ENCODING_NAMES,
     MAX_STALL_LIMIT,
     REPEATS,
+    REWARDS,
     STOCKS,
     VIEWS,
     Settings,
@@ -35,7 +36,7 @@ from canfield_env.files import (
     read_text,
     read_toml,
 )
-from canfield_env.rules import Rules, load_rules
+from canfield_env.rules import PRESETS, Rules, load_rule_sets
 from canfield_train.training.flags import parse_setting as parse_setting
 from canfield_train.training.migration import migrated_recipe
 
@@ -43,6 +44,7 @@ FORMAT = 1
 DEFAULT_RECIPE = "quick"
 POLICIES = ("cards", "mlp")
 MAX_ROLLOUT = 2**21  # steps in memory at once, at 2 KB each
+_STALL_LIMIT_FOR_LONG_PASSES = 48  # a pass may take 35 presses, none of which is progress
 
 RecipeLike: TypeAlias = FilePath | Mapping[str, Any] | None
 """A shipped recipe's name, a TOML file or its keys. None is the default recipe."""
@@ -67,12 +69,13 @@ class Recipe:
     device: Text = "auto"
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
 
-    rules: Rules = field(default_factory=Rules)
+    rules: Rules | tuple[Rules, ...] = field(default_factory=Rules)
     view: str = "memory"
     stock: str = "reach"
     repeats: str = "mask"
     encoding: str = "cards"
     deals: Text = "any"
+    reward: str = "progress"
     stall_limit: Annotated[int, Meta(ge=1, le=MAX_STALL_LIMIT)] = 16
     skip_forced: bool = True
     progress_reward: tuple[Weight, ...] = (1.0, 0.0)
@@ -117,6 +120,7 @@ class Recipe:
             self.view,
             self.stock,
             self.repeats,
+            self.reward,
             stall_limit=self.stall_limit,
             deals=deals,
             encoding=self.encoding,
@@ -124,7 +128,7 @@ class Recipe:
 
     def to_json(self) -> dict[str, Any]:
         plain = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(self).items()}
-        return plain | {"rules": self.rules.to_json()}
+        return plain | {"rules": self.settings().to_json()["rules"]}
 
     def to_toml(self) -> str:
         return tomli_w.dumps({"format": FORMAT} | self.to_json())
@@ -135,7 +139,8 @@ _CHOICES = {
     "view": VIEWS,
     "stock": STOCKS,
     "repeats": REPEATS,
-    "encoding": ENCODING_NAMES,
+    "encoding": tuple(ENCODINGS),
+    "reward": REWARDS,
     "policy": (*POLICIES, "file.py:Class"),
     "activation": ("tanh", "relu"),
     "critic_view": ("none", *VIEWS),
@@ -223,6 +228,8 @@ def plain_key(key: str) -> str:
 
 def _beside(config: Path, key: str, value: Any) -> Any:
     """A file that a config names is looked for beside the config first."""
+    if key == "rules" and isinstance(value, list):
+        return [_beside(config, key, each) if isinstance(each, str) else each for each in value]
     if not isinstance(value, str | os.PathLike):
         return value
     file, name = os.fspath(value), ""
@@ -252,7 +259,8 @@ def _checked(key: str, value: Any) -> Any:
     if key not in _TYPES:
         raise unknown_name("key", key, _TYPES)
     if key == "rules":
-        return load_rules(value)
+        rule_sets = load_rule_sets(value)
+        return rule_sets if len(set(rule_sets)) > 1 else rule_sets[0]
     if key == "policy_kwargs":
         return _plain_table(value)
     value = _converted(key, value)
@@ -302,10 +310,16 @@ def _plain_table(value: Any) -> dict[str, Any]:
 
 
 def _combined(values: dict[str, Any]) -> Recipe:
-    """Check the keys against each other. `stock` and `repeats` default as in the environment."""
-    game = {key: values[key] for key in ("view", "stock", "repeats") if key in values}
-    settings = Settings.choose(**game)
-    recipe = replace(Recipe(**values), stock=settings.stock, repeats=settings.repeats)
+    """Check the keys against each other, and give those that follow the game their defaults."""
+    game = Settings.choose(
+        **{key: values[key] for key in ("rules", "view", "stock", "repeats") if key in values}
+    )
+    following: dict[str, Any] = {"stock": game.stock, "repeats": game.repeats}
+    if game.stock == "press" and any(each.passes or each.draw < 3 for each in game.rule_sets):
+        following["stall_limit"] = _STALL_LIMIT_FOR_LONG_PASSES
+    if game.rule_sets == (PRESETS["casino"],):
+        following["reward"] = "cards"
+    recipe = Recipe(**following | values)
     if recipe.critic_view != "none":
         with blamed_on("critic_view"):
             Settings.choose(view=recipe.critic_view, stock=recipe.stock)

@@ -19,7 +19,10 @@ from canfield_train.training.sb3_env import CanfieldVecEnv
 
 
 class ShapedVecEnv(CanfieldVecEnv):
-    """`progress_reward` scales all reward but the win; `step_cost` is for steps of no progress."""
+    """`progress_reward` scales all reward but the win; `step_cost` is for steps of no progress.
+
+    The reward `cards` is the game's own score, and is not shaped.
+    """
 
     def __init__(self, settings: Settings, envs: int, skip_forced: bool, step_cost: float) -> None:
         self.skip_forced, self._step_cost = skip_forced, step_cost
@@ -42,6 +45,9 @@ class ShapedVecEnv(CanfieldVecEnv):
         """What each game would yet earn if it were won with no idle step."""
         positions = self.episodes.field("position")
         home = np.unpackbits(positions["home"].copy()[:, None].view(np.uint8), axis=1).sum(axis=1)
+        reward = self.episodes.settings.reward
+        if reward != "progress":
+            return np.where(reward == "cards", (CARDS - home) / CARDS, WIN_REWARD)
         progress = REWARD_PER_RESERVE_CARD * positions["reserve"] + REWARD_PER_CARD_HOME * (
             CARDS - home
         )
@@ -113,7 +119,8 @@ class ShapedVecEnv(CanfieldVecEnv):
             rows, waiting[:] = rows[forced & self.skip_forced], NOTHING
             waiting[rows] = shown.masks[rows].argmax(axis=1)
         self.turned = self._reserves() < reserves
-        win = WIN_REWARD * shown.won
-        shown.rewards[:] = win + self.progress_reward * (rewards - win)
-        shown.rewards[:] -= self._step_cost * idle_steps
+        if episodes.settings.reward != "cards":
+            win = WIN_REWARD * shown.won
+            rewards = win + self.progress_reward * (rewards - win) - self._step_cost * idle_steps
+        shown.rewards[:] = rewards
         return shown

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,14 @@ import safetensors.numpy
 import torch
 from tqdm import tqdm
 
-from canfield_agents.network.checkpoints import BEST, LAST, Weights, game_of
+from canfield_agents.network.checkpoints import BEST, LAST, Weights
 from canfield_agents.trained.history import History, Point
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_agents import agent_of
 from canfield_agents.trained.run_policies import tensors_of
-from canfield_env.deals.streams import split_deals
 from canfield_env.errors import CanfieldError, enough_memory
 from canfield_env.jit.structs import Array
 from canfield_env.outputs import write_atomically
-from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.text_table import counted, for_the_shell
 from canfield_train.training.folder import (
     CONFIG,
@@ -42,6 +41,7 @@ from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.recurrence import refuse_hidden_state
 from canfield_train.training.stopping import DeferredStop
+from canfield_train.training.validation import validation_win_rate
 
 _PACKAGES = (
     "canfield-env",
@@ -131,6 +131,10 @@ class _Trainer:
         history.config = recipe.to_json() | history.config | changeable
         history.source = history.source or inputs.source
         self.model = model = RecipePPO(recipe, inputs.deals, history.source)
+        settings = model.games.episodes.settings
+        if history.game and history.game.get("pool") != settings.stamp().get("pool"):
+            raise CanfieldError(f"cannot resume {folder}: the deals in {recipe.deals} have changed")
+        history.game = settings.stamp()
         if last is not None:
             model.load_weights(last)
             model.restore(last, history.steps)
@@ -140,7 +144,7 @@ class _Trainer:
         if last is None and isinstance(model.policy, OwnPolicy):
             refuse_hidden_state(model.policy, recipe.settings())
             if inputs.weights is None:
-                model.policy.pretrain(recipe.settings(inputs.deals))
+                model.policy.pretrain(settings)
         plan = {"planned_steps": recipe.steps, "threads": recipe.threads}
         history.note_session(plan | _describe_machine(model.device))
         write_atomically(folder / CONFIG, recipe.to_toml())
@@ -182,9 +186,7 @@ class _Trainer:
             )
 
     def _validate(self) -> float:
-        deals = split_deals("validation", self._recipe.validation_games)
-        agent = agent_of(self.model.policy, game_of(self._history.config))
-        win_rate = evaluate(agent, deals=deals, on_error="raise").win_rate
+        win_rate = validation_win_rate(partial(agent_of, self.model.policy), self._history.config)
         self.model.logger.record("validation/win_rate", win_rate)
         self._read_clocks()
         point = Point(self._history.steps, self._history.seconds, win_rate)
