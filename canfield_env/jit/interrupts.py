@@ -1,9 +1,12 @@
-"""Ctrl-C while compiling. At the wrong moment it would break numba for the rest of the process."""
+"""Ctrl-C and SIGTERM while compiling.
+
+Raised at the wrong moment, either would break numba for good, or be lost in a callback from C.
+"""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 _pending: list[Callable[[], object]] = []
@@ -11,17 +14,14 @@ _pending: list[Callable[[], object]] = []
 
 @contextmanager
 def deferred_interrupts() -> Iterator[None]:
-    """Hold Ctrl-C back until `deliver_interrupt` or the end of the block."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not (callable(handler) and _on_main_thread()):
+    """Hold their handlers back until `deliver_interrupt` or the end of the block."""
+    with ExitStack() as restore:
+        restore.callback(deliver_interrupt)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)) and _on_main_thread():
+                restore.callback(signal.signal, number, handler)
+                signal.signal(number, partial(_defer, handler))
         yield
-        return
-    signal.signal(signal.SIGINT, lambda *given: _pending.append(partial(handler, *given)))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        deliver_interrupt()
 
 
 def deliver_interrupt() -> None:
@@ -29,6 +29,10 @@ def deliver_interrupt() -> None:
         handle = _pending[0]
         _pending.clear()
         handle()
+
+
+def _defer(handler: Callable[..., object], *arguments: object) -> None:
+    _pending.append(partial(handler, *arguments))
 
 
 def _on_main_thread() -> bool:

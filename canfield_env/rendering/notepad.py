@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.piles import FACE_DOWN, Pile
 from canfield_env.rendering.canvas import NAVY, Page
 from canfield_env.rendering.cards import write_small
@@ -12,12 +11,12 @@ SHEET = (250, 243, 214)
 
 _PENCIL = (140, 134, 116)
 _RIM, _LINE_HEIGHT = 5, 17
-_CARD_WIDTH, _GAP_BETWEEN_DRAWS = 27, 10
-_CARDS_PER_LINE = 2 * CARDS_PER_PRESS
+_CARD_WIDTH, _CARDS_PER_LINE = 27, 6
+_GAP_BETWEEN_DRAWS = {1: 2, 2: 5, 3: 10}  # by the size of a draw
 
 
-def draw_notepad(page: Page, piles: Mapping[str, Pile]) -> None:
-    """Each pile under its heading, in threes. With no piles there is no sheet."""
+def draw_notepad(page: Page, piles: Mapping[str, Pile], draw: int) -> None:
+    """Each pile under its heading, in groups of `draw`. With no piles there is no sheet."""
     lines: list[str | Pile] = []
     for heading, pile in piles.items():
         starts = range(0, len(pile), _CARDS_PER_LINE)
@@ -33,7 +32,7 @@ def draw_notepad(page: Page, piles: Mapping[str, Pile]) -> None:
             page.letter(line, 12, NAVY, (left, y), "midleft")
             continue
         for at, card in enumerate(line):
-            x = left + at * _CARD_WIDTH + at // CARDS_PER_PRESS * _GAP_BETWEEN_DRAWS
+            x = left + at * _CARD_WIDTH + at // draw * _GAP_BETWEEN_DRAWS[draw]
             if card == FACE_DOWN:
                 page.letter("?", 13, _PENCIL, (x + _CARD_WIDTH / 2, y))
             else:

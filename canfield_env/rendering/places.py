@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pygame
 
 from canfield_env.cards import SUITS
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile
+from canfield_env.rules import Rules
 
 SIZE = WIDTH, HEIGHT = 960, 720
 CARD_WIDTH, CARD_HEIGHT = 92, 130
@@ -27,6 +27,7 @@ _ROOM_TO_SPREAD = HEIGHT - 12 - _LOWER_ROW - CARD_HEIGHT
 _WIDEST_STEP = 27
 _STOCK_CARDS_AN_EDGE = 7
 _RESERVE_STEP = 4
+_BESIDE_AN_OPEN_RESERVE = pygame.Rect(130, 364, 204, 240)
 
 
 class Place(NamedTuple):
@@ -43,6 +44,11 @@ class Place(NamedTuple):
         x = {"stock": MARGIN, "reserve": MARGIN, "waste": 144}.get(self.kind, lane)
         y = _LOWER_ROW if self.kind in ("reserve", "columns") else _UPPER_ROW
         return pygame.Rect(x, y, CARD_WIDTH, CARD_HEIGHT)
+
+
+def message_area(rules: Rules) -> pygame.Rect:
+    """An open reserve is spread downwards, so messages move to its right."""
+    return _BESIDE_AN_OPEN_RESERVE if rules.open_reserve else SIDE
 
 
 def foundations(base_suit: str) -> tuple[Place, ...]:
@@ -76,9 +82,13 @@ class Spot(NamedTuple):
 def spots_of(layout: Layout, base_suit: str = SUITS[0]) -> list[Spot]:
     """Everything that shows, in the order in which it is painted."""
     backs = (FACE_DOWN,) * ceil(len(layout.stock) / _STOCK_CARDS_AN_EDGE)
-    reserve = (FACE_DOWN,) * (len(layout.reserve) - 1) + layout.reserve[-1:]
-    spots = _fan(STOCK, backs, across=3) + _fan(RESERVE, reserve, down=_RESERVE_STEP)
-    spots += _fan(WASTE, layout.waste[-CARDS_PER_PRESS:], across=INDEX_WIDTH)
+    spots = _fan(STOCK, backs, across=3)
+    if layout.rules.open_reserve:
+        spots += _fan(RESERVE, layout.reserve, down=INDEX_HEIGHT)
+    else:
+        reserve = (FACE_DOWN,) * (len(layout.reserve) - 1) + layout.reserve[-1:]
+        spots += _fan(RESERVE, reserve, down=_RESERVE_STEP)
+    spots += _fan(WASTE, layout.waste[-layout.rules.draw :], across=INDEX_WIDTH)
     homes: dict[str | None, Pile] = dict(zip(SUITS, layout.foundations, strict=True))
     for place in foundations(base_suit):
         spots += _fan(place, homes[place.suit][-2:])  # the second shows while the top one slides

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from canfield_env.cards import SUITS
 from canfield_env.engine.state import BASE_AT
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.game.game import Game
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile
 from canfield_env.rendering import places
@@ -21,11 +20,13 @@ from canfield_env.rendering.notepad import draw_notepad
 from canfield_env.rendering.places import FOUNDATIONS, RESERVE, STOCK, WASTE, Spot, run_from, top_of
 from canfield_env.rendering.suits import pip
 from canfield_env.rendering.words import write
+from canfield_env.rules import dollars, dollars_text
 
 Marks = Sequence[tuple[Spot, Colour]]
 
 _LIT_FELT, _DIM_FELT = (30, 122, 76), (12, 72, 48)
 _PRINT = (150, 204, 170)
+_RIGHT_OF_THE_WASTE = 326
 
 
 def base_suit_of(game: Game) -> str:
@@ -39,8 +40,8 @@ def draw_scene(
     """A position with its last move marked, and the covered cards listed if `layout` has them."""
     spots = places.spots_of(layout, base_suit)
     page = draw_spots(layout, spots, [(spot, GOLD) for spot in moved(spots, last_move)], scale)
-    write(page, f"Last move: {last_move}" if last_move else "", places.SIDE)
-    draw_notepad(page, _covered_cards(layout))
+    write(page, f"Last move: {last_move}" if last_move else "", places.message_area(layout.rules))
+    draw_notepad(page, _covered_cards(layout), layout.rules.draw)
     return page.surface
 
 
@@ -93,25 +94,33 @@ def _draw_cards(page: Page, spots: list[Spot], marks: Marks) -> None:
 
 
 def _label_places(page: Page, layout: Layout, spots: list[Spot]) -> None:
-    at_rest = places.spots_of(layout)
+    rules, at_rest = layout.rules, places.spots_of(layout)
     for place, pile in ((STOCK, layout.stock), (WASTE, layout.waste), (RESERVE, layout.reserve)):
         corner = place.rect.left + 2, top_of(at_rest, place).rect.bottom + 11
+        if place == RESERVE and rules.open_reserve:  # which leaves no room below
+            corner = corner[0], place.rect.top - 19
         page.letter(f"{place.kind.capitalize()}  {len(pile)}", 16, CHALK, corner, "topleft")
+    if rules.passes:
+        text = f"Pass {rules.passes + 1 - layout.passes_left} of {rules.passes}"
+        page.letter(text, 16, CHALK, (_RIGHT_OF_THE_WASTE, WASTE.rect.bottom + 11), "topright")
+    if (gain := dollars(rules, sum(map(len, layout.foundations)))) is not None:
+        beside_the_waste = _RIGHT_OF_THE_WASTE, WASTE.rect.centery
+        page.letter(dollars_text(gain), 36, GOLD, beside_the_waste, "midright")
     for place in {spot.place for spot in spots}:
         if place.suit:
             x, y = place.rect.center
             page.letter(rank_text(layout.base_rank), 44, _PRINT, (x, y - 18))
             page.stamp(pip(place.suit, page.pixels(34), _PRINT), (x, y + 28))
-    if layout.waste:
+    if layout.waste and layout.passes_left != 1:
         page.stamp(_turn_back_arrow(page.scale), STOCK.rect.center)
 
 
 def _covered_cards(layout: Layout) -> dict[str, Pile]:
     """What only the oracle sees."""
     covered = {
-        "Reserve, below its top": layout.reserve[:-1],
+        "Reserve, below its top": () if layout.rules.open_reserve else layout.reserve[:-1],
         "Stock, from the top": layout.stock,
-        "Waste, below the top three": layout.waste[:-CARDS_PER_PRESS],
+        "Waste, covered, from the top": layout.waste[: -layout.rules.draw],
     }
     return {name: pile[::-1] for name, pile in covered.items() if pile and FACE_DOWN not in pile}
 

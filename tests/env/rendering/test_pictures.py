@@ -10,8 +10,9 @@ import numpy as np
 import pygame
 import pytest
 
-from canfield_env import Game
+from canfield_env import Game, Rules
 from canfield_env.cards import NAMES, RANKS
+from canfield_env.engine.state import STOCK_AT
 from canfield_env.game.piles import Layout
 from canfield_env.game.replay import replay
 from canfield_env.rendering import places, window
@@ -59,6 +60,45 @@ def test_only_the_oracle_shows_covered_cards(easy, view, hidden):
     deals = easy["deal"], swapped(easy["deal"], *hidden)
     first, second = (picture(deal, ["draw"] * 2, view=view, stock="press") for deal in deals)
     assert np.array_equal(first, second) == (view != "oracle")
+
+
+@pytest.mark.parametrize("draw", [1, 2, 3])
+def test_the_fan_shows_as_many_cards_as_a_draw_turns(easy, draw):
+    def shows(depth):
+        deals = easy["deal"], swapped(easy["deal"], STOCK_AT + 3 * draw - depth, 51)
+        pictures = (
+            picture(deal, ["draw"] * 3, rules={"draw": draw}, view="table") for deal in deals
+        )
+        return not np.array_equal(*pictures)
+
+    assert shows(draw) and not shows(draw + 1)
+
+
+def test_every_card_of_an_open_reserve_can_be_read_beside_the_messages(easy):
+    game = Game(easy["deal"], "superior")
+    image, spots = pixels(draw_scene(game.layout())), places.spots_of(game.layout())
+    ink = pygame.Rect(6, 3, places.INDEX_WIDTH - 6, places.INDEX_HEIGHT - 9)
+    for card in easy["deal"].split()[:13]:
+        rect = places.run_from(spots, card)[0].rect
+        seen = part(image, ink.move(rect.topleft)).astype(int)
+        assert np.abs(seen - part(pixels(card_picture(card)), ink)).mean() < 3
+        assert not rect.colliderect(places.message_area(game.rules))
+
+
+def test_the_pass_is_shown_and_the_last_has_no_arrow_to_turn_back(easy):
+    layout = replay(easy["deal"], Rules(passes=3), ["draw"] * 12).layout()
+    first, second, last = (pixels(draw_scene(replace(layout, passes_left=n))) for n in (3, 2, 1))
+    assert not np.array_equal(first, second)
+    stocks = [part(image, places.STOCK.rect) for image in (first, second, last)]
+    assert np.array_equal(*stocks[:2]) and not np.array_equal(*stocks[1:])
+
+
+@pytest.mark.parametrize("rules", ["casino", "rainfall"])
+def test_only_casino_shows_dollars(easy, rules):
+    before, after = (picture(easy["deal"], moves, rules=rules) for moves in ([], ["2C-home"]))
+    beside_the_waste = pygame.Rect(240, 24, 110, 130)
+    same = np.array_equal(part(before, beside_the_waste), part(after, beside_the_waste))
+    assert same == (rules != "casino")
 
 
 def test_no_two_cards_have_the_same_corner():
@@ -218,6 +258,7 @@ def test_a_batch_shows_its_games_in_one_window():
     assert pygame.display.get_surface() is None
 
 
+@pytest.mark.slow
 def test_record_video(easy, tmp_path):
     moviepy = pytest.importorskip("moviepy")
     env = gym.wrappers.RecordVideo(gym.make("Canfield-v0", render_mode="rgb_array"), tmp_path / "v")
@@ -231,6 +272,7 @@ def test_record_video(easy, tmp_path):
         assert np.abs(clip.get_frame(0).astype(int) - first).mean() < 5
 
 
+@pytest.mark.slow
 def test_pygame_is_not_needed_until_render():
     script = """
 import sys

@@ -6,9 +6,19 @@ from canfield_train.cli import main
 
 def test_it_prints_a_rate_for_each_run(capsys, monkeypatch):
     monkeypatch.setattr(throughput, "SINGLE_STEPS", 100)
-    assert main(["speed", "--envs", "4", "--repeats", "1"]) == 0
+    monkeypatch.setattr(throughput, "BATCH_STEPS", 10)
+    assert main(["speed", "--envs", "4", "--repeats", "1", "--rules", "casino"]) == 0
     rows = re.findall(r"^  (\S.*?) +[1-9][\d,]* \(", capsys.readouterr().out, re.MULTILINE)
-    ours = ["CanfieldMoves-v0", "copy=False", "with work between", "both", "threads=1", "threads=2"]
+    ours = [
+        "CanfieldMoves-v0",
+        "rules=casino",
+        "stock=press",
+        "copy=False",
+        "with work between",
+        "both",
+        "threads=1",
+        "threads=2",
+    ]
     assert rows == ["Canfield-v0", "CartPole-v1"] * 2 + ours
 
 

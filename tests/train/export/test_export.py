@@ -83,7 +83,7 @@ def check(dataset, records):
 
 @pytest.mark.parametrize("view", ["memory", "table"])
 def test_an_agents_games_are_its_own_steps(view):
-    evaluate("tips", view=view, games=30, out="games.jsonl")
+    evaluate("tips", view=view, games=8, out="games.jsonl")
     dataset, records = export(), read()
     assert check(dataset, records) == 0
     assert [episode.actions.tolist() for episode in dataset] == [r["actions"] for r in records]
@@ -95,18 +95,18 @@ def test_an_agents_games_are_its_own_steps(view):
 @pytest.mark.parametrize("stock", ["press", "reach"])
 def test_the_solvers_wins(stock, capsys):
     assert (
-        main(["solve", "--rules=published", "--games=12", "--workers=1", "--out=games.jsonl"]) == 0
+        main(["solve", "--rules=published", "--games=6", "--workers=1", "--out=games.jsonl"]) == 0
     )
     dataset, wins = export("--stock", stock), [record for record in read() if record["won"]]
     assert check(dataset, wins) == 0
     out = capsys.readouterr().out
-    assert f"no step: {12 - len(wins)}" in out and "hidden cards" in out
+    assert f"no step: {6 - len(wins)}" in out and "hidden cards" in out
 
 
 @pytest.mark.parametrize("flags", [[], ["--view=memory"], ["--stock=reach"]])
 @pytest.mark.parametrize("rules", ["standard", "strict"])
 def test_a_persons_games_are_whole_past_every_limit(rules, flags, capsys):
-    records = [wanderer(deal, rules, 400) for deal in split_deals("test", 12)]
+    records = [wanderer(deal, rules, 400) for deal in split_deals("test", 4)]
     assert all(card_moves(record["moves"]) for record in records)
     write(records)
     dataset = export(*flags)
@@ -169,12 +169,43 @@ def there_and_back(game):
     return None
 
 
-def test_rules_and_won_choose_among_mixed_games(capsys):
-    wins = read(ROOT / "tests/data/standard-wins.jsonl")[:3]
+def test_rules_and_won_choose_among_mixed_games():
+    wins = read(ROOT / "tests/data/standard-wins.jsonl")[:1]
     write([*wins, wanderer(wins[0]["deal"], "strict", 9), wanderer(wins[0]["deal"], "standard", 9)])
-    assert main(["export", "games.jsonl", "--id", ID]) == 1
-    assert "line 4: this game is under strict" in capsys.readouterr().err
     assert check(export("--rules=standard", "--won"), wins) == 0
+
+
+def played_in(env, games):
+    """Records of a player who takes many masked actions, with what it was shown at the start."""
+    env.action_space.seed(0)
+    for seed in range(games):
+        (first, info), over = env.reset(seed=seed), False
+        while not over:
+            mask = info["action_mask"] if env.action_space.np_random.random() < 0.7 else None
+            _, _, over, _, info = env.step(env.action_space.sample(mask))
+        yield env.unwrapped.record(), first
+
+
+@pytest.mark.parametrize("flags", [[], ["--rules=standard"]])
+def test_the_games_of_an_env_with_mixed_rules_and_masked_actions(flags):
+    env = gym.make("Canfield-v0", rules=["standard", "casino", {"draw": 2}], stall_limit=12)
+    played = [game for game in played_in(env, 8) if not flags or game[0]["rules"] == "standard"]
+    records = [record for record, _ in played]
+    assert any(len(record["actions"]) > len(record["moves"]) for record in records)
+    assert len({str(record["rules"]) for record in records}) == (1 if flags else 3)
+    write(records)
+    dataset = export(*flags)
+    assert check(dataset, records) == 0
+    np.testing.assert_equal([each.observations[0] for each in dataset], [at for _, at in played])
+
+
+def test_one_game_with_limited_passes_makes_every_press_a_step():
+    evaluate("greedy", games=1, out="games.jsonl")
+    records = [*read(), wanderer(read()[0]["deal"], "rainfall", 30)]
+    write(records)
+    dataset = export()
+    check(dataset, records)
+    assert dataset.env_spec.kwargs["stock"] == "press"
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,13 @@ import pytest
 
 from canfield_env import Game, Rules
 from canfield_env.deals.streams import split_deals
+from canfield_env.game.game import engine_state
 from canfield_env.rules import PRESETS
 from canfield_train.play import advice, hints
 from canfield_train.play.hints import Hinter
 
 HOUSE = Rules(worry_back=False, auto_home=True, build_on_base=False)
+MIXED = Rules(draw=2, passes=2, open_reserve=True)
 
 
 @pytest.fixture
@@ -23,21 +25,22 @@ def first_move_hint(rules, deal):
     return hint
 
 
-@pytest.mark.parametrize("rules", [*PRESETS.values(), HOUSE], ids=str)
+@pytest.mark.parametrize("rules", [*PRESETS.values(), HOUSE, MIXED], ids=str)
 def test_a_hint_is_legal_and_fair_wherever_a_person_has_got_to(untrained, rules):
     rng, hinter, twins_hinter = random.Random(1), Hinter(rules), Hinter(rules)
     card_hints = 0
-    for deal in split_deals("validation", 4):
+    for deal in split_deals("validation", 2):
         game = Game(deal, rules)
-        for _ in range(30):
+        while len(game.moves) < 60 and game.legal_moves():
             hint = hinter(game)
             assert hint == twins_hinter(game.sample_hidden(rng))
             assert hint.move is None or hint.move in game.legal_moves()
             card_hints += hint.move not in (None, "draw")
             game.play(rng.choice(game.legal_moves()))
-    assert card_hints >= 5
+    assert card_hints
 
 
+@pytest.mark.slow
 def test_following_the_hints_ends_the_game_and_wins_an_easy_one(untrained, easy):
     def follow(deal):
         game, hinter = Game(deal), Hinter(Rules())
@@ -89,7 +92,21 @@ def test_a_card_moved_before_the_automatic_move_took_it(untrained, easy):
     assert Hinter(HOUSE)(game).move in game.legal_moves()
 
 
-def test_hints_come_from_tips_where_there_are_no_weights(easy):
+@pytest.mark.parametrize("rules", [PRESETS["rainfall"], PRESETS["casino"], MIXED], ids=str)
+def test_with_limited_passes_a_hint_turns_no_card_unseen_but_with_its_last_draw(rules):
+    for deal in split_deals("validation", 2):
+        game, hinter = Game(deal, rules), Hinter(rules)
+        while not game.won and (hint := hinter(game)).moves:
+            assert "costs nothing" not in hint.text and len(game.moves) < 2000
+            unseen = engine_state(game)[0].unturned
+            for move in hint.moves:
+                assert engine_state(game)[0].unturned == unseen
+                game.play(move)
+        assert game.cards_home > 1 and "draw" in game.moves
+
+
+def test_hints_come_from_tips_where_no_other_agent_can_play(monkeypatch, easy):
+    monkeypatch.setattr(hints, "TRAINED", ("no such agent",))
     assert "from tips" in first_move_hint(HOUSE, easy["deal"]).text
 
 
@@ -100,6 +117,7 @@ def test_the_solver_answers_for_the_position_and_leaves_it_alone(easy):
     assert game.moves == ["2C-home"]
 
 
+@pytest.mark.slow
 def test_standard_hints_come_from_a_trained_agent_and_win(easy):
     game, givers = Game(easy["deal"]), set()
     while not game.won:

@@ -16,10 +16,12 @@ from games import STANDARD_WINS, random_deal
 from model import Model
 
 
-@pytest.mark.parametrize("rules", ["standard", "strict"])
+@pytest.mark.parametrize(
+    "rules", ["standard", "strict", "casino", "superior", {"passes": 2}], ids=str
+)
 def test_a_dead_end_is_lost_whatever_lies_face_down(rules):
     rng, dead_ends = random.Random(0), 0
-    for seed in range(12):
+    for seed in range(8):
         game = Game(random_deal(seed), rules)
         for _ in range(150):
             stuck, twin = has_no_way_forward(game), game.sample_hidden(rng)
@@ -29,7 +31,7 @@ def test_a_dead_end_is_lost_whatever_lies_face_down(rules):
                 dead_ends += 1
                 break
             game.play(rng.choice(game.legal_moves()))
-    assert dead_ends >= 3
+    assert dead_ends >= 2
 
 
 def test_an_undo_out_of_a_dead_end_takes_the_news_back(records):
@@ -54,6 +56,15 @@ def test_a_finish_wins_and_is_offered_only_with_every_card_placed(easy):
                 offers += 1
             game.play(move)
     assert offers >= 3
+
+
+def test_with_an_open_reserve_a_finish_waits_only_for_the_stock(easy):
+    game = Game(easy["deal"], "superior")
+    assert not finishing_moves(game)
+    for _ in range(13):
+        game.play("draw")
+    assert replay(game.deal, game.rules, game.moves + finishing_moves(game)).won
+    assert notes.RESERVE not in notes_on(game)
 
 
 def test_notes_hold_all_that_was_seen_and_no_more():

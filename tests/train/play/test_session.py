@@ -6,12 +6,13 @@ import pytest
 
 from canfield_env import CanfieldError, Rules
 from canfield_env.deals.streams import split_deals
+from canfield_env.game.replay import replay
 from canfield_env.rules import PRESETS
 from canfield_train import evaluate
 from canfield_train.play import saved_games
 from canfield_train.play.hints import Advice
 from canfield_train.play.score import score_of
-from canfield_train.play.session import Session
+from canfield_train.play.session import FINISHED_FOR_YOU, Session
 
 
 def begin(records, *deals, rules=PRESETS["standard"]):
@@ -117,7 +118,7 @@ def test_the_score_counts_each_kind_of_game_apart(records, easy):
 
     sheet = score_of(records, session.rules, ["greedy", "nobody"], session.game_id)
     rows = [(row["agent"].strip(), row.get("games"), row.get("won")) for row in sheet.rows]
-    greedy = evaluate("greedy", deals=[easy["deal"], abandoned])
+    greedy = evaluate("greedy", view="table", deals=[easy["deal"], abandoned])
     assert rows[:3] == [
         ("you, unaided", "2", "1"),
         ("greedy, same deals", "2", str(greedy.wins)),
@@ -129,19 +130,60 @@ def test_the_score_counts_each_kind_of_game_apart(records, easy):
     notes = " ".join(sheet.notes)
     assert "nobody is left out" in notes
     assert "other rules, not shown: 1" in notes
-    assert "memory of the cards seen, which your notes give you too: greedy." in notes
-    assert "Of 3 first tries, you won 1 unaided." in notes
+    assert "Of 3 first tries, you won 1 with no undo or help." in notes
     after_quitting = score_of(records, session.rules, [])
     assert after_quitting.rows[0]["games"] == "3"
     assert "1 unfinished game counts as lost for now." in after_quitting.notes
 
 
-def test_the_score_of_one_game_is_in_the_singular(records):
-    session = begin(records)
+def test_agents_are_scored_with_the_view_that_the_person_had(records, easy, monkeypatch):
+    session, views = begin(records, easy["deal"]), []
+    session.deal_next()
     session.toggle_notes()
+    with_notes = session.game.deal
+    session.deal_next()
     session.note_help("hint")
-    notes = score_of(records, session.rules, []).notes
-    assert {"Of 1 first try, you won 0 unaided.", "You had the notes on in 1 game."} <= set(notes)
+
+    def noting(name, **options):
+        result = evaluate(name, **options)
+        views.append((result.view, *options["deals"]))
+        return result
+
+    monkeypatch.setattr("canfield_train.play.score.evaluate", noting)
+    sheet = score_of(records, session.rules, ["tips"])
+    assert views == [("table", easy["deal"]), ("memory", with_notes), ("memory", session.game.deal)]
+    groups = ["you, unaided", "you, with notes", "you, with notes and help"]
+    assert [row["agent"] for row in sheet.rows[:-1:2]] == groups
+
+
+def test_a_rival_that_fails_is_left_out(records, command):
+    (records.parent / "faulty.py").write_text("def make(): return lambda *_: 1 / 0")
+    begin(records).deal_next()
+    notes = " ".join(score_of(records, PRESETS["standard"], ["faulty.py:make"]).notes)
+    assert "faulty.py:make is left out" in notes and "division by zero" in notes
+
+
+def test_under_casino_the_score_is_in_dollars(records, easy):
+    session = begin(records, easy["deal"], rules=PRESETS["casino"])
+    session.play("2C-home")
+    session.deal_next()
+    session.deal_next()
+    you, greedy = score_of(records, session.rules, ["greedy"]).rows
+    assert (you["a game"], you["in all"]) == ("-$44.50", "-$89")  # 2 and 1 cards, at $5 for $52
+    assert "$" in greedy["in all"]
+
+
+@pytest.mark.parametrize("leave", [Session.deal_next, Session.deal_again])
+def test_leaving_a_sure_win_finishes_and_counts_it(records, saved, easy, leave):
+    session = begin(records, easy["deal"])
+    for move in ["draw"] * 13 + easy["moves"][:12]:
+        session.play(move)
+    leave(session)
+    (game,) = saved()
+    assert game["won"] and not game["assisted"] and session.news == FINISHED_FOR_YOU
+    assert replay(game["deal"], session.rules, game["moves"]).won
+    session.play("draw")
+    assert session.news == ""
 
 
 def test_a_hint_stays_while_it_is_followed(records, easy):

@@ -10,9 +10,7 @@ from PIL import Image
 from canfield_env.game.replay import replay
 from canfield_env.rendering.scene import draw_scene, pixels
 from canfield_train.cli import main
-from processes import complaints
-
-PATIENCE = 240  # seconds; a first run compiles
+from processes import PATIENCE, complaints
 
 
 @pytest.fixture
@@ -40,6 +38,7 @@ def too_wide(out, records=""):
     return [line for line in out.splitlines() if len(line) > 80 and line != str(records)]
 
 
+@pytest.mark.slow
 def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, easy):
     process = start("play", "--deal", easy["deal"], "--against", "greedy")
     out, errors = process.communicate("\n".join([*easy["moves"], "new", "d"]), PATIENCE)
@@ -53,6 +52,7 @@ def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, e
     assert [json.loads(line)["moves"] for line in lines] == [easy["moves"], ["draw"]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_signal_loses_no_game(start, records, saved, easy, stop):
@@ -69,6 +69,19 @@ def test_moves_as_people_type_them(play, saved, easy):
     typed = ["2c", " 3C - Home ", "4c home\r", "", "1", "D", "q", "5c"]
     assert play(["--deal", easy["deal"]], *typed)[0] == 0
     assert saved()[0]["moves"] == ["2C-home", "3C-home", "4C-home", "draw", "draw"]
+
+
+def test_many_draws_are_typed_as_a_hint_words_them(play, saved, easy):
+    play(["--deal", easy["deal"]], "d 9", "draw 2 times, then 2C-home")
+    assert saved()[0]["moves"] == ["draw"] * 11 + ["2C-home"]
+
+
+def test_draws_that_run_out_or_lead_to_no_move_stay_made(play, records, saved, easy):
+    _, out = play(["--deal", easy["deal"], "--rules=casino"], "d 3, then KS-home", "2c", "d 99")
+    assert saved()[0]["moves"] == ["draw"] * 3 + ["2C-home"] + ["draw"] * 31
+    assert "KS-home is not a legal move" in out and "draw is not a legal move" in out
+    assert "-$47" in out and "-$42" in out
+    assert too_wide(out, records) == []
 
 
 def test_mistakes_are_explained_and_change_nothing(play, records, easy):
@@ -107,6 +120,7 @@ def test_a_game_goes_on_after_quitting_and_finishes_on_request(play, records, sa
     assert too_wide(out, records) == []
 
 
+@pytest.mark.slow
 def test_notes_rules_and_a_standing_hint(play, records, tmp_path, easy):
     house = tmp_path / "house.toml"
     house.write_text("worry_back = false")
@@ -147,11 +161,13 @@ def test_replay_steps_both_ways(typing, records, easy, longest):
     assert str(replay(easy["deal"], "standard", easy["moves"][:7])) in out
 
 
-def test_replay_with_no_display_and_no_input_prints_the_whole_game(start, records, easy):
-    records.write_text(json.dumps(easy))
-    process = start("replay", records, "--last")
-    out, errors = process.communicate("", PATIENCE)
-    assert (process.returncode, complaints(errors), out.count("Move ")) == (0, "", 64)
+def test_replay_with_no_display_and_no_input_prints_the_whole_game(
+    typing, records, easy, monkeypatch
+):
+    monkeypatch.setattr("canfield_train.play.display.has_display", lambda: False)
+    records.write_text(json.dumps(easy | {"rules": "superior"}))
+    status, out = typing(["replay", records, "--last"])
+    assert (status, out.count("Move ")) == (0, 64)
     assert too_wide(out) == []
 
 
@@ -171,6 +187,7 @@ def test_replay_refuses_what_is_wrong(typing, records, easy, change, options, me
     assert message in out
 
 
+@pytest.mark.slow
 def test_a_gif_has_a_true_frame_for_each_position(typing, records, tmp_path, easy):
     moves = [*easy["moves"][:3], "draw", "draw"]
     records.write_text(json.dumps(easy | {"moves": moves, "won": False}))

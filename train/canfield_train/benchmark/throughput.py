@@ -1,4 +1,4 @@
-"""Runs to time. Each draws its random legal actions first, so that only the env is on the clock.
+"""Workloads to time. Each draws its random legal actions first, so that only the env is timed.
 
 Every step makes the observation and, where there is one, the mask. Resets are timed too.
 """
@@ -17,14 +17,14 @@ SINGLE_STEPS = 20_000
 BATCH_STEPS = 200
 
 
-class Run(NamedTuple):
+class Workload(NamedTuple):
     steps: int
     replay: Callable[[], float | None]
     """Returns any seconds that are not the environment's."""
     rewind: Callable[[], object] = lambda: None
 
 
-def single_env(env_id: str) -> Run:
+def single_env(env_id: str) -> Workload:
     env = gym.make(env_id)
     env.action_space.seed(0)
     _, info = env.reset(seed=0)
@@ -41,10 +41,10 @@ def single_env(env_id: str) -> Run:
             if terminated or truncated:
                 env.reset()
 
-    return Run(SINGLE_STEPS, replay, lambda: env.reset(seed=0))
+    return Workload(SINGLE_STEPS, replay, lambda: env.reset(seed=0))
 
 
-def batch(env_id: str, size: int, *, busy: bool = False, **options: Any) -> Run:
+def batch(env_id: str, size: int, *, busy: bool = False, **options: Any) -> Workload:
     """With `busy`, a policy's work runs between the steps, off the clock, and fills the cache."""
     envs = gym.make_vec(env_id, size, **options)
     envs.action_space.seed(0)
@@ -67,10 +67,10 @@ def batch(env_id: str, size: int, *, busy: bool = False, **options: Any) -> Run:
                 off_the_clock += time.perf_counter() - start
         return off_the_clock
 
-    return Run(BATCH_STEPS * size, replay, lambda: envs.reset(seed=0))
+    return Workload(BATCH_STEPS * size, replay, lambda: envs.reset(seed=0))
 
 
-def open_spiel_solitaire() -> Run:
+def open_spiel_solitaire() -> Workload:
     """Chance moves are played, but only the player's count as steps."""
     import pyspiel
     from open_spiel.python.observation import make_observation
@@ -94,10 +94,10 @@ def open_spiel_solitaire() -> Run:
                     state.legal_actions_mask()
                 state.apply_action(action)
 
-    return Run(steps, replay)
+    return Workload(steps, replay)
 
 
-def pgx_leduc_holdem(size: int) -> Run:
+def pgx_leduc_holdem(size: int) -> Workload:
     import jax
     import pgx
     from pgx.experimental import auto_reset
@@ -119,14 +119,14 @@ def pgx_leduc_holdem(size: int) -> Run:
             state = step(state, actions, keys)
         jax.block_until_ready(state)
 
-    return Run(BATCH_STEPS * size, replay)
+    return Workload(BATCH_STEPS * size, replay)
 
 
 def _random_legal(masks: np.ndarray[Any, Any], rng: np.random.Generator) -> Any:
     return ((1 + rng.random(masks.shape, np.float32)) * masks).argmax(axis=1)
 
 
-def steps_a_second(runs: Mapping[str, Run], repeats: int) -> dict[str, list[float]]:
+def steps_per_second(runs: Mapping[str, Workload], repeats: int) -> dict[str, list[float]]:
     """The runs take turns, so that a busy moment on the machine costs them alike."""
     rates: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(repeats):

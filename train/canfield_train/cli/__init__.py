@@ -1,15 +1,12 @@
 """The `canfield` command. Only the chosen subcommand is imported, so that help is instant."""
 
-import _thread
 import argparse
 import io
 import os
 import signal
 import sys
-import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -40,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         args = _parser(chosen=words[0] if words else "").parse_args(words or ["--help"])
-        with _no_interrupt_lost(), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.showwarning = _warn
             return _run(args)
     except ModuleNotFoundError as error:
@@ -76,40 +73,14 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
-@contextmanager
-def _no_interrupt_lost() -> Iterator[None]:
-    """Python drops what a callback from C raises, and numba makes many while it compiles."""
-    usual_hook = sys.unraisablehook
-    dropped: list[KeyboardInterrupt] = []
-    again = threading.Timer(0.1, _thread.interrupt_main)
-
-    def keep(unraisable: "sys.UnraisableHookArgs") -> None:
-        if isinstance(unraisable.exc_value, KeyboardInterrupt) and not dropped:
-            dropped.append(unraisable.exc_value)
-            again.start()
-        else:
-            usual_hook(unraisable)
-
-    sys.unraisablehook = keep
-    try:
-        yield
-    finally:
-        again.cancel()
-        sys.unraisablehook = usual_hook
-        if dropped:  # it also takes the place of any error that the broken callback led to
-            raise dropped[0]
-
-
 def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="canfield", description="Canfield solitaire for reinforcement learning."
     )
-    if chosen == "--version":  # reading it takes longer than all of the help
-        from importlib.metadata import version
+    if chosen == "--version":  # the import takes longer than all of the help
+        from canfield_env import __version__
 
-        parser.add_argument(
-            "--version", action="version", version=f"canfield-env {version('canfield-env')}"
-        )
+        parser.add_argument("--version", action="version", version=f"canfield-env {__version__}")
     else:
         parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -30,25 +30,22 @@ def run(args: Namespace) -> None:
     from canfield_env.envs.settings import Settings
     from canfield_env.rules import load_rules
     from canfield_train.benchmark.text_table import counted
-    from canfield_train.export.dataset import free_folder, write_dataset
-    from canfield_train.export.survey import Selection, survey
+    from canfield_train.export.dataset import free_folder, rules_named, write_dataset
+    from canfield_train.export.selection import ChosenRecords, dataset_info
 
     folder = free_folder(args.id)
-    # A wrong option is no fault of any record.
-    Settings.choose(view=args.view or "memory", stock=args.stock, encoding=args.encoding or "cards")
-    selection = Selection(
-        [*map(Path, arguments.expanded(args.files))],
-        args.rules and load_rules(args.rules),
-        args.won,
-    )
-    found = survey(selection, args.view, args.stock, args.encoding)
-    with tqdm(selection, unit="game", leave=False, disable=None) as games:
-        counts = write_dataset(args.id, (record for _, record in games), found)
+    given = {name: vars(args)[name] for name in ("view", "stock", "encoding") if vars(args)[name]}
+    Settings.choose(**given)  # now, so that a wrong option is not blamed on a record
+    files = [*map(Path, arguments.expanded(args.files))]
+    records = ChosenRecords(files, args.rules and load_rules(args.rules), args.won)
+    info = dataset_info(records, given)
+    with tqdm(records, unit="game", leave=False, disable=None) as games:
+        counts = write_dataset(args.id, (record for _, record in games), info)
 
-    settings, usual = found.settings, found.played_under
+    settings, usual = info.settings, info.played_under
     size = f"{counted(counts['episodes'], 'episode')} of {counted(counts['steps'], 'step')}"
     print(f"Wrote {size} in all to {folder}")
-    print(f"Rules {settings.rules}, view {settings.view}, stock {settings.stock}.")
+    print(f"Rules {rules_named(settings)}, view {settings.view}, stock {settings.stock}.")
     if settings.view == "oracle":
         print("The observations show hidden cards; --view memory gives fair ones.")
     if settings.repeats != usual.repeats:

@@ -1,10 +1,10 @@
 """Writing a Minari data set, whole or not at all."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import minari
@@ -20,8 +20,9 @@ from canfield_env.envs.settings import Settings
 from canfield_env.envs.vector import info_arrays
 from canfield_env.errors import CanfieldError
 from canfield_env.game.records import Record
+from canfield_env.outputs import drafting
 from canfield_train.export.episodes import episode_of
-from canfield_train.export.survey import Survey
+from canfield_train.export.selection import DatasetInfo
 
 FORMAT = 1
 
@@ -40,37 +41,39 @@ def free_folder(dataset_id: str) -> Path:
     return folder
 
 
-def write_dataset(dataset_id: str, records: Iterable[Record], found: Survey) -> Counter[str]:
+def write_dataset(dataset_id: str, records: Iterable[Record], info: DatasetInfo) -> Counter[str]:
     """Returns the counts of `episodes` and `steps`, and of games `empty` or `past_dead_end`."""
-    folder, counts = free_folder(dataset_id), Counter[str]()
-    # Minari passes over hidden folders, so one that a kill leaves behind does no harm.
-    with tempfile.TemporaryDirectory(prefix=".", dir=get_dataset_path()) as scratch:
-        draft = Path(scratch, "dataset")
+    counts = Counter[str]()
+    # Minari passes over hidden folders, so a draft that a kill leaves behind does no harm.
+    with drafting(free_folder(dataset_id)) as draft:
+        free_folder(dataset_id)  # another export may have finished while this one waited
         draft.mkdir()
-        storage = MinariStorage.new(draft.resolve() / "data", env_spec=_spec(found.settings))
+        storage = MinariStorage.new(draft / "data", env_spec=_spec(info.settings))
         storage.update_metadata(
             {
                 "dataset_id": dataset_id,
                 "minari_version": minari.__version__,
-                "algorithm_name": ", ".join(sorted(found.players)),
-                "description": f"Games of Canfield under {found.settings.rules}.",
-                "eval_env_spec": _spec(found.played_under).to_json(),
+                "algorithm_name": ", ".join(sorted(info.players)),
+                "description": f"Games of Canfield under {rules_named(info.settings)}.",
+                "eval_env_spec": _spec(info.played_under).to_json(),
                 "canfield_format": FORMAT,
             }
         )
-        storage.update_episodes(_buffers(records, found.settings, counts))
+        storage.update_episodes(_buffers(records, info.settings, counts))
         if not counts["episodes"]:
             raise CanfieldError("no game has a step to export")
         namespace = parse_dataset_id(dataset_id)[0]
         if namespace is not None and namespace not in list_local_namespaces():
             create_namespace(namespace)
-        draft.rename(folder)
     return counts
 
 
+def rules_named(settings: Settings) -> str:
+    return " and ".join(map(str, settings.rule_sets))
+
+
 def _spec(settings: Settings) -> EnvSpec:
-    env_id = "CanfieldMoves-v0" if settings.encoding == "moves" else "Canfield-v0"
-    return replace(gym.spec(env_id), kwargs=settings.to_json())
+    return replace(gym.spec(settings.sized_encoding.env_id), kwargs=settings.to_json())
 
 
 def _buffers(
@@ -82,8 +85,11 @@ def _buffers(
             counts["empty"] += 1
             continue
         counts.update(episodes=1, steps=len(actions), past_dead_end=int(past_dead_end))
+        options: dict[str, Any] = {"deal": deal_text(record.deal)}
+        if len(settings.rule_sets) > 1:
+            options["rules"] = record.rules.to_json()
         yield EpisodeBuffer(
-            options={"deal": deal_text(record.deal)},
+            options=options,
             observations=shown.observations,
             actions=actions,
             rewards=shown.rewards[1:],

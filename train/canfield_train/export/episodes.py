@@ -29,7 +29,7 @@ class Episode(NamedTuple):
     """Whether the player went on where the environment would have ended the game as hopeless."""
 
 
-class _NoFit(CanfieldError):
+class _NeedsLooserSettings(CanfieldError):
     def __init__(self, looser: Settings) -> None:
         super().__init__("the environment would not allow this game")
         self.looser = looser
@@ -39,15 +39,15 @@ def settings_that_fit(record: Record, settings: Settings) -> Settings:
     """`settings`, less the repeat mask or the stall limit if that would cut the game short."""
     try:
         episode_of(record, settings)
-    except _NoFit as no_fit:
-        return settings_that_fit(record, no_fit.looser)
+    except _NeedsLooserSettings as needs:
+        return settings_that_fit(record, needs.looser)
     return settings
 
 
 def episode_of(record: Record, settings: Settings) -> Episode:
     """The whole game, whose moves must be legal. Under `reach` its presses are no steps."""
     episodes = EpisodeBatch(settings, 1)
-    episodes.start(0, episodes.checked_start(deal_text(record.deal)))
+    episodes.start(0, episodes.checked_start(deal_text(record.deal), rules=record.rules))
     moves = _moves(record, settings, no_move=bool(episodes.field("no_move")[0]))
     actions, steps, past_dead_end = [], [episodes.show()], False
     for number, move in enumerate(moves, 1):
@@ -81,8 +81,8 @@ def _moves(record: Record, settings: Settings, no_move: bool) -> list[int]:
 def _check_may_go_on(ending: str | None, settings: Settings, step: int) -> None:
     """With no `ending`, the mask hides the step's move."""
     if ending == "stalled":
-        raise _NoFit(replace(settings, stall_limit=MAX_STALL_LIMIT))
+        raise _NeedsLooserSettings(replace(settings, stall_limit=MAX_STALL_LIMIT))
     if settings.repeats == "mask":  # a revived game has lost its history
-        raise _NoFit(replace(settings, repeats="allow"))
+        raise _NeedsLooserSettings(replace(settings, repeats="allow"))
     if ending != "dead_end":
         raise CanfieldError(f"step {step} cannot be taken with stock {settings.stock!r}")

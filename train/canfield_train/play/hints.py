@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, Turn
-from canfield_env.engine.stock import CARDS_PER_PRESS, LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -44,52 +43,53 @@ class Hinter:
     """While the person follows the hints, the agent plays one episode, and so never circles."""
 
     def __init__(self, rules: Rules) -> None:
-        self._episodes = EpisodeBatch(
-            Settings.choose(rules, "memory", "reach"), 1, play_repeats=True
-        )
+        self._name, self._agent = _strongest(rules)
+        stock = "press" if rules.passes else "reach"
+        self._episodes = EpisodeBatch(Settings.choose(rules, "memory", stock, "mask"), 1)
         self._deal = ""
         self._line: list[str] = []  # the person's moves, and those that the agent has added
         self._taken_over_at = 0
 
-    @cached_property
-    def _adviser(self) -> tuple[str, Agent]:
-        return _strongest(self._episodes.settings.rules)
-
     def __call__(self, game: Game) -> Advice:
         # The agent is shown a deal that fits what the person has seen, never the true one.
-        guess = game.sample_hidden(0)
+        guess, rules = game.sample_hidden(0), game.rules
         position, _ = engine_state(guess)
-        if position.unturned and position.waste % CARDS_PER_PRESS == 0:
-            look = ("draw",) * ceil(len(guess.layout().stock) / CARDS_PER_PRESS)
+        may_look = position.unturned and not rules.passes
+        if may_look and position.waste % rules.draw == 0:
+            look = ("draw",) * ceil(len(guess.layout().stock) / rules.draw)
             return Advice(f"Hint: {_in_words(look)}. Seeing the whole stock costs nothing.", look)
         ahead = self._plan(guess)
-        if position.unturned and ahead[:1] in ([], ["draw"]):
+        if may_look and ahead[:1] in ([], ["draw"]):
             return Advice("Hint: draw, to see the rest of the stock.", ("draw",))
-        name, _ = self._adviser
         if not ahead:
-            return Advice(f"The {name} agent sees no way forward from here.")
-        return Advice(f"Hint from {name}: {_in_words(ahead)}", tuple(ahead))
+            return Advice(f"The {self._name} agent sees no way forward from here.")
+        return Advice(f"Hint from {self._name}: {_in_words(ahead)}", tuple(ahead))
 
     def _plan(self, guess: Game) -> list[str]:
-        """Any draws and then a move, or nothing if the agent's episode is over."""
-        moves = guess.moves
+        """Draws up to a move or a card not yet seen, or nothing if the agent's episode is over."""
+        episodes, moves = self._episodes, guess.moves
         followed = len(moves) >= self._taken_over_at and self._line[: len(moves)] == moves
         if guess.deal != self._deal or not followed:
-            self._episodes.start(
-                0, self._episodes.checked_start(guess.deal, _with_the_look(guess).moves)
-            )
+            opening = moves if guess.rules.passes else _with_the_look(guess).moves
+            episodes.start(0, episodes.checked_start(guess.deal, opening))
             self._deal, self._line, self._taken_over_at = guess.deal, moves, len(moves)
-        if len(self._line) == len(moves) and not self._episodes.finished[0]:
+        unseen = engine_state(guess)[0].unturned if guess.rules.passes else 0
+        while True:
+            ahead = self._line[len(moves) :]
+            for at, move in enumerate(ahead):
+                if move != "draw":
+                    return ahead[: at + 1]
+            if ahead and episodes.field("position")["unturned"][0] < unseen:
+                return ahead
+            if episodes.finished[0]:
+                return []
             self._line = self._line + self._step()
-        ahead = self._line[len(moves) :]
-        return next((ahead[: at + 1] for at, move in enumerate(ahead) if move != "draw"), [])
 
     def _step(self) -> list[str]:
         episodes = self._episodes
         shown, before = episodes.show(), episodes.game(0)
         turn = Turn.of(episodes, shown, np.arange(1), lambda _, seed: before.sample_hidden(seed))
-        _, agent = self._adviser
-        episodes.step(np.reshape(agent.act(turn), 1))
+        episodes.step(np.reshape(self._agent.act(turn), 1))
         return episodes.game(0).moves[len(before.moves) :]
 
 
@@ -101,15 +101,15 @@ def _in_words(moves: Sequence[str]) -> str:
 
 def _strongest(rules: Rules) -> tuple[str, Agent]:
     for name in TRAINED:
-        with suppress(CanfieldError, ImportError):  # no weights for these rules, or no extra
-            return name, load_agent(name, rules=rules, view="memory", stock="reach")
+        with suppress(CanfieldError, ImportError):  # it cannot play these rules, or lacks an extra
+            return name, load_agent(name, rules=rules, view="memory")
     return UNTRAINED, load_agent(UNTRAINED, rules=rules)
 
 
 def _with_the_look(game: Game) -> Game:
     """The same position, reached by a player who went through the stock first, as agents do."""
     looked = Game(game.deal, game.rules)
-    for move in ["draw"] * LOOK_PRESSES + game.moves:
+    for move in ["draw"] * look_presses(game.rules.draw) + game.moves:
         # The look sets off the automatic move, which may take a card that the person moved.
         if move in looked.legal_moves():
             looked.play(move)

@@ -10,9 +10,10 @@ WASTE, STOCK, RESERVE = "Waste, from the bottom", "Stock, from the top", "In the
 def notes_on(game: Game) -> dict[str, Pile]:
     """Piles by heading. One pass through the stock tells the reserve's cards, but not its order."""
     piles, unseen = game.layout(reveal=True), int(engine_state(game)[0].unturned)
+    deduced = () if unseen or game.rules.open_reserve else piles.reserve[:-1]
     notes = {
         WASTE: piles.waste,
         STOCK: piles.stock[unseen:][::-1] + (FACE_DOWN,) * unseen,
-        RESERVE: () if unseen else tuple(sorted(piles.reserve[:-1], key=NAMES.index)),
+        RESERVE: tuple(sorted(deduced, key=NAMES.index)),
     }
     return {heading: pile for heading, pile in notes.items() if pile}

@@ -2,7 +2,7 @@
 
 from canfield_env.engine.dead_ends import is_dead_end
 from canfield_env.engine.state import rule_flags
-from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.game.game import Game, engine_state
 
 
@@ -18,7 +18,7 @@ def has_no_way_forward(game: Game) -> bool:
 def finishing_moves(game: Game) -> list[str]:
     """A win by draws and moves home alone, once the place of every card is known; else nothing."""
     position, _ = engine_state(game)
-    if position.unturned or position.reserve > 1:
+    if position.unturned or (position.reserve > 1 and not game.rules.open_reserve):
         return []
     trial, idle_draws = game.clone(), 0
     while not trial.won:
@@ -26,7 +26,7 @@ def finishing_moves(game: Game) -> list[str]:
         move = next((move for move in legal if move.endswith("-home")), "draw")
         idle_draws = idle_draws + 1 if move == "draw" else 0
         # The rest of this pass and all of the next show every card that draws can bring up.
-        if move not in legal or idle_draws > 2 * LOOK_PRESSES:
+        if move not in legal or idle_draws > 2 * look_presses(game.rules.draw):
             return []
         trial.play(move)
     return trial.moves[len(game.moves) :]

@@ -1,29 +1,25 @@
 """`canfield play` in the terminal."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
-from canfield_env.cards import card_name, find_card
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.game.game import Game
-from canfield_env.game.refusals import why_refused
+from canfield_env.game.rules_text import rules_text
+from canfield_env.game.typed_moves import moves_meant
 from canfield_train.play import advice
 from canfield_train.play.background import Background
 from canfield_train.play.notes import notes_on
 from canfield_train.play.printing import say, say_items
 from canfield_train.play.prompts import typed_lines
-from canfield_train.play.rules_page import rules_page
 from canfield_train.play.score import print_score
 from canfield_train.play.session import Session
 
 _HELP = """\
 7H-8S, 7H-home, 7H-space   move a card; `7h 8s` or its number in the list too
 7H                         move it home or, failing that, to its only place
-draw (d)    undo (u)       hint (h)    winnable (w): can this still be won?
+draw (d, d 9)   undo (u)   hint (h)    winnable (w): can this still be won?
 notes (m): list the cards seen so far  finish (f): play out a sure win
 again (a): the same deal   new (n)     score (s)
 rules (r)   help (?)       quit (q): the game goes on at the next start"""
@@ -64,7 +60,7 @@ def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Backgro
         case "help":
             print(_HELP)
         case "rules":
-            say(rules_page(session.rules))
+            say(rules_text(session.rules))
         case "hint":
             session.note_help("hint")
             hinter.ask(session.game)
@@ -82,8 +78,7 @@ def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Backgro
             changes[command]()
             _show(session)
         case _:
-            session.play(_move_meant(command, session.game))
-            _show(session)
+            _play_typed(command, session)
 
 
 def _finish(session: Session) -> None:
@@ -96,11 +91,10 @@ def _finish(session: Session) -> None:
 def _show(session: Session) -> None:
     say(f"\n{session.title}\n\n{session.game}")
     if session.shows_notes:
+        draw = session.rules.draw
         for heading, pile in notes_on(session.game).items():
-            threes = (
-                pile[at : at + CARDS_PER_PRESS] for at in range(0, len(pile), CARDS_PER_PRESS)
-            )
-            say_items(map(" ".join, threes), f"{heading}: ")
+            draws = (pile[at : at + draw] for at in range(0, len(pile), draw))
+            say_items(map(" ".join, draws), f"{heading}: ")
         print()
     if moves := session.game.legal_moves():
         say_items(f"[{number}] {move}" for number, move in enumerate(moves, 1))
@@ -108,23 +102,15 @@ def _show(session: Session) -> None:
         say(session.news)
 
 
-def _move_meant(text: str, game: Game) -> str:
-    legal = game.legal_moves()
-    numbered = {str(number): move for number, move in enumerate(legal, 1)}
-    words = re.split(r"[\s,-]+", text)
-    if text == "draw" or text in numbered:
-        return numbered.get(text, text)
-    if text.isdigit():
-        raise CanfieldError(f"there is no move {text:.20} in the list")
-    if (card := find_card(words[0])) is None:
+def _play_typed(text: str, session: Session) -> None:
+    """One move at a time, as checking them all first would tell of cards not yet drawn."""
+    game, made = session.game, len(session.game.moves)
+    moves = moves_meant(text, game.legal_moves(), game.layout())
+    if not moves:
         raise unknown_name("move or command", text, [*_COMMANDS, "notes", "help"])
-    if len(words) > 1:
-        return "-".join(words)
-    name = card_name(card)
-    own = [move for move in legal if move.startswith(name)]
-    if f"{name}-home" in own or len(own) == 1:
-        return own[0]  # moves home are listed first
-    if own:
-        raise CanfieldError(f"say which: {' or '.join(own)}")
-    why = why_refused(f"{name}-home", game.layout(), game.rules)
-    raise CanfieldError(f"{name} has no move now. It cannot go home: {why}")
+    try:
+        for move in moves:
+            session.play(move)
+    finally:
+        if len(game.moves) > made:
+            _show(session)

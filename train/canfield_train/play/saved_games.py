@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from canfield_env.errors import CanfieldError
 from canfield_env.files import is_file, read_lines
 from canfield_env.game.records import Record, json_or_text, read_records, record_line
-from canfield_env.outputs import is_stream, locked, write_atomically
+from canfield_env.outputs import Claim, claim_file, is_stream, write_atomically
 from canfield_env.rules import Rules
 
 PERSON = "person"
@@ -46,14 +45,14 @@ def unfinished(games: list[Record], rules: Rules) -> list[Record]:
     return sorted(can_go_on, key=lambda game: -game.line)
 
 
-def claim(path: Path, game_id: str) -> AbstractContextManager[None]:
+def claim(path: Path, game_id: str) -> Claim:
     """Keep other sessions from going on with a game. It raises if one has it already."""
-    return nullcontext() if is_stream(path) else locked(path.resolve().with_name(game_id))
+    return claim_file(path if is_stream(path) else path.resolve().with_name(game_id))
 
 
 def save_game(path: Path, record: Mapping[str, Any]) -> None:
     """Append a record or, if one with its `id` is there, bring that line up to date."""
-    with locked(path, _WAIT_SECONDS):  # two sessions may share a file
+    with claim_file(path, _WAIT_SECONDS):  # two sessions may share a file
         content = _content(path)
         if content and not content.endswith(b"\n"):
             content += b"\n"

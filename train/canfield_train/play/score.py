@@ -2,80 +2,94 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
-from canfield_agents.loading import load_agent
+from canfield_agents.user_code import failing_as
 from canfield_env.cards import deal_text
 from canfield_env.errors import CanfieldError
 from canfield_env.game.records import Record
-from canfield_env.rules import Rules
+from canfield_env.game.replay import cards_home_after
+from canfield_env.rules import Rules, dollars, dollars_text
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.statistics import PEOPLE, wilson
 from canfield_train.benchmark.text_table import TextTable, as_text, percent, printable, span
-from canfield_train.play.printing import say
 from canfield_train.play.saved_games import read_games, unfinished
 
-UNAIDED, ASSISTED, REPEATED = "you, unaided", "you, with undo or help", "you, on later tries"
+UNAIDED, WITH_NOTES = "you, unaided", "you, with notes"
+ASSISTED, WITH_BOTH = "you, with undo or help", "you, with notes and help"
+REPEATED = "you, on later tries"
 
+# The agents play each group's deals with the view that the person had.
+_VIEWS = {UNAIDED: "table", WITH_NOTES: "memory", ASSISTED: "table", WITH_BOTH: "memory"}
 _LONGEST_NAME = 20  # with which the rows still fit 80 columns
-_SIGHT = {
-    "table": "With no memory, seeing only what is face up: {}.",
-    "memory": "With a perfect memory of the cards seen, which your notes give you too: {}.",
-    "oracle": "With all cards known, the face-down ones too: {}.",
-}
 
 
 def score_of(records: Path, rules: Rules, rivals: Sequence[str], in_play: str = "") -> TextTable:
     """The game whose id is `in_play` counts only if it is won: it is not lost yet."""
-    groups: dict[str, list[Record]] = {UNAIDED: [], ASSISTED: [], REPEATED: []}
+    groups: dict[str, list[Record]] = {group: [] for group in (*_VIEWS, REPEATED)}
     all_games = read_games(records)
     for game in all_games:
         if game.rules == rules and (game.won or game.fields.get("id") != in_play):
             groups[_group_of(game)].append(game)
 
     rows, notes = [], []
-    views: dict[str, str | None] = {}
     for group, games in groups.items():
-        if games or group == UNAIDED:
-            rows.append(_row(group, _wins(games), len(games)))
-        if not games or group == REPEATED:
-            continue
-        for name in rivals:
+        if games or (group == UNAIDED and not any(groups.values())):
+            rows.append(_persons_row(group, rules, games))
+        for name in rivals if games and group in _VIEWS else ():
             try:
-                agent = load_agent(name, rules=rules)
-                result = evaluate(agent, rules=rules, deals=[deal_text(g.deal) for g in games])
-            except (CanfieldError, ImportError) as error:
-                notes.append(printable(f"{name} is left out: {error}"))
-            else:
-                views[_label(name)] = result.view
-                rows.append(_row(f"  {_label(name)}, same deals", result.wins, result.games))
-    rows.append({"agent": "people, 1 in 14 (quoted)", "win rate": percent(PEOPLE.rate)})
+                rows.append(_agents_row(name, rules, _VIEWS[group], games))
+            except CanfieldError as error:
+                notes.append(printable(str(error)))
 
-    for view, sight in _SIGHT.items():
-        if names := [name for name in views if views[name] == view]:
-            notes.append(sight.format(", ".join(names)))
-    if noted := sum(bool(game.fields.get("notes")) for each in groups.values() for game in each):
-        notes.append(f"You had the notes on in {_counted(noted, 'game', 'games')}.")
-    if groups[ASSISTED]:
-        # Help is asked for in games that go badly, which flatters the unaided rate.
-        tries = _counted(len(groups[UNAIDED]) + len(groups[ASSISTED]), "first try", "first tries")
-        notes.append(f"Of {tries}, you won {_wins(groups[UNAIDED]):,} unaided.")
+    if any(row["agent"].startswith(" ") for row in rows):
+        notes.append(
+            "Each agent saw what you saw: the cards face up (view table) or, where you had the "
+            "notes on, all cards seen so far (view memory)."
+        )
+    if groups[ASSISTED] or groups[WITH_BOTH]:
+        # Help is asked for in games that go badly, which flatters the rate without it.
+        tries = _counted(sum(len(groups[group]) for group in _VIEWS), "first try", "first tries")
+        wins = sum(game.won for game in groups[UNAIDED] + groups[WITH_NOTES])
+        notes.append(f"Of {tries}, you won {wins:,} with no undo or help.")
     if left := sum(game.fields["id"] != in_play for game in unfinished(all_games, rules)):
         games_left = _counted(left, "unfinished game counts", "unfinished games count")
         notes.append(f"{games_left} as lost for now.")
     if others := sum(game.rules != rules for game in all_games):
         notes.append(f"Games under other rules, not shown: {others}.")
-    notes.append(f"Abandoned games count as lost. 1 in 14 is for standard rules ({PEOPLE.source}).")
+    notes.append("Abandoned games count as lost.")
+    if rules.name == "standard":
+        rows.append({"agent": "people, 1 in 14 (quoted)", "win rate": percent(PEOPLE.rate)})
+        notes.append(f"1 in 14 is from {PEOPLE.source}.")
     return TextTable(f"Your games under {rules}", rows, list(dict.fromkeys(notes)))
 
 
 def print_score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str = "") -> None:
-    say(as_text(score_of(records, rules, rivals, in_play)))
+    print(as_text(score_of(records, rules, rivals, in_play)), flush=True)
 
 
 def _group_of(game: Record) -> str:
     if game.fields.get("attempt", 1) != 1:
         return REPEATED
+    if game.fields.get("notes"):
+        return WITH_BOTH if game.fields.get("assisted") else WITH_NOTES
     return ASSISTED if game.fields.get("assisted") else UNAIDED
+
+
+def _persons_row(group: str, rules: Rules, games: list[Record]) -> dict[str, str]:
+    gain = None
+    if games and dollars(rules, 0) is not None:
+        gain = dollars(rules, fmean(map(cards_home_after, games)))
+    return _row(group, sum(game.won for game in games), len(games), gain)
+
+
+def _agents_row(name: str, rules: Rules, view: str, games: list[Record]) -> dict[str, str]:
+    deals = [deal_text(game.deal) for game in games]
+    stock = "press" if view == "table" or rules.passes else None
+    with failing_as(f"{name} is left out"):
+        result = evaluate(name, rules=rules, view=view, stock=stock, deals=deals, on_error="raise")
+    gain = dollars(rules, result.mean_cards_home)
+    return _row(f"  {_label(name)}, same deals", result.wins, result.games, gain)
 
 
 def _label(name: str) -> str:
@@ -88,15 +102,12 @@ def _counted(number: int, one: str, many: str) -> str:
     return f"{number:,} {one if number == 1 else many}"
 
 
-def _wins(games: list[Record]) -> int:
-    return sum(game.won for game in games)
-
-
-def _row(who: str, wins: int, games: int) -> dict[str, str]:
-    return {
-        "agent": who,
-        "games": f"{games:,}",
-        "won": f"{wins:,}",
+def _row(who: str, wins: int, games: int, mean_dollars: float | None) -> dict[str, str]:
+    row = {"agent": who, "games": f"{games:,}", "won": f"{wins:,}"}
+    if mean_dollars is not None:
+        total = round(mean_dollars * games)
+        return row | {"a game": dollars_text(total / games), "in all": dollars_text(total)}
+    return row | {
         "win rate": percent(wins / games if games else None),
         "95% interval": span(wilson(wins, games)) if games else "",
     }

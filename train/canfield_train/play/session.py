@@ -30,6 +30,7 @@ NO_WAY_FORWARD = (
     "There is no way forward: no card can leave the reserve, the stock or the waste, and no more "
     "can go home. Undo, or take a new deal."
 )
+FINISHED_FOR_YOU = "The last game was as good as won, so it counts as a win."
 CAN_FINISH = "This game is as good as won. Finish (F) sends the rest home."
 
 
@@ -69,6 +70,8 @@ class Session:
             return NO_WAY_FORWARD if self.game.legal_moves() else "No move is left."
         if self.hint:
             return self.hint.text
+        if self._finished_the_last:
+            return FINISHED_FOR_YOU
         return CAN_FINISH if self._finish else ""
 
     @property
@@ -88,13 +91,13 @@ class Session:
     def play(self, move: str) -> None:
         move = self.check(move)
         self.game.play(move)
-        self._review(self.hint and self.hint.after(move))
+        self._on_new_position(self.hint and self.hint.after(move))
         self._save()
 
     def undo(self) -> None:
         self._refuse_if_won()
         self.game.undo()
-        self._review()
+        self._on_new_position()
         self.note_help("undo")
 
     def note_help(self, kind: Help) -> None:
@@ -118,19 +121,29 @@ class Session:
         return self._finish.copy()
 
     def deal_again(self) -> None:
-        if self._saved:
-            self._save(given_up=True)
+        finished = self._saved and self._leave_game()
         self._start(self._deal_name, self.game.deal)
+        self._finished_the_last = finished
 
     def deal_next(self) -> None:
         # Passing over a deal loses it, or a rate would be of the good deals only.
-        self._save(given_up=True)
+        finished = self._leave_game()
         self._read_games()
         self._start(*next(self._deals))
+        self._finished_the_last = finished
 
     def close(self) -> None:
         """Let another session go on with the game."""
         self._claim.close()
+
+    def _leave_game(self) -> bool:
+        """Save the game as over. Returns whether it was a sure win, which is played out first."""
+        finish = self._finish
+        for move in finish:
+            self.game.play(move)
+        self._on_new_position()
+        self._save(given_up=True)
+        return bool(finish)
 
     def _start(self, name: str, deal: str) -> None:
         game = Game(deal, self.rules)
@@ -142,7 +155,7 @@ class Session:
             "id": secrets.token_hex(8),
             "deal_name": name,
         }
-        self._take_up(game, fields, saved=False)
+        self._open(game, fields, saved=False)
 
     def _reopen(self, record: Record) -> bool:
         """False if another session has the game, or its moves are damaged."""
@@ -153,12 +166,12 @@ class Session:
                 if latest.fields["id"] == record.fields["id"]:
                     game = replay(deal_text(latest.deal), self.rules, latest.moves)
                     self.shows_notes |= bool(latest.fields.get("notes"))
-                    self._take_up(game, latest.fields, saved=True)
+                    self._open(game, latest.fields, saved=True)
                     self._claim = claim.pop_all()
                     return True
         return False
 
-    def _take_up(self, game: Game, fields: dict[str, Any], saved: bool) -> None:
+    def _open(self, game: Game, fields: dict[str, Any], saved: bool) -> None:
         self.game, self._fields = game, fields
         self.reopened = self._saved = saved
         self.game_id: str = fields["id"]
@@ -167,14 +180,15 @@ class Session:
         self._help: Counter[Help] = Counter(fields["help"])
         self._used_notes = self.shows_notes
         self._stuck_since: int | None = None
-        self._review()
+        self._on_new_position()
 
-    def _review(self, hint: Advice | None = None) -> None:
-        """Take in a new position. Only an undo leads out of a dead end."""
+    def _on_new_position(self, hint: Advice | None = None) -> None:
+        """Only an undo leads out of a dead end."""
         made = len(self.game.moves)
         if self._stuck_since is None or made < self._stuck_since:
             self._stuck_since = made if has_no_way_forward(self.game) else None
         self.hint, self._finish = hint, finishing_moves(self.game)
+        self._finished_the_last = False
 
     def _save(self, given_up: bool = False) -> None:
         if not self._saved:

@@ -24,6 +24,14 @@ from games import deal_with
 from processes import complaints
 
 DEAL = deal_with(base="7H", columns="9D 8S TC 9H", reserve="8H 7D 2C")
+WORDIEST = replace(
+    PRESETS["strict"],
+    auto_fill=True,
+    build_on_base=False,
+    groups="top-or-whole",
+    passes=12,
+    open_reserve=True,
+)
 
 
 class Person:
@@ -120,6 +128,22 @@ def test_under_strict_a_top_card_still_goes_home_alone(sit_down):
     assert person.moves[1:] == ["9S-TD", "8H-home"]
 
 
+def test_under_classic_a_top_card_moves_alone_and_any_other_with_its_column(sit_down):
+    person = sit_down(rules=PRESETS["classic"], moves=["8S-9D", "8H-home", "7D-8S"])
+    for card, picked in [("8S", ["9D", "8S", "7D"]), ("7D", ["7D"])]:
+        person.click(card)
+        assert person.glowing(PICKED) == picked
+        person.key(pygame.K_ESCAPE)
+    person.click("8S", "TC")
+    assert person.moves[-1] == "9D-TC"
+
+
+def test_an_open_reserve_gives_its_top_card_wherever_it_is_clicked(sit_down):
+    person = sit_down(rules=PRESETS["superior"])
+    person.click("2C", FOUNDATIONS[0])
+    assert person.moves == ["8H-home"]
+
+
 def test_under_standard_a_card_picks_only_what_lies_on_it(sit_down):
     person = sit_down(moves=["8S-9D"])
     person.click("8S", "9H")
@@ -162,10 +186,11 @@ def test_the_rules_and_the_notes_are_one_key_away(sit_down):
             assert (person.sees(point) == colour) == shown
 
 
-def test_the_wordiest_rules_fit_their_board(sit_down, monkeypatch):
+@pytest.mark.parametrize("rules", [PRESETS["casino"], PRESETS["superior"], WORDIEST], ids=str)
+def test_the_wordiest_rules_fit_their_board(sit_down, monkeypatch, rules):
     ends = []
     monkeypatch.setattr(board, "write", lambda *words: ends.append(write(*words)) or ends[-1])
-    person = sit_down(rules=replace(PRESETS["strict"], auto_fill=True, build_on_base=False))
+    person = sit_down(rules=rules)
     person.key(pygame.K_r)
     person.window._show()
     assert ends[-1].top < board._BOARD.bottom
@@ -179,6 +204,7 @@ def test_a_large_window_is_drawn_at_its_size(sit_down):
     assert np.array_equal(pixels(screen)[:1200], pixels(drawn.surface)[:1200])
 
 
+@pytest.mark.slow
 def test_nothing_compiles_once_the_window_is_open(sit_down, records):
     """Loading from numba's cache goes the same way, so this holds with a warm cache too."""
     script = f"""

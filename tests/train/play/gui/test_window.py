@@ -22,14 +22,16 @@ from canfield_train.play import advice
 from canfield_train.play.gui.board import BOARD_COLOUR
 from canfield_train.play.gui.play_window import HINTED, PICKED
 from canfield_train.play.gui.screen import button_rect
-from processes import complaints
+from processes import PATIENCE, complaints
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("Xvfb") and shutil.which("xdotool")),
-    reason="real clicks need Xvfb and xdotool: apt-get install xvfb xdotool",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (shutil.which("Xvfb") and shutil.which("xdotool")),
+        reason="real clicks need Xvfb and xdotool: apt-get install xvfb xdotool",
+    ),
+]
 
-PATIENCE = 240  # seconds; a first run compiles
 UNDO, HINT, WINNABLE, SCORE, AGAIN, NEW = (button_rect(at).center for at in range(6))
 BACK, NEXT, START, END, PLAY = (button_rect(at).center for at in range(5))
 
@@ -63,7 +65,7 @@ class Window:
         while not (found := condition()):
             assert self.process.poll() is None, self.process.stderr.read()
             assert time.monotonic() < deadline
-            time.sleep(0.2)
+            time.sleep(0.1)
         return found
 
     def to(self, point):
@@ -160,9 +162,7 @@ def test_picking_dragging_undo_and_dealing(play, saved, easy):
 
 
 def test_questions_are_answered_while_the_window_stays_alive(play, records, saved, easy):
-    records.write_text(
-        json.dumps(easy | {"agent": "person"})
-    )  # for the agents to play in the score
+    records.write_text(json.dumps(easy | {"agent": "person"}))  # a deal for the score's agents
     window = play(easy["deal"])
     window.click(HINT, COLUMNS[0].rect.center)
     window.until_colour(glow_of(COLUMNS[0].rect), PICKED)

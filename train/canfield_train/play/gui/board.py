@@ -11,7 +11,7 @@ BOARD_COLOUR = (8, 44, 30)
 
 _BOARD = pygame.Rect(SIDE.right + 16, 12, WIDTH - SIDE.right - 28, HEIGHT - 24)
 _RIGHT_EDGES = (270, 320, 405, 572)
-_ROW_HEIGHT = 26
+_ROW_HEIGHT, _ROOM_FOR_ROWS = 26, 420
 
 
 def draw_board(page: Page, content: Advice) -> None:
@@ -25,5 +25,5 @@ def draw_board(page: Page, content: Advice) -> None:
         page.letter(who, 16, colour, (area.left, y), "topleft")
         for edge, figure in zip(_RIGHT_EDGES, figures, strict=False):
             page.letter(figure, 16, colour, (area.left + edge, y), "topright")
-        y += _ROW_HEIGHT
+        y += min(_ROW_HEIGHT, _ROOM_FOR_ROWS // len(content.rows))
     write(page, rest, area.move(0, y - area.top))

@@ -21,7 +21,7 @@ class Hand:
     dragging: bool = False
 
     def cards(self, game: Game, spots: list[Spot]) -> list[Spot]:
-        """Where only whole columns move, that is all of one, unless its top card can go home."""
+        """A card that may not lead a run picks up its whole column, unless it can go home."""
         goes_home = f"{self.card}-home" in game.legal_moves()
         return run_from(spots, self.card if goes_home else self._leader(game, spots))
 
@@ -48,6 +48,8 @@ class Hand:
     def _leader(self, game: Game, spots: list[Spot]) -> str:
         """The card that would land on another column."""
         place = run_from(spots, self.card)[0].place
-        if game.rules.groups == "whole" and place in COLUMNS:
-            return game.layout().columns[place.number][0]
-        return self.card
+        if game.rules.groups == "any" or place not in COLUMNS:
+            return self.card
+        column = game.layout().columns[place.number]
+        moves_alone = game.rules.groups == "top-or-whole" and self.card == column[-1]
+        return self.card if moves_alone else column[0]

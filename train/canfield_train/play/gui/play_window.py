@@ -7,9 +7,10 @@ from functools import partial
 import pygame
 
 from canfield_env.errors import CanfieldError
+from canfield_env.game.rules_text import rules_text, sentence
 from canfield_env.rendering.canvas import GOLD, PAPER, Colour, Page
 from canfield_env.rendering.notepad import draw_notepad
-from canfield_env.rendering.places import COLUMNS, SIDE, STOCK, Spot, run_from, spots_of
+from canfield_env.rendering.places import COLUMNS, STOCK, Spot, message_area, run_from, spots_of
 from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
 from canfield_env.rendering.words import write
 from canfield_train.play import advice
@@ -20,7 +21,6 @@ from canfield_train.play.gui.pointing import Point, card_at, ends_of, place_at
 from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
 from canfield_train.play.hints import Advice
 from canfield_train.play.notes import notes_on
-from canfield_train.play.rules_page import rules_page, sentence
 from canfield_train.play.session import Help, Session
 
 PICKED, HINTED = (70, 200, 255), (255, 110, 220)
@@ -81,9 +81,14 @@ class PlayWindow(Screen):
         page = draw_spots(session.game.layout(), self._motion.now(), self._marks(), scale)
         draw_title(page, session.title)
         if session.shows_notes:
-            draw_notepad(page, notes_on(session.game))
+            draw_notepad(page, notes_on(session.game), session.rules.draw)
         news = session.news if session.hint or not self._message else ""
-        write(page, "\n\n".join(filter(None, (self._message, news))), SIDE, PAPER)
+        write(
+            page,
+            "\n\n".join(filter(None, (self._message, news))),
+            message_area(session.rules),
+            PAPER,
+        )
         if self._board:
             draw_board(page, self._board)
         return page, session.title
@@ -192,7 +197,7 @@ class PlayWindow(Screen):
 
     def _toggle_rules(self) -> None:
         was_open = self._board and not self._board.rows
-        rules = Advice(f"{rules_page(self._session.rules)}\n\n{_CONTROLS}")
+        rules = Advice(f"{rules_text(self._session.rules)}\n\n{_CONTROLS}")
         self._board = None if was_open else rules
 
     def _toggle_score(self) -> None:

@@ -5,7 +5,7 @@ import time
 import pygame
 
 from canfield_env.rendering.canvas import GOLD, PAPER, Page
-from canfield_env.rendering.places import SIDE, Spot, spots_of
+from canfield_env.rendering.places import Spot, message_area, spots_of
 from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
 from canfield_env.rendering.words import write
 from canfield_train.play.gui.pointing import Point
@@ -26,7 +26,7 @@ class ReplayWindow(Screen):
                 Button("Play/pause", (pygame.K_SPACE,), self._play_or_pause),
             ]
         )
-        self._recording, self._seconds_a_move = recording, 1 / speed
+        self._recording, self._seconds_per_move = recording, 1 / speed
         self._next_move_at: float | None = None
         self._motion.jump(self._resting())
 
@@ -39,14 +39,14 @@ class ReplayWindow(Screen):
         marks = [(spot, GOLD) for spot in moved(self._motion.spots, recording.last_move)]
         page = draw_spots(recording.game.layout(), self._motion.now(), marks, scale)
         draw_title(page, recording.title)
-        write(page, recording.progress, SIDE, PAPER)
+        write(page, recording.progress, message_area(recording.game.rules), PAPER)
         return page, f"{recording.title}. {recording.progress}"
 
     def _tick(self) -> None:
         if self._next_move_at is not None and time.monotonic() >= self._next_move_at:
             self._step(1)
             if not self._recording.at_the_end:
-                self._next_move_at = time.monotonic() + self._seconds_a_move
+                self._next_move_at = time.monotonic() + self._seconds_per_move
 
     def _on_key(self, key: int) -> None:
         if key in (pygame.K_PAGEUP, pygame.K_PAGEDOWN):
