@@ -1,6 +1,5 @@
-"""Torch modules as sb3-contrib policies: the card network, and a user's own."""
+"""The card network as an sb3-contrib policy, and the base of any torch module as one."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,13 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from canfield_agents.network.graph import MASKED_LOGIT
+from canfield_agents.network.checks import check_spaces
 from canfield_agents.network.module import CardNetwork
-from canfield_agents.user_code import failing_as
-from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.engine.actions import ACTIONS
 from canfield_env.errors import CanfieldError
 
 
-class _ModulePolicy(MaskableActorCriticPolicy):
+class ModulePolicy(MaskableActorCriticPolicy):
     """A policy and a value from one module, whose `forward` gives logits and values."""
 
     network: nn.Module
@@ -38,7 +36,7 @@ class _ModulePolicy(MaskableActorCriticPolicy):
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values = self._assess(obs, action_masks)
+        logits, values = self.logits_and_values(obs, action_masks)
         log_chances = logits.log_softmax(-1)
         actions = logits.argmax(-1) if deterministic else _sample(logits.softmax(-1))
         return actions, values, log_chances.gather(1, actions[:, None])[:, 0]
@@ -46,17 +44,19 @@ class _ModulePolicy(MaskableActorCriticPolicy):
     def evaluate_actions(
         self, obs: Tensor, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values = self._assess(obs, action_masks)
+        logits, values = self.logits_and_values(obs, action_masks)
         log_chances = logits.log_softmax(-1)
         entropy = -(logits.softmax(-1) * log_chances).sum(-1)
         return values, log_chances.gather(1, actions.long().reshape(-1, 1))[:, 0], entropy
 
     def get_distribution(self, obs: PyTorchObs, action_masks: Any = None) -> MaskableDistribution:
-        distribution = self.action_dist.proba_distribution(self._assess(obs, action_masks)[0])
+        distribution = self.action_dist.proba_distribution(
+            self.logits_and_values(obs, action_masks)[0]
+        )
         distribution.apply_masking(action_masks)
         return distribution
 
-    def _assess(self, obs: Any, action_masks: Any) -> tuple[Tensor, Tensor]:
+    def logits_and_values(self, obs: Any, action_masks: Any) -> tuple[Tensor, Tensor]:
         observations = torch.atleast_2d(torch.as_tensor(obs))
         shape = len(observations), int(self.action_space.n)  # type: ignore[attr-defined]
         masks = torch.ones(shape) if action_masks is None else torch.as_tensor(action_masks)
@@ -64,7 +64,7 @@ class _ModulePolicy(MaskableActorCriticPolicy):
         return logits, values.reshape(-1, 1)
 
 
-class CardPolicy(_ModulePolicy):
+class CardPolicy(ModulePolicy):
     """`CardNetwork` as a policy: `MaskablePPO(CardPolicy, env)`.
 
     Observations must come as the `cards` encoding makes them, not normalised. These, and SB3's
@@ -97,9 +97,7 @@ class CardPolicy(_ModulePolicy):
                 "CardPolicy needs sb3-contrib's MaskablePPO. For a trainer without masks, use "
                 "MlpPolicy on CanfieldMoves-v0"
             )
-        cards = ENCODINGS["cards"]
-        if observation_space.shape != cards.high.shape or action_space != cards.action_space():
-            raise CanfieldError("CardPolicy needs the spaces of the encoding 'cards', unwrapped")
+        check_spaces(observation_space, action_space)
         self.width, self.layers, self.threads = width, layers, threads
         self.plan_features = plan_features
         # For a trainer that reads the cards' vectors of a rollout's step, without a second pass.
@@ -124,7 +122,7 @@ class CardPolicy(_ModulePolicy):
 
     def predict_values(self, obs: PyTorchObs) -> Tensor:
         """The value does not depend on the mask, and an empty one saves computing logits."""
-        return self._assess(obs, np.zeros((len(obs), ENCODINGS["cards"].actions), np.bool_))[1]
+        return self.logits_and_values(obs, np.zeros((len(obs), ACTIONS), np.bool_))[1]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = ("observation_space", "action_space", "width", "layers", "threads", "plan_features")
@@ -132,56 +130,6 @@ class CardPolicy(_ModulePolicy):
             name: getattr(self, name) for name in (*names, "optimizer_class", "optimizer_kwargs")
         }
         return options | {"lr_schedule": self._dummy_schedule}
-
-
-class OwnPolicy(_ModulePolicy):
-    """A user's module, made as `kind(observation_space, action_space, **options)`."""
-
-    def __init__(
-        self, *args: Any, kind: type[nn.Module], options: dict[str, Any], **kwargs: Any
-    ) -> None:
-        self._kind, self._options = kind, options
-        self.current_masks: Callable[[], Any] = _no_masks
-        super().__init__(*args, **kwargs)
-
-    def predict_values(self, obs: PyTorchObs) -> Tensor:
-        return self._assess(obs, self.current_masks())[1]
-
-    def _network(self) -> nn.Module:
-        with failing_as(f"cannot make {self._kind.__name__}"):
-            network = self._kind(self.observation_space, self.action_space, **self._options)
-            self._try_out(network)
-            if not any(each.requires_grad for each in network.parameters()):
-                raise CanfieldError("it has no parameter to train")
-        return network
-
-    def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        masks = masks.to(observations.device)
-        with failing_as(f"{self._kind.__name__}.forward failed"):
-            logits, values = self.network(observations.float(), masks)
-        return logits.masked_fill(~masks, MASKED_LOGIT), values
-
-    @torch.no_grad()
-    def _try_out(self, network: nn.Module) -> None:
-        """Two sizes of batch, so that no shape is right by chance. This also sizes lazy layers."""
-        for batch in (2, 3):
-            shape = batch, int(self.action_space.n)  # type: ignore[attr-defined]
-            observations = torch.zeros(batch, *self.observation_space.shape or ())
-            found = network.eval()(observations, torch.ones(shape, dtype=torch.bool))
-            parts = found if isinstance(found, tuple | list) else [found]
-            shapes = [
-                tuple(each.shape) if isinstance(each, Tensor) else type(each) for each in parts
-            ]
-            if shapes not in ([shape, (batch,)], [shape, (batch, 1)]):
-                raise CanfieldError(
-                    f"for a batch of {batch}, forward must return logits of shape {shape} and "
-                    f"values of shape ({batch},), not {' and '.join(map(str, shapes))}"
-                )
-        network.train()
-
-
-def _no_masks() -> None:
-    """Unlike a lambda, this can be pickled."""
 
 
 def _sample(chances: Tensor) -> Tensor:

@@ -1,1 +1,1 @@
-"""The card network: a graph network with one node a card. `module` defines it in plain torch."""
+"""The card network: a graph network with one node a card. `plain` defines it in plain torch."""

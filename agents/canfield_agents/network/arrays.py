@@ -1,12 +1,13 @@
 """The network's weights and working memory, in the form that kernels take."""
 
 import math
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.network.features import EMBEDDINGS
+from canfield_agents.network.features import EMBEDDINGS, RULE_EMBEDDINGS
 from canfield_agents.network.graph import (
     GRAPH,
     HEAD_NODES,
@@ -26,7 +27,8 @@ MAX_LANES = 32  # the most floats that a kernel takes at once
 MAX_WIDTH = 512
 MAX_LAYERS = 32
 
-# The rows of `Network.vectors`, after the embeddings. Those of the plan features come last.
+# The rows of `Network.vectors`, after the embeddings. Last come those of the plan features, if any,
+# and those of the rules, which weights from before release 0.3.0 lack.
 FIRST_OUTPUT_BIAS = EMBEDDINGS
 FIRST_READOUT = FIRST_OUTPUT_BIAS + OUTPUT_KINDS
 FIRST_LAYER_BIAS = FIRST_READOUT + OUTPUT_KINDS
@@ -50,31 +52,26 @@ class Scratch(NamedTuple):
 
 
 def weight_shapes(
-    width: int, layers: int, plan_features: bool = False
+    width: int, layers: int, plan_features: bool = False, rule_features: bool = True
 ) -> tuple[tuple[int, int, int], tuple[int, int]]:
     """The shapes of `Network.matrices` and `Network.vectors`."""
     if whole_number("width", width, 1, MAX_WIDTH) % MAX_LANES:
         raise CanfieldError(f"width must be a multiple of {MAX_LANES}, not {width}")
     whole_number("layers", layers, 1, MAX_LAYERS)
     matrices = layers * LAYER_MATRICES + HEAD_RELATIONS
-    return (matrices, width, width), (
-        FIRST_LAYER_BIAS + layers + PLAN_EMBEDDINGS * plan_features,
-        width,
-    )
+    optional = PLAN_EMBEDDINGS * plan_features + RULE_EMBEDDINGS * rule_features
+    return (matrices, width, width), (FIRST_LAYER_BIAS + layers + optional, width)
 
 
-def size_of(network: Network) -> tuple[int, int, bool]:
-    """The arguments that `weight_shapes` had."""
-    rows, width = network.vectors.shape
-    layers = (len(network.matrices) - HEAD_RELATIONS) // LAYER_MATRICES
-    return width, layers, rows > FIRST_LAYER_BIAS + layers
+def layers_of(matrices: Sized) -> int:
+    return (len(matrices) - HEAD_RELATIONS) // LAYER_MATRICES
 
 
 @inline
-def first_plan_row(layers: int, rows: int) -> int:
-    """Where the plan features begin among `rows` vectors, or 0 if there are none."""
-    first = FIRST_LAYER_BIAS + layers
-    return first if first < rows else 0
+def optional_features(layers: int, rows: int) -> tuple[bool, bool]:
+    """Whether so many `rows` of vectors include the plan features', and the rules'."""
+    optional = rows - FIRST_LAYER_BIAS - layers
+    return optional >= PLAN_EMBEDDINGS, optional % PLAN_EMBEDDINGS == RULE_EMBEDDINGS
 
 
 def aligned_zeros(*shape: int) -> Rows:
@@ -98,7 +95,7 @@ def smallest_network() -> Network:
 
 def make_scratch(network: Network, positions: int = 1) -> Scratch:
     """Working memory for one thread."""
-    width, layers, _ = size_of(network)
+    width, layers = network.vectors.shape[1], layers_of(network.matrices)
     return Scratch(
         graphs=np.zeros(positions, GRAPH),
         states=aligned_zeros(positions, layers + 1, NODES, width),

@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from canfield_agents.network.arrays import Network, aligned_copy, weight_shapes
-from canfield_agents.network.plans.features import PLAN_EMBEDDINGS
+from canfield_agents.network.features import RULE_EMBEDDINGS
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.files import check_format, parse_json
@@ -67,20 +67,26 @@ class Weights:
         if self.config["policy"] != "cards":
             raise CanfieldError(f"{self.path} holds no card network, but {self.config['policy']!r}")
         arrays = [self.tensors.get(f"network.{name}", np.empty(0)) for name in Network._fields]
-        shapes = weight_shapes(
-            self.config["width"], self.config["layers"], self.config["plan_features"] is True
-        )
-        if tuple(array.shape for array in arrays) != shapes:
+        size = self.config["width"], self.config["layers"], self.config["plan_features"] is True
+        known = [weight_shapes(*size, rule_features) for rule_features in (True, False)]
+        if tuple(array.shape for array in arrays) not in known:
             raise CanfieldError(f"{self.path}: its arrays do not fit the network of its config")
         return Network(*map(aligned_copy, arrays))
 
-    def with_plan_features(self) -> "Weights":
-        """The same card network, with embeddings for the plan features that add nothing yet."""
-        if self.config["plan_features"]:
+    def extended(self, plan_features: bool = False) -> "Weights":
+        """The same play, with zero vectors for the rules, and any `plan_features`, to learn."""
+        if self.config["policy"] != "cards":
             return self
-        vectors = np.pad(self.network().vectors, ((0, PLAN_EMBEDDINGS), (0, 0)))
-        about = self.about | {"config": self.config | {"plan_features": True}}
-        return replace(self, tensors=self.tensors | {"network.vectors": vectors}, about=about)
+        vectors, had_plans = self.network().vectors, self.config["plan_features"] is True
+        size = self.config["width"], self.config["layers"]
+        before_rules = weight_shapes(*size, had_plans, rule_features=False)[1][0]
+        longer = np.zeros(weight_shapes(*size, had_plans or plan_features)[1], np.float32)
+        longer[:before_rules] = vectors[:before_rules]
+        if len(vectors) > before_rules:
+            longer[-RULE_EMBEDDINGS:] = vectors[-RULE_EMBEDDINGS:]
+        config = self.config | {"plan_features": had_plans or plan_features}
+        tensors = self.tensors | {"network.vectors": longer}
+        return replace(self, tensors=tensors, about=self.about | {"config": config})
 
     def write(self) -> None:
         arrays = self.tensors | {_STATE_PREFIX + name: each for name, each in self.state.items()}
@@ -93,7 +99,9 @@ class Weights:
 
 def game_of(config: Mapping[str, Any]) -> Settings:
     options = {key: config[key] for key in _GAME_KEYS if key in config}
-    return Settings.choose(stored_rules(options.pop("rules", "standard")), **options)
+    stored = options.pop("rules", "standard")
+    rule_sets = [stored_rules(each) for each in (stored if isinstance(stored, list) else [stored])]
+    return Settings.choose(rule_sets, **options)
 
 
 def read_weights(path: Path) -> Weights:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from canfield_agents.network.graph import Graph
 from canfield_env.engine.pack import CARDS, RANKS, SUITS
 from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, STOCK_SIZE
-from canfield_env.engine.stock import CARDS_PER_PRESS, LOOK_PRESSES
 from canfield_env.envs.encodings.card_features import (
     CARD_FEATURES,
     GLOBALS_AT,
@@ -18,6 +17,7 @@ from canfield_env.envs.encodings.card_features import (
     Global,
 )
 from canfield_env.jit.compiler import inline, kernel
+from canfield_env.rules import MAX_DRAW
 
 Observation = NDArray[np.uint8]
 
@@ -30,7 +30,10 @@ STALL_MARKS = (1, 2, 3, 5, 8, 12, 16, 24, 32, 48)
 
 
 class Facts(NamedTuple):
-    """A number for each kind of fact: first those about a card, then those about the game."""
+    """A number for each kind of fact: first those about a card, then those about the game.
+
+    A *phase* is a place or a count, modulo the size of a draw.
+    """
 
     flag: int = FLAGS
     rank: int = RANKS
@@ -39,15 +42,15 @@ class Facts(NamedTuple):
     depth: int = RESERVE_SIZE
     place: int = STOCK_SIZE + 1
     places_after: int = 6
-    third_from_waste: int = CARDS_PER_PRESS
+    phase_from_waste: int = MAX_DRAW
     playable_before: int = 4
-    playable_thirds_before: int = CARDS_PER_PRESS
-    fitting_thirds_after: int = CARDS_PER_PRESS
+    playable_in_phase_before: int = MAX_DRAW
+    fitting_in_phase_after: int = MAX_DRAW
     reserve: int = RESERVE_SIZE + 1
     undealt: int = STOCK_SIZE + 1
-    undealt_third: int = CARDS_PER_PRESS
-    stock_presses: int = LOOK_PRESSES
-    waste_third: int = CARDS_PER_PRESS
+    undealt_phase: int = MAX_DRAW
+    stock: int = STOCK_SIZE // MAX_DRAW + 2  # in threes
+    waste_phase: int = MAX_DRAW
     spaces: int = COLUMNS + 1
     home: int = RANKS + 1
     below_high: int = 4
@@ -58,6 +61,12 @@ SIZE = Facts()
 *_starts, EMBEDDINGS = accumulate(SIZE, initial=0)
 FIRST = Facts(*_starts)
 CARD_EMBEDDINGS = FIRST.reserve
+
+# The rules have a vector for each way in which they can differ from `standard`, and then one for
+# each number of passes that may be left. Those that training never met stay zero.
+RULE_CHANGES = 11
+PASSES_TOLD_APART = 4
+RULE_EMBEDDINGS = RULE_CHANGES + PASSES_TOLD_APART
 
 
 @inline
@@ -72,6 +81,7 @@ def overall(observation: Observation, feature: Global) -> int:
 
 @inline
 def note(graph: Graph, node: int, first: int, size: int, value: int) -> None:
+    """Give `node` the embedding for `value`, of the `size` that begin at the row `first`."""
     count = graph.input_counts[node]
     graph.inputs[node, count] = first + min(max(value, 0), size - 1)
     graph.input_counts[node] = count + 1
@@ -96,8 +106,8 @@ def describe_card(observation: Observation, card: int, graph: Graph) -> None:
 
 @kernel
 def describe_stock(observation: Observation, graph: Graph) -> None:
-    """Playing a stock card shifts all later ones, and brings each third of them in reach."""
-    waste = overall(observation, Global.WASTE)
+    """Playing a stock card shifts all later ones, and brings those of its phase in reach."""
+    waste, draw = overall(observation, Global.WASTE), graph.rules.draw
     last = min(waste + overall(observation, Global.STOCK), STOCK_SIZE)
     playable = 0
     for place in range(1, last + 1):
@@ -107,22 +117,28 @@ def describe_stock(observation: Observation, graph: Graph) -> None:
             note(graph, card, FIRST.places_after, SIZE.places_after, last - place)
             note(graph, card, FIRST.playable_before, SIZE.playable_before, playable)
             if place > waste:
-                third = (place - waste) % CARDS_PER_PRESS
-                note(graph, card, FIRST.third_from_waste, SIZE.third_from_waste, third)
+                phase = (place - waste) % draw
+                note(graph, card, FIRST.phase_from_waste, SIZE.phase_from_waste, phase)
             playable += seen(observation, card, CardRow.PLAYABLE)
-    for third in range(CARDS_PER_PRESS):
+    for phase in range(draw):
         playable = fitting = 0
-        for place in range(1 + third, last + 1, CARDS_PER_PRESS):
+        for place in range(1 + phase, last + 1, draw):
             card = graph.card_at[place]
             if card >= 0:
                 note(
-                    graph, card, FIRST.playable_thirds_before, SIZE.playable_thirds_before, playable
+                    graph,
+                    card,
+                    FIRST.playable_in_phase_before,
+                    SIZE.playable_in_phase_before,
+                    playable,
                 )
                 playable += seen(observation, card, CardRow.PLAYABLE)
-        for place in range(last - third, 0, -CARDS_PER_PRESS):
+        for place in range(last - phase, 0, -draw):
             card = graph.card_at[place]
             if card >= 0:
-                note(graph, card, FIRST.fitting_thirds_after, SIZE.fitting_thirds_after, fitting)
+                note(
+                    graph, card, FIRST.fitting_in_phase_after, SIZE.fitting_in_phase_after, fitting
+                )
                 fits_home = seen(observation, card, CardRow.FITS_HOME)
                 fitting += fits_home | seen(observation, card, CardRow.FITS_COLUMN)
 
@@ -130,22 +146,40 @@ def describe_stock(observation: Observation, graph: Graph) -> None:
 @kernel
 def describe_game(observation: Observation, graph: Graph) -> None:
     stock, waste = overall(observation, Global.STOCK), overall(observation, Global.WASTE)
-    home = overall(observation, Global.HOME)
+    home, draw = overall(observation, Global.HOME), graph.rules.draw
     below_high = overall(observation, Global.HOME_HIGH) - home
     note(graph, CARDS, FIRST.reserve, SIZE.reserve, overall(observation, Global.RESERVE))
     note(graph, CARDS, FIRST.undealt, SIZE.undealt, stock + waste)
-    note(graph, CARDS, FIRST.undealt_third, SIZE.undealt_third, (stock + waste) % CARDS_PER_PRESS)
-    note(
-        graph,
-        CARDS,
-        FIRST.stock_presses,
-        SIZE.stock_presses,
-        (stock + CARDS_PER_PRESS - 1) // CARDS_PER_PRESS,
-    )
-    note(graph, CARDS, FIRST.waste_third, SIZE.waste_third, waste % CARDS_PER_PRESS)
+    note(graph, CARDS, FIRST.undealt_phase, SIZE.undealt_phase, (stock + waste) % draw)
+    note(graph, CARDS, FIRST.stock, SIZE.stock, (stock + MAX_DRAW - 1) // MAX_DRAW)
+    note(graph, CARDS, FIRST.waste_phase, SIZE.waste_phase, waste % draw)
     note(graph, CARDS, FIRST.spaces, SIZE.spaces, overall(observation, Global.SPACES))
     note(graph, CARDS, FIRST.home, SIZE.home, home // SUITS)
     note(graph, CARDS, FIRST.below_high, SIZE.below_high, below_high)
     for index, mark in enumerate(STALL_MARKS):
         if overall(observation, Global.STALL) >= mark:
             note(graph, CARDS, FIRST.stall, SIZE.stall, index)
+
+
+@inline
+def describe_rules(graph: Graph, first: int) -> None:
+    rules = graph.rules
+    changes = (
+        not (rules.any_group or rules.top_or_whole),
+        rules.top_or_whole,
+        not rules.auto_fill,
+        not rules.any_into_space,
+        not rules.worry_back,
+        rules.auto_home,
+        not rules.build_on_base,
+        rules.draw == 1,
+        rules.draw == 2,
+        rules.open_reserve,
+        not rules.reserve_first,
+    )
+    for index in range(RULE_CHANGES):
+        if changes[index]:
+            note(graph, CARDS, first, RULE_CHANGES, index)
+    passes_left = graph.planning.position.passes_left
+    if passes_left:
+        note(graph, CARDS, first + RULE_CHANGES, PASSES_TOLD_APART, passes_left - 1)

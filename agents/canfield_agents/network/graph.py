@@ -14,13 +14,12 @@ from canfield_agents.network.plans.relaxation import RelaxedPlans
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, destination_of
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE, Deal, Position, RuleFlags
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.jit.compiler import inline
 from canfield_env.jit.structs import Array, Struct
 
 # The nodes of a layer: the cards, then sums of them.
 FIRST_PAIR = CARDS  # a card and its twin
-FIRST_LATER = FIRST_PAIR + CARDS // 2  # for each place, the stock cards 3, 6, 9... places later
+FIRST_LATER = FIRST_PAIR + CARDS // 2  # for each place, the stock cards 1, 2, 3... presses later
 MEAN = FIRST_LATER + STOCK_SIZE + 1
 MAXIMUM = MEAN + 1
 EVERY_CARD = MAXIMUM + 1  # what is sent here reaches all cards
@@ -34,7 +33,7 @@ HEAD_NODES = EVERY_OUTPUT + 1
 
 # Constant divisors keep the sums about as large as one card, and still let them count.
 MEAN_SCALE = 1 / 32
-LATER_SCALE = 1 / CARDS_PER_PRESS
+LATER_DIVISOR = 9  # over the size of a draw, as a smaller one gives longer sums
 MASKED_LOGIT = -1e8
 
 MAX_INPUTS = 60  # as many as a card would have with every flag set and every plan feature
@@ -45,13 +44,12 @@ class PlanScratch(Struct):
     """The working memory of the plan features."""
 
     position: Position
-    after: Position  # a move
+    after: Position  # the position after the move that is being described
     deal: Deal
     plans: RelaxedPlans
     nearness: Annotated[Array, np.int64, 2 * CARDS]
     nearness_after: Annotated[Array, np.int64, 2 * CARDS]
-    rules: RuleFlags
-    first_row: int  # of their embeddings
+    first_row: int  # of the plan features' embeddings
 
 
 class Relation(IntEnum):
@@ -123,6 +121,7 @@ GRAPH = np.dtype(
         ("effect_cards", np.uint8, MAX_EFFECTS),
         ("effect_actions", np.uint8, MAX_EFFECTS),
         ("effect_rows", np.uint16, MAX_EFFECTS),
+        ("rules", RuleFlags.dtype),
     ],
     align=True,
 )

@@ -29,7 +29,6 @@ SHIPPED = {
 _NUMBERED = re.compile(r"standard-[23]|published-[2-6]|strict-[2-4]|standard-table-2")
 
 SHIPPED_FOLDER = Path(__file__).parent / "weights"
-FIRST_NAMES = ("standard", "published", "strict", "standard-table")
 
 
 def shipped_file(name: str) -> Path:

@@ -3,17 +3,17 @@
 Any bytes give a graph that is safe to run: compiled code checks no bounds.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from canfield_agents.network.arrays import FIRST_LAYER_BIAS, optional_features
 from canfield_agents.network.features import (
+    RULE_EMBEDDINGS,
     Observation,
     describe_card,
     describe_game,
+    describe_rules,
     describe_stock,
-    overall,
     seen,
 )
 from canfield_agents.network.graph import (
@@ -33,41 +33,47 @@ from canfield_agents.network.plans.features import describe_plans
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, card_of, destination_of
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, TWIN, host
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_PER_PRESS
-from canfield_env.envs.encodings.card_features import CardRow, Global
+from canfield_env.envs.encodings.card_features import CardRow
+from canfield_env.envs.encodings.cards import read_rules
 from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
 
 RELATIONS = len(Relation)
 
 
 @kernel
 def build_graph(
-    observation: Observation, mask: NDArray[np.bool_], graph: Graph, plan_row: int
+    observation: Observation, mask: NDArray[np.bool_], graph: Graph, layers: int, rows: int
 ) -> None:
-    """`plan_row` is where the embeddings of the plan features begin, or 0 if there are none."""
+    """For a network of `layers` whose `vectors` have so many `rows`."""
+    read_rules(observation, graph.planning.position, graph.planning.deal, graph.rules)
     for relation in range(RELATIONS):
         graph.edge_counts[relation] = 0
     for node in range(CARDS + 1):
         graph.input_counts[node] = 0
     for place in range(len(graph.card_at)):
         graph.card_at[place] = -1
-    _connect_cards(observation, graph)
+    _connect_cards(observation, mask, graph)
     _connect_pairs(observation, graph)
     _connect_stock(graph)
     _connect_outputs(observation, mask, graph)
     describe_stock(observation, graph)
     describe_game(observation, graph)
-    graph.effect_count, graph.planning.first_row = 0, plan_row
-    if plan_row:
+    graph.effect_count = 0
+    plan_features, rule_features = optional_features(layers, rows)
+    if plan_features:
+        graph.planning.first_row = FIRST_LAYER_BIAS + layers
         describe_plans(observation, mask, graph)
+    if rule_features:
+        describe_rules(graph, rows - RULE_EMBEDDINGS)
 
 
 @kernel
 def build_graphs(
-    observations: Observation, masks: NDArray[np.bool_], graphs: NDArray[Any], plan_row: int
+    observations: Observation, masks: NDArray[np.bool_], graphs: Array, layers: int, rows: int
 ) -> None:
-    for row in range(len(graphs)):
-        build_graph(observations[row], masks[row], graphs[row], plan_row)
+    for index in range(len(graphs)):
+        build_graph(observations[index], masks[index], graphs[index], layers, rows)
 
 
 @inline
@@ -81,7 +87,7 @@ def _place(observation: Observation, card: int) -> int:
 
 
 @kernel
-def _connect_cards(observation: Observation, graph: Graph) -> None:
+def _connect_cards(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
     graph.live_count = 0
     for card in range(CARDS):
         if not _is_live(observation, card):
@@ -99,7 +105,7 @@ def _connect_cards(observation: Observation, graph: Graph) -> None:
         if seen(observation, card, CardRow.TOP):
             if seen(observation, card, CardRow.RESERVE):
                 connect(graph, Relation.RESERVE_TOP, card, EVERY_CARD)
-            if seen(observation, card, CardRow.WASTE):
+            if mask[DRAW] and seen(observation, card, CardRow.WASTE):
                 connect(graph, Relation.WASTE_TOP, card, DRAW)
     connect(graph, Relation.POOLED_MEAN, MEAN, EVERY_CARD)
     connect(graph, Relation.POOLED_MAXIMUM, MAXIMUM, EVERY_CARD)
@@ -108,7 +114,7 @@ def _connect_cards(observation: Observation, graph: Graph) -> None:
 @kernel
 def _connect_pairs(observation: Observation, graph: Graph) -> None:
     """Twins have the same hosts and guests, so one edge serves both."""
-    guests = CARDS if overall(observation, Global.BUILD_ON_BASE) else CARDS - SUITS
+    guests = CARDS if graph.rules.build_on_base else CARDS - SUITS
     for rank_start in range(0, guests, SUITS):
         for card in (rank_start, rank_start + 1):  # one of each colour
             straight, crossed = host(card, STRAIGHT), host(card, CROSSED)
@@ -122,6 +128,7 @@ def _connect_pairs(observation: Observation, graph: Graph) -> None:
 
 @kernel
 def _connect_stock(graph: Graph) -> None:
+    draw = graph.rules.draw
     for place in range(1, STOCK_SIZE + 1):
         card, after = graph.card_at[place], graph.card_at[place + 1]
         if card < 0:
@@ -129,11 +136,11 @@ def _connect_stock(graph: Graph) -> None:
         if after >= 0:
             connect(graph, Relation.STOCK_BEFORE, card, after)
             connect(graph, Relation.STOCK_AFTER, after, card)
-        if place > CARDS_PER_PRESS:
-            connect(graph, Relation.INTO_LATER, card, FIRST_LATER + place - CARDS_PER_PRESS)
-            earlier = graph.card_at[place - CARDS_PER_PRESS]
+        if place > draw:
+            connect(graph, Relation.INTO_LATER, card, FIRST_LATER + place - draw)
+            earlier = graph.card_at[place - draw]
             if earlier >= 0:
-                connect(graph, Relation.STOCK_LATER, FIRST_LATER + place - CARDS_PER_PRESS, earlier)
+                connect(graph, Relation.STOCK_LATER, FIRST_LATER + place - draw, earlier)
 
 
 @kernel
@@ -169,6 +176,12 @@ def _connect_move(observation: Observation, action: int, graph: Graph) -> None:
         under = host(card, CROSSED if seen(observation, card, CardRow.CROSSED) else STRAIGHT)
         if _is_live(observation, under):
             connect(graph, Relation.UNCOVERED, under, action)
+    elif graph.rules.open_reserve and seen(observation, card, CardRow.RESERVE):
+        for under in graph.live[: graph.live_count]:
+            in_reserve = seen(observation, under, CardRow.RESERVE)
+            if in_reserve and seen(observation, under, CardRow.DEPTH) == 1:
+                connect(graph, Relation.UNCOVERED, np.int64(under), action)  # type: ignore[arg-type]
+                break
     place = _place(observation, card)
     if place:
         connect(graph, Relation.BROUGHT_IN_REACH, FIRST_LATER + place, action)

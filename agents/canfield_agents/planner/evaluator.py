@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from canfield_agents.network.arrays import Network, Scratch, make_scratch
-from canfield_agents.network.cpu.forward import assess
+from canfield_agents.network.cpu.forward import forward
 from canfield_agents.planner.determinization import new_episode
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.dead_ends import is_dead_end
@@ -48,7 +48,7 @@ def position_value(evaluator: Evaluator) -> float:
     if is_dead_end(episode.position, episode.deal, episode.options.rules, episode.home_high):
         return HOPELESS
     observe(episode, evaluator.observation, evaluator.mask)
-    value = assess(evaluator.network, evaluator.observation, evaluator.mask, evaluator.scratch, 0)
+    value = forward(evaluator.network, evaluator.observation, evaluator.mask, evaluator.scratch, 0)
     return min(max(value, 0.0), 1.0)
 
 

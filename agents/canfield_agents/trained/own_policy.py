@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from canfield_agents.network.graph import MASKED_LOGIT
-from canfield_agents.policy import _ModulePolicy
+from canfield_agents.policy import ModulePolicy
 from canfield_agents.trained.history import SourceFile
 from canfield_agents.trained.kept_source import KeptSource
 from canfield_agents.user_code import REFERENCE, failing_as
@@ -30,7 +30,7 @@ def network_class(reference: str, source: dict[str, SourceFile]) -> type[nn.Modu
     return kind
 
 
-class OwnPolicy(_ModulePolicy):
+class OwnPolicy(ModulePolicy):
     """The module of `reference`, made as `Class(observation_space, action_space, **options)`.
 
     One that has `initial_state` is recurrent. In a rollout it then reads `state`, and leaves
@@ -64,7 +64,7 @@ class OwnPolicy(_ModulePolicy):
         return _copy, (both, self._made_from, self.state_dict())
 
     def predict_values(self, obs: Any) -> Tensor:
-        return self._assess(obs, self.current_masks())[1]
+        return self.logits_and_values(obs, self.current_masks())[1]
 
     def pretrain(self, settings: Settings) -> None:
         """Let a network that has this method prepare its weights for a new run."""

@@ -1,31 +1,42 @@
 import copy
 import pickle
+from functools import cache
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from sb3_contrib.common.maskable.utils import get_action_masks
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecNormalize
 
-from canfield_agents import Turn, load_agent
+from canfield_agents import CardPolicy
+from canfield_agents.network.arrays import Network
 from canfield_agents.network.cpu.backward import add_gradients, compile_backward_pass
-from canfield_agents.network.cpu.forward import compile_forward_pass, forward_all
+from canfield_agents.network.cpu.forward import compile_forward_pass, forward_all, predict
+from canfield_agents.network.features import RULE_EMBEDDINGS
 from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.network.module import CardNetwork
-from canfield_env import CanfieldError
+from canfield_agents.network.plain import plain_forward
+from canfield_agents.network.shipped import read_shipped
+from canfield_env import CanfieldError, ExtraGlobal, Global
+from canfield_env.envs.encodings.card_features import GLOBALS_AT, OBSERVATION_SIZE
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.training.soap import Soap
+from games import LATER_MIXES
+
+UNLIMITED = tuple(rules for rules in LATER_MIXES if not rules.passes)
 
 
+@cache
 def positions(count=24, **options):
-    """Positions from the start, the middle and the end of games that `ppo` plays."""
-    agent, env = load_agent("ppo"), make_sb3_env(count, seed=1, **options)
+    """Positions from the start, the middle and the end of games that `standard` plays."""
+    weights, env = read_shipped("standard").network(), make_sb3_env(count, seed=1, **options)
     observations, kept = env.reset(), []
     for step in range(5 * count):
-        masks = get_action_masks(env).astype(bool)
+        masks = env.action_masks().astype(bool)
         if step % 5 == 0:
             kept.append((observations[step // 5], masks[step // 5]))
-        turn = Turn(observations, masks, *[None] * 7, deterministic=True)
-        observations = env.step(agent.act(turn))[0]
+        observations = env.step(predict(weights, observations, masks)[0].argmax(axis=1))[0]
     return tuple(map(np.stack, zip(*kept, strict=True)))
 
 
@@ -57,6 +68,8 @@ def outputs_and_gradients(net, observations, masks):
         (64, True, {"rules": "published"}),
         (32, True, {"rules": "strict", "view": "oracle"}),
         (32, True, {"view": "table"}),
+        (32, True, {"rules": UNLIMITED}),
+        (32, True, {"rules": tuple(LATER_MIXES), "view": "oracle"}),
     ],
 )
 def test_the_kernels_agree_with_plain_torch(width, plan_features, options):
@@ -121,19 +134,90 @@ def test_two_passes_before_one_backward_keep_their_own_memory():
     torch.testing.assert_close(together.matrices.grad, apart.matrices.grad)
 
 
-def test_any_bytes_give_the_same_result_on_both_paths():
-    random = np.random.default_rng(0)
-    observations = random.integers(0, 256, (30, 1105), np.uint8)
+@pytest.mark.parametrize("rules", ["standard", UNLIMITED], ids=["short", "long"])
+def test_any_bytes_give_the_same_result_on_both_paths(rules):
+    random, real = np.random.default_rng(0), positions(rules=rules)[0]
+    observations = random.integers(0, 256, (30, real.shape[1]), np.uint8)
     observations[10:20] %= 2
     observations[20], observations[21] = 255, 0
-    damaged = np.tile(positions(10)[0], (10, 1))  # so little that most still show a position
-    damaged[np.arange(100), random.integers(0, 1105, 100)] = random.choice([0, 1, 2, 255], 100)
+    damaged = np.tile(real, (4, 1))  # so little that most still show a position
+    places = random.integers(0, real.shape[1], len(damaged))
+    damaged[np.arange(len(damaged)), places] = random.choice([0, 1, 2, 255], len(damaged))
     observations = np.vstack([observations, damaged])
-    masks = np.ones((130, 209), bool)
-    net = network()
+    masks, net = np.ones((len(observations), 209), bool), network().requires_grad_(False)
+    fused = predict(Network(net.matrices.numpy(), net.vectors.numpy()), observations, masks)
+    plain = plain_forward(net.matrices, net.vectors, observations, masks)[:2]
+    torch.testing.assert_close(tuple(map(torch.tensor, fused)), plain, rtol=1e-3, atol=1e-3)
+
+
+def test_both_lengths_of_observation_give_the_same_result():
+    short, long = positions(rules="strict"), positions(rules="strict", extended=True)
+    assert short[0].shape != long[0].shape
+    torch.testing.assert_close(network()(*short), network()(*long), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("at", "value"),
+    [
+        *((GLOBALS_AT + each, each == Global.AUTO_HOME) for each in list(Global)[-6:]),
+        (OBSERVATION_SIZE + ExtraGlobal.PASSES_LEFT, 1),
+        (OBSERVATION_SIZE + ExtraGlobal.TOP_OR_WHOLE, 1),
+        (OBSERVATION_SIZE + ExtraGlobal.DRAW, 1),
+        (OBSERVATION_SIZE + ExtraGlobal.DRAW, 2),
+        (OBSERVATION_SIZE + ExtraGlobal.OPEN_RESERVE, 1),
+        (OBSERVATION_SIZE + ExtraGlobal.RESERVE_FIRST, 0),
+    ],
+)
+def test_each_change_of_the_rules_has_one_vector(at, value):
+    (observations, masks), net = positions(extended=True), network()
+    changed = observations.copy()
+    changed[:, at] = value
+    for given, vectors in ((observations, 0), (changed, 1)):
+        gradient = torch.autograd.grad(net(given, masks)[1].sum(), net.vectors)[0]
+        assert gradient[-RULE_EMBEDDINGS:].any(dim=1).sum() == vectors
+
+
+def test_weights_without_vectors_for_the_rules_load_play_and_learn_on():
+    observations, masks = positions(rules="published")
+    new, old = network(), network()
     with torch.no_grad():
-        fused, plain = net(observations, masks), net.in_plain_torch(observations, masks)[:2]
-    torch.testing.assert_close(fused, plain, rtol=1e-3, atol=1e-3)
+        new.vectors[-RULE_EMBEDDINGS:] = 0
+    old.load_state_dict(new.state_dict() | {"vectors": new.vectors[:-RULE_EMBEDDINGS]})
+    expected, found = (outputs_and_gradients(net, observations, masks) for net in (new, old))
+    expected[-1] = expected[-1][:-RULE_EMBEDDINGS]
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        old.load_state_dict(network(plan_features=False).state_dict())
+
+
+@pytest.mark.parametrize("frozen", [None, "vectors"])
+def test_a_gradient_penalty_has_its_true_gradient(frozen):
+    def penalty(net):
+        value = net(*positions(4))[1].square().sum() + net.embed(positions(4)[0]).square().mean()
+        return torch.autograd.grad(value, net.matrices, create_graph=True)[0].square().sum()
+
+    net, step = network(), 1e-7
+    if frozen:
+        getattr(net, frozen).requires_grad_(False)
+    gradient = torch.autograd.grad(penalty(net), net.matrices)[0]
+    moved = [copy.deepcopy(net).double() for _ in range(2)]
+    with torch.no_grad():
+        moved[1].matrices += step * gradient / gradient.norm()
+    slope = (penalty(moved[1]) - penalty(moved[0])) / step
+    assert slope.item() == pytest.approx(gradient.norm().item(), rel=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_plain_torch_runs_under_autocast_and_in_half_precision(dtype):
+    (observations, masks), net = positions(4), network()
+    expected = net(observations, masks)[1]
+    with torch.autocast("cpu", dtype):
+        values = plain_forward(net.matrices, net.vectors, observations, masks)[1]
+    values.sum().backward()
+    assert net.matrices.grad.isfinite().all() and net.vectors.grad.any()
+    halved = net.to(dtype)(torch.tensor(observations).to(dtype), masks)[1]
+    for each in (values, halved):
+        torch.testing.assert_close(each.float(), expected, rtol=0.1, atol=0.1)
 
 
 def test_a_used_network_can_be_pickled():
@@ -222,8 +306,32 @@ def test_wrong_inputs_are_refused():
     observations, masks = map(torch.tensor, positions(2))
     for inputs, cause in [
         ((observations / 255, masks), "not normalised"),
+        ((observations.clamp(max=1), masks), "RescaleObservation"),
+        ((observations * 3, masks), "RescaleObservation"),
         ((observations[:, :257], masks), r"shape \(batch, 1105\)"),
         ((observations, masks[:1]), r"shape \(batch, 209\)"),
     ]:
         with pytest.raises(CanfieldError, match=cause):
             network()(*inputs)
+    assert network()(0 * observations, masks)[1].isfinite().all(), "trainers pad with zeros"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gym.wrappers.RescaleObservation(gym.make("Canfield-v0"), 0, 1),
+        lambda: gym.wrappers.RescaleObservation(gym.make("Canfield-v0"), 0, 255),
+        lambda: gym.wrappers.NormalizeObservation(gym.make("Canfield-v0")),
+        lambda: VecNormalize(make_sb3_env(2, seed=0)),
+    ],
+)
+def test_the_policy_refuses_changed_observations_with_the_cure(make):
+    with pytest.raises(CanfieldError, match="norm_obs=False"):
+        MaskablePPO(CardPolicy, make(), n_steps=4, batch_size=4).learn(8)
+
+
+def test_the_policy_learns_on_mixed_rules_with_normalised_rewards():
+    env = VecNormalize(make_sb3_env(8, seed=0, rules=["strict", "draw-one"]), norm_obs=False)
+    model = MaskablePPO(CardPolicy, env, n_steps=4, batch_size=32, n_epochs=1, seed=0).learn(32)
+    assert model.policy.network.vectors[-RULE_EMBEDDINGS:].any(dim=1).sum() == 6

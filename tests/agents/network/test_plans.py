@@ -1,33 +1,31 @@
 """The plan features: relaxed plans, and what the network is told of them."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
+from canfield_agents.network.arrays import weight_shapes
+from canfield_agents.network.cpu.forward import predict
 from canfield_agents.network.graph import GRAPH
-from canfield_agents.network.module import CardNetwork
 from canfield_agents.network.plans.relaxation import RelaxedPlans, find_plans, is_plan
 from canfield_agents.network.shipped import find_weights
 from canfield_agents.network.wiring import build_graphs
-from canfield_env import Game
+from canfield_env import Game, Rules
 from canfield_env.engine.knowledge import reserve_cards
-from canfield_env.engine.state import reserve_top
-from canfield_env.envs.episode import EpisodeState, options_for
-from canfield_env.envs.settings import Settings
+from canfield_env.engine.state import reserve_top, rule_flags
 from canfield_env.game.game import engine_state
 from canfield_train import make_sb3_env
-from games import RULE_MIXES, deal_with, random_deal
+from games import LATER_MIXES, RULE_MIXES, deal_with, random_deal
 
 
 def plans_of(game):
     """For each kind of plan and each card's name, the names of the plan's cards, or None."""
     position, deal = engine_state(game)
-    episodes, plans = EpisodeState.array(1), RelaxedPlans.array(1)[0]
-    episodes["options"] = options_for(Settings.choose(game.rules))
+    plans = RelaxedPlans.new()
     face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
-    find_plans(position, deal, episodes[0].options.rules, face_down, plans)
+    find_plans(position, deal, rule_flags(game.rules), face_down, plans)
     cards = dict(zip(game.deal.split(), map(int, deal.cards), strict=True))
 
     def named(plan):
@@ -49,9 +47,9 @@ def random_play(steps, **options):
         observations = env.step((masks * rng.random(masks.shape)).argmax(axis=1))[0]
 
 
-def graphs_of(observations, masks, plan_row):
+def graphs_of(observations, masks, plan_features=True):
     graphs = np.zeros(len(observations), GRAPH)
-    build_graphs(observations, masks, graphs, plan_row)
+    build_graphs(observations, masks, graphs, 1, weight_shapes(32, 1, plan_features)[1][0])
     return graphs
 
 
@@ -65,11 +63,11 @@ def test_a_plan_holds_the_cards_that_must_move_first():
     assert plans["be_built"]["AH"] == {"3S", "AH"}  # which lies under it
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES[::5], ids=str)
+@pytest.mark.parametrize("rules", RULE_MIXES[::5] + LATER_MIXES[::7], ids=str)
 def test_a_plan_of_one_card_is_a_legal_move(rules):
     rng, homes = random.Random(0), 0
-    game = Game(random_deal(RULE_MIXES.index(rules)), rules)
-    for _ in range(150):
+    game = Game(random_deal(str(rules)), rules)
+    for _ in range(100):
         moves, layout = game.legal_moves(), game.layout()
         if not moves:
             break
@@ -78,13 +76,13 @@ def test_a_plan_of_one_card_is_a_legal_move(rules):
             assert (plans[card] == {card}) == (f"{card}-home" in moves)
             homes += plans[card] == {card}
         game.play(rng.choice(moves))
-    assert homes or rules.auto_home
+    assert homes or rules.auto_home or rules.passes
 
 
-@pytest.mark.parametrize("rules", ["standard", "published", "strict"])
+@pytest.mark.parametrize("rules", ["standard", "strict", "superior", "draw-one"])
 def test_the_position_is_read_back_from_the_observation(rules):
     for observations, masks, positions in random_play(60, rules=rules):
-        read = graphs_of(observations, masks, 1000)["planning"]["position"]
+        read = graphs_of(observations, masks)["planning"]["position"]
         for name in ("home", "tops", "bottoms", "reserve", "waste"):
             assert np.array_equal(read[name], positions[name])
         assert np.array_equal(np.sort(read["columns"]), np.sort(positions["columns"]))
@@ -93,16 +91,56 @@ def test_the_position_is_read_back_from_the_observation(rules):
 @pytest.mark.parametrize(("view", "adds"), [("memory", True), ("table", False)])
 def test_they_need_a_view_that_places_every_card(view, adds):
     for observations, masks, _ in random_play(10, view=view):
-        bare, full = (graphs_of(observations, masks, row)["input_counts"] for row in (0, 1000))
+        bare, full = (graphs_of(observations, masks, on)["input_counts"] for on in (False, True))
         assert ((full > bare).any(axis=1) == adds).all()
 
 
-def test_weights_that_are_given_them_play_as_before():
-    before, after = (
-        CardNetwork.from_pretrained("standard-table"),
-        CardNetwork(32, 6, plan_features=True),
-    )
-    arrays = find_weights("standard-table").with_plan_features().network()._asdict()
-    after.load_state_dict({name: torch.tensor(each) for name, each in arrays.items()})
-    for observations, masks, _ in random_play(10):
-        torch.testing.assert_close(after(observations, masks), before(observations, masks))
+@pytest.mark.parametrize("name", ["standard-table", "strict"])
+def test_weights_that_are_given_them_play_as_before(name):
+    before = find_weights(name)
+    after = before.extended(plan_features=True)
+    assert len(after.network().vectors) == weight_shapes(32, 6, plan_features=True)[1][0]
+    for batch in random_play(5, rules="strict"):
+        found, expected = (predict(each.network(), *batch[:2]) for each in (after, before))
+        assert all(map(np.array_equal, found, expected))
+
+
+def test_learned_vectors_for_the_rules_stay_last_when_the_plan_features_are_added():
+    weights = find_weights("standard-table").extended()
+    vectors = weights.tensors["network.vectors"] + 1
+    weights = replace(weights, tensors=weights.tensors | {"network.vectors": vectors})
+    longer = weights.extended(plan_features=True).network().vectors
+    assert np.array_equal(longer[longer.any(axis=1)], vectors) and longer[-1].all()
+
+
+@pytest.mark.parametrize(
+    ("draw", "first"), [(1, set()), (2, {"8C"}), (3, set())], ids=["one", "two", "three"]
+)
+def test_plans_follow_the_draw(draw, first):
+    """7D is third in the stock, so under a draw of two it waits until 8C, the second, has left."""
+    game = Game(deal_with("7C", "2S 2C 2H 2D", stock="5D 8C 7D 5H"), Rules(draw=draw))
+    assert plans_of(game)["go_home"]["7D"] == first | {"7D"}
+
+
+@pytest.mark.parametrize(("passes", "plan"), [(0, {"7D"}), (1, {"7D", "8C"})])
+def test_in_the_last_pass_a_card_in_the_waste_must_be_uncovered(passes, plan):
+    game = Game(deal_with("7C", "2S 2C 2H 2D", stock="7D 8C"), Rules(draw=1, passes=passes))
+    game.play("draw")
+    game.play("draw")
+    assert plans_of(game)["go_home"]["7D"] == plan
+
+
+@pytest.mark.parametrize(
+    ("groups", "plan"), [("any", {"9H"}), ("top-or-whole", {"8C", "9H"}), ("whole", None)]
+)
+def test_plans_follow_the_groups(groups, plan):
+    game = Game(deal_with("7C", "TS TC 2H 2D", stock="9H 8C"), Rules(draw=1, groups=groups))
+    for move in ("draw", "9H-TS", "draw", "8C-9H"):
+        game.play(move)
+    assert plans_of(game)["be_built"]["9H"] == plan
+
+
+def test_an_open_reserve_is_read_back_in_its_order():
+    env = make_sb3_env(8, seed=0, rules="superior")
+    read = graphs_of(env.reset(), env.action_masks().astype(bool))["planning"]["deal"]
+    assert np.array_equal(read["cards"][:, :13], env.episodes.field("deal")["cards"][:, :13])

@@ -181,8 +181,6 @@ class RecipePPO(MaskablePPO):
         return all(each.isfinite().all() for network in networks for each in network.parameters())
 
     def load_weights(self, weights: Weights) -> None:
-        if self.recipe.plan_features and self.recipe.policy == "cards":
-            weights = weights.with_plan_features()
         load_tensors(self.policy, weights)
         if self._critic:
             load_tensors(self._critic.policy, weights)

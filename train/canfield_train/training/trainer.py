@@ -139,7 +139,7 @@ class _Trainer:
             model.load_weights(last)
             model.restore(last, history.steps)
         elif inputs.weights is not None:
-            model.load_weights(inputs.weights)
+            model.load_weights(inputs.weights.extended(recipe.plan_features))
             history.started_from = _lineage(inputs.weights)
         if last is None and isinstance(model.policy, OwnPolicy):
             refuse_hidden_state(model.policy, recipe.settings())

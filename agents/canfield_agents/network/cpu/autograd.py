@@ -15,6 +15,7 @@ from torch import Tensor
 from canfield_agents.network.arrays import Network, Scratch, aligned_zeros, make_scratch
 from canfield_agents.network.cpu.backward import add_gradients
 from canfield_agents.network.cpu.forward import forward_all
+from canfield_agents.network.plain import plain_forward
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 
@@ -24,7 +25,7 @@ Result = TypeVar("Result")
 
 
 class CompiledPass:
-    """Runs the kernels, and reuses their memory: fresh pages would cost as much as the sums."""
+    """Runs the kernels, and reuses their memory, as page faults would double their time."""
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -47,11 +48,11 @@ class CompiledPass:
         bounds = [rows * share // threads for share in range(threads + 1)]
         shares = [slice(*pair) for pair in pairwise(bounds)]
         learning = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
-        # A backward pass needs a slot for each row. Otherwise a thread reuses one.
-        slots = shares if learning else [slice(share, share + 1) for share in range(threads)]
-        size = slots[-1].stop
+        # A backward pass needs scratch for each row. Otherwise a thread reuses that of one.
+        spans = shares if learning else [slice(share, share + 1) for share in range(threads)]
+        size = spans[-1].stop
         scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
-        parts = [Scratch(*(array[span] for array in scratch)) for span in slots]
+        parts = [Scratch(*(array[span] for array in scratch)) for span in spans]
         job = _Job(observations, masks, with_cards, list(zip(shares, parts, strict=True)))
         # Autograd holds the job for as long as a backward pass may still read the scratch.
         weakref.finalize(job, self._keep, scratch)
@@ -104,7 +105,7 @@ class _Function(torch.autograd.Function):
                 cards[rows],
             )
         )
-        # As a saved tensor, the token is dropped by the backward pass, unless the graph is kept.
+        # The job rides on a saved tensor, so that autograd frees it just when it frees those.
         token = torch.empty(0)
         token.job = job  # type: ignore[attr-defined]
         context.save_for_backward(matrices, vectors, token)
@@ -113,6 +114,9 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, logits_grad: Tensor, values_grad: Tensor, cards_grad: Tensor) -> Any:
         matrices, vectors, token = context.saved_tensors
+        if torch.is_grad_enabled():  # as under `create_graph=True`
+            grads = logits_grad, values_grad, cards_grad
+            return *_differentiable_gradients(matrices, vectors, token.job, grads), None
         transposed = _network(matrices.mT, vectors)
         given = [each.contiguous().numpy() for each in (logits_grad, values_grad, cards_grad)]
 
@@ -125,3 +129,14 @@ class _Function(torch.autograd.Function):
 
         by_array = zip(*token.job.run(gradients_of), strict=True)
         return *(torch.from_numpy(sum(rest, first)) for first, *rest in by_array), None
+
+
+def _differentiable_gradients(
+    matrices: Tensor, vectors: Tensor, job: _Job, grads: tuple[Tensor, Tensor, Tensor]
+) -> list[Tensor | None]:
+    """The compiled backward pass has no derivative of its own, so this goes through plain torch."""
+    used = len(grads) if job.with_cards else -1
+    outputs = plain_forward(matrices, vectors, job.observations, job.masks)
+    wanted = [each for each in (matrices, vectors) if each.requires_grad]
+    found = iter(torch.autograd.grad(outputs[:used], wanted, grads[:used], create_graph=True))
+    return [next(found) if each.requires_grad else None for each in (matrices, vectors)]

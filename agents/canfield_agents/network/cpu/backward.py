@@ -15,7 +15,6 @@ from canfield_agents.network.arrays import (
     make_scratch,
     smallest_network,
 )
-from canfield_agents.network.cpu.forward import no_cards
 from canfield_agents.network.cpu.products import add_outer_products, send
 from canfield_agents.network.cpu.simd_floats import (
     LANES,
@@ -37,7 +36,7 @@ from canfield_agents.network.graph import (
     FIRST_PAIR,
     HEAD_NODES,
     HEAD_RELATIONS,
-    LATER_SCALE,
+    LATER_DIVISOR,
     LAYER_MATRICES,
     LAYER_RELATIONS,
     MAXIMUM,
@@ -53,7 +52,6 @@ from canfield_agents.network.graph import (
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_PER_PRESS
 from canfield_env.jit.compiler import inline, kernel
 
 
@@ -72,18 +70,18 @@ def add_gradients(
     `transposed` is the network with each matrix transposed; `grads` is working memory.
     """
     state_grad, hidden_grad, head_grad = grads.states[0, 0], grads.hidden[0, 0], grads.head[0]
-    for slot in range(len(values_grad)):
-        graph, states, hidden = scratch.graphs[slot], scratch.states[slot], scratch.hidden[slot]
+    for at in range(len(values_grad)):
+        graph, states, hidden = scratch.graphs[at], scratch.states[at], scratch.hidden[at]
         layers = len(hidden)
         clear(state_grad, 0, NODES)
         for card in range(cards_grad.shape[1]):  # none, unless the cards' vectors were used
-            add_row(cards_grad[slot], card, state_grad, card, 1.0)
+            add_row(cards_grad[at], card, state_grad, card, 1.0)
         _read_out(
             transposed.vectors,
             graph,
-            scratch.head[slot],
-            logits_grad[slot],
-            values_grad[slot],
+            scratch.head[at],
+            logits_grad[at],
+            values_grad[at],
             head_grad,
             gradients.vectors,
         )
@@ -115,7 +113,7 @@ def compile_backward_pass() -> None:
     """Run `add_gradients` on no positions."""
     network = smallest_network()
     scratch, logits, values = make_scratch(network), aligned_zeros(0, ACTIONS), aligned_zeros(0)
-    add_gradients(network, scratch, logits, values, no_cards(network, 0), scratch, network)
+    add_gradients(network, scratch, logits, values, aligned_zeros(0, 0, 0), scratch, network)
 
 
 @kernel
@@ -197,11 +195,12 @@ def _layer(
 @kernel
 def _spread_sums(graph: Graph, state: Rows, grad: Rows) -> None:
     """Hand the grads of the nodes that are sums back to their cards."""
-    for node in range(FIRST_LATER + 1, FIRST_LATER + STOCK_SIZE - CARDS_PER_PRESS + 1):
-        add_row(grad, node, grad, node + CARDS_PER_PRESS, 1.0)
-    into = Relation.INTO_LATER.value
+    into, draw = Relation.INTO_LATER.value, graph.rules.draw
+    scale = draw / LATER_DIVISOR
+    for node in range(FIRST_LATER + 1, FIRST_LATER + STOCK_SIZE - draw + 1):
+        add_row(grad, node, grad, node + draw, 1.0)
     for edge in range(graph.edge_counts[into]):
-        add_row(grad, graph.receivers[into, edge], grad, graph.senders[into, edge], LATER_SCALE)
+        add_row(grad, graph.receivers[into, edge], grad, graph.senders[into, edge], scale)
     zero = repeat(np.float32(0))
     for column in range(0, state.shape[1], LANES):
         from_mean = multiply(load(grad, MEAN, column), repeat(np.float32(MEAN_SCALE)))

@@ -1,6 +1,6 @@
 """The forward pass on a CPU, one position at a time, so that its vectors stay in the cache.
 
-`module.py` says the same in plain torch, and is the easier one to read first.
+`plain.py` says the same in plain torch, and is the easier one to read first.
 """
 
 import numpy as np
@@ -12,8 +12,6 @@ from canfield_agents.network.arrays import (
     FIRST_READOUT,
     Network,
     Scratch,
-    aligned_zeros,
-    first_plan_row,
     make_scratch,
     smallest_network,
 )
@@ -33,6 +31,7 @@ from canfield_agents.network.cpu.simd_floats import (
     store,
     total,
 )
+from canfield_agents.network.features import Observation
 from canfield_agents.network.graph import (
     EVERY_CARD,
     EVERY_OUTPUT,
@@ -41,7 +40,7 @@ from canfield_agents.network.graph import (
     FIRST_VALUE,
     HEAD_NODES,
     HEAD_RELATIONS,
-    LATER_SCALE,
+    LATER_DIVISOR,
     LAYER_MATRICES,
     LAYER_RELATIONS,
     MASKED_LOGIT,
@@ -59,32 +58,26 @@ from canfield_agents.network.wiring import build_graph
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import CARDS_PER_PRESS
-from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.jit.compiler import inline, kernel
 
 
 @kernel
-def assess(
-    network: Network,
-    observation: NDArray[np.uint8],
-    mask: NDArray[np.bool_],
-    scratch: Scratch,
-    slot: int,
+def forward(
+    network: Network, observation: Observation, mask: NDArray[np.bool_], scratch: Scratch, at: int
 ) -> float:
-    """The value of a position. Its logits are left in `scratch.outputs[slot, :ACTIONS]`.
+    """The value of a position. Its logits are left in `scratch.outputs[at, :ACTIONS]`.
 
     Only the actions in `mask` are computed; the others get `MASKED_LOGIT`.
     """
-    graph, states, outputs = scratch.graphs[slot], scratch.states[slot], scratch.outputs[slot]
+    graph, states, outputs = scratch.graphs[at], scratch.states[at], scratch.outputs[at]
     layers = len(states) - 1
-    build_graph(observation, mask, graph, first_plan_row(layers, len(network.vectors)))
+    build_graph(observation, mask, graph, layers, len(network.vectors))
     _embed(network.vectors, graph, states[0])
     for layer in range(layers):
         _summarise(graph, states[layer])
-        _layer(network, layer, graph, states[layer], scratch.hidden[slot, layer], states[layer + 1])
+        _layer(network, layer, graph, states[layer], scratch.hidden[at, layer], states[layer + 1])
     _summarise(graph, states[layers])
-    _head(network, graph, states[layers], scratch.head[slot], outputs)
+    _head(network, graph, states[layers], scratch.head[at], outputs)
     value: float = outputs[FIRST_VALUE] + outputs[FIRST_VALUE + 1]
     return value
 
@@ -92,26 +85,36 @@ def assess(
 @kernel
 def forward_all(
     network: Network,
-    observations: NDArray[np.uint8],
+    observations: Observation,
     masks: NDArray[np.bool_],
     scratch: Scratch,
     logits: Rows,
     values: Rows,
     cards: Rows,
 ) -> None:
-    """`assess` each row. A scratch with a slot for each keeps what the backward pass needs.
+    """`forward` on each row. A scratch with room for all keeps what the backward pass needs.
 
-    `cards` gets the last vectors of the live cards, unless it has room for none.
+    `cards` gets the last vectors of the live cards, unless it is empty.
     """
     for row in range(len(observations)):
-        slot = row % len(scratch.graphs)
-        values[row] = assess(network, observations[row], masks[row], scratch, slot)
+        at = row % len(scratch.graphs)
+        values[row] = forward(network, observations[row], masks[row], scratch, at)
         for action in range(ACTIONS):
-            logits[row, action] = scratch.outputs[slot, action]
-        if cards.shape[1]:
-            graph, last = scratch.graphs[slot], scratch.states[slot, -1]
+            logits[row, action] = scratch.outputs[at, action]
+        if cards.size:
+            graph, last = scratch.graphs[at], scratch.states[at, -1]
             for card in graph.live[: graph.live_count]:
                 add_row(last, card, cards[row], card, 1.0)
+
+
+def predict(
+    network: Network, observations: Observation, masks: NDArray[np.bool_]
+) -> tuple[Rows, Rows]:
+    """The logits and the values of a batch, without torch."""
+    logits, values = np.empty(masks.shape, np.float32), np.empty(len(masks), np.float32)
+    scratch, cards = make_scratch(network), np.empty((0, 0, 0), np.float32)
+    forward_all(network, observations, masks, scratch, logits, values, cards)
+    return logits, values
 
 
 def no_cards(network: Network, rows: int) -> Rows:
@@ -120,12 +123,7 @@ def no_cards(network: Network, rows: int) -> Rows:
 
 def compile_forward_pass() -> None:
     """Run `forward_all` on no positions."""
-    network = smallest_network()
-    observations, masks = np.zeros((0, OBSERVATION_SIZE), np.uint8), np.zeros((0, ACTIONS), bool)
-    logits, values = aligned_zeros(0, ACTIONS), aligned_zeros(0)
-    forward_all(
-        network, observations, masks, make_scratch(network), logits, values, no_cards(network, 0)
-    )
+    predict(smallest_network(), np.zeros((0, 0), np.uint8), np.zeros((0, ACTIONS), np.bool_))
 
 
 @kernel
@@ -154,11 +152,12 @@ def _summarise(graph: Graph, state: Rows) -> None:
             highest = if_greater(own, highest, own, highest)
         store(state, MEAN, column, multiply(summed, repeat(np.float32(MEAN_SCALE))))
         store(state, MAXIMUM, column, highest)
-    into = Relation.INTO_LATER.value
+    into, draw = Relation.INTO_LATER.value, graph.rules.draw
+    scale = draw / LATER_DIVISOR
     for edge in range(graph.edge_counts[into]):
-        add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], LATER_SCALE)
-    for node in range(FIRST_LATER + STOCK_SIZE - CARDS_PER_PRESS, FIRST_LATER, -1):
-        add_row(state, node + CARDS_PER_PRESS, state, node, 1.0)
+        add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], scale)
+    for node in range(FIRST_LATER + STOCK_SIZE - draw, FIRST_LATER, -1):
+        add_row(state, node + draw, state, node, 1.0)
 
 
 @inline

@@ -9,7 +9,6 @@ from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
     Position,
-    RuleFlags,
     way_of,
 )
 from canfield_env.envs.encodings.card_features import CardRow, Global
@@ -18,17 +17,11 @@ from canfield_env.jit.compiler import inline, kernel
 
 
 @kernel
-def decode(observation: Observation, position: Position, deal: Deal, rules: RuleFlags) -> bool:
+def decode(observation: Observation, position: Position, deal: Deal) -> bool:
     """False if the view cannot place every card, or if the bytes show no position.
 
-    The reserve's face-down cards are put in the order of the pack.
+    Call `read_rules` first. The reserve's face-down cards are put in the order of the pack.
     """
-    rules.any_group = overall(observation, Global.ANY_GROUP) > 0
-    rules.auto_fill = overall(observation, Global.AUTO_FILL) > 0
-    rules.any_into_space = overall(observation, Global.ANY_INTO_SPACE) > 0
-    rules.worry_back = overall(observation, Global.WORRY_BACK) > 0
-    rules.auto_home = overall(observation, Global.AUTO_HOME) > 0
-    rules.build_on_base = overall(observation, Global.BUILD_ON_BASE) > 0
     home = columns = reserve = tops = bottoms = crossed = 0
     for card in range(CARDS):
         home |= (seen(observation, card, CardRow.HOME) > 0) << card
@@ -42,10 +35,21 @@ def decode(observation: Observation, position: Position, deal: Deal, rules: Rule
     position.home, position.tops, position.bottoms = home, tops & columns, bottoms & columns
     position.crossed, position.reserve = crossed & columns & ~bottoms, count(reserve)
     deal.stock_cards = ALL_CARDS & ~(home | columns | reserve)
+    is_open = deal.open_reserve
     for index in range(position.reserve):
-        card = lowest(reserve & ~tops or reserve)
+        card = _deepest(observation, reserve) if is_open else lowest(reserve & ~tops or reserve)
         deal.cards[index], reserve = card, reserve & ~(1 << card)
     return _decode_talon(observation, position, deal) and _decode_columns(position, columns)
+
+
+@inline
+def _deepest(observation: Observation, cards: int) -> int:
+    deepest = lowest(cards)
+    while cards:
+        card, cards = lowest(cards), cards & cards - 1
+        if seen(observation, card, CardRow.DEPTH) > seen(observation, deepest, CardRow.DEPTH):
+            deepest = card
+    return deepest
 
 
 @inline

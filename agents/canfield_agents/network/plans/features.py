@@ -20,7 +20,7 @@ from canfield_env.engine.state import reserve_top
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 
-# A change in each field of `Outlook` is told as its sign, and as more than 0, 1, 3 or 8 of these.
+# A change in a field of `Outlook` is binned by its sign, and by whether it exceeds 1, 3 or 8 units.
 _UNITS = np.array(Outlook(2, 5, 1, 2, 5, 1, 1, 1, 1))
 _CHANGES = 8
 
@@ -40,7 +40,8 @@ class PlanFacts(NamedTuple):
     face_down_blocked: int = 8
     talon_blocked: int = 12
     never_home: int = 12
-    # No embeddings, but factors: 3 piles, to leave or to go home, better or worse, by much or not.
+    # These rows multiply a card's vector: by its pile, whether its plan to leave or to go home
+    # changes, for better or worse, and by much or little.
     effect: int = 3 * 2 * 2 * 2
 
 
@@ -62,10 +63,13 @@ PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_PER_MOVE
 
 @kernel
 def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
-    """Adds nothing under a view that cannot place every card."""
+    """Adds nothing under a view that cannot place every card.
+
+    The buried cards of an open reserve count as face down too, but for one that a move uncovers.
+    """
     work: PlanScratch = graph.planning
-    position, deal, rules = work.position, work.deal, work.rules
-    if not decode(observation, position, deal, rules):
+    position, deal, rules = work.position, work.deal, graph.rules
+    if not decode(observation, position, deal):
         return
     face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
     find_plans(position, deal, rules, face_down, work.plans)
@@ -84,7 +88,8 @@ def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Gra
                 way = STRAIGHT if has(moves.straight, card) else way
                 work.after = position
                 move_card(work.after, deal, np.int64(card), way if to_column else HOME)  # type: ignore[arg-type]
-                find_plans(work.after, deal, rules, face_down, work.plans)
+                known = reserve_top(work.after, deal) if rules.open_reserve else 0
+                find_plans(work.after, deal, rules, face_down & ~known, work.plans)
                 _describe_move(graph, card, to_column, now, goal)
                 for destination in range(to_column, DESTINATIONS if to_column else 1):
                     if mask[action_for(card, destination)]:
@@ -150,12 +155,12 @@ def _describe_game(graph: Graph, now: Outlook, goal: int) -> None:
 
 @kernel
 def _describe_move(graph: Graph, card: int, to_column: int, now: Outlook, goal: int) -> None:
-    """A card that the move would turn still counts as face down."""
     work: PlanScratch = graph.planning
     first = work.first_row + _FIRST_MOVE + to_column * _ROWS_PER_MOVE
-    if work.after.reserve < work.position.reserve:
+    turns_a_card = work.after.reserve < work.position.reserve
+    if turns_a_card:
         note(graph, card, first + MOVE_FIRST.turns_a_card, MOVE_SIZE.turns_a_card, 0)
-    else:
+    if graph.rules.open_reserve or not turns_a_card:  # else the next goal is not known
         next_goal = grade(goal_of(work.after, work.deal, work.plans), 0)
         note(graph, card, first + MOVE_FIRST.goal, GRADES, next_goal)
         change = next_goal - goal + MOVE_SIZE.goal_change // 2

@@ -26,7 +26,7 @@ from canfield_env.engine.state import (
     foundation_tops,
     tableau,
 )
-from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
+from canfield_env.engine.stock import places_on_offer
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -49,6 +49,7 @@ class RelaxedPlans(Struct):
     be_top: _ByCard
     space: int  # the plan that empties a column
     face_down: int
+    move_alone: int  # the cards that must be uncovered before they can go to a column
     cover: Annotated[Array, np.uint8, CARDS]  # the card whose leaving frees this one
     hosts: Annotated[Array, np.uint8, 2 * CARDS]
     talon: Annotated[Array, np.uint8, STOCK_SIZE + 1]  # by place
@@ -80,8 +81,8 @@ def find_plans(
     _begin(position, deal, rules, plans)
     before = 0
     for _ in range(_MOST_SWEEPS):
-        _build(position, plans)
-        _bring_in_reach(count(position.talon), plans)
+        _build(position, rules, plans)
+        _bring_in_reach(position, rules.draw, plans)
         total = _send_home(position, plans)
         if total == before:
             break
@@ -93,7 +94,7 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
     reserve = reserve_cards(position, deal)
     free = position.tops | reserve | (foundation_tops(position) if rules.worry_back else 0)
     slots, size = position.talon, count(position.talon)
-    in_reach, hosts = places_in_reach(size, position.waste), can_host(ALL_CARDS, rules)
+    in_reach, hosts = places_on_offer(position, True, rules.draw), can_host(ALL_CARDS, rules)
     for card in range(CARDS):
         plans.cover[card] = _NO_CARD
         for way in range(STRAIGHT, CROSSED + 1):
@@ -106,6 +107,8 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
             plans.cover[plans.talon[place - 1]] = card
         slots &= slots - 1
     leaders = group_leaders(position, rules)
+    plans.move_alone = ALL_CARDS & ~leaders
+    may_move = tableau(position) if rules.top_or_whole else leaders
     for column in range(COLUMNS):
         cards = own = position.columns[column]
         while cards:
@@ -113,7 +116,7 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
             if not has(position.tops, card):
                 plans.cover[card] = card_on(position, card)
             for index in range(2 * card, 2 * card + 2):
-                if not has(leaders, card) or has(own, plans.hosts[index]):
+                if not has(may_move, card) or has(own, plans.hosts[index]):
                     plans.hosts[index] = _NO_CARD
             cards &= cards - 1
     for card in range(CARDS + 1):
@@ -125,30 +128,38 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
 
 
 @inline
-def _build(position: Position, plans: RelaxedPlans) -> None:
+def _build(position: Position, rules: RuleFlags, plans: RelaxedPlans) -> None:
     columns, face_down = tableau(position), plans.face_down
-    space = NO_PLAN if position.reserve else plans.space
+    space = NO_PLAN if position.reserve and rules.reserve_first else plans.space
     for card in range(CARDS - 1, -1, -1):
         at, hosts = unsigned(card), plans.hosts[unsigned(2 * card) :]
         onto, free = min(plans.be_top[hosts[0]], plans.be_top[hosts[1]]), plans.be_free[at]
         in_a_column = has(columns, card)
-        needs = onto if in_a_column else min(onto, space) | free
+        needs = onto if in_a_column else min(onto, space)
+        needs |= free if has(plans.move_alone, card) else 0
         built = min(plans.be_built[at], _plan(needs | 1 << card, face_down))
         plans.be_built[at], plans.be_top[at] = built, free if in_a_column else built
         plans.leave[at] = min(built, plans.go_home[at])
 
 
 @inline
-def _bring_in_reach(size: int, plans: RelaxedPlans) -> None:
-    """A card comes up once one leaves 3, 6, 9... places before it, or one or two leave anywhere."""
-    cheapest = second = same_third = next_third = last_third = NO_PLAN
-    for place in range(1, size + 1):
-        card, past = plans.talon[unsigned(place)], unsigned(place) % unsigned(CARDS_PER_PRESS)
-        shifted = cheapest if past == 1 else _plan(cheapest | second, plans.face_down)
-        plans.be_free[card] = min(plans.be_free[card], same_third, shifted)
+def _bring_in_reach(position: Position, draw: int, plans: RelaxedPlans) -> None:
+    """A card comes up once one leaves a whole number of presses before it.
+
+    If the waste may still be turned back, it also does once one or two leave anywhere before it.
+    """
+    # The cheapest plans to leave: of any two earlier cards, and of one in each phase of the draw.
+    cheapest = second = same_phase = next_phase = last_phase = NO_PLAN
+    no_more_passes, phase = NO_PLAN if position.passes_left == 1 else 0, 0
+    for place in range(1, count(position.talon) + 1):
+        card, phase = plans.talon[unsigned(place)], 1 if phase == draw else phase + 1
+        shifted = cheapest if phase == 1 else _plan(cheapest | second, plans.face_down)
+        plans.be_free[card] = min(plans.be_free[card], same_phase, shifted | no_more_passes)
         own = plans.leave[card]
         cheapest, second = min(cheapest, own), min(second, max(cheapest, own))
-        same_third, next_third, last_third = next_third, last_third, min(same_third, own)
+        latest = min(same_phase, own)
+        same_phase = latest if draw == 1 else next_phase
+        next_phase, last_phase = latest if draw == 2 else last_phase, latest
 
 
 @inline

@@ -1,0 +1,118 @@
+"""The card network in plain torch: its definition, and the path that a GPU takes."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from canfield_agents.network import graph as g
+from canfield_agents.network.arrays import (
+    FIRST_LAYER_BIAS,
+    FIRST_OUTPUT_BIAS,
+    FIRST_READOUT,
+    layers_of,
+)
+from canfield_agents.network.features import Observation
+from canfield_agents.network.wiring import build_graphs
+from canfield_env.engine.actions import ACTIONS
+from canfield_env.engine.pack import CARDS
+from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.jit.structs import Array
+
+
+def plain_forward(
+    matrices: Tensor, vectors: Tensor, observations: Observation, masks: NDArray[np.bool_]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The logits, the values and the cards' vectors."""
+    records, layers = np.zeros(len(observations), g.GRAPH), layers_of(matrices)
+    build_graphs(observations, masks, records, layers, len(vectors))
+    graphs = _Graphs(records, matrices)
+    cards = graphs.embed(vectors)
+    for layer in range(layers):
+        own = matrices[layer * g.LAYER_MATRICES :]
+        received = graphs.send(graphs.nodes(cards), own, range(g.LAYER_RELATIONS), g.NODES)
+        received = received[:, :CARDS] + received[:, graphs.pairs] + received[:, g.EVERY_CARD, None]
+        hidden = torch.relu(received + vectors[FIRST_LAYER_BIAS + layer])
+        cards = cards + hidden @ own[g.LAYER_RELATIONS]
+
+    relations = range(g.LAYER_RELATIONS, g.LAYER_RELATIONS + g.HEAD_RELATIONS)
+    own = matrices[-g.HEAD_RELATIONS :]
+    received = graphs.send(graphs.nodes(cards), own, relations, g.HEAD_NODES)
+    received = graphs.add_effects(received, cards, vectors)
+    received = received[:, : g.OUTPUTS] + received[:, g.EVERY_OUTPUT, None]
+    hidden = torch.relu(received + vectors[FIRST_OUTPUT_BIAS + graphs.kinds])
+    outputs = (hidden * vectors[FIRST_READOUT + graphs.kinds]).sum(-1)
+    legal = torch.as_tensor(masks, device=outputs.device)
+    lowest = max(g.MASKED_LOGIT, torch.finfo(outputs.dtype).min)  # float16 has no -1e8
+    logits = torch.where(legal, outputs[:, :ACTIONS], lowest)
+    return logits, outputs[:, g.FIRST_VALUE :].sum(-1), cards * graphs.live
+
+
+class _Graphs:
+    """A batch of graphs as padded tensors, on the device and of the type of `like`."""
+
+    def __init__(self, records: Array, like: Tensor) -> None:
+        self._like = like
+        self._longest = records["edge_counts"].max(axis=0, initial=0)
+        self._senders = self._indices(records["senders"])
+        self._receivers = self._indices(records["receivers"])
+        self._edge_used = self._used(records["edge_counts"], self._senders)
+        self._inputs = self._indices(records["inputs"])
+        self._input_used = self._used(records["input_counts"], self._inputs)
+        most = records["effect_count"].max(initial=0)
+        self._effects = [
+            self._indices(records[f"effect_{each}"][:, :most])
+            for each in ("cards", "actions", "rows")
+        ]
+        self._effect_used = self._used(records["effect_count"], self._effects[0])
+        self.live = self._input_used[:, :CARDS, :1]
+        self.pairs = self._indices(np.array([g.pair_of(card) for card in range(CARDS)]))
+        self.kinds = self._indices(np.array([g.kind_of(node) for node in range(g.OUTPUTS)]))
+        pairs = torch.arange(g.FIRST_PAIR, g.FIRST_LATER, device=like.device)
+        self._in_pair = (pairs[:, None] == self.pairs).to(like)  # `one_hot` would wait for a GPU
+        places = torch.arange(STOCK_SIZE + 1, device=like.device)
+        ahead = places - places[:, None]
+        draws = self._indices(records["rules"]["draw"])[:, None, None]
+        self._later = ((ahead >= 0) & (ahead % draws == 0)).to(like) * draws / g.LATER_DIVISOR
+
+    def _indices(self, array: Array) -> Tensor:
+        compact = torch.from_numpy(array.astype(np.int16))
+        return compact.to(self._like.device).long()
+
+    def _used(self, counts: Array, padded: Tensor) -> Tensor:
+        positions = torch.arange(padded.shape[-1], device=padded.device)
+        return (positions < self._indices(counts)[..., None]).to(self._like)
+
+    def embed(self, vectors: Tensor) -> Tensor:
+        """`embedding_bag` would do, but has no second derivative."""
+        counts = vectors.new_zeros(*self._inputs.shape[:2], len(vectors))
+        sums = (counts.scatter_add_(2, self._inputs, self._input_used) @ vectors).to(vectors)
+        return sums[:, :CARDS] + sums[:, CARDS:]
+
+    def nodes(self, cards: Tensor) -> Tensor:
+        """The cards, followed by their sums."""
+        cards = cards * self.live
+        fed = self.send(cards, None, range(g.Relation.INTO_LATER, len(g.Relation)), g.MEAN)
+        later = self._later @ fed[:, g.FIRST_LATER :]
+        mean = cards.sum(1, keepdim=True) * g.MEAN_SCALE
+        maximum = torch.relu(cards.amax(1, keepdim=True))
+        return torch.cat([cards, self._in_pair @ cards, later, mean, maximum], dim=1)
+
+    def send(self, nodes: Tensor, matrices: Tensor | None, relations: range, size: int) -> Tensor:
+        """What each of `size` nodes receives along the edges of `relations`."""
+        batch, _, width = nodes.shape
+        received = nodes.new_zeros(batch, size, width)
+        for index, relation in enumerate(relations):
+            edges = slice(None), relation, slice(self._longest[relation]), None
+            sent = nodes.gather(1, self._senders[edges].expand(-1, -1, width))
+            sent = sent * self._edge_used[edges]
+            if matrices is not None:
+                sent = (sent @ matrices[index]).to(received)  # which autocast would lower
+            received.scatter_add_(1, self._receivers[edges].expand(-1, -1, width), sent)
+        return received
+
+    def add_effects(self, received: Tensor, cards: Tensor, vectors: Tensor) -> Tensor:
+        senders, actions, rows = self._effects
+        sent = cards.take_along_dim(senders[..., None], 1) * vectors[rows]
+        sent = sent * self._effect_used[..., None]
+        return received.scatter_add(1, actions[..., None].expand_as(sent), sent)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from canfield_agents.network.adapters import in_reach, pressing_logits, without_memory
+from canfield_agents.network.shipped import read_shipped
+from canfield_env import Global
+from canfield_env.envs.encodings.card_features import GLOBALS_AT
+from canfield_train import make_sb3_env
+from games import LATER_MIXES
+
+
+@pytest.mark.parametrize("rules", ["standard", LATER_MIXES], ids=["short", "long"])
+def test_without_memory_is_the_view_table(rules):
+    env, random = make_sb3_env(32, seed=0, rules=rules, stock="press"), np.random.default_rng(0)
+    observations = env.reset()
+    for _ in range(120):
+        assert np.array_equal(without_memory(observations), env.episodes.observe("table"))
+        masks = env.action_masks()
+        observations = env.step((masks * random.random(masks.shape)).argmax(axis=1))[0]
+
+
+@pytest.mark.parametrize(
+    ("rules", "look"), [("standard", 12), ("draw-one", 34), ("superior", 11), ({"draw": 2}, 17)]
+)
+def test_after_a_look_a_position_is_shown_as_reach_shows_it(rules, look):
+    reach, press = (make_sb3_env(16, seed=0, rules=rules, stock=s) for s in ("reach", "press"))
+    expected, observations, network = reach.reset(), press.reset(), read_shipped("strict").network()
+    masks, presses = press.action_masks() > 0, 0
+    while in_reach(observations, masks).must_look.all():
+        observations = press.step(pressing_logits(network, observations, masks).argmax(axis=1))[0]
+        masks, presses = press.action_masks() > 0, presses + 1
+    going_on = observations[:, GLOBALS_AT + Global.STALL] == presses  # else dealt again, as dead
+    shown = in_reach(observations, masks)
+    assert presses == look and going_on.sum() > 8
+    shown.observations[:, GLOBALS_AT + Global.STALL] = 0
+    assert np.array_equal(shown.observations[going_on], expected[going_on])
+    assert np.array_equal(shown.masks[going_on, :-1], reach.action_masks()[going_on, :-1])
