@@ -58,13 +58,13 @@ ENV_IDS = {
     "CanfieldSuperior-v0": {"rules": "superior", "encoding": "moves"},
     "CanfieldTable-v0": _AT_THE_TABLE | {"view": "table"},
     "CanfieldTableNotes-v0": _AT_THE_TABLE | {"view": "memory"},
+    "CanfieldText-v0": {"rules": "standard"},
 }
-"""The default options of each id whose observations are arrays."""
+"""The default options of each id."""
+
+_ARRAYS = "canfield_env.envs.single:CanfieldEnv", "canfield_env.envs.vector:CanfieldVectorEnv"
+_TEXT = "canfield_env.envs.text:CanfieldTextEnv", None
 
 for _id, _options in ENV_IDS.items():
-    gymnasium.register(
-        _id,
-        entry_point="canfield_env.envs.single:CanfieldEnv",
-        vector_entry_point="canfield_env.envs.vector:CanfieldVectorEnv",
-        kwargs=_options,
-    )
+    _single, _vector = _TEXT if _id == "CanfieldText-v0" else _ARRAYS
+    gymnasium.register(_id, entry_point=_single, vector_entry_point=_vector, kwargs=_options)

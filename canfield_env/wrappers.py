@@ -14,6 +14,18 @@ __all__ = ["MaskInObservation"]
 _Observation = dict[str, NDArray[Any]]
 
 
+def refuse_truncated(space: Any) -> None:
+    """`RescaleObservation` keeps the dtype, so on bytes it rounds every count down to nothing."""
+    if isinstance(space, gym.spaces.Box) and space.dtype == np.uint8:
+        spans = np.unique(space.high - space.low)
+        if len(spans) == 1 and spans[0] < np.iinfo(np.uint8).max:
+            raise CanfieldError(
+                "a wrapper such as RescaleObservation has squeezed the observation's bytes into "
+                "a smaller range, which destroys its counts. Put DtypeObservation(env, "
+                "np.float32) under that wrapper; the card network needs neither"
+            )
+
+
 class _Joiner:
     """Puts an observation and its mask into one dict, of the `space`."""
 
@@ -22,6 +34,7 @@ class _Joiner:
     ) -> None:
         if not (isinstance(box, gym.spaces.Box) and isinstance(choices, gym.spaces.Discrete)):
             raise CanfieldError("MaskInObservation wraps an environment whose observation is a Box")
+        refuse_truncated(box)
         if observation_key == mask_key:
             raise CanfieldError(f"the observation and the mask cannot both be {mask_key!r}")
         self._observation_key, self._mask_key = observation_key, mask_key

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from canfield_env.deals.streams import stream_deal, stream_key
+from canfield_env.engine.actions import DESTINATIONS
 from canfield_env.envs import kernels
 from canfield_env.envs.episode import (
     ENDINGS,
@@ -96,7 +97,7 @@ class EpisodeBatch:
             self._logs = np.zeros((count, self._longest_opening + 8 * _LEAST_ROOM, 2), np.uint8)
         self._episodes["options"] = self._choices[0]
         self._room = 0  # steps for which the histories and logs surely have room
-        self._may_warn = not (settings.sized_encoding.plays_masked_actions or play_repeats)
+        self.may_warn = not (settings.sized_encoding.plays_masked_actions or play_repeats)
         self._make_what_is_not_pickled()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -303,6 +304,11 @@ class EpisodeBatch:
             raise CanfieldError(f"{move} is not on offer now, and so has no slot")
         return action
 
+    def is_repeat(self, row: int, move: int) -> bool:
+        """Whether the rules allow a move that the mask hides."""
+        episode, (card, destination) = self._episodes[row], divmod(move, DESTINATIONS)
+        return bool((episode.legal[destination] & ~episode.offered[destination]) >> card & 1)
+
     def ending(self, row: int) -> str | None:
         return ENDINGS[self._episodes[row].ending]
 
@@ -371,14 +377,14 @@ class EpisodeBatch:
             self._histories = _with_room(self._histories, remembered)
             self._logs = _with_room(self._logs, logged)
             self._room = min(self._histories.shape[1] - remembered, self._logs.shape[1] - logged)
-            if self._may_warn:
+            if self.may_warn:
                 self._warn_of_masked_actions()
         self._room -= 1
 
     def _warn_of_masked_actions(self) -> None:
         taken = self._episodes["actions_taken"].sum()
         if _ACTIONS_BEFORE_A_WARNING <= taken < 2 * self._episodes["actions_masked"].sum():
-            self._may_warn = False
+            self.may_warn = False
             warnings.warn(_MOSTLY_MASKED, stacklevel=1)  # one place, so Python shows it once
 
     def _skip_unwinnable(self, rows: Array) -> None:

@@ -15,7 +15,7 @@ _DRAWS = re.compile(
     r"(?:draw|d) ?(?:(once|twice)|x?([0-9]{1,9})(?: times?)?)?(?:,? then (\S+[ ,-].+))?"
 )
 _NUMBER = re.compile(r"\[?([0-9]{1,9})\]?")
-_LINKS = ("", "to", "on", "onto", "into")
+_LINKS = ("", "to", "on", "onto", "into", "a", "the")
 
 
 def moves_meant(text: str, offered: Sequence[str], layout: Layout) -> list[str]:

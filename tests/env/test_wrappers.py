@@ -34,6 +34,18 @@ def test_other_keys_pass_the_checker_and_survive_the_spec():
     np.testing.assert_equal(both["mask"], info["action_mask"] == 1)
 
 
+def test_bytes_that_rescaling_has_destroyed_are_refused_and_the_cure_works():
+    wrappers = gym.wrappers
+    squeezed = wrappers.RescaleObservation(gym.make("Canfield-v0"), 0, 1)
+    batch = wrappers.vector.RescaleObservation(gym.make_vec("Canfield-v0", 2), 0, 1)
+    for env in (squeezed, wrappers.FrameStackObservation(squeezed, 2), batch):
+        with pytest.raises(CanfieldError, match="DtypeObservation"):
+            MaskInObservation(env)
+    floats = wrappers.DtypeObservation(gym.make("Canfield-v0"), np.float32)
+    both, _ = MaskInObservation(wrappers.RescaleObservation(floats, 0, 1)).reset(seed=0)
+    assert len(np.unique(both["observations"])) > 34
+
+
 def test_wrapping_twice_or_with_one_key_is_refused():
     with pytest.raises(CanfieldError, match="is a Box"):
         MaskInObservation(MaskInObservation(gym.make("Canfield-v0")))

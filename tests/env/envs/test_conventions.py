@@ -1,6 +1,7 @@
 """What other people's trainers rely on, under every id."""
 
 import json
+import pickle
 import threading
 import warnings
 from pathlib import Path
@@ -10,13 +11,12 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from canfield_env import CanfieldError, Rules
+from canfield_env import ENV_IDS, CanfieldError, Rules, load_deals
 from canfield_env.wrappers import MaskInObservation
 
 pytestmark = pytest.mark.gymnasium
-every_id = pytest.mark.parametrize(
-    "env_id", ["Canfield-v0", "CanfieldStrict-v0", "CanfieldMoves-v0"]
-)
+ARRAY_IDS = [env_id for env_id in ENV_IDS if gym.spec(env_id).vector_entry_point]
+every_id = pytest.mark.parametrize("env_id", ARRAY_IDS)
 
 
 def both_batches(env_id, mode="NextStep", **options):
@@ -26,10 +26,79 @@ def both_batches(env_id, mode="NextStep", **options):
     return ours, gym.vector.SyncVectorEnv(singles, autoreset_mode=mode)
 
 
+@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("options", [{}, {"view": "oracle", "reward": "win"}])
+@pytest.mark.filterwarnings("error")
+def test_gymnasiums_checker_has_nothing_to_say(env_id, options):
+    check_env(gym.make(env_id, **options).unwrapped, skip_render_check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env_id", ["CanfieldCasino-v0", "CanfieldText-v0"])
+@pytest.mark.filterwarnings("error")
+def test_nor_has_it_about_the_render_modes(env_id, monkeypatch):
+    pytest.importorskip("pygame")
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    check_env(gym.make(env_id).unwrapped)
+
+
+@pytest.mark.slow
 @every_id
 @pytest.mark.filterwarnings("error")
-def test_gymnasiums_checker_has_nothing_to_say(env_id):
-    check_env(gym.make(env_id).unwrapped, skip_render_check=True)
+def test_nor_has_sb3s(env_id):
+    pytest.importorskip("stable_baselines3.common.env_checker").check_env(gym.make(env_id))
+
+
+def test_each_id_has_its_game_and_its_sizes():
+    def facts(env_id):
+        env = gym.make(env_id)
+        stamp, names = env.action_space.canfield, ("rules", "view", "stock", "repeats", "reward")
+        return " ".join(map(stamp.get, names)), *env.observation_space.shape
+
+    assert {env_id.removeprefix("Canfield"): facts(env_id) for env_id in ARRAY_IDS} == {
+        "-v0": ("standard memory reach mask progress", 1105),
+        "Strict-v0": ("strict memory reach mask progress", 1105),
+        "Moves-v0": ("standard memory reach mask progress", 257),
+        "DrawOne-v0": ("draw-one memory reach mask progress", 263),
+        "Classic-v0": ("classic memory reach mask progress", 263),
+        "Rainfall-v0": ("rainfall memory press allow progress", 263),
+        "Casino-v0": ("casino memory press allow cards", 263),
+        "Superior-v0": ("superior memory reach mask progress", 263),
+        "Table-v0": ("standard table press allow progress", 1105),
+        "TableNotes-v0": ("standard memory press allow progress", 1105),
+    }
+
+
+def test_every_space_says_what_game_it_is_for_even_after_pickling():
+    test, train = load_deals("test", 2), load_deals("train", 1)
+    pool = [
+        *test,
+        {"deal": train[0], "moves": ["draw"]},
+        {"deal": train[0], "moves": ["draw"] * 13},
+    ]
+    env, batch = (
+        gym.make("CanfieldStrict-v0", deals=pool),
+        gym.make_vec("CanfieldStrict-v0", deals=pool),
+    )
+    spaces = [env.observation_space, env.action_space, MaskInObservation(env).observation_space]
+    spaces += [batch.single_observation_space, batch.single_action_space]
+    spaces += [MaskInObservation(batch).single_observation_space]
+    stamp, *others = (space.canfield for space in pickle.loads(pickle.dumps(spaces)))
+    assert others == [json.loads(json.dumps(stamp))] * 5
+    other_pool = gym.make("CanfieldStrict-v0", deals=pool[::-1]).action_space.canfield["pool"]
+    assert stamp["pool"].pop("sha256") != other_pool["sha256"]
+    assert stamp == {
+        "format": 1,
+        "rules": "strict",
+        "view": "memory",
+        "stock": "reach",
+        "repeats": "mask",
+        "reward": "progress",
+        "stall_limit": 64,
+        "deals": "pool",
+        "encoding": "cards",
+        "pool": {"size": 4, "late_starts": 1, "splits": {"test": 2, "validation": 0, "train": 2}},
+    }
 
 
 @every_id
@@ -101,7 +170,7 @@ def test_np_random_is_the_source_of_unseeded_games(make):
 @pytest.mark.parametrize("make", [gym.make, gym.make_vec])
 def test_a_spec_is_json_whatever_form_the_rules_had(make, tmp_path):
     (file := tmp_path / "house.toml").write_text("worry_back = false")
-    for rules in (Path(file), Rules(worry_back=False)):
+    for rules in (Path(file), Rules(worry_back=False), [Path(file), Rules(worry_back=False)]):
         options = json.loads(make("Canfield-v0", rules=rules).spec.to_json())["kwargs"]
         env = gym.make("Canfield-v0", rules=options["rules"]).unwrapped
         assert env.settings.rules == Rules(worry_back=False)

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from canfield_env import Game
+from canfield_env import CardRow, Game
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.rules import PRESETS
 from games import LATER_MIXES, RULE_MIXES, long_game
@@ -21,9 +21,12 @@ CASES = [
 ]
 
 
-def show(deal, opening, actions, **options):
+def make(**options):
+    return gym.make("Canfield-v0", render_mode="ansi", **options).unwrapped
+
+
+def show(env, deal, opening, actions):
     """All that the env shows at the end of these actions."""
-    env = gym.make("Canfield-v0", render_mode="ansi", **options).unwrapped
     *shown, info = env.reset(options={"deal": deal, "moves": opening})
     for action in actions:
         *shown, info = env.step(action)
@@ -43,7 +46,7 @@ def twin_of(deal, rules, moves, rng):
 def twins_told_apart(rules, **options):
     """Play at random from points of a won game, and count the twins that show differently."""
     rng, record = random.Random(0), long_game(rules)
-    env = gym.make("Canfield-v0", rules=rules, stall_limit=12, **options).unwrapped
+    env, second = (make(rules=rules, stall_limit=12, **options) for _ in range(2))
     differences = tried = 0
     for start in (0, 0, 3, 8, 15, 30):
         opening, actions, over = record["moves"][:start], [], False
@@ -51,11 +54,10 @@ def twins_told_apart(rules, **options):
         while not over:
             actions.append(rng.choice(np.flatnonzero(info["action_mask"])))
             _, _, over, _, info = env.step(actions[-1])
-            if over or rng.random() < 0.12:
+            if over or rng.random() < 2 / (4 + len(actions)):
                 twin = twin_of(record["deal"], rules, env.record()["moves"], rng)
                 true, other = (
-                    show(deal, opening, actions, rules=rules, stall_limit=12, **options)
-                    for deal in (record["deal"], twin)
+                    show(second, deal, opening, actions) for deal in (record["deal"], twin)
                 )
                 tried += twin != record["deal"]
                 differences += true != other
@@ -92,10 +94,33 @@ def test_the_table_view_forgets_the_stock(encoding):
     twin = [*cards[18:30], *cards[12:18], *cards[:12], *cards[30:][::-1]]
     true, other = (" ".join(deal) for deal in (cards, twin))
     assert Game(true).layout() == Game(other).layout()
-    look, table = [208 if encoding == "cards" else 59] * 13, {"view": "table", "encoding": encoding}
-    press = {"stock": "press", "encoding": encoding}
-    assert show(true, [], look, **table) == show(other, [], look, **table)
-    assert show(true, [], look, **press) != show(other, [], look, **press)
+    look = [208 if encoding == "cards" else 59] * 13
+    table, press = make(view="table", encoding=encoding), make(stock="press", encoding=encoding)
+    assert show(table, true, [], look) == show(table, other, [], look)
+    assert show(press, true, [], look) != show(press, other, [], look)
+
+
+@pytest.mark.parametrize("rules", ["rainfall", "casino"])
+def test_with_limited_passes_only_the_turned_cards_are_known(rules):
+    env = make(rules=rules)
+    env.reset(seed=0)
+    for _ in range(32):
+        observation, *_ = env.step(208)
+        piles, rows = env.game().layout(reveal=True), observation[: 52 * len(CardRow)]
+        unknown = rows[CardRow.UNKNOWN :: len(CardRow)].sum()
+        assert unknown == len(piles.stock) + 12 and not set(piles.stock) & set(env.render().split())
+
+
+@pytest.mark.parametrize("view", ["table", "memory"])
+def test_an_open_reserve_is_shown_in_order_and_never_resampled(view):
+    env = make(rules="superior", view=view, stock="press")
+    env.reset(seed=0)
+    game = env.game()
+    reserve = game.layout(reveal=True).reserve
+    assert " ".join(reserve[-2::-1]) in env.render()
+    env.set_state(env.get_state(), resample=1)
+    for other in (env.game(), game.sample_hidden(1)):
+        assert other.layout().reserve == reserve and other.deal != game.deal
 
 
 def test_the_text_shows_every_card_that_memory_can_place():

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import repeat
 from pathlib import Path
 
 import gymnasium as gym
@@ -7,7 +8,7 @@ import pytest
 
 from canfield_env import CanfieldError, load_deals
 from canfield_env.rules import PRESETS
-from games import DATA, won_game
+from games import DATA, STANDARD_WINS, won_game
 
 POOL = load_deals("train", 4)
 
@@ -50,11 +51,23 @@ def test_games_in_progress_are_dealt_through_autoreset(mode, longest):
         ([POOL[0], POOL[1][3:]], "deal 2 of the pool.*51 cards"),
         ([{"deal": POOL[0], "moves": ["AS-home"] * 2}], "deal 1 of the pool: move"),
         ([{"cards": POOL[0]}], "unknown key"),
+        ([{"deal": POOL[0], "move": ["draw"]}], "Did you mean 'moves'"),
+        ([{"deal": POOL[0], "actions": [208]}], "unknown key 'actions'"),
+        ([{"moves": ["draw"]}], "has no 'deal'"),
+        ([{"deal": POOL[0], "moves": ["draw"], "rules": "strict"}], "does not play"),
+        ([{key: STANDARD_WINS[0][key] for key in ("deal", "moves")}], "win the game already"),
+        (STANDARD_WINS[:1], "win the game already"),
+        (repeat("not even read"), "over the limit of 1,000,000"),
     ],
 )
 def test_a_faulty_pool_names_the_cause(deals, cause):
     with pytest.raises(CanfieldError, match=cause):
         gym.make("Canfield-v0", deals=deals)
+
+
+def test_the_first_moves_of_a_won_record_are_a_start():
+    record = STANDARD_WINS[0]
+    assert dealt(0, 1, deals=[record | {"moves": record["moves"][:9]}]) == [record["deal"]]
 
 
 def test_the_splits_are_fixed_and_no_environment_deals_from_validation_or_test():

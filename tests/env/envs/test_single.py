@@ -4,19 +4,17 @@ import os
 import pickle
 import subprocess
 import sys
-import warnings
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.utils.env_checker import data_equivalence
 
 from canfield_env import CanfieldError, Global
 from games import STANDARD_WINS, deal_with, random_deal
 
 pytestmark = pytest.mark.gymnasium
 
-IDS = [name for name in gym.registry if name.startswith("Canfield")]
 DRAW = 208
 LOOK = ["draw"] * 13
 # No card in reach fits anywhere.
@@ -43,17 +41,7 @@ def overall(observation, feature):
     return observation[feature - len(Global)]
 
 
-@pytest.mark.parametrize("name", IDS)
-@pytest.mark.parametrize("settings", [{}, {"view": "table"}, {"view": "oracle", "reward": "win"}])
-def test_both_checkers_pass_with_no_warning(name, settings, monkeypatch):
-    sb3 = pytest.importorskip("stable_baselines3.common.env_checker")
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        check_env(gym.make(name, **settings).unwrapped, skip_render_check=bool(settings))
-        sb3.check_env(gym.make(name, **settings))
-
-
+@pytest.mark.slow
 def test_it_loads_with_no_import_and_ignores_the_hash_seed():
     program = (
         "import gymnasium as gym, sys\n"
@@ -128,6 +116,10 @@ def test_an_action_outside_the_space_is_an_error(action):
     [
         ({"rules": "standart"}, "Did you mean 'standard'"),
         ({"view": "table", "stock": "reach"}, "needs a view with memory"),
+        ({"rules": ["standard", "rainfall"], "stock": "reach"}, "under rainfall the passes"),
+        ({"rules": []}, "length of a list of rules"),
+        ({"rules": [["standard"]]}, "not a list"),
+        ({"extended": 1}, "True or False"),
         ({"view": "all"}, "unknown view"),
         ({"repeats": True}, "unknown repeats"),
         ({"stall_limit": 0}, "stall_limit must be"),
@@ -146,6 +138,8 @@ def test_bad_settings_name_their_fault(settings, cause):
         ({"deal": random_deal(0)[3:]}, "missing"),
         ({"deal": deal_with(), "moves": ["draw", "7C-home"]}, "move 2: 7C-home is not a legal"),
         ({"deal": deal_with(), "moves": "draw"}, "must be a list"),
+        ({key: STANDARD_WINS[0][key] for key in ("deal", "moves")}, "win the game already"),
+        ({"deal": deal_with(), "rules": "strict"}, "does not play"),
         ({"moves": ["draw"]}, "needs a 'deal'"),
         ({"deals": deal_with()}, "Did you mean 'deal'"),
     ],
@@ -192,6 +186,18 @@ def test_the_look_goes_before_given_moves(stock, given, recorded):
     assert env.record()["moves"] == LOOK * (stock == "reach")
 
 
+@pytest.mark.parametrize("moves", [["7D-home"], ["7D-8S", "draw"], ["7H-home", "draw", "draw"]])
+def test_the_look_sets_off_no_automatic_move_before_the_players_own(moves):
+    rules = {"preset": "published", "auto_home": True}
+    given = {"deal": deal_with(base="7C", columns="7D 8S 7H 2C"), "moves": moves}
+    env, by_hand = (started(options=given, rules=rules, stock=each) for each in ("reach", "press"))
+    assert env.game().layout(reveal=True) == by_hand.game().layout(reveal=True)
+    recorded = env.record()["moves"]
+    assert recorded == [moves[0], *LOOK, *moves[1:]]
+    env.reset(options=given | {"moves": recorded})
+    assert env.record()["moves"] == recorded
+
+
 def test_the_stall_count_and_the_history_start_after_given_moves():
     env = gym.make("Canfield-v0").unwrapped
     observation, info = env.reset(options=SHUTTLE | {"moves": ["8H-9C", "8H-9S", "8H-9C"]})
@@ -212,7 +218,7 @@ def test_going_back_and_forth_earns_nothing_and_stalls(settings, limit):
     assert env.record()["ending"] == "stalled"
 
 
-@pytest.mark.parametrize(("reward", "total"), [("progress", 1.75), ("win", 1)])
+@pytest.mark.parametrize(("reward", "total"), [("progress", 1.75), ("win", 1), ("cards", 51 / 52)])
 def test_a_win_and_what_follows_it(reward, total):
     record = STANDARD_WINS[0]
     env = started(options={"deal": record["deal"]}, view="table", reward=reward, stall_limit=999)

@@ -38,6 +38,7 @@ def play(batch, infos, steps):
             "autoreset_mode": "SameStep",
             "max_episode_steps": 40,
         },
+        {"rules": ["rainfall", "superior", "strict"], "stall_limit": 12},
         {"stall_limit": 500, "stock": "press", "deals": load_deals("train", 5)},
     ],
 )
@@ -67,7 +68,14 @@ def test_rows_go_between_a_batch_and_a_single_env():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"view": "table"}, {"stock": "press", "encoding": "moves"}]
+    "options",
+    [
+        {},
+        {"view": "table"},
+        {"stock": "press", "encoding": "moves"},
+        {"rules": "casino"},
+        {"rules": "superior", "stock": "press"},
+    ],
 )
 def test_resampling_changes_only_what_was_never_seen(options):
     batch, _ = begun(steps=6, **options)
@@ -78,11 +86,73 @@ def test_resampling_changes_only_what_was_never_seen(options):
     records = batch.call("record")
     assert len({record["deal"] for record in records}) == ENVS
     for record in records:
-        games = [replay(each["deal"], "standard", each["moves"]) for each in (record, first)]
+        games = [replay(each["deal"], each["rules"], each["moves"]) for each in (record, first)]
         assert record["moves"] == first["moves"]
         assert games[0].sample_hidden(0).deal == games[1].sample_hidden(0).deal
 
 
+def test_states_are_joined_and_put_into_some_rows():
+    (young, _), (old, _) = begun(steps=2), begun(steps=30)
+    expected = list(young.call("record"))
+    expected[5], expected[3], expected[0] = old.record(1), old.record(2), young.record(7)
+    states = [old.get_state()[1:3], young.get_state()[7]]
+    observations, _ = young.set_state(states, rows=[5, 3, 0])
+    assert list(young.call("record")) == expected
+    assert np.array_equal(observations[[5, 3]], old.observe()[1:3])
+    young.set_state([old.get_state()[row] for row in range(ENVS)])
+    assert data_equivalence(
+        *(play(each, {"action_mask": old.action_masks()}, 40) for each in (young, old)), exact=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([0, 0], "twice"),
+        ([0, ENVS], "from 0 to 11"),
+        ([True, False], "whole number"),
+        ([1], "length is 2"),
+        (3, "a list"),
+    ],
+)
+def test_bad_rows_change_nothing(rows, cause):
+    batch, _ = begun()
+    before = batch.call("record")
+    with pytest.raises(CanfieldError, match=cause):
+        batch.set_state(batch.get_state()[4:6], rows=rows)
+    assert batch.call("record") == before
+
+
+@pytest.mark.parametrize("options", [{"encoding": "moves"}, {"rules": "rainfall"}])
+def test_a_resampled_state_holds_not_a_byte_that_the_player_does_not_know(options):
+    cards, rows, keys = load_deals("train", 1)[0].split(), np.array([2, 0]), np.array([5, -7])
+    twin = cards[10::-1] + cards[11:]  # the step may turn up card 11
+    if "rules" in options:
+        twin = [*cards[40:], *cards[12:40], *cards[:12]]
+    states = []
+    for history, deal in enumerate((cards, twin)):
+        batch, _ = begun(steps=30 * history + 1, envs=3, **options)
+        batch.reset(seed=history, options={"deal": " ".join(deal), "moves": ["draw"]})
+        observations, *_ = batch.step(
+            np.full(3, batch.single_action_space.n - 1) * ("rules" in options)
+        )
+        states.append(batch.episodes.get_state(rows, keys))
+        other = gym.make_vec("Canfield-v0", 2, **options)
+        assert np.array_equal(other.set_state(states[-1])[0], observations[rows])
+        assert len({" ".join(deal), *(record["deal"] for record in other.call("record"))}) == 3
+    for name in ("episodes", "histories", "logs"):
+        assert getattr(states[0], name).tobytes() == getattr(states[1], name).tobytes()
+
+
+def test_a_state_does_not_carry_its_pool():
+    pool = load_deals("train", 500)
+    state = pickle.dumps(begun(envs=1, deals=pool)[0].get_state())
+    assert len(state) < 5000
+    with pytest.raises(CanfieldError, match="another pool"):
+        gym.make_vec("Canfield-v0", 1, deals=pool[::-1]).set_state(pickle.loads(state))
+
+
+@pytest.mark.slow
 def test_resampling_is_uniform_and_ignores_the_true_order():
     cards, batch, samples = load_deals("train", 1)[0].split(), gym.make_vec("Canfield-v0", 1200), []
     for deal in (cards, cards[11::-1] + cards[12:]):

@@ -49,6 +49,7 @@ def started(count=40, **settings):
         ("Canfield-v0", {"stall_limit": 9, "render_mode": "ansi"}),
         ("Canfield-v0", {"view": "table", "stall_limit": 12, "max_episode_steps": 17}),
         ("CanfieldStrict-v0", {"view": "oracle", "reward": "win"}),
+        ("CanfieldMoves-v0", {"rules": ["strict", "casino", {"draw": 2}], "stall_limit": 9}),
     ],
 )
 def test_the_batch_equals_sync_vector_env(mode, name, settings):

@@ -14,7 +14,13 @@ from model import Model
 
 DEAL = deal_with(base="7C", columns="9H 8S 9D 7H", reserve="8C 6S 2H", stock="2C 3C 4C")
 HAND_FILLED = Rules(auto_fill=False)
-LIMITS = {"groups": "whole", "spaces": "waste", "worry_back": False, "build_on_base": False}
+LIMITS = [
+    ("groups", "whole"),
+    ("groups", "top-or-whole"),
+    ("spaces", "waste"),
+    ("worry_back", False),
+    ("build_on_base", False),
+]
 
 
 @pytest.mark.parametrize(
@@ -33,6 +39,9 @@ LIMITS = {"groups": "whole", "spaces": "waste", "worry_back": False, "build_on_b
         ("strict", "8S-9H", "8S-9D", "only a whole column moves"),
         ("strict", "8C-home", "8C-9H", "no card comes back"),
         ("published", "8C-home", "6S-7H", "nothing is built on a card of the base rank"),
+        ("casino", "draw " * 34, "draw", "the last pass through the stock is over"),
+        ("superior", "", "6S-7H", "only the top card of the reserve plays"),
+        ("superior", "8S-9H", "7H-space", "a whole column does not move into a space"),
     ],
 )
 def test_a_refusal_names_its_rule(rules, before, move, rule):
@@ -62,17 +71,18 @@ def all_moves(game):
     return move_names(RANKS.index(game.layout().base_rank))
 
 
+@pytest.mark.slow
 def test_a_rule_field_is_named_where_it_alone_forbids_a_move():
     named = set()
     for record in random.Random(0).sample(STANDARD_WINS, 3):
         game, model = Game(record["deal"]), Model(record["deal"], Rules())
         for made in record["moves"]:
-            for field, limit in LIMITS.items():
+            for field, limit in LIMITS:
                 limited = copy(model)
                 limited.rules = replace(model.rules, **{field: limit})
                 for move in model.legal_moves() - limited.legal_moves():
                     assert f"({field} = " in why_refused(move, game.layout(), limited.rules)
-                    named.add(field)
+                    named.add((field, limit))
             game.play(made)
             model = model.after(made)
     assert named == set(LIMITS)

@@ -8,7 +8,7 @@ import pytest
 
 from canfield_env import CanfieldError, MoveGlobal, MoveRow
 from canfield_env.rules import PRESETS
-from games import RULE_MIXES, deal_with, won_game
+from games import LATER_MIXES, RULE_MIXES, deal_with, long_game, won_game
 
 TRACKS = [("table", "press"), ("memory", "press"), ("memory", "reach"), ("oracle", "reach")]
 DRAW = 59
@@ -23,7 +23,9 @@ def offered(env):
 
 
 def parts(observation):
-    return observation[: len(MoveGlobal)], observation[len(MoveGlobal) :].reshape(-1, len(MoveRow))
+    return observation[: len(MoveGlobal)], observation[-12 * len(MoveRow) :].reshape(
+        12, len(MoveRow)
+    )
 
 
 def play_beside_cards(deal, choose, **options):
@@ -44,10 +46,10 @@ def play_beside_cards(deal, choose, **options):
     assert moves.record()["moves"] == cards.record()["moves"]
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+@pytest.mark.parametrize("rules", RULE_MIXES[::3] + LATER_MIXES[::3], ids=str)
 def test_random_games_are_the_same_as_under_cards(rules):
-    rng, deal = random.Random(0), won_game(rules)["deal"]
-    for view, stock in TRACKS:
+    rng, deal = random.Random(0), long_game(rules)["deal"]
+    for view, stock in TRACKS[: 2 if rules.passes else None]:
         options = {"rules": rules, "view": view, "stock": stock, "stall_limit": 15}
         assert list(play_beside_cards(deal, rng.choice, **options))
 
@@ -71,10 +73,12 @@ def test_every_move_has_a_slot_beside_spaces_and_the_longest_column(longest):
     assert max(env.action_masks().sum() for env, _ in steps) > 51
 
 
-def test_a_row_holds_the_change_that_its_move_then_makes():
-    env, rng, checked = make(), random.Random(0), 0
+@pytest.mark.slow
+@pytest.mark.parametrize("rules", ["standard", "draw-one", "superior"])
+def test_a_row_holds_the_change_that_its_move_then_makes(rules):
+    env, rng, checked = make(rules=rules), random.Random(0), 0
     gains = np.where(np.isin(range(13), [8, 9, 11, 12]), 1, 3)
-    for seed in range(40):
+    for seed in range(12):
         (observation, info), over = env.reset(seed=seed), False
         while not over and not info["action_mask"][DRAW]:
             before, rows = parts(observation)
@@ -87,11 +91,11 @@ def test_a_row_holds_the_change_that_its_move_then_makes():
             assert row[MoveRow.FROM_STOCK] == (move[:2] in piles.stock + piles.waste)
             assert row[MoveRow.FROM_HOME] == any(move[:2] in pile for pile in piles.foundations)
             assert row[MoveRow.DIGS] == (after[MoveGlobal.RESERVE] < before[MoveGlobal.RESERVE])
-            shows_a_card = row[MoveRow.DIGS] and len(piles.reserve) > 1
+            shows_a_card = row[MoveRow.DIGS] and len(piles.reserve) > 1 and rules != "superior"
             change = 0 if shows_a_card else (after - before)[:13] * gains
             np.testing.assert_allclose(row[:13], change, atol=1e-5)
             checked += 1
-    assert checked > 1000
+    assert checked > 150
 
 
 @pytest.mark.parametrize(

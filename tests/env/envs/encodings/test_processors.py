@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import kernels_for
@@ -27,7 +28,10 @@ sys.stdout.buffer.write(shown.observations.tobytes() + shown.masks.tobytes())
 
 
 def random_games(count, steps):
-    games, rng = EpisodeBatch(Settings.choose(), count), np.random.default_rng(0)
+    games, rng = (
+        EpisodeBatch(Settings.choose(["standard", {"draw": 2}], extended=False), count),
+        np.random.default_rng(0),
+    )
     games.set_stream(slice(None), np.arange(count))
     games.deal(np.arange(count))
     shown = games.show()
@@ -37,9 +41,10 @@ def random_games(count, steps):
     return games.get_state().episodes, shown
 
 
-def test_a_processor_with_no_extensions_shows_the_same(tmp_path):
+@pytest.mark.slow
+def test_a_processor_with_no_extensions_shows_the_same():
     episodes, shown = random_games(200, steps=60)
-    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
     theirs = subprocess.check_output(
         [sys.executable, "-c", SHOW], input=episodes.tobytes(), env=generic
     )

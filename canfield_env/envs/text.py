@@ -1,0 +1,143 @@
+"""The environment for language models: text in, and text out."""
+
+import string
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from canfield_env.engine.actions import DRAW
+from canfield_env.engine.stock import look_presses
+from canfield_env.envs.episode import NOTHING
+from canfield_env.envs.single import CanfieldEnv
+from canfield_env.errors import CanfieldError
+from canfield_env.game.refusals import why_refused
+from canfield_env.game.replies import last_move_in
+from canfield_env.game.rules_text import rules_text, sentence
+from canfield_env.game.typed_moves import moves_meant
+
+MAX_REPLY_LENGTH = 100_000
+MAX_OBSERVATION_LENGTH = 10_000
+
+_HOW_TO_PLAY = (
+    "A card is a rank of A23456789TJQK and a suit of CDHS. A move is draw, 7H-home, 7H-space or "
+    "7H-8S, which puts 7H on 8S. You may think first, but end your reply with a move on offer, or "
+    "its number. The game is lost after {stall_limit} steps without progress: a card leaving the "
+    "reserve or the waste, or a new high of cards home."
+)
+_REACH = "you need not draw: a card that draws can bring to the top may be played at once"
+_ENDINGS = {
+    "won": "You have won.",
+    "no_move": "The game is lost: there is no move.",
+    "dead_end": "The game is lost: no more progress is possible.",
+    "stalled": "The game is lost: too many steps went by without progress.",
+}
+
+
+class Reply(gym.spaces.Text):
+    """Any text that is not too long. The character set serves only for sampling."""
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str) and len(x) <= self.max_length
+
+
+class CanfieldTextEnv(CanfieldEnv):
+    """Canfield in words. It takes the options of `CanfieldEnv`, but for `encoding`.
+
+    ## Observation
+    All that the view knows, and the moves on offer, numbered from 1. The rules come first after a
+    reset, and the reason after a refused reply.
+
+    ## Action
+    A reply of at most 100,000 characters. The last move that it names counts, in any form that
+    `canfield play` takes. `draw 9` takes nine steps. A reply that names no move on offer changes
+    nothing, counts as a step and sets `illegal_action`.
+
+    ## Info
+    `moves`, which lists those on offer, `is_success`, `illegal_action` and `cards_home`.
+
+    ## Versions
+    - v0: the first.
+    """
+
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        if options.get("encoding", "cards") != "cards":
+            raise CanfieldError("the text environment has no choice of encoding")
+        super().__init__(render_mode, **options)
+        stamped, charset = self.settings.stamped, string.printable
+        self.observation_space = stamped(gym.spaces.Text(MAX_OBSERVATION_LENGTH, charset=charset))
+        self.action_space = stamped(Reply(MAX_REPLY_LENGTH, min_length=0, charset=charset))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take a reply. One that is no text, or too long, raises `CanfieldError`."""
+        if not isinstance(action, str):
+            raise CanfieldError(f"a reply is text, such as '7H-8S', not {action!r:.40}")
+        if len(action) > MAX_REPLY_LENGTH:
+            raise CanfieldError(
+                f"the reply has {len(action):,} characters, over the limit of {MAX_REPLY_LENGTH:,}"
+            )
+        episodes, reward, refusal = self._in_play(), 0.0, None
+        try:
+            for move in [] if episodes.ending(0) else self._moves_in(action):
+                if move not in self._offered():
+                    raise CanfieldError(f"{move} is not on offer: {self._why_not(move)}")
+                reward += episodes.step_alone(episodes.action_of(0, move))[2][0]
+                if episodes.ending(0):
+                    break
+        except CanfieldError as error:
+            if self.settings.illegal == "raise":
+                raise
+            refusal = sentence(str(error))
+            episodes.step_alone(int(self.action_masks().argmin()))
+        text, info = self._shown([refusal] if refusal else [], illegal=refusal is not None)
+        return text, reward, episodes.ending(0) is not None, False, info
+
+    def _begun(self) -> tuple[Any, dict[str, Any]]:
+        self._started, self.episodes.may_warn = True, False  # that advice is for networks
+        how = _HOW_TO_PLAY.format(stall_limit=self.settings.stall_limit)
+        if self.settings.stock == "reach":
+            how += f" {sentence(_REACH)}"
+        return self._shown([rules_text(self.episodes.rules_of(0)), how], illegal=False)
+
+    def _shown(self, before: list[str], illegal: bool) -> tuple[str, dict[str, Any]]:
+        if self.render_mode == "human":
+            self.render()
+        *_, (_, _, won, _, cards_home) = self.episodes.step_alone(NOTHING)
+        moves, ending = self._offered(), self.episodes.ending(0)
+        listed = "  ".join(f"[{number}] {move}" for number, move in enumerate(moves, 1))
+        last = _ENDINGS[ending] if ending else f"Moves on offer: {listed}"
+        text = "\n\n".join([*before, self.episodes.text(0).rstrip(), last])
+        return text, {
+            "moves": moves,
+            "is_success": won,
+            "illegal_action": illegal,
+            "cards_home": cards_home,
+        }
+
+    def _offered(self) -> list[str]:
+        actions = [] if self.episodes.ending(0) else np.flatnonzero(self.action_masks()).tolist()
+        return [self.describe(action) for action in actions]
+
+    def _moves_in(self, reply: str) -> list[str]:
+        named = last_move_in(reply)
+        if named is None:
+            raise CanfieldError("your reply names no move")
+        moves = moves_meant(named, self._offered(), self.episodes.layout(0))
+        return moves[-1:] if self.settings.stock == "reach" else moves
+
+    def _why_not(self, move: str) -> str:
+        if self.episodes.is_repeat(0, self.action_of(move)):
+            return "it leads back to a position that you have already met"
+        game = self.game()
+        if self.settings.stock == "reach":
+            if self.action_of(move) == DRAW:
+                return _REACH
+            card, piles = move[:2], game.layout(reveal=True)  # the look has shown the whole stock
+            if card in piles.stock + piles.waste:
+                for _ in range(2 * look_presses(game.rules.draw)):
+                    if card in game.layout().waste[-1:]:
+                        break
+                    game.play("draw")
+                else:
+                    return f"draws cannot bring {card} to the top of the waste"
+        return why_refused(move, game.layout(), game.rules)

@@ -1,0 +1,94 @@
+"""`rules` as a list, from which each game draws its own."""
+
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from canfield_env import CanfieldError, ExtraGlobal, Global, MoveGlobal, Rules, solve
+from games import deal_with
+
+MIX = ["standard", "strict", "draw-one"]
+DEAL = deal_with(columns="9C 9S 8H 2C", reserve="2S 2D")
+
+
+def records(count, reset=None, **options):
+    env = gym.make("Canfield-v0", **options).unwrapped
+    return [env.reset(seed=None if n else 0, options=reset) and env.record() for n in range(count)]
+
+
+def drawn(games):
+    return Counter(game["rules"] for game in games)
+
+
+def test_the_rules_are_drawn_uniformly_and_change_no_deal():
+    games = records(200, rules=[*MIX, "strict"])
+    assert [game["deal"] for game in games] == [game["deal"] for game in records(200)]
+    assert drawn(games) == pytest.approx({"standard": 50, "strict": 100, "draw-one": 50}, abs=18)
+
+
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+@pytest.mark.parametrize("rules", [MIX, ["standard", "casino", "superior"]])
+def test_each_game_is_that_of_its_own_record(rules, encoding):
+    env, met = gym.make("Canfield-v0", rules=rules, encoding=encoding).unwrapped, set()
+    for seed in range(8):
+        steps = [env.reset(seed=seed)]
+        steps += [env.step(env.action_masks().argmax()) for _ in range(20)]
+        record = env.record()
+        alone = gym.make("Canfield-v0", rules=record["rules"], **record["env"])
+        again = [alone.reset(options={"deal": record["deal"]})]
+        np.testing.assert_equal(
+            again + [alone.step(each) for each in record["actions"]],
+            steps[: 1 + len(record["actions"])],
+        )
+        met.add(record["rules"])
+    assert met == set(rules)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "at"), [("cards", 1092 + len(Global)), ("moves", len(MoveGlobal))]
+)
+def test_the_observation_grows_only_for_a_later_field(encoding, at):
+    def first(**options):
+        env = gym.make("Canfield-v0", encoding=encoding, **options)
+        return env.reset(options={"deal": DEAL, "rules": "standard"})[0]
+
+    plain, extras = first(), slice(at, at + len(ExtraGlobal))
+    assert np.array_equal(first(rules=["standard", "strict"]), plain)
+    for longer in (first(rules=MIX), first(extended=True)):
+        assert np.array_equal(np.delete(longer, extras), plain)
+        shown = {name.name: longer[at + name] for name in ExtraGlobal if longer[at + name]}
+        assert shown == {"DRAW": 3, "RESERVE_FIRST": 1}
+
+
+@pytest.mark.parametrize("as_pool", [True, False])
+def test_a_given_game_draws_its_rules_unless_it_names_them(as_pool):
+    def games(start):
+        return records(30, rules=MIX, **({"deals": [start]} if as_pool else {"reset": start}))
+
+    assert set(drawn(games({"deal": DEAL}))) == set(MIX)
+    assert set(drawn(games({"deal": DEAL, "rules": Rules(draw=1)}))) == {"draw-one"}
+    late = games({"deal": DEAL, "moves": ["8H-9C"]})
+    openings = {game["rules"]: game["moves"].index("8H-9C") for game in late}
+    assert openings == {"standard": 13, "strict": 13, "draw-one": 35}
+    split = {"deal": DEAL, "moves": ["8H-9C", "8H-9S"]}
+    with pytest.raises(CanfieldError, match=r"under strict, move 2.*Give the 'rules'"):
+        games(split)
+    assert set(drawn(games(split | {"rules": "standard"}))) == {"standard"}
+
+
+@pytest.mark.slow
+def test_winnable_deals_are_winnable_under_the_rules_that_they_drew():
+    games = records(12, rules=["strict", "published-whole"], deals="winnable")
+    assert len(drawn(games)) == 2
+    assert {solve(game["deal"], game["rules"]).verdict for game in games} == {"won"}
+
+
+def test_skipping_deals_does_not_favour_the_easier_rules(monkeypatch):
+    def is_winnable(deal, rules):
+        return rules.name == "standard" or deal[1] == "S"
+
+    monkeypatch.setattr("canfield_env.solver.solving.is_winnable", is_winnable)
+    games = records(100, rules=MIX[:2], deals="winnable")
+    assert drawn(games)["strict"] == pytest.approx(50, abs=12)
