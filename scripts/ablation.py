@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from canfield_agents.trained.sb3_models import policy_agent
 from scipy import stats
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.network.checkpoints import game_of
-from canfield_agents.trained.sb3_models import policy_agent
 from canfield_train import evaluate
 from canfield_train.training.inputs import starting_weights
 from canfield_train.training.ppo import RecipePPO

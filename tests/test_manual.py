@@ -17,7 +17,7 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 from canfield_train.benchmark import throughput
-from canfield_train.training import recipe
+from canfield_train.training import flags, recipe
 from processes import ROOT, TINY_RUN
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,7 +32,7 @@ PLAYING = ("eval", "compare", "solve")
 @pytest.fixture(autouse=True)
 def cut_short(command, monkeypatch):
     learn, combined = MaskablePPO.learn, recipe._combined
-    tiny = dict(recipe.parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
+    tiny = dict(flags.parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
     del tiny["layers"]
 
     def learn_a_little(model, _, **options):

@@ -10,18 +10,22 @@ from typing import Any, cast
 
 from canfield_agents.heuristics.baselines import First, Greedy, Random
 from canfield_agents.heuristics.tips import Tips
-from canfield_agents.network.checkpoints import Weights, game_of
-from canfield_agents.network.shipped import SHIPPED_NAMES, find_weights, shipped_weights
+from canfield_agents.network.checkpoints import Weights
+from canfield_agents.network.shipped import (
+    SHIPPED_NAMES,
+    find_weights,
+    refuse_numbered,
+    shipped_weights,
+)
 from canfield_agents.protocol import Agent, FunctionAgent, check_agent
-from canfield_agents.trained.history import read_history
+from canfield_agents.trained.history import FILE_NAME, read_history
+from canfield_agents.trained.stamps import BEST_MODEL, seen_splits
 from canfield_agents.user_code import REFERENCE, failing_as, import_object
-from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.files import FilePath, is_file, read_text
 from canfield_env.rules import RulesLike, load_rules
 
 NAMES = ("random", "greedy", "tips", "ppo", "planner")
-BEST_MODEL = "best.zip"  # in the folder of a `ValidationCallback`
 
 _BASELINES: dict[str, Callable[[int], Agent]] = {"random": Random, "greedy": Greedy, "tips": Tips}
 _MODEL, _WEIGHTS = ".zip", ".safetensors"
@@ -67,16 +71,21 @@ def load_agent(
         weights = None if network is None else find_weights(network)
         own = "standard" if weights is None else weights.settings().rules
         chosen = load_rules(own if rules is None else rules)
-        return Planner(chosen, DEFAULT_BUDGET if budget is None else budget, weights)
-    return _by_path(os.fspath(name))
+        planner = Planner(chosen, DEFAULT_BUDGET if budget is None else budget, weights)
+        return planner if weights is None else _with_its_past(planner, weights)
+    agent: Any = _by_path(os.fspath(name))
+    if is_run(os.fspath(name)) and is_file(Path(name, FILE_NAME)):
+        agent.unfinished_run = not read_history(name).finished
+    return cast(Agent, agent)
 
 
 def as_agent(player: Any) -> Agent:
-    """An agent, from one that is, a live SB3 model or a function of observations and masks."""
-    if hasattr(player, "get_vec_normalize_env"):
-        from canfield_agents.trained.sb3_models import live_agent  # needs torch
+    """An agent, from one that is, a model or a function of observations and masks."""
+    is_agent = all(hasattr(player, name) for name in ("view", "stock", "act"))
+    if hasattr(player, "predict") and not (is_agent or isinstance(player, type)):
+        from canfield_agents.trained.models import Model  # needs torch
 
-        return live_agent(player)
+        return Model(player)
     if callable(player) and not (hasattr(player, "act") or isinstance(player, type)):
         return FunctionAgent(player)
     check_agent(player)
@@ -107,12 +116,12 @@ def files_of(name: str) -> list[Path]:
 def _by_path(name: str) -> Agent:
     """A file or folder that exists goes before `first` and the names of shipped weights."""
     if is_run(name) and is_file(Path(name, BEST_MODEL)):
-        return _saved_model(Path(name, BEST_MODEL), game_of(read_history(name).config))
+        return _saved_model(Path(name, BEST_MODEL))
     if is_run(name) or (name.lower().endswith(_WEIGHTS) and is_file(name)):
         return _agent_of(find_weights(name))
     for model in (name, name + _MODEL):  # as SB3 looks for it
         if is_file(model) and (model.lower().endswith(_MODEL) or zipfile.is_zipfile(model)):
-            return _saved_model(Path(model), Settings.choose())
+            return _saved_model(Path(model))
     if name in SHIPPED_NAMES:
         return _agent_of(find_weights(name))
     if name.lower() == "first":
@@ -120,9 +129,9 @@ def _by_path(name: str) -> Agent:
     if REFERENCE.fullmatch(name):
         with failing_as(f"cannot load the agent {name}"):
             found = import_object(name)
-            return as_agent(
-                found() if isinstance(found, type) or not hasattr(found, "act") else found
-            )
+            plays = hasattr(found, "act") or hasattr(found, "predict")
+            return as_agent(found if plays and not isinstance(found, type) else found())
+    refuse_numbered(name)
     raise _not_found(name)
 
 
@@ -130,16 +139,27 @@ def _agent_of(weights: Weights) -> Agent:
     if weights.config["policy"] == "cards":
         from canfield_agents.trained.agents import network_agent  # imports the kernels
 
-        return network_agent(weights.network(), replace(weights.settings(), encoding="cards"))
-    from canfield_agents.trained.sb3_models import run_agent  # needs torch
+        settings = replace(weights.settings(), encoding="cards")
+        return _with_its_past(network_agent(weights.network(), settings), weights)
+    from canfield_agents.trained.run_agents import run_agent  # needs torch
 
-    return run_agent(weights)
+    return _with_its_past(run_agent(weights), weights)
 
 
-def _saved_model(path: Path, settings: Settings) -> Agent:
-    from canfield_agents.trained.sb3_models import saved_agent  # needs torch
+def _with_its_past(agent: Any, weights: Weights) -> Agent:
+    """Note the splits that its run, or any that this started from, trained on."""
+    games, run = [], weights.about
+    while isinstance(run, dict):
+        games.append(run.get("game"))
+        run = run.get("started_from")
+    agent.seen_splits = seen_splits(games)
+    return cast(Agent, agent)
 
-    return saved_agent(path, settings)
+
+def _saved_model(path: Path) -> Agent:
+    from canfield_agents.trained.saved_models import saved_model  # needs torch
+
+    return saved_model(path)
 
 
 def _not_found(name: str) -> CanfieldError:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
+from canfield_env.envs.state import State
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
 from canfield_env.rules import Rules
@@ -26,14 +27,11 @@ class Agent(Protocol):
         """`table`, `memory` or `oracle`."""
 
     @property
-    def stock(self) -> str:
-        """`press` or `reach`."""
+    def stock(self) -> str | None:
+        """`press`, `reach`, or None for the game's default."""
 
     def act(self, turn: "Turn") -> ArrayLike:
-        """One action for each row of `turn`.
-
-        If this raises, the rows are offered again one by one, to find the games at fault.
-        """
+        """One action for each row of `turn`. Each does what it does in the environment."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class FunctionAgent:
 
     function: Callable[[NDArray[Any], NDArray[np.bool_]], ArrayLike]
     view: str = "memory"
-    stock: str = "reach"
+    stock: str | None = None
 
     def act(self, turn: "Turn") -> ArrayLike:
         return self.function(turn.observations, turn.masks)
@@ -117,6 +115,20 @@ class Turn:
             raise CanfieldError("a game to search needs a view with memory, not 'table'")
         bits = _digest(self.observations[[row]], self.steps[[row]], seed + self._seed)
         return self._sample_game(int(self.slots[row]), int(bits[0]))
+
+    def state(self, seed: int = 0) -> State:
+        """The turn's games, exact but for their unseen cards, which are dealt again.
+
+        It is for `set_state` of a batch that is made with the turn's `env_options`.
+        """
+        if self.view == "table":
+            raise CanfieldError("a state to search needs a view with memory, not 'table'")
+        return self._episodes.get_state(self.slots, self.seeds(seed).view(np.int64))
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        """The options of these games, for `gym.make_vec("Canfield-v0", ...)`."""
+        return self._episodes.settings.to_json()
 
     def action_of(self, row: int, move: str) -> int:
         """The action for a move such as `7H-8S` in the row's game."""

@@ -1,5 +1,6 @@
 """The two promises: what a release stored still opens, and what it offered is still there."""
 
+import io
 import json
 import shutil
 from importlib.util import find_spec
@@ -13,7 +14,7 @@ from safetensors.numpy import load_file
 from sb3_contrib import MaskablePPO
 
 from canfield_env import Game, Rules
-from canfield_train import evaluate, make_sb3_env
+from canfield_train import ValidationCallback, evaluate, make_sb3_env
 from canfield_train.cli import main
 from release import surface
 
@@ -48,23 +49,31 @@ def test_episodes_are_the_same_to_the_byte(case):
     assert digests == {surface.episodes_digest(env_id, surface.OPTIONS[options])}
 
 
+def is_announced(name):
+    """A break is allowed only with its upgrade step."""
+    return f"`{name}`" in (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
+
+
 def test_public_names_keep_their_arguments():
     now = surface.public_names()
-    assert NEWEST["names"].keys() - now.keys() == set()
+    gone = NEWEST["names"].keys() - now.keys()
+    assert [name for name in gone if not is_announced(name.split(".", 1)[1])] == []
     for name, before in NEWEST["names"].items():
         if not isinstance(before, list):
             assert before is None or now[name] == before, name
             continue
         positional = [each for each in before if each[1].startswith("POSITIONAL")]
         assert now[name][: len(positional)] == positional, name
-        assert [each for each in before if each not in now[name]] == [], name
+        changed = [each[0] for each in before if each not in now[name]]
+        assert all(map(is_announced, changed)), name
         required = [each for each in now[name] if each[2] == "required" and each not in before]
         assert required == [], name
 
 
 @pytest.mark.parametrize("command", NEWEST["flags"])
 def test_commands_keep_their_flags(command):
-    assert NEWEST["flags"][command].items() <= surface.flags_of(command).items()
+    changed = NEWEST["flags"][command].items() - surface.flags_of(command).items()
+    assert all(is_announced(f"{command} {flag}") for flag, _ in changed)
 
 
 @pytest.mark.parametrize(("release", "agent"), cases_of("cards_home"))
@@ -149,10 +158,34 @@ def test_solve_extends_its_records(stored):
     assert lines_of("solve.jsonl")[:-1] == lines_of(stored / "solve.jsonl")
 
 
-@every_release
+def test_play_goes_on_with_an_unfinished_game(tmp_path, monkeypatch):
+    before = lines_of(shutil.copy(HERE / "0.2.0/play.jsonl", tmp_path))
+    monkeypatch.setattr("sys.stdin", io.StringIO("d\nq\n"))
+    assert main(["play", "--terminal", f"--records={tmp_path}/play.jsonl", "--against=greedy"]) == 0
+    *others, last = lines_of(tmp_path / "play.jsonl")
+    assert others == before[:-1]
+    assert json.loads(last)["moves"] == [*json.loads(before[-1])["moves"], "draw"]
+
+
+@pytest.mark.parametrize("release", ["0.2.0"])
+def test_a_report_is_replaced_whole(stored):
+    assert main(["compare", "eval.jsonl", "--out", "old-report"]) == 0
+    assert not Path("old-report/pairs.csv").exists()
+
+
+@pytest.mark.parametrize("release", ["0.2.0"])
+def test_a_callbacks_run_goes_on(stored):
+    before = json.loads(Path("callback-run/run.json").read_text())["curve"]
+    env = make_sb3_env(4, seed=0, encoding="moves", rules="strict")
+    callback = ValidationCallback("callback-run", games=10, resume=True)
+    MaskablePPO.load("callback-run/best.zip", env).learn(64, callback, reset_num_timesteps=False)
+    *kept, added = json.loads(Path("callback-run/run.json").read_text())["curve"]
+    assert (kept, added["steps"]) == (before, 256 + 64)
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
 def test_play_adds_to_the_saved_games_and_reopens_none(stored, monkeypatch):
-    monkeypatch.setattr("sys.stdin", Path("typed").open("w+"))  # noqa: SIM115
-    Path("typed").write_text("d\nq\n")
+    monkeypatch.setattr("sys.stdin", io.StringIO("d\nq\n"))
     assert main(["play", "--terminal", "--records", "play.jsonl", "--against", "greedy"]) == 0
     assert lines_of("play.jsonl")[:-1] == lines_of(stored / "play.jsonl")
 

@@ -7,10 +7,12 @@ import lazy_loader
 if TYPE_CHECKING:
     from canfield_train.benchmark.evaluate import evaluate
     from canfield_train.benchmark.results import Result
+    from canfield_train.benchmark.scorecard import Scorecard
+    from canfield_train.sb3_env import make_sb3_env
     from canfield_train.training.callback import ValidationCallback
-    from canfield_train.training.sb3_env import make_sb3_env
+    from canfield_train.training.run import Run, train
 
-__all__ = ["Result", "ValidationCallback", "evaluate", "make_sb3_env"]
+__all__ = ["Result", "Run", "Scorecard", "ValidationCallback", "evaluate", "make_sb3_env", "train"]
 
 # Imported on first use, so that the command starts at once and only training needs torch.
 __getattr__, _, _ = lazy_loader.attach(
@@ -19,6 +21,8 @@ __getattr__, _, _ = lazy_loader.attach(
         "benchmark.evaluate": ["evaluate"],
         "benchmark.results": ["Result"],
         "training.callback": ["ValidationCallback"],
-        "training.sb3_env": ["make_sb3_env"],
+        "training.run": ["Run", "train"],
+        "benchmark.scorecard": ["Scorecard"],
+        "sb3_env": ["make_sb3_env"],
     },
 )

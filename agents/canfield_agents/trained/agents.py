@@ -1,14 +1,13 @@
 """A trained policy as an agent. The card network needs no torch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.network.arrays import Network, make_scratch
-from canfield_agents.network.cpu.forward import forward_all, no_cards
+from canfield_agents.network.arrays import Network
+from canfield_agents.network.cpu.forward import predict
 from canfield_agents.protocol import Turn
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -16,49 +15,50 @@ from canfield_env.jit.structs import Array
 
 
 class PolicyAgent:
-    """Every policy plays through this, so that the same weights score the same by any route."""
+    """Our own policies play through this, so that their games do not depend on the batch.
 
-    def __init__(self, policy: "Policy", settings: Settings) -> None:
-        self._policy = policy
-        self.rules, self.view, self.stock = settings.rules, settings.view, settings.stock
+    Args:
+        logits: From observations and masks.
+        settings: The games that it learned in.
+        reads_any_length: Whether it takes observations both with `ExtraGlobal` and without.
+    """
+
+    def __init__(
+        self,
+        logits: Callable[[Array, Array], Array],
+        settings: Settings,
+        reads_any_length: bool = False,
+    ) -> None:
+        self._logits = logits
+        self.rules, self.view, self.stock = settings.rule_sets, settings.view, settings.stock
         self.repeats, self.encoding = settings.repeats, settings.encoding
+        self.env_options = {} if reads_any_length else {"extended": settings.extended}
 
     def act(self, turn: Turn) -> NDArray[np.intp]:
-        policy, rows = self._policy, np.flatnonzero(turn.masks.sum(axis=1) > 1)
+        rows = np.flatnonzero(turn.masks.sum(axis=1) > 1)
         actions: NDArray[np.intp] = turn.masks.argmax(axis=1)
-        if len(rows) == 0:
-            return actions
-        masks = turn.masks[rows]
-        logits = policy.logits(turn.observations[rows], masks)
-        # Under `moves`, a policy that learned with no mask relies on what an empty slot does.
-        if policy.masked or turn.encoding != "moves":
-            logits = np.where(masks, logits, -np.inf)
-        if not np.isfinite(logits.max(axis=1)).all():
-            raise CanfieldError("the policy's logits are NaN or infinite")
-        best = turn.deterministic or not policy.stochastic
-        chosen = logits.argmax(axis=1) if best else _sampled(logits, turn.seeds()[rows])
-        actions[rows] = np.where(turn.masks[rows, chosen], chosen, actions[rows])
+        if len(rows):
+            logits = self._logits(turn.observations[rows], turn.masks[rows])
+            actions[rows] = choose_actions(logits, turn, rows)
         return actions
 
 
-@dataclass(frozen=True)
-class Policy:
-    logits: Callable[[Array, Array], Array]
-    """From observations and masks. A DQN gives its action values."""
-    masked: bool = True
-    """Whether it learned under the mask."""
-    stochastic: bool = True
+def choose_actions(
+    logits: Array, turn: Turn, rows: Array | slice = slice(None)
+) -> NDArray[np.intp]:
+    """The best or a sampled action on offer, for these rows of the turn."""
+    logits = np.where(turn.masks[rows], logits, -np.inf)
+    if not np.isfinite(logits.max(axis=1)).all():
+        raise CanfieldError("the policy's logits are NaN or infinite")
+    return logits.argmax(axis=1) if turn.deterministic else _sampled(logits, turn.seeds()[rows])
 
 
 def network_agent(network: Network, settings: Settings) -> PolicyAgent:
-    return PolicyAgent(Policy(partial(_card_logits, network)), settings)
+    return PolicyAgent(partial(_card_logits, network), settings, reads_any_length=True)
 
 
 def _card_logits(network: Network, observations: Array, masks: Array) -> Array:
-    logits, values = np.empty(masks.shape, np.float32), np.empty(len(masks), np.float32)
-    scratch, cards = make_scratch(network), no_cards(network, len(masks))
-    forward_all(network, observations, masks, scratch, logits, values, cards)
-    return logits
+    return predict(network, observations, masks)[0]
 
 
 def _sampled(logits: Array, bits: NDArray[np.uint64]) -> NDArray[np.intp]:

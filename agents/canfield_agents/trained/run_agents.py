@@ -1,5 +1,8 @@
 """The torch policies of `canfield train` as agents, recurrent ones too."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -7,12 +10,12 @@ from stable_baselines3.common.policies import BasePolicy
 
 from canfield_agents.network.checkpoints import Weights
 from canfield_agents.protocol import Agent, Turn
-from canfield_agents.trained.agents import _sampled
+from canfield_agents.trained.agents import PolicyAgent, choose_actions
 from canfield_agents.trained.history import History
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import blank_policy, load_tensors
-from canfield_agents.trained.sb3_models import policy_agent
 from canfield_env.envs.settings import Settings
+from canfield_env.jit.structs import Array
 
 # A matrix product rounds by the shape of its batch, so every pass has this many rows.
 _ROWS_PER_PASS = 64
@@ -29,7 +32,14 @@ def run_agent(weights: Weights) -> Agent:
 def agent_of(policy: BasePolicy, settings: Settings) -> Agent:
     if isinstance(policy, OwnPolicy) and policy.is_recurrent:
         return RecurrentAgent(policy, settings)
-    return policy_agent(policy, settings)
+    return PolicyAgent(partial(_logits, policy), settings)
+
+
+@torch.no_grad()
+def _logits(policy: Any, observations: Array, masks: Array) -> Array:
+    policy.set_training_mode(False)
+    inputs = torch.tensor(observations, device=policy.device)
+    return np.asarray(policy.get_distribution(inputs, masks).distribution.logits.cpu())
 
 
 class RecurrentAgent:
@@ -38,15 +48,16 @@ class RecurrentAgent:
     def __init__(self, policy: OwnPolicy, settings: Settings) -> None:
         self._policy = policy
         self._states: dict[int, torch.Tensor] = {}
-        self.rules, self.view, self.stock = settings.rules, settings.view, settings.stock
+        self.rules, self.view, self.stock = settings.rule_sets, settings.view, settings.stock
         self.repeats, self.encoding = settings.repeats, settings.encoding
+        self.env_options = {"extended": settings.extended}
 
     @torch.no_grad()
     def act(self, turn: Turn) -> NDArray[np.intp]:
         self._policy.set_training_mode(False)
         passes = np.split(np.arange(len(turn)), range(_ROWS_PER_PASS, len(turn), _ROWS_PER_PASS))
         logits = np.concatenate([self._logits(turn, rows) for rows in passes])
-        return logits.argmax(axis=1) if turn.deterministic else _sampled(logits, turn.seeds())
+        return choose_actions(logits, turn)
 
     def _logits(self, turn: Turn, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         policy, padded = self._policy, np.resize(rows, _ROWS_PER_PASS)

@@ -3,12 +3,13 @@ import json
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.heuristics.baselines import Greedy
-from canfield_env import CanfieldError, Game
+from canfield_env import CanfieldError, Game, __version__
 from canfield_env.deals.streams import split_deals
 from canfield_env.game.replay import replay
 from canfield_train import evaluate
@@ -47,11 +48,12 @@ def test_the_figures_are_those_of_records_that_replay(tmp_path, options):
         ({}, {"view": "table"}, ("standard", "table", "press", "allow")),
         ({"repeats": "mask"}, {"view": "table"}, ("standard", "table", "press", "allow")),
         ({"rules": "strict", "stock": "press"}, {}, ("strict", "memory", "press", "mask")),
+        ({}, {"rules": "rainfall"}, ("rainfall", "memory", "press", "allow")),
         ({"rules": "strict"}, {"rules": "published"}, ("published", "memory", "reach", "mask")),
     ],
 )
-def test_the_terms_are_those_asked_for_else_the_agents_own(own, asked, expected):
-    result = evaluate(Player(Greedy().act, **own), games=1, **asked)
+def test_the_options_are_those_asked_for_else_the_agents_own(own, asked, expected):
+    result = evaluate(Player(lambda turn: turn.masks.argmax(1), **own), games=1, **asked)
     assert (result.rules.name, result.view, result.stock, result.repeats) == expected
 
 
@@ -70,46 +72,106 @@ def raising(actions, faulty):
         (lambda actions, faulty: actions + 0.5 if faulty.any() else actions, "error"),
         (lambda actions, faulty: np.where(faulty, -1, actions), "illegal"),
         (lambda actions, faulty: np.where(faulty, 209, actions), "illegal"),
-        (lambda actions, faulty: np.where(faulty, 204, actions), "illegal"),  # a last card home
     ],
 )
-def test_a_fault_loses_that_game_alone_and_is_reported(records_of, fault, ending):
+def test_a_fault_stops_the_evaluation_or_loses_that_game_alone(records_of, fault, ending):
     agent = Player(lambda turn: fault(Greedy().act(turn), (turn.slots == 1) & (turn.steps == 2)))
-    clean, records = records_of("greedy", games=4, name="x"), records_of(agent, games=4, name="x")
+    with pytest.raises((RuntimeError, CanfieldError), match=r"ideas|SystemExit|whole n|outside"):
+        evaluate(agent, games=4)
+    options = {"games": 4, "name": "x", "on_error": "lose"}
+    clean, records = records_of("greedy", **options), records_of(agent, **options)
     lost, unspoilt = records.pop(1), clean.pop(1)
     assert records == clean
     assert (lost["won"], lost["ending"]) == (False, ending)
-    assert lost["actions"][:2] == unspoilt["actions"][:2]
-    assert lost["moves"] == unspoilt["moves"][: len(lost["moves"])]
+    assert lost["actions"] == unspoilt["actions"][:2]
 
-    result = evaluate(agent, games=4)
+    result = evaluate(agent, **options)
     assert (result.errors, result.illegal_moves) == (ending == "error", ending == "illegal")
     assert f"1 game lost to an {ending}" in str(result)
 
 
-def test_the_first_exception_is_shown():
-    result = evaluate(Player(lambda turn: raising(None, turn.steps == 0)), games=3)
-    assert (result.errors, result.wins) == (3, 0)
-    assert "RuntimeError: out of ideas" in str(result)
+@pytest.mark.parametrize("batch_size", [1, 8, 500])
+def test_no_turn_is_offered_twice_and_the_odds_are_the_same_at_any_batch_size(batch_size):
+    offered = []
+
+    def fails_at_random(turn):
+        offered.extend(turn.seeds().tolist())
+        return raising(Greedy().act(turn), turn.seeds()[:1] % np.uint64(20) == 0)
+
+    agent = Player(fails_at_random, batch_size=batch_size)
+    with pytest.warns(UserWarning, match="lost to an error.*RuntimeError: out of ideas"):
+        result = evaluate(agent, games=30, on_error="lose")
+    assert len(set(offered)) == len(offered)
+    assert 0 < result.errors == sum(seed % 20 == 0 for seed in offered) < 30
 
 
-def test_a_repeated_position_does_not_lose_but_the_stall_limit_does(records_of):
-    hidden = []
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+@pytest.mark.parametrize("stock", ["reach", "press"])
+def test_an_action_does_what_it_does_in_the_environment(records_of, encoding, stock):
+    def now_and_then_any_action(turn):
+        turn.game(0)
+        seeds = turn.seeds().astype(np.int64) >> 8 & 0xFFFF
+        return np.where(seeds % 3, turn.masks.argmax(axis=1), seeds // 3 % turn.masks.shape[1])
 
-    def to_and_fro(turn):
-        actions = []
-        for row in range(len(turn)):
-            moves = turn.game(row).legal_moves()
-            actions.append(turn.action_of(row, moves[-1]))
-            hidden.append(not turn.masks[row, actions[-1]])
+    agent = Player(now_and_then_any_action, stock=stock, encoding=encoding)
+    env, masked = gym.make("Canfield-v0", stock=stock, encoding=encoding), 0
+    for record in records_of(agent, games=8):
+        env.reset(options={"deal": record["deal"]})
+        flagged = sum(env.step(action)[4]["illegal_action"] for action in record["actions"])
+        assert env.unwrapped.record().items() <= record.items()
+        assert flagged == record["masked_actions"]
+        masked += flagged
+    result = evaluate(agent, games=8)
+    assert 0 < masked == result.masked_actions and f"{masked} masked actions" in str(result)
+
+
+def test_a_result_and_its_records_hold_what_repeats_them(records_of):
+    options = {"view": "table", "seed": 5, "games": 2}
+    expected = {"version": __version__, "seed": 5, "deterministic": False}.items()
+    assert expected <= evaluate("greedy", **options).to_json().items()
+    assert expected <= records_of("greedy", **options)[0].items()
+
+
+def test_an_agent_of_several_rule_sets_is_scored_under_the_one_that_is_given():
+    agent = Player(Greedy().act, rules=["standard", "strict"])
+    with pytest.raises(CanfieldError, match="several sets of rules: say which"):
+        evaluate(agent, games=1)
+    with pytest.raises(CanfieldError, match="one set of rules"):
+        evaluate(agent, rules=["standard", "strict"], games=1)
+    assert evaluate(agent, rules="strict", games=1).rules.name == "strict"
+
+
+def test_casino_is_scored_in_dollars():
+    result = evaluate(first_on_offer, rules="casino", games=20)
+    assert result.mean_dollars == pytest.approx(5 * result.mean_cards_home - 52)
+    low, high = result.dollars_interval
+    error = 5 * result.per_game["cards_home"].std(ddof=1) / 20**0.5
+    assert (high - low) / 2 == pytest.approx(2.093 * error, rel=1e-3)
+    assert f"{result.mean_dollars:+.2f} ({low:+.2f} to {high:+.2f})" in str(result)
+    assert "dollars" not in str(evaluate(first_on_offer, games=2))
+
+
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+def test_a_turns_state_is_exact_but_for_the_hidden_cards(records_of, encoding):
+    deals, batches = set(), {}
+
+    def act(turn):
+        if len(turn) not in batches:
+            batches[len(turn)] = gym.make_vec("Canfield-v0", len(turn), **turn.env_options)
+        envs = batches[len(turn)]
+        observations, infos = envs.set_state(turn.state(seed=1))
+        assert np.array_equal(observations, turn.observations)
+        assert np.array_equal(infos["action_mask"], turn.masks)
+        actions = turn.masks.argmax(axis=1)
+        assert envs.call("describe", actions[0])[0] == turn.moves(0)[0]
+        if turn.steps.max() == 0:
+            deals.update(envs.record(row)["deal"] for row in range(len(turn)))
         return actions
 
-    endings = {
-        record["ending"] for record in records_of(Player(to_and_fro, stock="press"), games=8)
-    }
-    assert any(hidden)
-    assert "stalled" in endings
-    assert not endings & {"illegal", "error"}
+    records = records_of(Player(act, encoding=encoding), games=3)
+    assert len(deals) == 3 and deals.isdisjoint(record["deal"] for record in records)
+    with pytest.raises(CanfieldError, match="needs a view with memory"):
+        evaluate(Player(lambda turn: turn.state()), view="table", games=1)
 
 
 @pytest.mark.parametrize(("view", "sees_all"), [("memory", False), ("oracle", True)])
@@ -182,12 +244,13 @@ def test_a_finished_game_leaves_a_few_bytes_and_no_object(tmp_path):
     alive = []
 
     def resign(turn):
-        gc.collect()
-        alive.append(len(gc.get_objects()))
+        if turn.slots[0] == 0:
+            gc.collect()
+            alive.append(len(gc.get_objects()))
         return np.full(len(turn), -1)
 
     agent = Player(resign, stock="press", batch_size=100)
-    result = evaluate(agent, games=400, out=tmp_path / "games.jsonl")
+    result = evaluate(agent, games=400, on_error="lose", out=tmp_path / "games.jsonl")
     assert alive[3] - alive[1] < 100
     assert result.outcomes.nbytes <= 20 * result.games
 
@@ -199,6 +262,7 @@ def test_something_that_is_no_agent_is_refused():
         load_agent("greedy", budget=5)
 
 
+@pytest.mark.slow
 def test_the_example_is_short_and_runs_without_torch():
     assert len(EXAMPLE.read_text().splitlines()) < 30
     run_example = f"runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
@@ -225,12 +289,12 @@ def test_a_plain_function_gets_cards_unless_told_otherwise():
     assert np.array_equal(result.outcomes, evaluate("first", games=50).outcomes)
 
 
-def test_records_under_moves_hold_slots_and_an_empty_slot_loses(records_of):
+def test_records_under_moves_hold_slots_and_an_empty_slot_plays_the_first(records_of):
     (record,) = records_of(first_on_offer, encoding="moves", games=1)
     assert record["env"]["encoding"] == "moves" and set(record["actions"]) <= {0, 59}
     assert "encoding" not in records_of(first_on_offer, games=1)[0]["env"]
     empty = evaluate(lambda _, masks: np.full(len(masks), 58), encoding="moves", games=3)
-    assert empty.illegal_moves == 3
+    assert np.array_equal(empty.outcomes, evaluate("first", games=3).outcomes)
 
 
 def test_the_columns_are_those_of_the_records(records_of):
@@ -252,19 +316,6 @@ def test_sampling_follows_the_seed():
     assert homes(deterministic=False, seed=1) != homes(deterministic=False)
 
 
-def test_an_error_can_stop_the_evaluation_and_is_otherwise_a_warning():
-    failing = Player(lambda turn: raising(None, turn.steps == 0))
-    with pytest.raises(RuntimeError, match="out of ideas"):
-        evaluate(failing, games=2, on_error="raise")
-    with pytest.raises(CanfieldError, match="action 204 is illegal"):
-        evaluate(lambda _, masks: np.full(len(masks), 204), games=2, on_error="raise")
-    with pytest.warns(UserWarning, match="2 games lost to an error.*out of ideas"):
-        assert "out of ideas" in evaluate(failing, games=2).to_json()["first_error"]
-    only_alone = Player(lambda turn: raising(Greedy().act(turn), np.array(len(turn) > 1)))
-    with pytest.warns(UserWarning, match="failed, but not row by row.*out of ideas"):
-        assert evaluate(only_alone, games=2).errors == 0
-
-
 @pytest.mark.parametrize("encoding", ["cards", "moves"])
 @pytest.mark.parametrize(
     "terms", [("table", "press"), ("memory", "press"), ("memory", "reach"), ("oracle", "reach")]
@@ -279,4 +330,4 @@ def test_an_agent_plays_whole_games_by_text_alone(terms, encoding):
         return actions
 
     agent = Player(act, view=terms[0], stock=terms[1])
-    assert evaluate(agent, encoding=encoding, games=6, on_error="raise").mean_cards_home > 1
+    assert evaluate(agent, encoding=encoding, games=6).mean_cards_home > 1

@@ -3,11 +3,11 @@ import signal
 import subprocess
 import sys
 import time
-from importlib import metadata
 from pathlib import Path
 
 import pytest
 
+from canfield_env import __version__
 from canfield_env.deals.streams import split_deals
 
 (DEAL,) = split_deals("test", 1)
@@ -21,6 +21,8 @@ instance = First()
 def make(): return First()
 def broken(): return 1 / 0
 def hollow(): return 5
+def failing(): return lambda observations, masks: masks[99]
+def quitting(): return lambda observations, masks: exit(0)
 """
 
 
@@ -35,7 +37,7 @@ def test_eval_prints_the_terms_and_the_quoted_figures(command):
 
 
 def test_the_version_and_the_games_other_name(command):
-    assert command("--version")[:2] == (0, f"canfield-env {metadata.version('canfield-env')}\n")
+    assert command("--version")[:2] == (0, f"canfield-env {__version__}\n")
     ran = command("eval", "greedy", "--games=1", "--rules=Demon", "--json")
     assert json.loads(ran.out)["rules"] == "standard"
 
@@ -67,6 +69,11 @@ def test_a_users_agent_is_found_in_the_current_folder(command, name):
         ("mine.py:absent", "has no absent"),
         ("mine.py:broken", "ZeroDivisionError"),
         ("mine.py:hollow", "an agent needs"),
+        ("mine.py:failing --games 2", "the agent failed: IndexError: index 99"),
+        ("mine.py:quitting --games 2", "the agent failed: SystemExit"),
+        ("standard-3", "is now 'standard'"),
+        ("greedy --env-wrapper mine.py:make", "wrappers are for a model"),
+        ("greedy --env-wrapper mine.py", "write file.py:name"),
         ("greedy --view tabel", "Did you mean 'table'"),
         ("greedy --view table --stock reach", "needs a view with memory"),
         ("greedy --rules stict", "Did you mean 'strict'"),
@@ -82,6 +89,13 @@ def test_bad_input_names_the_cause_and_keeps_the_old_records(command, words, mes
     assert ran.status != 0
     assert message in ran.err
     assert (ran.out, Path("old.jsonl").read_text()) == ("", "old")
+    assert list(Path().glob(".*")) == []
+
+
+def test_an_exception_can_lose_the_game_instead(command):
+    Path("mine.py").write_text(OWN_AGENT)
+    ran = command("eval", "mine.py:failing", "--games=3", "--on-error=lose", "--json")
+    assert json.loads(ran.out)["errors"] == 3 and "3 games lost to an error" in ran.err
 
 
 @pytest.mark.parametrize(
@@ -124,6 +138,7 @@ class Sleeper:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
 def test_workers_end_with_the_command_and_old_records_stay(tmp_path, name):

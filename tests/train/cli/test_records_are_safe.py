@@ -1,5 +1,6 @@
 """No command loses games that were played, and an evaluation that was stopped goes on."""
 
+import errno
 import json
 import os
 import shutil
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from canfield_env.outputs import locked
+from canfield_env.outputs import claim_file, claim_folder
 from processes import CANFIELD, ROOT, run
 
 # It counts its chunks in a file, and is stopped as by Ctrl-C where the file `stop` says.
@@ -27,6 +28,15 @@ class Agent:
                 raise KeyboardInterrupt
         return turn.masks.argmax(axis=1)
 """
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr("canfield_train.compare.plots._as_png", lambda _: b"a plot")
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
 def chunks_played():
@@ -53,7 +63,7 @@ def test_a_persons_games_and_a_file_in_use_are_left_alone(command, words):
     before = Path("mine.jsonl").read_bytes()
     assert command(*words, "--games=1", "--out=mine.jsonl").status == 1
     assert Path("mine.jsonl").read_bytes() == before
-    with locked("busy.jsonl"):
+    with claim_file("busy.jsonl"):
         assert "another run is writing" in command(*words, "--games=1", "--out=busy.jsonl").err
     assert [path.name for path in Path().iterdir()] == ["mine.jsonl"]
 
@@ -62,29 +72,48 @@ def test_eval_goes_on_to_the_same_bytes_and_leaves_nothing_hidden(command, stopp
     words = "eval", "counting.py:Agent", "--games=12", "--out=games.jsonl"
     stopped(*words)
     assert not Path("games.jsonl").exists()
-    assert command(*words).status == 0
-    assert chunks_played() == 3  # the first again, as a check, and the last two
+    ran = command(*words, "--resume")
+    assert (ran.status, chunks_played()) == (0, 2) and "going on after 8 games" in ran.err
     assert command(*words[:-1], "--out=whole.jsonl").status == 0
     assert Path("games.jsonl").read_bytes() == Path("whole.jsonl").read_bytes()
     assert list(Path().glob(".*")) == []
 
 
-@pytest.mark.parametrize("change", ["--rules=strict", "--seed=1", "the source"])
-def test_it_starts_afresh_if_the_agent_or_the_terms_have_changed(command, stopped, change):
+def test_without_resume_it_starts_afresh(command, stopped):
     words = ["eval", "counting.py:Agent", "--games=12", "--out=games.jsonl"]
     stopped(*words)
-    if change == "the source":
-        Path("counting.py").write_text(COUNTING + "# tuned\n")
-    else:
-        words.append(change)
     assert (command(*words).status, chunks_played()) == (0, 6)
+    assert "nothing to resume" in command(*words, "--resume").err
+    for name in ("eval", "compare"):
+        assert "give --out" in command(name, "greedy", "--games=1", "--resume").err
 
 
-def test_compare_keeps_its_finished_entries(command, stopped):
-    shutil.copy("counting.py", "second.py")
-    words = "compare", "counting.py:Agent", "second.py:Agent", "--games=8"
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("--rules=strict", "another rules"),
+        ("--seed=1", "another seed"),
+        ("--split=validation", "other deals"),
+        (None, "another version of the agent's files"),
+    ],
+)
+def test_another_evaluation_is_not_resumed_and_nothing_is_lost(command, stopped, change, cause):
+    words = ["eval", "counting.py:Agent", "--games=12", "--out=games.jsonl", "--resume"]
     stopped(*words)
-    assert (command(*words).status, chunks_played()) == (0, 1 + 4)
+    Path("counting.py").write_text(COUNTING + "# tuned\n" * (change is None))
+    ran = command(*words, *filter(None, [change]))
+    assert ran.status == 1 and cause in ran.err
+    Path("counting.py").write_text(COUNTING)
+    assert (command(*words).status, chunks_played()) == (0, 2)
+
+
+def test_compare_keeps_its_finished_entries(command, stopped, no_plots):
+    shutil.copy("counting.py", "second.py")
+    words = "compare", "counting.py:Agent", "second.py:Agent", "--games=8", "--out=report"
+    stopped(*words)
+    assert (command(*words, "--resume").status, chunks_played()) == (0, 4)
+    assert list(Path("report").glob(".*")) == []
+    stopped(*words)
     assert (command(*words).status, chunks_played()) == (0, 4 + 4)
 
 
@@ -94,7 +123,7 @@ def test_compare_checks_every_entry_before_it_plays(command, stopped):
     assert "faulty.py:Agent: batch_size" in ran.err and not Path("chunks").exists()
 
 
-def test_a_folder_holds_one_report_and_keeps_what_is_not_ours(command):
+def test_a_folder_holds_one_report_and_keeps_what_is_not_ours(command, no_plots):
     command("compare", "greedy", "ppo", "--games=2", "--out=report")
     assert Path("report/pairs.csv").exists() and Path("report/learning-curves.png").exists()
     Path("report/notes.txt").touch()
@@ -102,6 +131,37 @@ def test_a_folder_holds_one_report_and_keeps_what_is_not_ours(command):
     names = {path.name for path in Path("report").iterdir()}
     assert {"notes.txt", "win-rates.png"} <= names
     assert not names & {"pairs.csv", "learning-curves.png"}
+
+
+@pytest.mark.parametrize("has_report", [False, True])
+@pytest.mark.parametrize("name", ["seeds.csv", "comparison.md", "comparison.json", "budget.png"])
+def test_a_users_file_with_the_name_of_one_of_ours_stays(command, no_plots, name, has_report):
+    Path("report").mkdir()
+    if has_report:
+        command("compare", "greedy", "--games=2", "--out=report")
+    Path("report", name).write_text("my own")
+    before = files_in("report")
+    ran = command("compare", "tips", "--games=2", "--out=report")
+    assert ran.status == 1 and "was not written by this command" in ran.err
+    assert files_in("report") == before
+
+
+def test_a_report_is_replaced_whole_or_not_at_all_and_by_one_command(
+    command, no_plots, monkeypatch
+):
+    command("compare", "greedy", "tips", "--games=2", "--out=report")
+    before, synced = files_in("report"), []
+    with claim_folder("report"):
+        assert "another run is writing" in command("compare", "tips", "--out=report").err
+
+    def fill_up(_):
+        synced.append(True)
+        if len(synced) > 1:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fill_up)
+    assert "No space left" in command("compare", "tips", "--games=2", "--out=report").err
+    assert before.items() <= files_in("report").items()
 
 
 def test_files_that_were_joined_count_each_deal_once(command):
@@ -113,6 +173,7 @@ def test_files_that_were_joined_count_each_deal_once(command):
         assert "60 repeats of a deal not counted" in command(*words).out
 
 
+@pytest.mark.slow
 def test_a_noisy_agent_and_a_narrow_terminal_spoil_no_output(tmp_path):
     noisy = COUNTING.replace(
         "return turn", "print('hm'); __import__('os').write(1, b'!'); return turn"

@@ -2,20 +2,25 @@ import csv
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
+import scipy
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 
-from canfield_agents.network.shipped import SHIPPED_FOLDER
+from canfield_agents.network.shipped import shipped_path
+from canfield_agents.trained.history import History, Point
+from canfield_env import load_deals, solve
 from canfield_train import evaluate
 from canfield_train.benchmark.recorded import results_in
 from canfield_train.compare import plots
-from canfield_train.compare.comparison import Comparison, Training
+from canfield_train.compare.comparison import Comparison
 from games import DATA
 
 WINS = DATA / "standard-wins.jsonl"
@@ -119,6 +124,7 @@ def test_a_false_record_is_refused_with_its_line(command, records_of, change, me
     assert message in ran.err
 
 
+@pytest.mark.slow
 def test_a_name_stays_text_in_every_output(command, records_of):
     name = "=SUM(1)|<b>$\\x$\n\x1b[31m"
     write("games.jsonl", records_of("random", games=1, name=name))
@@ -136,6 +142,11 @@ def test_the_report_never_replaces_an_input(command, records_of):
     assert "also an input" in command("compare", "comparison.json", "--out", ".").err
 
 
+def history_of(seed, width, curve):
+    points = [Point(*point) for point in curve]
+    return History({"seed": seed, "width": width}, steps=points[-1].steps, curve=points)
+
+
 def lines_of(axes):
     return {line.get_label().partition(":")[0]: line for line in axes.lines}
 
@@ -143,8 +154,8 @@ def lines_of(axes):
 def test_seeds_are_pooled_and_their_curves_have_the_human_lines():
     results = [evaluate("greedy", games=games, name=f"run-{games}") for games in (20, 30, 40, 50)]
     curve = [(0, 0.0, 0.0), (1000, 60.0, 0.2)]
-    trainings = [(1, {"width": 16}), (2, {"width": 16}), (2, {"width": 16}), (3, {"width": 32})]
-    comparison = Comparison.of(results, {n: Training(*t, curve) for n, t in enumerate(trainings)})
+    trainings = [(1, 16), (2, 16), (2, 16), (3, 32)]
+    comparison = Comparison.of(results, {n: history_of(*t, curve) for n, t in enumerate(trainings)})
     (group,) = comparison.seed_groups
     assert group.runs == [0, 1]
     assert group.mean == pytest.approx((results[0].win_rate + results[1].win_rate) / 2)
@@ -171,12 +182,13 @@ def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of
     assert points == [[10, results[1].win_rate], [1000, results[0].win_rate]]
 
 
+@pytest.mark.slow
 def test_no_label_overlaps_another(monkeypatch):
     greedy, strict = evaluate("greedy", games=9), evaluate("greedy", games=9, rules="strict")
     budgets = [replace(greedy, agent="planner", budget=each) for each in (1, 1000, 1100, 30_000)]
     runs = [replace(greedy, agent=f"runs/a-sweep-with-a-long-name/width-{n}") for n in range(25)]
     curve = [(0, 0.0, 0.0), (12_500_000, 6000.0, 0.2)]
-    trainings = {n: Training(0, {"width": n}, curve) for n in range(25)}
+    trainings = {n: history_of(0, n, curve) for n in range(25)}
     results = [*runs, *budgets, strict, replace(strict, view="table")]
     drawn, usual = [], RendererAgg.draw_text
 
@@ -198,17 +210,77 @@ def test_no_label_overlaps_another(monkeypatch):
     assert list(plots.draw_plots(Comparison.of(results, trainings)).values()) == [[], [], []]
 
 
-def test_runs_of_one_recipe_are_pooled_and_ppo_has_its_curve(command):
-    history = json.loads((SHIPPED_FOLDER / "standard.json").read_text())
-    for seed in (101, 102):
-        Path(f"run-{seed}").mkdir()
-        shutil.copy(SHIPPED_FOLDER / "standard.safetensors", f"run-{seed}/best.safetensors")
-        config = history["config"] | {"seed": seed, "steps": 1}
-        Path(f"run-{seed}/run.json").write_text(json.dumps(history | {"config": config}))
-    ran = command("compare", "run-101", "ppo", "run-102", "--games", "4", "--out", "report")
-    assert "run-101, run-102" in ran.out.partition("Across seeds")[2]
-    assert "(learning-curves.png)" in Path("report/comparison.md").read_text()
-    assert len(Path("report/seeds.csv").read_text().splitlines()) == 2
+def make_run(name, weights="standard", steps=100, **config):
+    """Shipped weights, as a run of this config that has taken `steps` of its 100."""
+    Path(name).mkdir()
+    with shipped_path(f"{weights}.safetensors") as path:
+        shutil.copy(path, f"{name}/best.safetensors")
+    History({"steps": 100} | config, steps, curve=[Point(steps, 1.5, 0.25)]).write(Path(name))
+
+
+def test_only_finished_runs_of_one_experiment_are_averaged(compared, command):
+    make_run("run-1", seed=1)
+    make_run("run-2", seed=2, threads=2)
+    make_run("stopped", steps=10, seed=3)
+    make_run("other", seed=4, stall_limit=5)
+    names = "run-1", "ppo", "stopped", "other", "run-2"
+    report = compared(*names, "--games=4")
+    assert [group["runs"] for group in report["across_seeds"]] == [["run-1", "run-2"]]
+    assert [row["unfinished_run"] for row in report["results"]] == [n == "stopped" for n in names]
+    assert "stopped (unfinished run)" in command("eval", "stopped", "--games=1").out
+    with Path("report/learning-curves.csv").open(newline="") as file:
+        curves = {row.pop("run"): row for row in csv.DictReader(file)}
+    point = {"experiment": "0", "seed": "2", "steps": "100", "seconds": "1.5", "win_rate": "0.25"}
+    assert curves["run-2"] == point and "ppo" in curves
+
+
+def test_two_methods_are_tested_over_their_seeds():
+    rates = {16: (20, 30, 40), 32: (5, 10, 50)}
+    results = [evaluate("tips", games=games) for each in rates.values() for games in each]
+    histories = {n: history_of(n, 16 if n < 3 else 32, [(1, 1, 0)]) for n in range(6)}
+    (pair,) = Comparison.of(results, histories).method_pairs
+    first, second = (pair.first.rates, pair.second.rates)
+    variances = [statistics.variance(each) / 3 for each in (first, second)]
+    freedom = sum(variances) ** 2 / sum(each**2 / 2 for each in variances)
+    t = pair.difference / sum(variances) ** 0.5
+    assert t > 0 and pair.p_value == pytest.approx(2 * scipy.stats.t.sf(t, freedom))
+    assert pair.interval[0] < pair.difference < pair.interval[1]
+    (same,) = Comparison.of([results[0]] * 6, histories).method_pairs
+    assert (same.difference, same.p_value) == (0, None)
+
+
+def test_deals_that_were_asked_for_and_are_missing_are_an_error(command, records_of):
+    records = records_of("tips", games=20)
+    write("wins.jsonl", [record for record in records if record["won"]])
+    ran = command("compare", "wins.jsonl", "--split=test", "--games=20")
+    lost = sum(not record["won"] for record in records)
+    assert ran.status == 1 and f"on {lost} of the 20 deals" in ran.err
+    assert "suite" not in command("compare", "wins.jsonl", "greedy").out
+    evaluate("tips", games=20, winnable_only=True, out="winnable.jsonl")
+    assert command("compare", "winnable.jsonl", "--games=20").status == 0
+
+
+def test_late_starts_are_counted_apart(compared, command):
+    env, records = gym.make("Canfield-v0"), []
+    for deal in load_deals("test", 3):
+        line = solve(deal).moves or ["draw"] * 14
+        _, info = env.reset(options={"deal": deal, "moves": line[: len(line) * 3 // 4]})
+        env.step(info["action_mask"].argmax())
+        records.append(env.unwrapped.record())
+    write("late.jsonl", records)
+    report = compared("late.jsonl", "greedy")
+    late = report["results"][0]
+    assert (late["deals"], late["p_above_1_in_14"], late["ceiling_low"]) == (
+        "late starts",
+        None,
+        None,
+    )
+    assert late["label"] == "late (late starts)"
+    assert late["label"] not in [
+        pair[side] for pair in report["pairs"] for side in ("agent", "against")
+    ]
+    table = command("compare", "late.jsonl", "greedy").out.partition("Win rates on late starts")[2]
+    assert table and "quoted" not in table and "greedy" not in table.partition("Paired")[0]
 
 
 def test_namesakes_are_told_apart(compared, records_of):
@@ -223,6 +295,7 @@ def test_namesakes_are_told_apart(compared, records_of):
     ]
 
 
+@pytest.mark.slow
 def test_the_report_is_written_though_nobody_reads_the_tables(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from canfield_env.game.records import record_line
-from canfield_env.outputs import locked, naming
+from canfield_env.outputs import claim_file, naming
 
 
 class Journal:
@@ -51,7 +51,7 @@ class Journal:
 
 @contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:
-    with locked(path), naming(path), path.open("ab") as file:
+    with claim_file(path), naming(path), path.open("ab") as file:
         yield Journal(path, file)
 
 

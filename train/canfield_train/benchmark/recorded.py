@@ -1,37 +1,41 @@
 """Results from a file of game records. Every game is replayed, so no claim is taken on trust."""
 
 from collections import defaultdict
-from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from canfield_env.cards import deal_text
-from canfield_env.deals.streams import SUITE_NAME, suite_index
-from canfield_env.envs.settings import ENCODING_NAMES, REPEATS, STOCKS, VIEWS
+from canfield_env.deals.streams import SUITE_NAME, Deals, suite_index
+from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.settings import (
+    DEFAULT_STALL_LIMITS,
+    REPEATS,
+    STOCKS,
+    VIEWS,
+)
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.files import error_at
 from canfield_env.game.records import Record, read_records
 from canfield_env.game.replay import cards_home_after
 from canfield_env.rules import Rules
-from canfield_train.benchmark.results import Entry, Result
-from canfield_train.benchmark.tally import Outcome, Tally, deal_key
+from canfield_train.benchmark.results import LATE_NAME, SEEN_NAME, Entry, Result
+from canfield_train.benchmark.tally import Outcome, Tally, deal_key, winnable_among
+from canfield_train.benchmark.text_table import printable
 from canfield_train.benchmark.timing import read_timing
 
 MAX_ENTRIES = 100
 
 
-def results_in(
-    path: Path, rules: Rules | None = None, deal_keys: Container[int] | None = None
-) -> list[Result]:
-    """One result for each player and set of terms; only under `rules` and on these deals."""
+def results_in(path: Path, rules: Rules | None = None, deals: Deals | None = None) -> list[Result]:
+    """One result for each player and set of options; only under `rules`, and on all of `deals`."""
+    wanted = None if deals is None else set(map(deal_key, deals))
     tallies: dict[Entry, Tally] = {}
-    errors: dict[Entry, str] = {}
     follows_suite: dict[Entry, bool] = defaultdict(lambda: True)
+    played: dict[Entry, set[int]] = defaultdict(set)
     for record in read_records(path):
         deal = deal_text(record.deal)
-        if rules not in (None, record.rules):
-            continue
-        if deal_keys is not None and deal_key(deal) not in deal_keys:
+        if rules not in (None, record.rules) or (wanted and deal_key(deal) not in wanted):
             continue
         try:
             entry = entry_of(record, path.stem)
@@ -39,52 +43,99 @@ def results_in(
                 raise CanfieldError(f"over the limit of {MAX_ENTRIES} players in one file")
             tally = tallies.setdefault(entry, Tally(entry))
             follows_suite[entry] &= suite_index(deal) == len(tally)
-            ending = record.fields.get("ending")
-            tally.add(Outcome(deal, record.won, cards_home_after(record), ending), len(tally))
-            if isinstance(message := record.fields.get("error"), str):
-                errors.setdefault(entry, message)
+            tally.add(_outcome_of(record, deal), len(tally))
         except CanfieldError as error:
             raise error_at(path, record.line, error) from None
+        if wanted:
+            played[_player(entry, record)].add(deal_key(deal))
     if not tallies:
         raise CanfieldError(f"{path} holds no game under the chosen rules and on the chosen deals")
+    for player, keys in played.items() if deals else ():
+        _check_none_is_missing(path, player, keys, deals)  # type: ignore[arg-type]
     timing = read_timing(path)
     return [
-        tally.result(
-            deals=SUITE_NAME if follows_suite[entry] else f"deals of {path}",
-            first_error=errors.get(entry),
-            **timing,
-        )
+        tally.result(deals=_name_of_deals(entry, path, follows_suite[entry]), **timing)
         for entry, tally in tallies.items()
     ]
 
 
 def entry_of(record: Record, unnamed: str) -> Entry:
-    """Who played a record's game, and under what terms."""
+    """Who played a record's game, and with what options."""
     fields = record.fields
     agent = fields.get("agent", "solver" if "verdict" in fields else unnamed)
-    terms = fields.get("env", {})
-    if not isinstance(agent, str) or not isinstance(terms, dict):
+    options = fields.get("env", {})
+    if not isinstance(agent, str) or not isinstance(options, dict):
         raise CanfieldError('"agent" must be text, and "env" an object')
     if "verdict" in fields:
-        terms = {"view": "oracle", "stock": "reach"} | terms
+        options = {"view": "oracle", "stock": "reach"} | options
     if agent == "person":
-        terms = {"view": "table", "stock": "press"} | terms
+        options = {"view": "memory" if fields.get("notes") else "table", "stock": "press"} | options
     if fields.get("attempt", 1) != 1:
         agent += " trying again"
     elif fields.get("assisted"):
         agent += " with undo or help"
-    budget = fields.get("budget")
+    stock, limit = _stated(options, "stock", STOCKS), options.get("stall_limit")
     return Entry(
         agent=agent,
         rules=record.rules,
-        view=_stated(terms, "view", VIEWS),
-        stock=_stated(terms, "stock", STOCKS),
-        repeats=_stated(terms, "repeats", REPEATS),
-        encoding=_stated(terms, "encoding", ENCODING_NAMES) or "cards",
-        budget=None if budget is None else whole_number("budget", budget, 0, 2**63),
-        winnable_only=terms.get("deals") == "winnable",
+        view=_stated(options, "view", VIEWS),
+        stock=stock,
+        repeats=_stated(options, "repeats", REPEATS),
+        encoding=_stated(options, "encoding", tuple(ENCODINGS)) or "cards",
+        winnable_only=options.get("deals") == "winnable",
+        stall_limit=None if limit == DEFAULT_STALL_LIMITS.get(stock or "") else limit,
+        late_starts=bool(_own_opening(record)),
+        seen_in_training=fields.get("seen_in_training") is True,
+        unfinished_run=fields.get("unfinished_run") is True,
+        **{name: fields.get(name) for name in ("budget", "seed", "deterministic", "version")},
+    ).checked()
+
+
+def _outcome_of(record: Record, deal: str) -> Outcome:
+    fields, error = record.fields, record.fields.get("error")
+    return Outcome(
+        deal,
+        cards_home_after(record),
+        fields.get("ending"),
+        whole_number("masked_actions", fields.get("masked_actions", 0), 0),
+        error if isinstance(error, str) else None,
+        " ".join(_own_opening(record)),
     )
 
 
-def _stated(terms: dict[str, Any], name: str, known: tuple[str, ...]) -> str | None:
-    return one_of(name, terms[name], known) if name in terms else None
+def _own_opening(record: Record) -> list[str]:
+    """The moves that were made for the player, unless they are only the look of `reach`."""
+    opening = record.moves[: whole_number("opening", record.fields.get("opening", 0), 0)]
+    is_look = record.fields.get("env", {}).get("stock") != "press" and set(opening) == {"draw"}
+    return [] if is_look else opening
+
+
+def _player(entry: Entry, record: Record) -> Entry:
+    """A person's games are counted apart by the help that they had, but cover the deals as one."""
+    if record.fields.get("agent") != "person":
+        return entry
+    return replace(entry, agent="person", view=None, stock=None, repeats=None)
+
+
+def _check_none_is_missing(path: Path, player: Entry, keys: set[int], deals: Deals) -> None:
+    """The games that are left of a file may be its wins."""
+    if player.winnable_only:
+        deals = winnable_among(deals, player.rules)
+    if missing := sum(deal_key(deal) not in keys for deal in deals):
+        raise CanfieldError(
+            f"{path} has no game of {printable(player.agent):.80} on {missing:,} of the "
+            f"{len(deals):,} deals that were asked for. Ask for fewer, or for none to take all "
+            "that it holds"
+        )
+
+
+def _name_of_deals(entry: Entry, path: Path, follows_suite: bool) -> str:
+    if entry.late_starts:
+        return LATE_NAME
+    if entry.seen_in_training:
+        return SEEN_NAME
+    return SUITE_NAME if follows_suite else f"deals of {path}"
+
+
+def _stated(options: dict[str, Any], name: str, known: tuple[str, ...]) -> str | None:
+    return one_of(name, options[name], known) if name in options else None

@@ -2,17 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import isclose
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from canfield_env import __version__
 from canfield_env.envs.episode import ENDINGS
+from canfield_env.envs.settings import Settings
+from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules
-from canfield_train.benchmark.statistics import PEOPLE, QUOTED, Interval, Quoted, p_above, wilson
+from canfield_env.rules import Rules, dollars
+from canfield_train.benchmark.statistics import (
+    PEOPLE,
+    QUOTED,
+    Interval,
+    Quoted,
+    mean_interval,
+    p_above,
+    wilson,
+)
 from canfield_train.benchmark.text_table import (
     TextTable,
     as_text,
@@ -24,6 +35,8 @@ from canfield_train.benchmark.text_table import (
 )
 
 RESULT_FORMAT = 1
+LATE_NAME = "late starts"
+SEEN_NAME = "deals seen in training"
 
 _LONGEST_NAME = 200
 
@@ -46,7 +59,7 @@ OUTCOME = np.dtype(
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """Who played, and under what terms. A file of records may not say all of them."""
+    """Who played, and with what options. A file of records may not say all of them."""
 
     agent: str
     rules: Rules
@@ -56,6 +69,57 @@ class Entry:
     encoding: str = "cards"
     budget: int | None = None
     winnable_only: bool = False
+    stall_limit: int | None = None
+    """Only where it is not the benchmark's."""
+    late_starts: bool = False
+    """Whether the games began after moves that the player did not make."""
+    seen_in_training: bool = False
+    """Whether the agent is known to have trained on deals of this split."""
+    unfinished_run: bool = False
+    seed: int | None = None
+    deterministic: bool | None = None
+    version: str | None = None
+    """Of canfield-env, when the games were played."""
+
+    @classmethod
+    def of(cls, agent: str, settings: Settings, **details: Any) -> Self:
+        game = {name: getattr(settings, name) for name in ("view", "stock", "repeats", "encoding")}
+        game |= {"rules": settings.rules, "winnable_only": settings.deals == "winnable"}
+        return cls(agent=agent, version=__version__, **game, **details).checked()
+
+    def checked(self) -> Self:
+        """With plain values in the fields that come from a user or a file."""
+        if self.deterministic not in (None, True, False):
+            raise CanfieldError(
+                f"deterministic must be True or False, not {self.deterministic!r:.40}"
+            )
+        if not (isinstance(self.agent, str) and isinstance(self.version, str | None)):
+            raise CanfieldError("the agent's name and the version must be text")
+        plain: dict[str, Any] = {
+            name: whole_number(name, getattr(self, name), 0, 2**64)
+            for name in ("budget", "stall_limit", "seed")
+            if getattr(self, name) is not None
+        }
+        if self.deterministic is not None:
+            plain["deterministic"] = bool(self.deterministic)
+        return replace(self, **plain)
+
+    @property
+    def is_random_sample(self) -> bool:
+        """Whether these are whole games on unseen deals of any kind, as people's are."""
+        return not (self.winnable_only or self.late_starts or self.seen_in_training)
+
+    @property
+    def track(self) -> tuple[bool, ...]:
+        """Results are set side by side only within one. The first is of whole, fair games."""
+        return self.late_starts, self.seen_in_training, self.winnable_only, self.view == "oracle"
+
+    def labels(self) -> dict[str, Any]:
+        """What a game's record gets from its entry."""
+        always = "agent", "version", "seed", "deterministic"
+        where_set = "budget", "seen_in_training", "unfinished_run"
+        names = *always, *(name for name in where_set if getattr(self, name))
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +130,8 @@ class Result(Entry):
     seconds_a_game: float | None = None
     cpu_seconds_a_game: float | None = None
     first_error: str | None = None
-    retried_turns: int = 0
-    """Turns in which the agent raised, but not when their rows were offered one by one."""
+    masked_actions: int = 0
+    """Actions that the mask did not offer, in all games. Each did what it does in training."""
     repeated: int = 0
     """Games that are left out, as their deal had come up before."""
     outcomes: Array = field(repr=False, compare=False)
@@ -105,15 +169,27 @@ class Result(Entry):
     @property
     def p_value(self) -> float | None:
         """Of the exact test that the rate is above 1 in 14, which is a figure for random deals."""
-        return None if self.winnable_only else p_above(self.wins, self.games, PEOPLE.rate)
+        return p_above(self.wins, self.games, PEOPLE.rate) if self.is_random_sample else None
 
     @property
     def mean_cards_home(self) -> float:
         return float(self.outcomes["cards_home"].mean())
 
     @property
+    def mean_dollars(self) -> float | None:
+        """What a game gains on average, under rules that are played for money."""
+        return dollars(self.rules, self.mean_cards_home)
+
+    @property
+    def dollars_interval(self) -> Interval | None:
+        if self.mean_dollars is None or self.games < 2:
+            return None
+        low, high = mean_interval(self.outcomes["cards_home"].astype(np.float64))
+        return dollars(self.rules, low) or 0.0, dollars(self.rules, high) or 0.0
+
+    @property
     def illegal_moves(self) -> int:
-        """Games lost to an action that is not allowed."""
+        """Games lost to an action outside the space."""
         return self._count("illegal")
 
     @property
@@ -125,7 +201,7 @@ class Result(Entry):
     def ceiling(self) -> Interval | None:
         """The share of these deals that can be won, with the undecided ones lost and then won."""
         winnable, undecided = self._count("winnable"), self._count("undecided")
-        if winnable + undecided + self._count("lost") < self.games:
+        if self.late_starts or winnable + undecided + self._count("lost") < self.games:
             return None
         return winnable / self.games, (winnable + undecided) / self.games
 
@@ -136,9 +212,10 @@ class Result(Entry):
         return self.win_rate / ceiling[1] if ceiling and ceiling[1] else None
 
     def to_json(self) -> dict[str, Any]:
-        """The terms and the figures, ready for `json.dumps`."""
+        """The options and the figures, ready for `json.dumps`."""
         ceiling_low, ceiling_high = self.ceiling or (None, None)
         low, high = self.interval
+        dollars_low, dollars_high = self.dollars_interval or (None, None)
         return {
             "format": RESULT_FORMAT,
             "agent": self.agent,
@@ -165,8 +242,18 @@ class Result(Entry):
             "cpu_seconds_a_game": self.cpu_seconds_a_game,
             "encoding": self.encoding,
             "first_error": self.first_error,
-            "retried_turns": self.retried_turns,
             "repeated": self.repeated,
+            "masked_actions": self.masked_actions,
+            "mean_dollars": self.mean_dollars,
+            "dollars_low": dollars_low,
+            "dollars_high": dollars_high,
+            "stall_limit": self.stall_limit,
+            "late_starts": self.late_starts,
+            "seen_in_training": self.seen_in_training,
+            "unfinished_run": self.unfinished_run,
+            "seed": self.seed,
+            "deterministic": self.deterministic,
+            "version": self.version,
         }
 
     def __str__(self) -> str:
@@ -178,10 +265,19 @@ class Result(Entry):
 
 def results_table(results: Sequence[Result]) -> str:
     """Results side by side, with the quoted human figures."""
-    return as_text(win_rates(results, distinct_labels(results)))
+    return "\n\n".join(map(as_text, win_rate_tables(results)))
 
 
-def win_rates(results: Sequence[Result], names: Sequence[str]) -> TextTable:
+def win_rate_tables(results: Sequence[Result]) -> list[TextTable]:
+    """One for each track."""
+    names, tables = distinct_labels(results), []
+    for track in sorted({result.track for result in results}):
+        places = [place for place, result in enumerate(results) if result.track == track]
+        tables.append(_win_rates([results[at] for at in places], [names[at] for at in places]))
+    return tables
+
+
+def _win_rates(results: Sequence[Result], names: Sequence[str]) -> TextTable:
     """One row a result, then the quoted figures that belong beside them."""
     quoted = quoted_beside(results)
     rows = [_row(result, name) for result, name in zip(results, names, strict=True)]
@@ -199,16 +295,17 @@ def win_rates(results: Sequence[Result], names: Sequence[str]) -> TextTable:
 
 
 def quoted_beside(results: Sequence[Result]) -> list[Quoted]:
-    views = {result.view for result in results if not result.winnable_only}
+    views = {result.view for result in results if result.is_random_sample}
     return [figure for figure in QUOTED if views & set(figure.views)]
 
 
 def distinct_labels(results: Sequence[Result]) -> list[str]:
     """Names that tell apart the results under the same rules."""
     names = [_label(result) for result in results]
-    tracks = [f"{result.view}, {result.stock}" for result in results]
+    games = [f"{result.view}, {result.stock}" for result in results]
+    seeds = [f"seed {result.seed}" for result in results]
     numbers = [f"#{place + 1}" for place in range(len(results))]
-    for details in (tracks, numbers):
+    for details in (games, seeds, numbers):
         namesakes = defaultdict(list)
         for place, result in enumerate(results):
             namesakes[names[place], result.rules].append(place)
@@ -226,6 +323,10 @@ def _label(entry: Entry) -> str:
         "unfair": entry.view == "oracle",
         "repeats masked": entry.view == "table" and entry.repeats == "mask",
         "winnable only": entry.winnable_only,
+        f"stall limit {entry.stall_limit or 0:,}": entry.stall_limit is not None,
+        LATE_NAME: entry.late_starts,
+        "trained on these deals": entry.seen_in_training,
+        "unfinished run": entry.unfinished_run,
     }
     said = ", ".join(mark for mark, applies in marks.items() if applies)
     return printable(entry.agent)[:_LONGEST_NAME] + (f" ({said})" if said else "")
@@ -247,6 +348,7 @@ def _row(result: Result, name: str) -> dict[str, str]:
         "of winnable": percent(result.share_of_winnable),
         "p > 1/14": p_text(result.p_value),
         "cards home": f"{result.mean_cards_home:.1f}",
+        "dollars a game": _dollars_text(result),
         "time a game": _time_a_game(result),
     }
 
@@ -262,23 +364,31 @@ def _notes(result: Result, name: str) -> list[str]:
             f"Ceiling: {span(result.ceiling)} of the {counted(result.games, 'deal')} can be won "
             f"under {result.rules} with all cards known."
         )
+    if result.late_starts:
+        notes.append("Late starts began in mid-game, so they say nothing of whole games.")
     if result.view == "oracle":
         notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
     if result.illegal_moves:
         notes.append(f"{name}: {counted(result.illegal_moves, 'game')} lost to an illegal move.")
+    if result.masked_actions:
+        notes.append(f"{name}: {counted(result.masked_actions, 'masked action')}.")
     if result.repeated:
         notes.append(f"{name}: {counted(result.repeated, 'repeat')} of a deal not counted.")
     return notes + error_notes(result, name)
 
 
 def error_notes(result: Result, name: str) -> list[str]:
-    said = {
-        f"{counted(result.errors, 'game')} lost to an error": result.errors,
-        f"{counted(result.retried_turns, 'turn')} failed, but not row by row": result.retried_turns,
-    }
-    faults = "; ".join(filter(said.get, said))
     first = f" The first: {printable(result.first_error)}" if result.first_error else ""
-    return [f"{name}: {faults}.{first}"] if faults else []
+    return [f"{name}: {counted(result.errors, 'game')} lost to an error.{first}"] * (
+        result.errors > 0
+    )
+
+
+def _dollars_text(result: Result) -> str:
+    if result.mean_dollars is None:
+        return ""
+    interval = " to ".join(f"{end:+.2f}" for end in result.dollars_interval or ())
+    return f"{result.mean_dollars:+.2f}" + (f" ({interval})" if interval else "")
 
 
 def _time_a_game(result: Result) -> str:

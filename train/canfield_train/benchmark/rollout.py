@@ -1,137 +1,136 @@
 """Playing a chunk of deals to the end. The agent is told only what its view knows."""
 
 import time
+import traceback
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from canfield_agents.protocol import Agent, Turn
-from canfield_env.envs.batch import EpisodeBatch
+from canfield_agents.protocol import Turn
+from canfield_agents.user_code import cause_of
+from canfield_env.deals.streams import Deals
 from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game, play_action
 from canfield_env.jit.compiler import compiling_time
 from canfield_env.jit.structs import Array
+from canfield_train.benchmark.scored_games import Dealer, ScoredGames
 from canfield_train.benchmark.tally import Outcome
 
+Chunk = tuple[int, list[str]]
+"""Its number, and its deals."""
+
 _LONGEST_ERROR = 500
+
+
+class OutsideTheSpaceError(CanfieldError):
+    """An action that the environment would refuse."""
 
 
 @dataclass
 class Played:
     """A chunk's games, in order. Only the times differ from one run to the next."""
 
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[Outcome]
     records: list[dict[str, Any]] = field(default_factory=list)
-    first_error: str | None = None
-    retried_turns: int = 0
-    seconds: float = field(default=0.0, compare=False)
-    cpu_seconds: float = field(default=0.0, compare=False)
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """A function from deals to their games, which can be pickled if the agent can."""
+    """A function from a chunk to its games, which can be pickled if the agent can."""
 
-    agent: Agent
+    agent: Any
     settings: Settings
-    labels: dict[str, Any] | None
-    """Added to each record. With None, no records are made."""
-    seed: int = 0
-    deterministic: bool | None = None
-    raises: bool = False
+    wants_records: bool
+    seed: int
+    deterministic: bool
+    on_error: str
+    """`raise`, `lose`, or `explain`, which raises a `CanfieldError` for a command to print."""
 
-    def __call__(self, deals: list[str]) -> Played:
-        started = np.array([time.perf_counter(), time.process_time()]) - compiling_time()
-        games = _Games(self, deals)
-        games.play()
-        times = np.array([time.perf_counter(), time.process_time()]) - compiling_time() - started
-        played, homes = games.played, games.episodes.show().cards_home.tolist()
-        played.seconds, played.cpu_seconds = np.maximum(times, 0).tolist()
-        for slot, deal in enumerate(deals):
-            fault = games.faults.get(slot, {})
-            ending = fault.get("ending") or games.episodes.ending(slot)
-            played.outcomes.append(Outcome(deal, ending == "won", homes[slot], ending))
-            if self.labels is not None:
-                played.records.append(games.episodes.record(slot) | fault | self.labels)
-        return played
+    def __call__(self, chunk: Chunk) -> Played:
+        started = _clocks()
+        number, deals = chunk
+        games: dict[int, tuple[Outcome, Any]] = {}
 
+        def keep(place: int, outcome: Outcome, record: dict[str, Any] | None) -> None:
+            games[place] = outcome, record
 
-class _Games:
-    """All of a chunk's games side by side, one in each slot."""
+        self.play(
+            Dealer(Deals("", len(deals), deals.__getitem__), keep, self.wants_records), number
+        )
+        outcomes, records = zip(*map(games.__getitem__, range(len(deals))), strict=True)
+        times = np.maximum(_clocks() - started, 0).tolist()
+        return Played(list(outcomes), list(records) * self.wants_records, *times)
 
-    def __init__(self, rollout: Rollout, deals: list[str]) -> None:
-        self._rollout = rollout
-        self.episodes = EpisodeBatch(rollout.settings, len(deals), play_repeats=True)
-        for slot, deal in enumerate(deals):
-            self.episodes.start(slot, self.episodes.checked_start(deal))
-        self.played = Played()
-        self.faults: dict[int, dict[str, str]] = {}
-        self._shown = self.episodes.show()
-        self._playing = np.ones(len(deals), np.bool_)
-        self._searched: dict[int, Game] = {}
+    def play(self, dealer: Dealer, chunk_number: int) -> None:
+        """All of the games side by side, one in each row."""
+        games = ScoredGames(dealer, self.settings, len(dealer.deals))
+        games.deal(np.arange(games.count))
+        shown, searched = games.show(), _SearchedGames(games)
+        while not dealer.done:
+            rows, actions = np.flatnonzero(games.scored), np.full(games.count, NOTHING)
+            # A failure of a whole batch could be pinned on one game only by a second try.
+            for asked in rows[:, None] if self.on_error == "lose" else [rows]:
+                turn = Turn.of(games, shown, asked, searched.sample, self.seed, self.deterministic)
+                try:
+                    answer = self.agent.act(turn)
+                    actions[asked] = checked_actions(answer, len(asked), games.encoding.actions)
+                except (Exception, SystemExit) as error:
+                    self.fail(error, games, int(asked[0]))
+            searched.follow(actions)
+            games.show(rows, into=shown)
 
-    def play(self) -> None:
-        episodes = self.episodes
-        while self._playing.any():
-            slots, actions = np.flatnonzero(self._playing), np.full(episodes.count, NOTHING)
-            actions[slots] = self._answers(slots)
-            actions[~self._playing] = NOTHING
-            searched = [slot for slot in self._searched if self._playing[slot]]
-            moves = {slot: episodes.move_of(slot, actions[slot]) for slot in searched}
-            episodes.advance(actions)
-            episodes.show(slots, into=self._shown)
-            for slot in np.flatnonzero(self._playing & self._shown.illegal).tolist():
-                self._forfeit_as_illegal(slot, actions[slot])
-            self._playing &= ~self._shown.terminated
-            for slot in filter(self._playing.__getitem__, moves):
-                play_action(self._searched[slot], moves[slot])
-
-    def _answers(self, slots: Array) -> Array:
-        rollout, episodes = self._rollout, self.episodes
-        terms = self._sample_game, rollout.seed, rollout.deterministic
-        try:
-            turn = Turn.of(episodes, self._shown, slots, *terms)
-            actions = _as_actions(rollout.agent.act(turn), len(slots))
-        except (Exception, SystemExit) as error:
-            if rollout.raises:
-                raise
-            message = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
-            self.played.first_error = self.played.first_error or message
-            if len(slots) == 1:
-                self._forfeit(int(slots[0]), ending="error", error=message)
-                return np.array([NOTHING])
-            actions = np.concatenate([self._answers(slot) for slot in slots[:, None]])
-            self.played.retried_turns += bool(self._playing[slots].all())
-            return actions
-        allowed = (actions >= 0) & (actions < episodes.encoding.actions)
-        if episodes.settings.encoding != "cards":  # an empty slot would make a move
-            allowed &= self._shown.masks[slots, np.where(allowed, actions, 0)] != 0
-        for row in np.flatnonzero(~allowed).tolist():
-            self._forfeit_as_illegal(int(slots[row]), actions[row])
-        return actions
-
-    def _sample_game(self, slot: int, seed: int) -> Game:
-        if slot not in self._searched:
-            self._searched[slot] = self.episodes.game(slot)
-        game = self._searched[slot]
-        return game.clone() if self.episodes.settings.view == "oracle" else game.sample_hidden(seed)
-
-    def _forfeit_as_illegal(self, slot: int, action: int) -> None:
-        if self._rollout.raises:
-            raise CanfieldError(f"action {action} is illegal here:\n{self.episodes.text(slot)}")
-        self._forfeit(slot, ending="illegal")
-
-    def _forfeit(self, slot: int, **fault: str) -> None:
-        self.faults[slot], self._playing[slot] = fault, False
+    def fail(self, error: BaseException, games: ScoredGames, row: int) -> None:
+        """Stop the evaluation, or lose the row's game."""
+        if self.on_error == "raise" and isinstance(error, Exception):
+            raise error
+        if self.on_error != "lose":
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            ours = isinstance(error, CanfieldError)
+            where = "" if ours else f" ({frame.filename}, line {frame.lineno})"
+            raise CanfieldError(f"the agent failed: {cause_of(error)}{where}") from error
+        if isinstance(error, OutsideTheSpaceError):
+            games.forfeit(row, "illegal")
+        else:
+            games.forfeit(row, "error", error=f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
 
 
-def _as_actions(answer: Any, rows: int) -> Array:
+class _SearchedGames:
+    """The games that an agent has asked to search, kept up to date as that beats replaying them."""
+
+    def __init__(self, games: ScoredGames) -> None:
+        self._games, self._copies = games, dict[int, Game]()
+
+    def sample(self, row: int, seed: int) -> Game:
+        if row not in self._copies:
+            self._copies[row] = self._games.game(row)
+        game = self._copies[row]
+        return game.clone() if self._games.settings.view == "oracle" else game.sample_hidden(seed)
+
+    def follow(self, actions: Array) -> None:
+        """Take a step, in the games and in their copies."""
+        games = self._games
+        rows = [row for row in self._copies if actions[row] != NOTHING]
+        moves = {row: games.move_of(row, actions[row]) for row in rows}
+        games.advance(actions)
+        in_step = games.scored & ~games.field("illegal")
+        self._copies = {row: self._copies[row] for row in rows if in_step[row]}
+        for row, game in self._copies.items():
+            play_action(game, moves[row])
+
+
+def checked_actions(answer: Any, rows: int, limit: int) -> Array:
     actions = np.asarray(answer)
     if actions.size != rows or actions.dtype.kind not in "iu":
-        raise CanfieldError(
-            f"act must return one whole number for each of the turn's rows, not {answer!r:.60}"
-        )
-    return actions.reshape(rows).astype(np.int64)
+        raise CanfieldError(f"expected one whole number for each game, not {answer!r:.60}")
+    for outside in actions[(actions < 0) | (actions >= limit)]:
+        raise OutsideTheSpaceError(f"action {outside} is outside the space, 0 to {limit - 1}")
+    return actions.reshape(rows)
+
+
+def _clocks() -> Array:
+    return np.array([time.perf_counter(), time.process_time()]) - compiling_time()

@@ -1,11 +1,13 @@
 """Intervals and tests for win rates. Every interval is at 95%."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
-from statistics import fmean, stdev
 
+import numpy as np
 import scipy  # `scipy.stats` is slow to load, and this way waits until it is used
+from numpy.typing import ArrayLike
 
 Interval = tuple[float, float]
 
@@ -43,11 +45,26 @@ def paired_interval(only_first: int, only_second: int, games: int) -> Interval:
     return max(first - second - margin, -1.0), min(first - second + margin, 1.0)
 
 
+def mean_interval(values: ArrayLike) -> Interval:
+    """Student's interval for the mean of two or more values."""
+    sample = np.asarray(values)
+    margin = scipy.stats.t.interval(CONFIDENCE, len(sample) - 1)[1] * scipy.stats.sem(sample)
+    return float(sample.mean() - margin), float(sample.mean() + margin)
+
+
 def interval_across_seeds(rates: Sequence[float]) -> Interval:
-    """Student's interval for the mean of two or more runs' win rates."""
-    error = stdev(rates) / sqrt(len(rates))
-    margin = float(scipy.stats.t.interval(CONFIDENCE, len(rates) - 1)[1]) * error
-    return max(fmean(rates) - margin, 0.0), min(fmean(rates) + margin, 1.0)
+    low, high = mean_interval(rates)
+    return max(low, 0.0), min(high, 1.0)
+
+
+def welch(first: Sequence[float], second: Sequence[float]) -> tuple[Interval, float] | None:
+    """The interval for the difference of two means, and its p. With no spread there is no test."""
+    if len(set(first)) == len(set(second)) == 1:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # of no spread on one side
+        test = scipy.stats.ttest_ind(first, second, equal_var=False)
+    low, high = test.confidence_interval(CONFIDENCE)
+    return (max(float(low), -1.0), min(float(high), 1.0)), float(test.pvalue)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,16 @@
 import glob
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from canfield_train.parallel import LOCAL_RAY, RAY_ADDRESS
+from canfield_train.parallel import RAY_ADDRESS
+
+if TYPE_CHECKING:
+    from canfield_train.benchmark.options import EvalOptions
 
 
 def count(text: str) -> int:
@@ -28,7 +32,7 @@ def add_rules(parser: ArgumentParser, default: str | None = "standard") -> None:
         "--rules",
         metavar="R",
         default=default,
-        help=f"standard, strict, published, published-whole or a TOML file (default: {shown})",
+        help=f"a preset, such as strict, draw-one or casino, or a TOML file (default: {shown})",
     )
 
 
@@ -82,6 +86,62 @@ def add_evaluation(parser: ArgumentParser) -> None:
         help="play on N processes; the games are the same (default: 1, or all of Ray's)",
     )
     add_ray(parser)
+    for name, what in (("env", "each environment"), ("vec-env", "the VecEnv")):
+        parser.add_argument(
+            f"--{name}-wrapper",
+            metavar="FILE.py:NAME",
+            help=f"for an SB3 model: what wrapped {what} in its training",
+        )
+    parser.add_argument(
+        "--on-error",
+        choices=("raise", "lose"),
+        default="raise",
+        help="whether an agent's exception stops the command (the default) or loses that game",
+    )
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="go on from where the same command, with --out, stopped",
+    )
+
+
+def eval_options(args: Namespace, seed: int = 0) -> "EvalOptions":
+    """From the arguments of `add_evaluation`."""
+    from canfield_env.rules import load_rules
+    from canfield_train.benchmark.options import EvalOptions
+
+    return EvalOptions(
+        rules=None if args.rules is None else load_rules(args.rules),
+        view=args.view,
+        stock=args.stock,
+        encoding=args.encoding,
+        winnable_only=args.winnable,
+        seed=seed,
+        on_error="lose" if args.on_error == "lose" else "explain",
+        env_wrapper=_wrapper(args.env_wrapper),
+        vec_env_wrapper=_wrapper(args.vec_env_wrapper),
+    )
+
+
+def wrapper_files(args: Namespace) -> list[Path]:
+    from canfield_agents.loading import files_of
+
+    references = filter(None, (args.env_wrapper, args.vec_env_wrapper))
+    return [file for reference in references for file in files_of(reference)]
+
+
+def _wrapper(reference: str | None) -> Any:
+    from canfield_agents.user_code import REFERENCE, failing_as, import_object
+    from canfield_env.errors import CanfieldError
+
+    if reference is None:
+        return None
+    with failing_as(f"cannot load the wrapper {reference}"):
+        if not REFERENCE.fullmatch(reference):
+            raise CanfieldError("write file.py:name or module:name")
+        if not callable(found := import_object(reference)):
+            raise CanfieldError("it is no function or class")
+    return found
 
 
 def add_ray(parser: ArgumentParser) -> None:
@@ -90,9 +150,9 @@ def add_ray(parser: ArgumentParser) -> None:
         "--ray",
         metavar="ADDRESS",
         nargs="?",
-        const=LOCAL_RAY,
+        const="auto",
         type=_ray_address,
-        help="run on Ray: a local instance, or the cluster at HOST:PORT, ray://HOST:PORT or auto",
+        help="run on the Ray cluster at HOST:PORT or ray://HOST:PORT, or else on this machine's",
     )
 
 
@@ -122,10 +182,10 @@ def only_results_on_stdout() -> Iterator[None]:
 
 def _ray_address(text: str) -> str:
     parts = RAY_ADDRESS.fullmatch(text)
-    if text not in (LOCAL_RAY, "auto") and not (parts and int(parts["port"]) < 2**16):
+    if text != "auto" and not (parts and int(parts["port"]) < 2**16):
         raise ArgumentTypeError(
             f"expected HOST:PORT, ray://HOST:PORT or auto, not {text!r:.60}; "
-            "for a local instance, put --ray last"
+            "with no address, put --ray last"
         )
     return text
 

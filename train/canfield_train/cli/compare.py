@@ -30,40 +30,41 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_env.deals.streams import choose_deals
-    from canfield_env.errors import CanfieldError
-    from canfield_env.game.records import refuse_a_persons_games
-    from canfield_env.outputs import refuse_to_overwrite
-    from canfield_train.benchmark.evaluate import Terms
+    from canfield_env.errors import CanfieldError, blamed_on
+    from canfield_env.outputs import claim_folder, refuse_to_overwrite
+    from canfield_train.benchmark.evaluate import Evaluation
+    from canfield_train.benchmark.results import Result
     from canfield_train.benchmark.text_table import as_text, wrapped
-    from canfield_train.compare.entries import compare
-    from canfield_train.compare.report import FILES, write_report
+    from canfield_train.compare.entries import Request, compare
+    from canfield_train.compare.report import FILES, check_folder, write_report
     from canfield_train.compare.summary import comparison_tables
     from canfield_train.parallel.ray_option import on_ray
 
-    entries = arguments.expanded(args.entries)
-    if args.out:
-        if args.out.exists() and not args.out.is_dir():
-            raise CanfieldError(f"--out must name a folder, and {args.out} is a file")
-        for name in FILES:
-            refuse_to_overwrite(args.out / name, *entries, args.rules, args.deals)
-            refuse_a_persons_games(args.out / name)
-    chosen = args.deals, args.games, args.split
-    terms = Terms(args.rules, args.view, args.stock, args.encoding, args.winnable)
+    def play(evaluation: Evaluation) -> Result:
+        with blamed_on(evaluation.entry.agent):
+            return evaluation.run(args.workers or 1, map_chunks, progress=True)
+
+    entries, chosen = arguments.expanded(args.entries), (args.deals, args.games, args.split)
+    if args.resume and not args.out:
+        raise CanfieldError("to resume, give --out, in which the games so far are kept")
     with ExitStack() as stack:
+        if args.out:
+            for name in FILES:
+                refuse_to_overwrite(args.out / name, *entries, args.rules, args.deals)
+            stack.enter_context(claim_folder(args.out))
+            check_folder(args.out)
         with arguments.only_results_on_stdout(), on_ray(args.ray, args.workers) as map_chunks:
-            comparing = compare(
-                entries,
-                terms,
+            options, deals = (
+                arguments.eval_options(args),
                 choose_deals(*chosen) if any(chosen) else None,
-                args.budget,
-                args.network,
-                lambda evaluation: evaluation.run(args.workers or 1, map_chunks, progress=True),
             )
-            comparison = stack.enter_context(comparing)
+            request = Request(
+                entries, options, deals, args.budget, args.network, args.out, args.resume
+            )
+            comparison = stack.enter_context(compare(request, play))
         try:
             print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
         finally:  # the reader may have gone, as with `| head`
             written = write_report(comparison, args.out) if args.out else []
         if written:
-            names = ", ".join(path.name for path in written)
-            print("\n" + wrapped(f"Wrote to {args.out}: {names}"))
+            print("\n" + wrapped(f"Wrote to {args.out}: {', '.join(written)}"))

@@ -1,30 +1,23 @@
 """Results set against each other: paired by deal, and pooled across seeds."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
+from canfield_agents.trained.history import History
 from canfield_train.benchmark.results import Result
 from canfield_train.benchmark.statistics import (
     Interval,
     interval_across_seeds,
     paired_interval,
     paired_p,
+    welch,
 )
-
-
-class Training(NamedTuple):
-    """How a run's agent came about."""
-
-    seed: int
-    recipe: Mapping[str, Any]  # all but the seed
-    curve: Sequence[tuple[int, float, float]]  # steps, seconds and the validation win rate
 
 
 @dataclass(frozen=True)
@@ -52,31 +45,63 @@ class Pair:
 
 @dataclass(frozen=True)
 class SeedGroup:
-    """Runs of one recipe, by their places."""
+    """Finished runs of one experiment, by their places."""
 
     runs: list[int]
-    mean: float
-    interval: Interval
+    rates: list[float]
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.rates)
+
+    @property
+    def interval(self) -> Interval:
+        return interval_across_seeds(self.rates)
+
+
+@dataclass(frozen=True)
+class MethodPair:
+    """Two experiments, tested over their seeds. The first's mean is no lower."""
+
+    first: SeedGroup
+    second: SeedGroup
+    interval: Interval | None
+    p_value: float | None
+
+    @property
+    def difference(self) -> float:
+        return self.first.mean - self.second.mean
 
 
 @dataclass(frozen=True)
 class Comparison:
     results: Sequence[Result]
-    trainings: Mapping[int, Training]
+    histories: Mapping[int, History]
     pairs: list[Pair]
     seed_groups: list[SeedGroup]
+    method_pairs: list[MethodPair]
 
     @classmethod
-    def of(cls, results: Sequence[Result], trainings: Mapping[int, Training]) -> Self:
-        """`trainings` is for the results that are runs, by their places."""
+    def of(cls, results: Sequence[Result], histories: Mapping[int, History]) -> Self:
+        """`histories` is for the results that are runs, by their places."""
         pairs = [_pair(results, *places) for places in combinations(range(len(results)), 2)]
-        groups = _seed_groups(results, trainings)
-        return cls(results, trainings, [pair for pair in pairs if pair], groups)
+        groups = _seed_groups(results, histories)
+        methods = [
+            MethodPair(first, second, *(welch(first.rates, second.rates) or (None, None)))
+            for first, second in combinations(sorted(groups, key=lambda group: -group.mean), 2)
+            if _comparable(results[first.runs[0]], results[second.runs[0]])
+        ]
+        return cls(results, histories, [pair for pair in pairs if pair], groups, methods)
+
+
+def _comparable(first: Result, second: Result) -> bool:
+    shared = "rules", "late_starts", "seen_in_training"
+    return all(getattr(first, name) == getattr(second, name) for name in shared)
 
 
 def _pair(results: Sequence[Result], first: int, second: int) -> Pair | None:
     """A deal that was played more than once counts the first time."""
-    if results[first].rules != results[second].rules:
+    if not _comparable(results[first], results[second]):
         return None
     games, others = results[first].outcomes, results[second].outcomes
     shared, here, there = np.intersect1d(games["deal"], others["deal"], return_indices=True)
@@ -89,14 +114,13 @@ def _pair(results: Sequence[Result], first: int, second: int) -> Pair | None:
     return Pair(first, second, len(shared), ahead, behind)
 
 
-def _seed_groups(results: Sequence[Result], trainings: Mapping[int, Training]) -> list[SeedGroup]:
-    runs_of: dict[str, dict[int, int]] = defaultdict(dict)
-    for place, training in trainings.items():
-        # A second run with the same seed is no new evidence.
-        runs_of[json.dumps(training.recipe, sort_keys=True)].setdefault(training.seed, place)
-    groups = []
-    for by_seed in runs_of.values():
-        if len(runs := list(by_seed.values())) > 1:
-            rates = [results[run].win_rate for run in runs]
-            groups.append(SeedGroup(runs, fmean(rates), interval_across_seeds(rates)))
-    return groups
+def _seed_groups(results: Sequence[Result], histories: Mapping[int, History]) -> list[SeedGroup]:
+    runs_of: dict[str, dict[str, int]] = defaultdict(dict)
+    for place, history in histories.items():
+        if history.finished:
+            # A second run with the same seeds is no new evidence, and nor is a copy.
+            seeds = history.config.get("seed"), history.config.get("env_seed")
+            run = repr(history.curve if seeds == (None, None) else seeds)
+            runs_of[history.experiment].setdefault(run, place)
+    groups = ([*by_seed.values()] for by_seed in runs_of.values() if len(by_seed) > 1)
+    return [SeedGroup(runs, [results[run].win_rate for run in runs]) for runs in groups]

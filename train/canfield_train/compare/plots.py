@@ -1,7 +1,6 @@
 """Plots of a comparison, with the quoted human figures and the solver's ceiling drawn in."""
 
 import io
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ from canfield_train.benchmark.results import Result, distinct_labels, quoted_bes
 from canfield_train.benchmark.statistics import PEOPLE
 from canfield_train.benchmark.text_table import percent, printable, span
 from canfield_train.compare.comparison import Comparison
+from canfield_train.compare.summary import group_name
 
 _STYLE: Any = {
     "axes.spines.right": False,
@@ -49,7 +49,7 @@ def draw_plots(comparison: Comparison) -> dict[str, bytes]:
     named = list(zip(distinct_labels(comparison.results), comparison.results, strict=True))
     by_track = defaultdict(list)
     for name, result in named:
-        by_track[result.rules, result.view].append((name, result))
+        by_track[result.rules, result.view, result.track].append((name, result))
     panels = list(by_track.values())
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -68,14 +68,14 @@ def win_rates(panels: Sequence[_Named]) -> Figure:
     for axes, panel, height in zip(grid, panels, heights, strict=True):
         results = [result for _, result in panel]
         for row, result in enumerate(results):
-            fair = result.view != "oracle" and not result.winnable_only
+            fair = result.view != "oracle" and result.is_random_sample
             axes.barh(row, result.win_rate, 0.6, color=_FAIR_BAR if fair else _MARKED_BAR)
             axes.errorbar(result.win_rate, row, xerr=_margins([result]), color="black", capsize=3)
             # In a column of their own, where no line crosses them.
             axes.text(1.1, row, percent(result.win_rate), ha="right", va="center")
         axes.set_yticks(range(len(panel)), [_short(name) for name, _ in panel])
         spare = (height - len(panel)) / 2 + 0.6
-        axes.set(xlim=(0, 1.11), ylim=(len(panel) - 1 + spare, -spare), title=_terms(results))
+        axes.set(xlim=(0, 1.11), ylim=(len(panel) - 1 + spare, -spare), title=_title(results))
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         _draw_quoted(axes.axvline, results)
@@ -88,7 +88,7 @@ def win_rates(panels: Sequence[_Named]) -> Figure:
 
 
 def learning_curves(comparison: Comparison) -> Figure | None:
-    curves = {place: run.curve for place, run in comparison.trainings.items() if run.curve}
+    curves = {place: run.curve for place, run in comparison.histories.items() if run.curve}
     if not curves:
         return None
     names = distinct_labels(comparison.results)
@@ -102,7 +102,7 @@ def learning_curves(comparison: Comparison) -> Figure | None:
             steps, seconds, rates = zip(*curves[run], strict=True)
             by_steps.plot(steps, rates, **style)
             by_time.plot([second / 60 for second in seconds], rates, **style)
-        by_time.plot([], [], label=_group_name([names[run] for run in runs]), **style)
+        by_time.plot([], [], label=_short(group_name([names[run] for run in runs])), **style)
     for axes, unit in ((by_steps, "training steps"), (by_time, "minutes of training")):
         # The curves are of validation deals, for which no ceiling is known.
         _draw_quoted(axes.axhline, [comparison.results[run] for run in curves])
@@ -134,7 +134,7 @@ def budgets(panels: Sequence[_Named]) -> Figure | None:
         if ceilings := _ceilings(searches):
             spent = [searches[place].budget or 0 for place in ceilings]
             axes.plot(spent, [*ceilings.values()], "_", ms=24, mew=2, **_ceiling_style(searches))
-        axes.set(xscale="log", xlabel="budget, in positions", title=_terms(searches))
+        axes.set(xscale="log", xlabel="budget, in positions", title=_title(searches))
         axes.set(ylabel="games won, with the 95% interval")
         axes.set_xticks(_spaced([result.budget or 0 for result in searches]))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
@@ -171,7 +171,7 @@ def _spaced(rising: list[int]) -> list[int]:
     return ticks
 
 
-def _terms(results: Sequence[Result]) -> str:
+def _title(results: Sequence[Result]) -> str:
     rules, view = rules_name(results[0].rules), results[0].view or "unstated"
     sizes = sorted({result.games for result in results})
     games = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1])))
@@ -181,13 +181,6 @@ def _terms(results: Sequence[Result]) -> str:
 def _margins(results: Sequence[Result]) -> list[list[float]]:
     """How far each interval reaches below its win rate, and how far above."""
     return [[abs(result.interval[end] - result.win_rate) for result in results] for end in (0, 1)]
-
-
-def _group_name(names: list[str]) -> str:
-    if len(names) == 1:
-        return _short(names[0])
-    shared = os.path.commonprefix(names)  # noqa: RUF071 (run-1 and run-2 share run-)
-    return f"{_short(shared + '*' if shared else names[0] + ' and others')} ({len(names)} seeds)"
 
 
 def _short(name: str) -> str:

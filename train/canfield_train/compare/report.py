@@ -1,53 +1,77 @@
 """A comparison as a folder of files: Markdown, CSV, JSON and plots."""
 
 import csv
+import hashlib
 import io
 import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from canfield_env.outputs import write_atomically
+from canfield_env.files import is_file
+from canfield_env.outputs import check_replaceable, replace_files
 from canfield_train.benchmark.results import RESULT_FORMAT, distinct_labels
 from canfield_train.benchmark.statistics import QUOTED
 from canfield_train.benchmark.text_table import as_markdown, printable
 from canfield_train.compare.comparison import Comparison
 from canfield_train.compare.summary import comparison_tables
 
-FILES = (
-    "comparison.md",
-    "comparison.json",
-    "comparison.csv",
-    "pairs.csv",
-    "seeds.csv",
-    "win-rates.png",
-    "learning-curves.png",
-    "budget.png",
-)
+_DATA, _PAGE = "comparison.json", "comparison.md"
+_SHEETS = {
+    "comparison.csv": "results",
+    "pairs.csv": "pairs",
+    "seeds.csv": "across_seeds",
+    "methods.csv": "method_pairs",
+    "learning-curves.csv": "learning_curves",
+}
+FILES = (_PAGE, _DATA, *_SHEETS, "win-rates.png", "learning-curves.png", "budget.png")
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_report(comparison: Comparison, folder: Path) -> list[Path]:
-    """Write the tables, then the plots, so that the figures survive a missing matplotlib."""
+def check_folder(folder: Path) -> None:
+    """Find out before any game is played whether a report would replace a file of the user's."""
+    check_replaceable(folder, FILES, _earlier_report(folder))
+
+
+def write_report(comparison: Comparison, folder: Path) -> list[str]:
+    """Replace the folder's earlier report, all or none. Hold the folder's claim."""
     data = _as_data(comparison)
+    files = {name: _as_csv(data[key]).encode() for name, key in _SHEETS.items() if data[key]}
     page = "\n\n".join(map(as_markdown, comparison_tables(comparison))) + "\n"
-    sheets = {"comparison.csv": "results", "pairs.csv": "pairs", "seeds.csv": "across_seeds"}
-    texts = {"comparison.md": page, "comparison.json": json.dumps(data, indent=2) + "\n"}
-    texts |= {name: _as_csv(data[key]) for name, key in sheets.items() if data[key]}
-    for name in FILES:  # an earlier report's, which this one may not have
-        (folder / name).unlink(missing_ok=True)
-    for name, text in texts.items():
-        write_atomically(folder / name, text)
+    plots, missing = {}, None
+    try:
+        from canfield_train.compare.plots import draw_plots
+    except ModuleNotFoundError as error:  # the figures are written all the same
+        missing = error
+    else:
+        plots = draw_plots(comparison)
+    page += "".join(f"\n![{Path(name).stem}]({name})\n" for name in plots)
+    files = {_PAGE: page.encode()} | files | plots
+    data["files"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    files[_DATA] = json.dumps(data, indent=2).encode() + b"\n"
+    replace_files(folder, files, _earlier_report(folder))
+    if missing:
+        raise missing
+    return list(files)
 
-    from canfield_train.compare.plots import draw_plots
 
-    plots = draw_plots(comparison)
-    for name, picture in plots.items():
-        write_atomically(folder / name, picture)
-    links = "".join(f"\n![{Path(name).stem}]({name})\n" for name in plots)
-    write_atomically(folder / "comparison.md", page + links)
-    return [folder / name for name in (*texts, *plots)]
+def _earlier_report(folder: Path) -> list[str]:
+    """The files that `comparison.json` vouches for, unless they have been changed since."""
+    try:
+        data = json.loads((folder / _DATA).read_bytes())
+        if not data.keys() >= {"format", "results", "pairs", "across_seeds"}:
+            return []
+        there = [name for name in FILES if is_file(folder / name)]
+        if "files" in data:
+            digests = {n: hashlib.sha256((folder / n).read_bytes()).hexdigest() for n in there}
+            return [_DATA, *(name for name in there if data["files"].get(name) == digests[name])]
+        # A report of release 0.2.0 has a sheet for each of its tables, and links to its plots.
+        page = (folder / _PAGE).read_text("utf-8") if _PAGE in there else ""
+        sheets = [name for name, key in _SHEETS.items() if data.get(key)]
+        return [_DATA, _PAGE, *sheets, *(name for name in there if f"]({name})" in page)]
+    except (OSError, ValueError, AttributeError, RecursionError):
+        return []
 
 
 def _as_data(comparison: Comparison) -> dict[str, Any]:
@@ -76,6 +100,28 @@ def _as_data(comparison: Comparison) -> dict[str, Any]:
         }
         for group in comparison.seed_groups
     ]
+    methods = [
+        {
+            "runs": [names[run] for run in pair.first.runs],
+            "against": [names[run] for run in pair.second.runs],
+            "difference": pair.difference,
+            "difference_low": pair.interval and pair.interval[0],
+            "difference_high": pair.interval and pair.interval[1],
+            "p": pair.p_value,
+        }
+        for pair in comparison.method_pairs
+    ]
+    experiments = [*dict.fromkeys(each.experiment for each in comparison.histories.values())]
+    curves = [
+        {
+            "run": names[place],
+            "experiment": experiments.index(history.experiment),
+            "seed": history.config.get("seed"),
+            **point._asdict(),
+        }
+        for place, history in comparison.histories.items()
+        for point in history.curve
+    ]
     return {
         "format": RESULT_FORMAT,
         "results": [
@@ -83,6 +129,8 @@ def _as_data(comparison: Comparison) -> dict[str, Any]:
         ],
         "pairs": pairs,
         "across_seeds": groups,
+        "method_pairs": methods,
+        "learning_curves": curves,
         "quoted": [asdict(figure) for figure in QUOTED],
     }
 

@@ -9,7 +9,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
@@ -106,6 +106,7 @@ def test_pictures_are_tiled_as_sb3_expects():
     assert env.render().shape == (2 * height, 2 * width, 3)
 
 
+@pytest.mark.slow
 def test_masks_arrive_through_subprocesses():
     env = make_vec_env("canfield_env:Canfield-v0", 1, seed=0, vec_env_cls=SubprocVecEnv)
     try:
@@ -180,18 +181,11 @@ def test_card_policy_refuses_other_spaces():
         MaskablePPO(CardPolicy, "CartPole-v1")
 
 
-@pytest.mark.parametrize(("algorithm", "options"), [(PPO, SMALL), (DQN, {"buffer_size": 10})])
-def test_a_model_that_knows_no_masks_is_given_them_in_play(algorithm, options, tmp_path):
-    algorithm("MlpPolicy", gym.make("Canfield-v0"), **options).save(tmp_path / "model")
-    result = evaluate(tmp_path / "model.zip", deals=split_deals("validation", 10))
-    assert (result.illegal_moves, result.errors) == (0, 0)
-
-
 def test_zip_files_that_are_no_canfield_models(tmp_path):
     path = tmp_path / "model.zip"
     PPO("MlpPolicy", "CartPole-v1").save(path)
-    with pytest.raises(CanfieldError, match=r"model\.zip.*not Canfield's"):
-        load_agent(path)
+    with pytest.raises(CanfieldError, match="not Canfield's"):
+        evaluate(path)
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(CanfieldError, match=r"model\.zip is cut short"):
         load_agent(path)

@@ -1,0 +1,218 @@
+"""The compiled batch as a Stable-Baselines3 `VecEnv`."""
+
+import time
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from canfield_env.deals.streams import stream_key
+from canfield_env.envs import common
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.kernels import Step
+from canfield_env.envs.settings import Settings
+from canfield_env.envs.viewer import Renderer
+from canfield_env.errors import CanfieldError, one_of
+from canfield_env.jit.structs import Array
+
+
+def make_sb3_env(
+    num_envs: int = 1,
+    *,
+    seed: int | None = None,
+    threads: int = 1,
+    max_episode_steps: int | None = None,
+    render_mode: str | None = None,
+    dtype: str | None = None,
+    **options: Any,
+) -> VecEnv:
+    """The compiled batch as a Stable-Baselines3 `VecEnv`. It needs no `Monitor`.
+
+    Args:
+        num_envs: How many games are played side by side.
+        seed: Chooses the training deals. No two seeds share any.
+        threads: How many threads share a step. It changes no result.
+        max_episode_steps: Truncates a game, like `TimeLimit`.
+        render_mode: `ansi`, `rgb_array` or `human`.
+        dtype: `float32` turns the bytes of `cards` into floats, which `VecNormalize` needs.
+        **options: Those of `Canfield-v0`, such as `rules` and `encoding`.
+    """
+    settings = Settings.choose(**options)
+    episodes = EpisodeBatch(
+        settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
+    )
+    env = CanfieldVecEnv(episodes, common.checked_render_mode(render_mode), dtype)
+    env.seed(seed)
+    return env
+
+
+class CanfieldVecEnv(VecEnv):
+    """A finished game is dealt again in the same step, as SB3 expects."""
+
+    def __init__(
+        self, episodes: EpisodeBatch, render_mode: str | None = None, dtype: Any = None
+    ) -> None:
+        self.episodes = episodes
+        box, actions = episodes.settings.spaces()
+        if dtype not in (None, "float32", np.float32, box.dtype):
+            raise CanfieldError(f"dtype must be 'float32' or left out, not {dtype!r:.40}")
+        self._dtype: Any = np.dtype(box.dtype if dtype is None else dtype).type
+        cast = gym.spaces.Box(self._cast(box.low), self._cast(box.high), dtype=self._dtype)
+        self._render_mode, self._renderer = render_mode, Renderer()
+        self._masks: Array | None = None
+        self._first_seed: int | None = None
+        self._returns = np.zeros(episodes.count)
+        self._lengths = np.zeros(episodes.count, np.int64)
+        self._began = time.monotonic()
+        super().__init__(episodes.count, episodes.settings.stamped(cast), actions)
+        self.metadata: dict[str, Any] = {**self.metadata, "render_fps": common.RENDER_FPS}
+
+    def seed(self, seed: int | None = None) -> list[int | None]:
+        # SB3 would give env i the seed `seed + i`, and so nearly the same deals to seeds 0 and 1.
+        first = common.checked_seed(seed)
+        if first is None:
+            first = int(np.random.default_rng().integers(2**63))
+        self._first_seed = first
+        self._seeds = [first << 32 | row for row in range(self.num_envs)]
+        return self._seeds
+
+    def reset(self) -> Array:
+        starts = {}
+        for row, options in enumerate(self._options):
+            given = common.checked_options(options, ("deal", "moves"))
+            starts[row] = common.requested_start(
+                self.episodes, given.get("deal"), given.get("moves")
+            )
+        for row, seed in enumerate(self._seeds):
+            if seed is not None:
+                self.episodes.set_stream(row, stream_key("train", seed))
+        common.start_all(self.episodes, starts)
+        self._reset_seeds()
+        self._reset_options()
+        self._returns[:] = self._lengths[:] = 0
+        shown = self.episodes.show()
+        self.reset_infos = _infos(shown)
+        return self._present(shown)
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        self._current_masks()
+        shown = self._advance(self._actions)
+        ended = shown.terminated | shown.truncated
+        self._returns += shown.rewards
+        self._lengths += 1
+        infos, rows = _infos(shown), np.flatnonzero(ended)
+        for row in rows.tolist():
+            infos[row]["terminal_observation"] = shown.observations[row].astype(self._dtype)
+            infos[row]["episode"] = {
+                "r": float(self._returns[row]),
+                "l": int(self._lengths[row]),
+                "t": time.monotonic() - self._began,
+            }
+        self._returns[rows] = self._lengths[rows] = 0
+        self.episodes.deal(rows)
+        self.episodes.show(rows, into=shown)
+        return self._present(shown), shown.rewards.astype(np.float32), ended, infos
+
+    def action_masks(self) -> Array:
+        """1 for each action on offer in each env, as int8."""
+        return self._current_masks().copy()
+
+    def close(self) -> None:
+        self.episodes.close()
+        self._renderer.close()
+
+    def get_images(self) -> list[Any]:
+        return self._rendered("rgb_array")
+
+    def render(self, mode: str | None = None) -> Any:
+        """As in SB3, `rgb_array` gives one picture of all the games; `ansi` gives one text."""
+        mode = mode or self._render_mode
+        if mode == "ansi":
+            return "\n\n".join(self._rendered(mode))
+        return self._rendered(mode)[0] if mode == "human" else super().render(mode)
+
+    def has_attr(self, attr_name: str) -> bool:
+        return attr_name in ("render", *common.ENV_METHODS) or super().has_attr(attr_name)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        value: Any
+        if attr_name == "render_mode":
+            value = self._render_mode
+        elif attr_name == "settings":
+            value = self.episodes.settings
+        elif attr_name == "np_random_seed":
+            value = self._first_seed
+        elif attr_name == "max_episode_steps":
+            value = int(self.episodes.field("options")["step_limit"][0]) or None
+        elif attr_name in ("observation_space", "action_space", "metadata"):
+            value = getattr(self, attr_name)
+        else:
+            raise AttributeError(f"the envs of a batch have no attribute {attr_name!r}")
+        return [value for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise CanfieldError(
+            f"cannot set {attr_name!r}: a batch's options are fixed when it is made"
+        )
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        masks, rows = self._current_masks(), list(self._get_indices(indices))
+        if method_name == "action_masks":  # asked for at every step
+            return list(masks[rows])
+        if method_name == "render":
+            pictures = self._rendered(self._render_mode)
+            return [pictures[row] for row in rows]
+        one_of("method of an env", method_name, common.ENV_METHODS)
+        rows = [range(self.num_envs)[row] for row in rows]
+        return common.call_each(self.episodes, rows, method_name, args, kwargs)
+
+    def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
+        # SB3's evaluation asks for `Monitor`, to learn whether `info["episode"]` is there.
+        monitor = wrapper_class.__name__ == "Monitor"
+        return [monitor for _ in self._get_indices(indices)]
+
+    def _advance(self, actions: Array) -> Step:
+        return self.episodes.step(actions)
+
+    def _present(self, shown: Step) -> Array:
+        self._masks = shown.masks
+        if self._render_mode == "human":
+            self.render()
+        return self._cast(shown.observations)
+
+    def _cast(self, observations: Array) -> Array:
+        return observations.astype(self._dtype, copy=False)
+
+    def _rendered(self, mode: str | None) -> list[Any]:
+        self._current_masks()
+        if mode is None:
+            return [None] * self.num_envs
+        return list(self._renderer.render(self.episodes, mode, self.metadata["render_fps"]))
+
+    def _current_masks(self) -> Array:
+        if self._masks is None:
+            raise gym.error.ResetNeeded("there are no games yet: call reset() first")
+        return self._masks
+
+
+def _infos(shown: Step) -> list[dict[str, Any]]:
+    cut_short = shown.truncated & ~shown.terminated
+    columns = (
+        column.tolist() for column in (shown.won, shown.illegal, shown.cards_home, cut_short)
+    )
+    return [
+        {
+            "is_success": won,
+            "illegal_action": illegal,
+            "cards_home": home,
+            "TimeLimit.truncated": cut,
+        }
+        for won, illegal, home, cut in zip(*columns, strict=True)
+    ]
