@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from canfield_env.errors import CanfieldError, blamed_on, unknown_name, whole_number
 from canfield_env.files import check_format, read_toml
 
@@ -108,10 +110,10 @@ class Rules:
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            value = getattr(self, name)
+            if isinstance(value := getattr(self, name), np.generic):  # as from HDF5; not JSON
+                object.__setattr__(self, name, value := value.item())
             if type(choices[0]) is int:
-                number = whole_number(f"the rule {name}", value, min(choices), max(choices))
-                object.__setattr__(self, name, number)  # NumPy's integers are not JSON
+                whole_number(f"the rule {name}", value, min(choices), max(choices))
             elif not isinstance(value, type(choices[0])) or value not in choices:
                 allowed = " or ".join(repr(choice).lower() for choice in choices)
                 raise CanfieldError(f"the rule {name} must be {allowed}, not {value!r:.40}")

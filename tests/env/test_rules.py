@@ -43,7 +43,7 @@ def test_the_example_of_house_rules_is_recorded_by_its_fields():
 
 
 def test_a_later_field_is_recorded_only_where_it_is_used():
-    rules = Rules(draw=np.int64(2))
+    rules = load_rules({"draw": np.int64(2), "worry_back": np.False_, "spaces": np.str_("any")})
     assert json.dumps(rules.to_json()).endswith('"build_on_base": true, "draw": 2}')
     assert all(load_rules(each.to_json()) == each for each in LATER_MIXES)
 
