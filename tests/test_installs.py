@@ -17,7 +17,8 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from canfield_agents.network.shipped import SHIPPED
+from canfield_agents.network.shipped import SHIPPED_NAMES
+from canfield_env.files import cache_folder
 from processes import ROOT, TINY_RUN, can_mount, run, with_mount
 
 pytestmark = [
@@ -30,18 +31,16 @@ PACKAGES = {"canfield_env", "canfield_agents", "canfield_train", "canfield_confi
 
 
 class Install:
-    """Every install takes the same place and file times, so that they share one compile cache."""
+    """It has nothing of the checkout's but the compile cache, which goes by content alone."""
 
     def __init__(self, place, source):
         self.prefix, self.work, self._wrapper = place / "env", place / "work", []
         self._environment = {"HOME": str(place / "home"), "PATH": os.environ["PATH"]}
-        shutil.rmtree(self.work, ignore_errors=True)
+        self._environment |= {"XDG_CACHE_HOME": str(cache_folder().parent), "OMP_NUM_THREADS": "1"}
         self.work.mkdir()
-        venv.create(self.prefix, clear=True, symlinks=True)
+        venv.create(self.prefix, symlinks=True)
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": str(self.prefix)}))
         run(*PIP, "--python", self.prefix / "bin/python", "install", "--no-deps", source)
-        for path in self.site.rglob("*.py"):
-            os.utime(path, (0, 0))
         self.add_extra("")
 
     def add_extra(self, extra):
@@ -98,19 +97,14 @@ def wheel(repository, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.fixture(scope="module")
-def place(tmp_path_factory):
-    return tmp_path_factory.mktemp("install")
-
-
 def test_the_wheel_claims_four_typed_packages(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= set(names)
 
 
-def test_the_bare_install_has_no_torch_and_names_each_missing_extra(place, wheel):
-    install = Install(place, wheel)
+def test_the_bare_install_has_no_torch_and_names_each_missing_extra(tmp_path, wheel):
+    install = Install(tmp_path, wheel)
     probe = "from importlib.util import find_spec as f; print(f('torch'), f('canfield_env').origin)"
     torch, origin = install.run("python", "-c", probe).stdout.split(maxsplit=1)
     assert torch == "None" and origin.startswith(str(install.site))
@@ -128,20 +122,21 @@ def test_the_bare_install_has_no_torch_and_names_each_missing_extra(place, wheel
 
 
 @pytest.mark.parametrize("source", ["read-only wheel", "git URL"])
-def test_an_install_evaluates_solves_and_trains(source, place, wheel, repository, request):
+def test_an_install_evaluates_solves_and_trains(source, tmp_path, wheel, repository, request):
     pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
     if source == "git URL":
-        install = Install(place, f"git+{repository.as_uri()}")
+        install = Install(tmp_path, f"git+{repository.as_uri()}")
     else:
-        install = Install(place, wheel)
+        install = Install(tmp_path, wheel)
         request.addfinalizer(lambda: run("chmod", "-R", "u+w", install.prefix))
         install.make_read_only()
 
     def wins(*words):
         return json.loads(install.run("canfield", "eval", *words, "--json").stdout)["wins"]
 
-    for rules, view, _ in SHIPPED:
-        assert wins("ppo", f"--rules={rules}", f"--view={view}", "--games=100") > 5
+    weights = install.site.glob("canfield_agents/network/weights/*.safetensors")
+    assert {file.stem for file in weights} == set(SHIPPED_NAMES)
+    assert wins("ppo", "--games=20") > 5
     assert wins("planner", "--games=4") > 0
     install.run("canfield", "solve", "--games=8", "--workers=1", "--out=solved.jsonl")
     assert (install.work / "solved.jsonl").read_text().count('"verdict": "won"') > 4

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import sys
 
@@ -10,7 +11,7 @@ from PIL import Image
 from canfield_env.game.replay import replay
 from canfield_env.rendering.scene import draw_scene, pixels
 from canfield_train.cli import main
-from processes import PATIENCE, complaints
+from processes import PATIENCE, ROOT, complaints
 
 
 @pytest.fixture
@@ -201,9 +202,16 @@ def test_a_gif_has_a_true_frame_for_each_position(typing, records, tmp_path, eas
             assert np.abs(np.asarray(gif.convert("RGB")).astype(int) - true).max() < 80
 
 
-def test_a_gif_replaces_nothing_but_a_gif(typing, records, tmp_path, easy):
-    other = tmp_path / "notes.gif"
-    for path in (records, other):
-        path.write_text(json.dumps(easy))
+def test_a_gif_replaces_nothing_but_the_gif_of_a_game(typing, records, tmp_path, easy):
+    notes, holiday, game = (tmp_path / f"{name}.gif" for name in ("notes", "holiday", "game"))
+    for path in (records, notes):
+        path.write_text(json.dumps(easy | {"moves": ["draw"], "won": False}))
+    Image.new("P", (160, 120)).save(holiday)
+    for path in (records, notes, holiday):
+        before = path.read_bytes()
         assert typing(["replay", records, "--gif", path])[0] == 1
-        assert json.loads(path.read_text()) == easy
+        assert path.read_bytes() == before
+    shutil.copy(ROOT / "docs/images/won-game.gif", game)
+    assert typing(["replay", records, "--gif", game, "--width", 160])[0] == 0
+    with Image.open(game) as gif:
+        assert gif.n_frames == 2

@@ -1,5 +1,6 @@
 """A recorded game as a GIF, written a frame at a time so that memory stays flat."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,11 @@ _TRAILER = b";"
 
 
 def write_gif(recording: Recording, path: Path, width: int, speed: int) -> None:
-    moves, size = len(recording.moves), (width, round(width * HEIGHT / WIDTH))
+    moves, size = len(recording.moves), _size(width)
     if moves > MAX_MOVES:
         raise CanfieldError(f"a GIF holds at most {MAX_MOVES:,} moves; this game has {moves:,}")
-    _refuse_to_replace_another_kind(path)
+    if is_file(path) and path.stat().st_size and not _is_a_replay(path):
+        raise CanfieldError(f"{path} exists and is not the GIF of a game, so it is left as it is")
     palette = _palette(recording, size)
     with atomic_writer(path) as file:
         previous = None
@@ -39,11 +41,19 @@ def write_gif(recording: Recording, path: Path, width: int, speed: int) -> None:
         file.write(_TRAILER)
 
 
-def _refuse_to_replace_another_kind(path: Path) -> None:
-    if is_file(path):
-        with path.open("rb") as file:
-            if file.read(4) not in (b"GIF8", b""):
-                raise CanfieldError(f"{path} exists and is not a GIF, so it is left as it is")
+def _is_a_replay(path: Path) -> bool:
+    """Told by the shape of the picture and the marks of its first frame."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["GIF"]) as gif:
+        return (
+            gif.size == _size(gif.width)
+            and gif.info.get("transparency") == _UNCHANGED
+            and gif.info.get("duration") in (_FIRST_FRAME_MS, _LAST_FRAME_MS)
+        )
+    return False
+
+
+def _size(width: int) -> tuple[int, int]:
+    return width, round(width * HEIGHT / WIDTH)
 
 
 def _frame(recording: Recording, at: int, size: tuple[int, int]) -> Image.Image:
