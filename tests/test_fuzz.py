@@ -25,9 +25,10 @@ from canfield_env.cards import NAMES, parse_card, parse_deal
 from canfield_env.rules import load_rules
 from canfield_train.benchmark.recorded import results_in
 from canfield_train.benchmark.results import results_table
+from canfield_train.training.flags import parse_setting
 from canfield_train.training.folder import check_same_run
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
+from canfield_train.training.recipe import Recipe, load_recipe, shipped_recipes
 from canfield_train.training.run import train
 from games import random_deal
 from processes import ROOT
