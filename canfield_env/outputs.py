@@ -50,9 +50,6 @@ def claim_file(path: FilePath, wait_seconds: float = 0) -> Claim:
     return Claim(Path(path), None if is_stream(path) else hidden_beside(path, "lock"), wait_seconds)
 
 
-locked = claim_file
-
-
 def claim_folder(folder: FilePath) -> Claim:
     """Keep all others out of `folder`. If it has to be made, it stays only if it gets a file."""
     if is_file(folder):

@@ -22,6 +22,8 @@ from canfield_agents.network.checkpoints import LAST, read_weights
 from canfield_agents.trained.history import History
 from canfield_env import CanfieldError, Game, Rules, load_deals
 from canfield_env.cards import NAMES, parse_card, parse_deal
+from canfield_env.game.notation import move_names
+from canfield_env.game.typed_moves import moves_meant
 from canfield_env.rules import load_rules
 from canfield_train.benchmark.recorded import results_in
 from canfield_train.benchmark.results import results_table
@@ -32,6 +34,8 @@ from canfield_train.training.recipe import Recipe, load_recipe, shipped_recipes
 from canfield_train.training.run import train
 from games import random_deal
 from processes import ROOT
+
+pytestmark = pytest.mark.slow
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
 STORED = ROOT / "tests/release/0.1.0"
@@ -152,9 +156,19 @@ def test_moves(easy):
     fuzz(parse, damaged(*samples) | changed(easy["moves"][:20]) | st.lists(damaged(*samples)))
 
 
+def test_typed_moves(easy):
+    game = Game(easy["deal"])
+
+    def parse(text):
+        for move in moves_meant(text, game.legal_moves(), game.layout()):
+            assert move in move_names(0)
+
+    fuzz(parse, damaged("d 9", "draw 2 times, then 2C-home", "2", "2c 3d", "2c"))
+
+
 def test_records(tmp_path):
     lines = [(STORED / f"{kind}.jsonl").read_text().split("\n")[0] for kind in ("eval", "play")]
-    records = [*map(json.loads, lines), Game(A, Rules(groups="whole")).record()]
+    records = [*map(json.loads, lines), Game(A, Rules(draw=2, passes=2)).record()]
     optional = ("verdict", "budget", "error")
     objects = st.one_of(changed(each, optional) for each in records).map(json.dumps)
     texts = damaged("\n".join(lines), json.dumps(records[1:], indent=1))
@@ -210,6 +224,7 @@ def test_the_state_in_a_checkpoint(tmp_path):
     train(None, folder, resume=True, overrides={"steps": old.about["steps"] + 1})
     new, recipe = read_weights(folder / LAST), load_recipe(folder / "config.toml")
     model = RecipePPO(recipe)
+    model.load_weights(old)
     assert (old.format, new.format) == (1, 2)
 
     def parse(checkpoint):

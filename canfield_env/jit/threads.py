@@ -36,9 +36,6 @@ def available_cpus() -> int:
     return int(cpu_count())
 
 
-usable_cores = available_cpus
-
-
 def _add_atomically(typing_context: Any, counters: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array = context.make_array(signature.args[0])(context, builder, args[0])

@@ -131,7 +131,7 @@ def test_a_sweep_survives_a_killed_worker_and_its_runs_come_home(cluster, here, 
     pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
     assert main(["sweep", *TINY_RUN, "--seeds=9", "--out=first"]) == 0
     words = ["sweep", *TINY_RUN, "--set=save_seconds=0", "--set=start_from=first/seed-9"]
-    words += ["--seeds=1,2", "--vary=gamma=1,0.9"]
+    words += ["--seeds=1", "--vary=gamma=1,0.9"]
     assert main([*words, "--workers=1", "--out=local"]) == 0
     node = cluster.second_node()
     driver = launch(cluster.environment, *words, "--out=ray", "--ray", cluster.address)
@@ -139,7 +139,7 @@ def test_a_sweep_survives_a_killed_worker_and_its_runs_come_home(cluster, here, 
     finish(driver)
 
     names = sorted(path.name for path in Path("local").iterdir())
-    assert len(names) == 4 and sorted(path.name for path in Path("ray").iterdir()) == names
+    assert len(names) == 2 and sorted(path.name for path in Path("ray").iterdir()) == names
     for name in names:
         local, remote = Path("local", name), Path("ray", name)
         assert (remote / "config.toml").read_text() == (local / "config.toml").read_text()

@@ -2,5 +2,4 @@
 
 import re
 
-LOCAL_RAY = "local"
 RAY_ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\w:.]+\]):(?P<port>[0-9]{1,5})")
