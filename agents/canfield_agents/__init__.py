@@ -8,10 +8,19 @@ if TYPE_CHECKING:
     from canfield_agents.loading import load_agent
     from canfield_agents.lstm_policy import MaskedLstmPolicy
     from canfield_agents.network.module import CardNetwork
+    from canfield_agents.network.recurrent.module import RecurrentCardNetwork
     from canfield_agents.policy import CardPolicy
     from canfield_agents.protocol import Agent, Turn
 
-__all__ = ["Agent", "CardNetwork", "CardPolicy", "MaskedLstmPolicy", "Turn", "load_agent"]
+__all__ = [
+    "Agent",
+    "CardNetwork",
+    "CardPolicy",
+    "MaskedLstmPolicy",
+    "RecurrentCardNetwork",
+    "Turn",
+    "load_agent",
+]
 
 # Imported on first use, so that only the network needs torch.
 __getattr__, _, _ = lazy_loader.attach(
@@ -20,6 +29,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "loading": ["load_agent"],
         "lstm_policy": ["MaskedLstmPolicy"],
         "network.module": ["CardNetwork"],
+        "network.recurrent.module": ["RecurrentCardNetwork"],
         "policy": ["CardPolicy"],
         "protocol": ["Agent", "Turn"],
     },

@@ -20,6 +20,7 @@ from canfield_env.envs.encodings.extras import ExtraGlobal
 from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
+from canfield_env.wrappers import refuse_truncated
 
 _SHAPES = (OBSERVATION_SIZE,), (OBSERVATION_SIZE + len(ExtraGlobal),)
 _HIGH = ENCODINGS["cards"].high
@@ -37,8 +38,7 @@ def check_spaces(observations: spaces.Space[Any], actions: spaces.Space[Any]) ->
     is_cards = isinstance(observations, spaces.Box) and observations.shape in _SHAPES
     if not is_cards or actions != spaces.Discrete(ACTIONS):
         raise CanfieldError("the card network needs the spaces of the encoding 'cards', unwrapped")
-    if (observations.high[:OBSERVATION_SIZE] < _HIGH).any():  # type: ignore[attr-defined]
-        raise CanfieldError(_CHANGED)
+    refuse_truncated(observations)
 
 
 def checked_batch(given: Array, masks: Array) -> tuple[Observation, NDArray[np.bool_]]:

@@ -327,7 +327,7 @@ def test_wrong_inputs_are_refused():
     ],
 )
 def test_the_policy_refuses_changed_observations_with_the_cure(make):
-    with pytest.raises(CanfieldError, match="norm_obs=False"):
+    with pytest.raises(CanfieldError, match="RescaleObservation"):
         MaskablePPO(CardPolicy, make(), n_steps=4, batch_size=4).learn(8)
 
 

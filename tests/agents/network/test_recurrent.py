@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+
+from canfield_agents import RecurrentCardNetwork
+from canfield_agents.network.adapters import card_rows, in_reach
+from canfield_agents.network.recurrent import teaching
+from canfield_agents.network.recurrent.memory import CardMemory, memory_inputs, recalled
+from canfield_agents.network.shipped import read_shipped
+from canfield_env import CanfieldError, CardRow
+from canfield_env.envs.settings import Settings
+from canfield_train import make_sb3_env
+
+
+def twins(steps, rules="standard"):
+    """The same games under the views `table` and `memory`, and their masks."""
+    env, random = make_sb3_env(8, seed=0, rules=rules, view="table"), np.random.default_rng(0)
+    observations = env.reset()
+    for _ in range(steps):
+        masks = env.action_masks() > 0
+        yield observations, env.episodes.observe("memory"), masks
+        observations = env.step((masks * random.random(masks.shape)).argmax(axis=1))[0]
+
+
+@pytest.mark.parametrize("rules", ["standard", "draw-one", "superior"])
+def test_a_perfect_memory_recalls_the_position_that_the_twin_shows(rules):
+    known = 0
+    for table, twin, masks in twins(120, rules):
+        places = card_rows(twin)[..., CardRow.PLACE].astype(float)
+        outputs = np.stack([places - 0.5, places**2], axis=-1)
+        found, expected = in_reach(recalled(table, outputs), masks), in_reach(twin, masks)
+        rows = ~found.must_look
+        assert np.array_equal(found.observations[rows], expected.observations[rows])
+        assert not expected.must_look[rows].any()
+        known += rows.sum()
+    assert known > 100
+
+
+def test_whatever_it_recalls_a_legal_action_has_all_the_chance():
+    torch.manual_seed(0)
+    network, looked = RecurrentCardNetwork(*Settings.choose(view="table").spaces()), []
+    for table, _, masks in twins(30):
+        state = torch.randn_like(network.initial_state(8))
+        with torch.no_grad():
+            network.memory.readout.bias[0] = torch.randn(())
+            logits, _, after = network(torch.tensor(table).float(), torch.tensor(masks), state)
+        assert after.shape == state.shape
+        assert (logits.masked_fill(~torch.tensor(masks), -1e8).softmax(1)[~masks] == 0).all()
+        looked.append(logits[:, -1] > 1000)
+    assert 0 < np.mean(looked) < 1
+
+
+def test_the_memory_gives_the_same_step_by_step_as_at_once():
+    memory, inputs = CardMemory(4), memory_inputs(np.stack([each[0] for each in twins(5)]))
+    at_once, last = memory(inputs, state := memory.initial_state(8))
+    for step in range(5):
+        outputs, state = memory(inputs[step, None], state)
+    torch.testing.assert_close((outputs[0], state), (at_once[-1], last))
+
+
+@pytest.mark.slow
+def test_teaching_halves_the_loss_on_other_games(monkeypatch):
+    monkeypatch.setattr(teaching, "GAME_STEPS", 24)
+    torch.manual_seed(0)
+    weights, memory = read_shipped("standard").network(), CardMemory(16)
+    inputs, places = teaching.played_games(weights, Settings.choose(view="table"), 16)
+
+    def loss():
+        outputs = memory(inputs[:, 8:], memory.initial_state(8))[0]
+        return teaching.memory_loss(outputs, inputs[:, 8:], places[:, 8:])
+
+    before = loss()
+    teaching.teach(memory, inputs[:, :8], places[:, :8], updates=60)
+    assert loss() < before / 2
+
+
+@pytest.mark.parametrize("game", [{"view": "memory"}, {"view": "table", "rules": "rainfall"}])
+def test_it_is_refused_where_it_could_not_look_first_or_need_not(game):
+    settings = Settings.choose(**game)
+    with pytest.raises(CanfieldError, match="view 'table' and unlimited passes"):
+        RecurrentCardNetwork(*settings.spaces()).pretrain(settings)
