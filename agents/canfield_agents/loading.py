@@ -11,16 +11,12 @@ from typing import Any, cast
 from canfield_agents.heuristics.baselines import First, Greedy, Random
 from canfield_agents.heuristics.tips import Tips
 from canfield_agents.network.checkpoints import Weights
-from canfield_agents.network.shipped import (
-    SHIPPED_NAMES,
-    find_weights,
-    refuse_numbered,
-    shipped_weights,
-)
+from canfield_agents.network.shipped import SHIPPED_NAMES, find_weights, refuse_numbered
 from canfield_agents.protocol import Agent, FunctionAgent, check_agent
 from canfield_agents.trained.history import FILE_NAME, read_history
 from canfield_agents.trained.stamps import BEST_MODEL, seen_splits
 from canfield_agents.user_code import REFERENCE, failing_as, import_object
+from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.files import FilePath, is_file, read_text
 from canfield_env.rules import RulesLike, load_rules
@@ -60,8 +56,8 @@ def load_agent(
     if shipped in _BASELINES:
         return _BASELINES[shipped](seed)
     if shipped == "ppo":
-        return _agent_of(
-            shipped_weights(load_rules("standard" if rules is None else rules), view, stock)
+        return _ppo(
+            Settings.choose("standard" if rules is None else rules, view or "memory", stock)
         )
     if shipped == "planner":
         from canfield_agents.planner.agent import DEFAULT_BUDGET, Planner
@@ -133,6 +129,13 @@ def _by_path(name: str) -> Agent:
             return as_agent(found if plays and not isinstance(found, type) else found())
     refuse_numbered(name)
     raise _not_found(name)
+
+
+def _ppo(settings: Settings) -> Agent:
+    from canfield_agents.network.shipped_policy import shipped_logits  # imports the kernels
+    from canfield_agents.trained.agents import PolicyAgent
+
+    return PolicyAgent(shipped_logits(settings), settings, reads_any_length=True)
 
 
 def _agent_of(weights: Weights) -> Agent:

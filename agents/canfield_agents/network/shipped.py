@@ -17,7 +17,7 @@ _SUFFIX = ".safetensors"
 SHIPPED_NAMES = tuple(
     sorted(each.name.removesuffix(_SUFFIX) for each in _FOLDER.iterdir() if _SUFFIX in each.name)
 )
-# The name of the weights, and of their recipe, for each preset, view and stock mode.
+# The specialists, by the preset, view and stock mode that they learned.
 SHIPPED = {
     ("standard", "memory", "reach"): "standard",
     ("published", "memory", "reach"): "published",
@@ -28,24 +28,18 @@ SHIPPED = {
 # Release 0.2.0 had these names, and users' recipes may still start from them.
 _NUMBERED = re.compile(r"standard-[23]|published-[2-6]|strict-[2-4]|standard-table-2")
 
-SHIPPED_FOLDER = Path(__file__).parent / "weights"
-
-
-def shipped_file(name: str) -> Path:
-    return SHIPPED_FOLDER / f"{name}.safetensors"
-
 
 def shipped_name(rules: Rules, view: str | None = None, stock: str | None = None) -> str:
     """The name of the weights that `ppo` plays this game with."""
-    settings = Settings.choose(rules, view or "memory", stock)
-    name = SHIPPED.get((rules.name or "", settings.view, settings.stock))
-    if name is None:
-        shipped = "; ".join(", ".join(row) for row in SHIPPED)
+    view = Settings.choose(rules, view or "memory", stock).view
+    if view == "oracle":
         raise CanfieldError(
-            f"no weights are shipped for {rules}, view {settings.view}, stock {settings.stock}. "
-            f"There are weights for: {shipped}. `canfield train` makes others"
+            "no weights are shipped for the view oracle, only for memory and table. "
+            "`canfield train` makes others"
         )
-    return name
+    if view == "table" or rules.passes:  # weights for `memory` count on a free look
+        return SHIPPED.get((rules.name or "", "table", "press"), "standard-table")
+    return SHIPPED.get((rules.name or "", "memory", "reach"), "general")
 
 
 def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = None) -> Weights:

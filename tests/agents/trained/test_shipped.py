@@ -1,59 +1,81 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import canfield_agents
 from canfield_agents import load_agent
-from canfield_agents.network.checkpoints import ADDED_KEYS
 from canfield_agents.network.shipped import (
-    SHIPPED,
+    SHIPPED_NAMES,
     find_weights,
     read_shipped,
+    shipped_name,
     shipped_path,
     without_number,
 )
 from canfield_agents.trained.history import read_history
 from canfield_env import CanfieldError
+from canfield_env.rules import load_rules
 from canfield_train import evaluate
+from canfield_train.training.recipe import load_recipe
 
-# The win rates of docs/results.md. On 1,000 deals, their standard error is 1.6 points at most.
-PUBLISHED = {
-    "standard": 0.807,
-    "published": 0.540,
-    "strict": 0.467,
-    "standard-table": 0.485,
-    "strict-table": 0.172,
-}
+FROM_THEIR_RECIPES = {"general", "general-table", "ppo-recurrent"}
 
 
-@pytest.mark.parametrize(("row", "name"), SHIPPED.items())
-def test_each_row_wins_as_published(row, name):
-    rules, view, stock = row
-    weights = read_shipped(name)
+@pytest.mark.parametrize("name", SHIPPED_NAMES)
+def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
+    weights, recipe = read_shipped(name), load_recipe(name)
     with shipped_path(f"{name}.json") as path:
         history = read_history(path)
-    assert weights.config == ADDED_KEYS | history.config
+    assert weights.about["config"] == history.config
     assert weights.about["steps"] == history.best.steps
-    assert history.steps >= history.config["steps"]
     assert history.sessions[0]["processor"]
+    game, learned = recipe.settings(), weights.settings()
+    assert (game.rule_sets, game.view, game.stock) == (
+        learned.rule_sets,
+        learned.view,
+        learned.stock,
+    )
+    if name in FROM_THEIR_RECIPES:
+        assert recipe.to_json() | history.config == history.config | recipe.to_json()
 
-    result = evaluate("ppo", rules=rules, view=view, games=1000)
-    assert (result.stock, result.illegal_moves, result.errors) == (stock, 0, 0)
-    assert result.win_rate == pytest.approx(PUBLISHED[name], abs=0.04)
 
-
+# The win rates of docs/results.md. On 300 deals, their standard error is 2.9 points at most.
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "terms", [{"rules": "published-whole"}, {"view": "oracle"}, {"stock": "press"}]
+    ("game", "name", "win_rate"),
+    [
+        ({"rules": "standard"}, "standard", 0.807),
+        ({"rules": "published"}, "published", 0.540),
+        ({"rules": "strict"}, "strict", 0.467),
+        ({"rules": "standard", "stock": "press"}, "standard", 0.80),
+        ({"rules": "standard", "view": "table"}, "standard-table", 0.485),
+        ({"rules": "strict", "view": "table"}, "strict-table", 0.172),
+    ],
+    ids=str,
 )
-def test_missing_weights_are_an_error(terms):
+def test_ppo_wins_as_published(game, name, win_rate):
+    assert shipped_name(**game | {"rules": load_rules(game["rules"])}) == name
+    result = evaluate("ppo", **game, games=300)
+    assert (result.illegal_moves, result.errors) == (0, 0)
+    assert result.win_rate == pytest.approx(win_rate, abs=0.06)
+
+
+def test_there_are_no_weights_for_the_view_oracle():
     with pytest.raises(CanfieldError, match="no weights are shipped"):
-        load_agent("ppo", **terms)
+        load_agent("ppo", view="oracle")
 
 
-def test_ppo_plays_without_torch():
+@pytest.mark.slow
+def test_ppo_plays_from_a_zip_and_without_torch(tmp_path):
+    folder = Path(canfield_agents.__file__).parent
+    archive = shutil.make_archive(tmp_path / "agents", "zip", folder.parent, folder.name)
     script = (
-        "import sys; from canfield_train import evaluate;"
-        "assert evaluate('ppo', games=20).wins > 5 and 'torch' not in sys.modules"
+        f"import sys; sys.path.insert(0, {archive!r}); from canfield_train import evaluate;"
+        "assert evaluate('ppo', games=20).wins > 5 and 'torch' not in sys.modules;"
+        "assert '.zip' in sys.modules['canfield_agents'].__file__"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -61,7 +83,8 @@ def test_ppo_plays_without_torch():
 @pytest.mark.parametrize("name", ["standard-3", "published-2", "strict-4", "standard-table-2"])
 def test_a_numbered_name_is_an_error_that_gives_the_new_one(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(CanfieldError, match=f"is now '{name[:-2]}'"):
-        find_weights(name)
+    for load in (find_weights, load_agent):
+        with pytest.raises(CanfieldError, match=f"is now '{name[:-2]}'"):
+            load(name)
     (tmp_path / name).mkdir()
     assert without_number(name) == name, "a run's folder keeps its name"

@@ -117,10 +117,6 @@ def predict(
     return logits, values
 
 
-def no_cards(network: Network, rows: int) -> Rows:
-    return np.zeros((rows, 0, network.vectors.shape[1]), np.float32)
-
-
 def compile_forward_pass() -> None:
     """Run `forward_all` on no positions."""
     predict(smallest_network(), np.zeros((0, 0), np.uint8), np.zeros((0, ACTIONS), np.bool_))
