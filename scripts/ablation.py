@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from canfield_agents.trained.sb3_models import policy_agent
 from scipy import stats
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.network.checkpoints import game_of
+from canfield_agents.trained.run_agents import agent_of
 from canfield_train import evaluate
 from canfield_train.training.inputs import starting_weights
 from canfield_train.training.ppo import RecipePPO
@@ -56,7 +56,7 @@ def trained(changes: dict[str, Any], seconds: float) -> RecipePPO:
     model = RecipePPO(recipe)
     model.set_logger(Logger(None, []))
     if weights := starting_weights(recipe):
-        model.load_weights(weights)
+        model.load_weights(weights.extended())
     model.learn_one_rollout()  # which may compile, and is not timed
     began = time.process_time()
     model.learn_one_rollout()
@@ -79,9 +79,7 @@ def main() -> None:
         for arm in options.arms:
             model = trained(ARMS[arm] | {"seed": seed}, options.seconds)
             game = game_of(model.recipe.to_json())
-            result = evaluate(
-                policy_agent(model.policy, game), split="validation", games=options.games
-            )
+            result = evaluate(agent_of(model.policy, game), split="validation", games=options.games)
             rates[arm].append(100 * result.win_rate)
             print(
                 f"{arm} seed {seed}: {model.num_timesteps:,} steps, {rates[arm][-1]:.1f}%",

@@ -81,11 +81,6 @@ class History:
         )
 
     @property
-    def recipe(self) -> dict[str, Any]:
-        """The config but for its seed, which is the same for runs that repeat one experiment."""
-        return {key: value for key, value in (ADDED_KEYS | self.config).items() if key != "seed"}
-
-    @property
     def best(self) -> Point | None:
         """Of equally good validations, the latest. Wins do not rank a run that plays for cards."""
         if self.config.get("reward") == "cards" and self.curve:

@@ -37,7 +37,6 @@ from canfield_env.files import (
     read_toml,
 )
 from canfield_env.rules import PRESETS, Rules, load_rule_sets
-from canfield_train.training.flags import parse_setting as parse_setting
 from canfield_train.training.migration import migrated_recipe
 
 FORMAT = 1

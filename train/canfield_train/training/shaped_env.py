@@ -15,7 +15,7 @@ from canfield_env.envs.kernels import Step, blank_step
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
-from canfield_train.training.sb3_env import CanfieldVecEnv
+from canfield_train.sb3_env import CanfieldVecEnv
 
 
 class ShapedVecEnv(CanfieldVecEnv):
