@@ -128,7 +128,7 @@ def is_file(path: FilePath) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def _sample(raw: io.BufferedReader) -> bytes:
+def _sample(raw: "io.BufferedReader[io.FileIO]") -> bytes:
     """The start of the file, cut between two characters."""
     start = raw.peek()
     if len(start) < _SAMPLE_BYTES:

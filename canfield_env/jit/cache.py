@@ -60,7 +60,7 @@ class KernelCache:
         context.refresh()
         if file := self._file(signature):
             with suppress(Exception):  # unpickling a damaged file can raise anything
-                return CompileResult._rebuild(context, *pickle.loads(file.read_bytes()))  # type: ignore[no-untyped-call]  # noqa: SLF001
+                return CompileResult._rebuild(context, *pickle.loads(file.read_bytes()))  # noqa: SLF001
         for kernel, now in fingerprints(self._kernel).items():
             _compiled_as.setdefault(kernel, now)
         return None
@@ -71,7 +71,7 @@ class KernelCache:
         file = self._file(signature)
         if file and is_current and not compiled.library.has_dynamic_globals:
             with suppress(OSError, CanfieldError):  # such as a full disk
-                write_atomically(file, dumps(compiled._reduce()))  # type: ignore[no-untyped-call]  # noqa: SLF001
+                write_atomically(file, dumps(compiled._reduce()))  # noqa: SLF001
 
     def _file(self, signature: Any) -> Path | None:
         folder = self.cache_path

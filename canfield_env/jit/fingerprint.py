@@ -81,7 +81,7 @@ class _Describer:
                 return self._named(vars(value), attributes)
             case _ if hasattr(value, "__qualname__"):
                 return self._definition(value)
-            case _ if type(value).__repr__ is object.__repr__:
+            case _ if repr(value) == object.__repr__(value):  # which holds its address
                 state = None if _is_library(type(value).__module__) else vars(value)
                 return self.describe((type(value), state))
         return repr(value)

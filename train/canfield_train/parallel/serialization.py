@@ -3,11 +3,12 @@
 import hashlib
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -75,6 +76,14 @@ def source_digest() -> str:
     """Installs from different commits carry the same version number."""
     digest = hashlib.sha256()
     for package in _PACKAGES:
-        for path in sorted(Path(str(files(package))).rglob("*.py"), key=Path.as_posix):
-            digest.update(path.read_text("utf-8").encode())
+        for source in _sources(files(package)):
+            digest.update(source.encode())
     return digest.hexdigest()
+
+
+def _sources(folder: Traversable) -> Iterator[str]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.is_dir():
+            yield from _sources(each)
+        elif each.name.endswith(".py"):
+            yield each.read_text("utf-8")
