@@ -1,20 +1,31 @@
-"""Winning lines: making them short, and writing out their presses."""
+"""Winning lines: making them short, and writing out their runs and their presses."""
 
 from typing import Annotated
 
 import numpy as np
 
-from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, action_for
-from canfield_env.engine.legal import card_moves
+from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, SPACE, action_for, card_of
+from canfield_env.engine.legal import card_moves, group_leaders
+from canfield_env.engine.pack import CARDS, host
 from canfield_env.engine.play import play
 from canfield_env.engine.presses import needs_press
-from canfield_env.engine.state import STOCK_SIZE, Deal, Position, RuleFlags, position_key
-from canfield_env.engine.stock import LOOK_PRESSES
-from canfield_env.jit.bits import lowest
+from canfield_env.engine.state import (
+    STOCK_SIZE,
+    Deal,
+    Position,
+    RuleFlags,
+    column_of,
+    position_key,
+    tableau,
+    way_of,
+)
+from canfield_env.engine.stock import look_presses
+from canfield_env.jit.bits import has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
 
-MOST_PRESSES = 2 * LOOK_PRESSES * STOCK_SIZE  # twice through the stock for each of its cards
+MOST_PRESSES = 2 * look_presses(1) * STOCK_SIZE  # twice through the stock for each of its cards
+MOST_MOVES_PER_RUN = 2 * CARDS
 
 
 class Replay(Struct):
@@ -70,6 +81,36 @@ def _list_successors(replay: Replay, deal: Deal, rules: RuleFlags) -> int:
             found += 1
             cards &= cards - 1
     return found
+
+
+@kernel
+def spell_out_runs(
+    start: Position, deal: Deal, rules: RuleFlags, line: Array, spelled: Array, replay: Replay
+) -> int:
+    """Write `line` to `spelled` in legal moves, and shorten that. Returns its length.
+
+    A run goes top first: each card goes to a space, and the cards that lay on it join it there.
+    """
+    replay.now = start
+    position, length = replay.now, 0
+    for index in range(len(line)):
+        action = line[index] + 0
+        leader = card = card_of(action)
+        if has(tableau(position) & ~group_leaders(position, rules), leader):
+            card = lowest(position.tops & position.columns[column_of(position, leader)])
+        rejoining = -1
+        while True:
+            spelled[length] = action if card == leader else action_for(card, SPACE)
+            length += 1
+            if rejoining >= 0:
+                spelled[length] = rejoining
+                length += 1
+            if card == leader:
+                break
+            rejoining = action_for(card, way_of(position, card))
+            card = host(card, way_of(position, card))
+        play(position, deal, rules, action)
+    return shorten(start, deal, rules, spelled, length, replay)
 
 
 @kernel

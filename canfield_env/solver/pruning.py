@@ -1,13 +1,14 @@
-"""When to ask the relaxation about the path that the search is on."""
+"""When to try to prove a position lost."""
 
 from canfield_env.engine.pack import BASE_RANK
 from canfield_env.engine.state import Position, tableau
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
+from canfield_env.solver.deadline import runs_out_of_passes
 from canfield_env.solver.relaxation.locks import lock_talon
 from canfield_env.solver.relaxation.search import is_hopeless
-from canfield_env.solver.relaxation.state import is_knotted, relax
-from canfield_env.solver.shortcuts import KNOTS, LOCKS, RELAXATION
+from canfield_env.solver.relaxation.state import relax
+from canfield_env.solver.shortcuts import DEADLINE, KNOTS, LOCKS, RELAXATION, knotted_cards
 from canfield_env.solver.transpositions import capacity
 from canfield_env.solver.workspace import Search, Workspace
 
@@ -16,13 +17,16 @@ _NODES_OF_AN_EASY_SEARCH = 1000
 
 
 @inline
-def has_knot(state: Search, position: Position) -> bool:
+def is_plainly_lost(state: Search, position: Position) -> bool:
+    """The tests that are cheap enough for every position."""
     context = state.context
-    covered = tableau(position) & ~position.tops
-    if context.shortcuts & KNOTS and covered & BASE_RANK:
-        relax(state.relaxation.scratch, position, context.deal, context.rules)
-        return is_knotted(state.relaxation.scratch)
-    return False
+    covered_bases = tableau(position) & ~position.tops & BASE_RANK
+    if context.shortcuts & KNOTS and covered_bases and knotted_cards(position):
+        return True
+    return bool(
+        context.shortcuts & DEADLINE
+        and runs_out_of_passes(state.sweep, position, context.deal, context.rules)
+    )
 
 
 @inline
@@ -43,21 +47,15 @@ def drop_hopeless(state: Search, workspace: Workspace) -> None:
     probe = state.top
     while state.nodes - workspace.nodes[probe].entered < _patience(state):
         probe -= 1
-    context, relaxed_stack, buckets = (
-        state.context,
-        workspace.relaxed_stack,
-        workspace.relaxed_buckets,
-    )
+    context, stack, buckets = state.context, workspace.relaxed_stack, workspace.relaxed_buckets
     hopeless, before = probe + 1, state.nodes
     while state.unchecked < hopeless:
         position = workspace.nodes[probe].position
-        relax(relaxed_stack[0], position, context.deal, context.rules)
+        relax(stack[0], position, context.deal, context.rules)
         if context.shortcuts & LOCKS:
-            lock_talon(relaxed_stack[0], position, context.deal)
+            lock_talon(stack[0], position, context.deal, context.rules)
         limit = min(_MOST_STATES_PER_PROOF, capacity(buckets), state.max_nodes - state.nodes)
-        if is_hopeless(
-            state.relaxation, relaxed_stack, buckets, context.deal, context.rules, limit
-        ):
+        if is_hopeless(state.relaxation, stack, buckets, context.deal, context.rules, limit):
             hopeless, state.top = probe, probe - 1
         else:
             state.unchecked = probe + 1

@@ -14,10 +14,17 @@ from canfield_env.engine.stock import wanted_at
 from canfield_env.jit.bits import count, has, mix
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
+from canfield_env.solver.estimates import (
+    VISIT_COUNTERS,
+    cost_of,
+    count_visit,
+    is_best_first,
+    is_setback,
+)
 from canfield_env.solver.frontier import empty, next_turn, pop, push
 from canfield_env.solver.lines import shorten
-from canfield_env.solver.ordering import cost_of, has_untried, take_untried
-from canfield_env.solver.pruning import drop_hopeless, has_knot, is_worth_a_proof
+from canfield_env.solver.ordering import has_untried, take_untried
+from canfield_env.solver.pruning import drop_hopeless, is_plainly_lost, is_worth_a_proof
 from canfield_env.solver.shortcuts import LATE_SPLIT, REACH, TWINS
 from canfield_env.solver.steps import (
     StepContext,
@@ -52,6 +59,9 @@ def search(
     if not resume:
         state.start, state.context.deal, state.context.rules = position, deal, rules
         state.context.shortcuts, state.nodes, state.max_nodes = shortcuts, 0, max_nodes
+        state.context.any_group_rules = rules
+        state.context.any_group_rules.any_group = True
+        state.most_home = 0
         _start_afresh(state, workspace)
     until = state.nodes + _NODES_PER_CALL
     nodes, context = workspace.nodes, state.context
@@ -117,6 +127,9 @@ def _start_afresh(state: Search, workspace: Workspace) -> None:
     forget_all(state.transpositions, workspace.buckets)
     forget_all(state.relaxation.transpositions, workspace.relaxed_buckets)
     empty(state.frontier)
+    if is_best_first(state.context.rules):
+        for counter in range(VISIT_COUNTERS):
+            state.visits[counter] = 0
     state.verdict, state.passed_over = UNKNOWN, False
     state.floor = state.unchecked = state.style = state.level = 0
     state.top = -1
@@ -140,7 +153,7 @@ def _make_opening_moves(position: Position, context: StepContext, line: Array) -
 def _try_a_move(state: Search, nodes: Array, buckets: Array, line: Array) -> bool:
     """Whether the move has led to a new node."""
     node, child, context = nodes[state.top], nodes[state.top + 1], state.context
-    child.action = take_untried(node, context.deal, state.style)
+    child.action = take_untried(node, context.deal, context.rules, state.style)
     child.position, child.parent = node.position, state.top
     context.written = 0
     take_step(child.position, context, child.action, line)
@@ -151,9 +164,14 @@ def _try_a_move(state: Search, nodes: Array, buckets: Array, line: Array) -> boo
 @inline
 def _should_pause(state: Search, nodes: Array) -> bool:
     """A dive that wanders is paused too, or its wins would come at the end of very long lines."""
-    parent_detours = nodes[nodes[state.top].parent].detours
-    wanders = nodes[state.top].detours > max(parent_detours, _FREE_DETOURS)
-    return bool(wanders or state.nodes >= state.pause_at)
+    node, rules = nodes[state.top], state.context.rules
+    parent, is_over = nodes[node.parent], state.nodes >= state.pause_at
+    if is_best_first(rules):
+        detours = node.detours - parent.detours
+        return has_untried(node) and (
+            is_over or is_setback(parent.position, node.position, detours, rules)
+        )
+    return bool(is_over or node.detours > max(parent.detours, _FREE_DETOURS))
 
 
 @inline
@@ -169,12 +187,13 @@ def _detours(parent: SearchNode, child: SearchNode) -> int:
 def _enter(state: Search, buckets: Array, node: SearchNode) -> bool:
     """Add the node after the top one to the path, unless nothing about its position is new."""
     position, context = node.position, state.context
-    places = meet(state.transpositions, buckets, position, context.shortcuts)
+    places = meet(state.transpositions, buckets, position, context.rules.draw, context.shortcuts)
     if not places:
         return False
     state.top += 1
     state.nodes += 1
     node.entered = state.nodes
+    state.most_home = max(state.most_home, count(position.home))
     if is_won(position):
         state.verdict = WON
 
@@ -187,8 +206,10 @@ def _enter(state: Search, buckets: Array, node: SearchNode) -> bool:
     if context.shortcuts & TWINS and is_lone_ring(position):
         left_out |= tableau(position) & ~position.tops
         state.passed_over = True
-    if has_knot(state, position):
+    if is_plainly_lost(state, position):
         left_out, node.draw_untried = ALL_CARDS, False
+    elif is_best_first(context.rules):
+        node.visits = count_visit(state.visits, position)
     for destination in range(DESTINATIONS):
         node.untried[destination] = moves[destination] & ~left_out
     return True
@@ -202,7 +223,10 @@ def _pause(state: Search, nodes: Array) -> None:
         state.level = node.position.reserve
         if has_untried(node):
             node.hopeful = index < state.unchecked
-            push(state.frontier, nodes, index, state.level, cost_of(node, mix(index)))
+            cost = cost_of(
+                node.position, node.detours, node.visits, state.context.rules, mix(index)
+            )
+            push(state.frontier, nodes, index, state.level, cost)
     state.floor = state.top + 1
 
 

@@ -5,7 +5,14 @@ from dataclasses import asdict, fields
 
 from canfield_env.engine.legal import fits_on
 from canfield_env.engine.pack import ALL_CARDS, RANKS, SUITS, other_colour, rank_above
-from canfield_env.engine.state import COLUMNS, RESERVE_SIZE, RuleFlags
+from canfield_env.engine.state import (
+    COLUMNS,
+    RESERVE_SIZE,
+    Position,
+    RuleFlags,
+    cards_under,
+    tableau,
+)
 from canfield_env.jit.compiler import inline
 from canfield_env.rules import Rules
 
@@ -17,16 +24,22 @@ LATE_SPLIT = 16  # part of a column goes to a space only when the card under it 
 KNOTS = 32  # a position is lost if its columns block each other's way home
 RELAXATION = 64  # a position is lost if it is lost with every talon card on offer
 LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
-ALL_SHORTCUTS = 2 * LOCKS - 1
+DEADLINE = 256  # a position is lost if the passes run out even where no move has a price
+RUNS = 512  # spaces let a run move card by card, and the search takes that as one step
+ALL_SHORTCUTS = 2 * RUNS - 1
 
 # All that the proofs assume. A field of `Rules` that is missing here is covered at its default.
 PROVED_FOR: dict[str, Container[object]] = {
-    "groups": ("any", "whole"),
+    "groups": ("any", "whole", "top-or-whole"),
     "auto_fill": (True, False),
     "spaces": ("any", "waste"),
     "worry_back": (True, False),
     "auto_home": (True, False),
     "build_on_base": (True, False),
+    "draw": (1, 2, 3),
+    "passes": range(16),
+    "open_reserve": (True, False),
+    "reserve_first": (True, False),
     "ranks": (13,),
     "suits": (4,),
     "columns": (4,),
@@ -41,20 +54,31 @@ def proved_shortcuts(rules: Rules, wanted: int = ALL_SHORTCUTS) -> int:
     if any(value not in covered[name] for name, value in (asdict(rules) | _LAYOUT).items()):
         return 0
     twins = rules.groups == "any" and not rules.auto_home
+    spaces_narrow = not rules.reserve_first and rules.spaces == "waste"  # at the reserve's end
     holds = {
-        EARLY_FILL: not rules.auto_fill,
-        SAFE_HOME: not rules.worry_back,
+        EARLY_FILL: rules.reserve_first and not rules.auto_fill,
+        SAFE_HOME: not (rules.worry_back or spaces_narrow),
         TWINS: twins,
-        LATE_SPLIT: twins and wanted & TWINS and wanted & REACH,
+        LATE_SPLIT: twins and wanted & TWINS and wanted & REACH and not spaces_narrow,
         KNOTS: rules.groups == "whole" and rules.build_on_base,
+        RELAXATION: rules.draw > 1 or not rules.passes or rules.groups == "whole",
+        LOCKS: rules.draw > 1,
+        DEADLINE: rules.passes,
+        RUNS: rules.groups == "top-or-whole" and not rules.auto_home,
     }
     return wanted & ~sum(shortcut for shortcut, proved in holds.items() if not proved)
 
 
 @inline
+def columns_split(rules: RuleFlags) -> bool:
+    """Whether part of a column may move. The relaxation then lets any part move."""
+    return rules.any_group or rules.top_or_whole
+
+
+@inline
 def can_knot(rules: RuleFlags) -> bool:
     """A knot needs cards that never part but to go home, and a card on one of the base rank."""
-    return rules.build_on_base and not rules.any_group
+    return rules.build_on_base and not columns_split(rules)
 
 
 @inline
@@ -64,6 +88,18 @@ def later_in_suit(cards: int) -> int:
     for ranks in (1, 2, 4, 8):
         cards |= cards << ranks * SUITS
     return cards & ALL_CARDS
+
+
+@inline
+def knotted_cards(position: Position) -> int:
+    """The column cards that could not go home, top by top, even if every other card could."""
+    left, tops = tableau(position), position.tops
+    while True:
+        going = tops & ~later_in_suit(left)
+        if not going:
+            return left
+        left ^= going
+        tops = tops ^ going | cards_under(position, going)
 
 
 @inline

@@ -1,7 +1,7 @@
 """`solve`: whether a deal, or a game in progress, can be won with all cards known."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -14,14 +14,15 @@ from canfield_env.game.notation import move_names
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
 from canfield_env.solver.limits import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
-from canfield_env.solver.lines import MOST_PRESSES, add_presses
+from canfield_env.solver.lines import MOST_MOVES_PER_RUN, MOST_PRESSES, add_presses, spell_out_runs
 from canfield_env.solver.search import UNFINISHED, WON, search, write_line
-from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, EARLY_FILL, RUNS, proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
 VERDICTS = ("unknown", "won", "lost")
 
 _MOST_NODES = 2**62
+_NODES_WITH_RESERVE_FIRST = 125_000
 
 WINNABLE_NODES = 100_000
 
@@ -92,12 +93,17 @@ class Solver:
             raise CanfieldError(
                 f"this machine cannot spare the solver {memory_mb:,} MB; give it less"
             ) from None
-        self._shortcuts = shortcuts
+        self._shortcuts, self._earlier_nodes = shortcuts, 0
 
     @property
     def nodes(self) -> int:
         """How many positions the last search met."""
-        return int(self._workspace.search["nodes"][0])
+        return self._earlier_nodes + int(self._workspace.search["nodes"][0])
+
+    @property
+    def most_home(self) -> int:
+        """The most cards home in any of them."""
+        return int(self._workspace.search["most_home"][0])
 
     def decide(self, game: Game) -> str:
         """The verdict alone."""
@@ -113,19 +119,40 @@ class Solver:
 
     def winning_line(self, position: Position, deal: Deal, rules: Rules) -> Array:
         """Actions under stock `reach`; none if no win is found. The next search overwrites them."""
-        length = write_line(self._workspace) if self.wins(position, deal, rules) else 0
-        return self._workspace.line[:length]
+        won = self.wins(position, deal, rules)
+        return self._line(position, deal, rules) if won else self._workspace.line[:0]
 
     def _search(self, position: Position, deal: Deal, rules: Rules) -> int:
-        problem = position, deal, *_flags_and_shortcuts(rules, self._shortcuts), self._max_nodes
+        self._earlier_nodes = 0
+        limit = min(self._max_nodes // 2, _NODES_WITH_RESERVE_FIRST)
+        if not rules.reserve_first and self._shortcuts & EARLY_FILL and limit:
+            # The game that allows less is pruned far better, and its wins are wins here too.
+            narrower = replace(rules, reserve_first=True)
+            if self._search_within(limit, position, deal, narrower) == WON:
+                return WON
+            self._earlier_nodes = self.nodes
+        return self._search_within(self._max_nodes - self._earlier_nodes, position, deal, rules)
+
+    def _search_within(self, limit: int, position: Position, deal: Deal, rules: Rules) -> int:
+        problem = position, deal, *_flags_and_shortcuts(rules, self._shortcuts), limit
         verdict = search(*problem, False, self._workspace)
         while verdict == UNFINISHED:
             verdict = search(*problem, True, self._workspace)
         return verdict
 
-    def _winning_moves(self, game: Game) -> list[str]:
+    def _line(self, position: Position, deal: Deal, rules: Rules) -> Array:
+        """The actions of the win just found."""
         line = self._workspace.line[: write_line(self._workspace)]
+        flags, shortcuts = _flags_and_shortcuts(rules, self._shortcuts)
+        if not shortcuts & RUNS:
+            return line
+        spelled = np.empty(len(line) * MOST_MOVES_PER_RUN, np.uint8)
+        replay = self._workspace.search[0].replay
+        return spelled[: spell_out_runs(position, deal, flags, line, spelled, replay)]
+
+    def _winning_moves(self, game: Game) -> list[str]:
         position, deal = engine_state(game)
+        line = self._line(position, deal, game.rules)
         pressed = np.empty(len(line) + MOST_PRESSES, np.uint8)
         length = add_presses(position.copy(), deal, rule_flags(game.rules), line, pressed)
         names = move_names(int(deal.base_rank))

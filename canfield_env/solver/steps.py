@@ -16,11 +16,14 @@ from canfield_env.engine.pack import (
 )
 from canfield_env.engine.play import play
 from canfield_env.engine.state import (
+    COLUMNS,
     RESERVE_SIZE,
     Deal,
     Position,
     RuleFlags,
     card_on,
+    cards_on,
+    cards_under,
     column_of,
     has_space,
     reserve_top,
@@ -34,6 +37,7 @@ from canfield_env.solver.shortcuts import (
     EARLY_FILL,
     LATE_SPLIT,
     REACH,
+    RUNS,
     SAFE_HOME,
     TWINS,
     safe_at_home,
@@ -50,6 +54,7 @@ class StepContext(Struct):
 
     deal: Deal
     rules: RuleFlags
+    any_group_rules: RuleFlags
     shortcuts: int
     written: int  # how many moves are in the line
 
@@ -58,6 +63,8 @@ class StepContext(Struct):
 def useful_moves(position: Position, context: StepContext) -> Moves:
     """The card moves that the search tries. Some need `take_step` to make them legal first."""
     moves = card_moves(position, context.deal, context.rules, context.shortcuts & REACH != 0)
+    if context.shortcuts & RUNS and moves.space & position.tops:
+        return _with_runs(moves, position, context)
     if not context.shortcuts & TWINS:
         return moves
     in_columns = tableau(position)
@@ -73,6 +80,22 @@ def useful_moves(position: Position, context: StepContext) -> Moves:
         hosts_wanted = fits_on(in_columns & fits_home(position.home), context.rules)
         to_space &= ~lying | hosts_wanted | twins(to_space & ~lying | position.bottoms)
     return Moves(to_home, to_straight, to_crossed & ~to_straight, to_space)
+
+
+@inline
+def _with_runs(moves: Moves, position: Position, context: StepContext) -> Moves:
+    """One space lets a run of two move, and two spaces any run. `spell_out_runs` says how."""
+    runs = tableau(position) & ~(position.bottoms | position.tops)
+    to_space = runs & cards_on(position, fits_home(position.home))
+    if COLUMNS - count(position.tops) == 1:
+        runs, to_space = runs & cards_under(position, position.tops), 0
+    more = card_moves(position, context.deal, context.any_group_rules, False)
+    return Moves(
+        moves.home,
+        moves.straight | more.straight & runs,
+        moves.crossed | more.crossed & runs,
+        moves.space | to_space,
+    )
 
 
 @inline

@@ -5,10 +5,11 @@ easy search clears little memory, stays in the processor's cache, and leaves not
 """
 
 from canfield_env.engine.state import STOCK_SIZE, Position, position_key
-from canfield_env.engine.stock import CARDS_PER_PRESS, places_in_reach
-from canfield_env.jit.bits import below, count, mix
+from canfield_env.engine.stock import multiples_of, places_in_reach
+from canfield_env.jit.bits import below, count, has, mix
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
+from canfield_env.rules import MAX_PASSES
 from canfield_env.solver.shortcuts import REACH, TWINS
 
 NOTE_BITS = 12
@@ -24,6 +25,7 @@ _LEAST_BUCKETS = 128
 EVERY_PLACE = -1
 
 _WASTE_BITS = 6  # the low bits of a key's first word
+_PASSES_AT = 60  # and its high bits
 _BOTTOMS_BITS = 24  # the low bits of its second; the rest say which twin lies on which
 
 
@@ -121,27 +123,43 @@ def _grow(transpositions: TranspositionTable, buckets: Array) -> None:
 
 @inline
 def meet(
-    transpositions: TranspositionTable, buckets: Array, position: Position, shortcuts: int
+    transpositions: TranspositionTable,
+    buckets: Array,
+    position: Position,
+    draw: int,
+    shortcuts: int,
 ) -> int:
-    """Note a position, and return the talon places that are new in it: 0 if nothing is.
-
-    A waste of 1 or 2 more than a multiple of three brings extra places in reach, and the more the
-    smaller it is. The notes hold the smallest met of either kind.
-    """
+    """Note a position, and return the talon places that are new in it: 0 if nothing is."""
     piles, columns = position_key(position)
-    if shortcuts & REACH:
-        piles >>= _WASTE_BITS
     if shortcuts & TWINS:
         columns &= below(_BOTTOMS_BITS)
+    # A waste that is no multiple of the draw brings other places in reach until it is turned back.
+    size, waste = count(position.talon), position.waste
+    remainder = 0 if has(multiples_of(draw), waste) or waste == size else waste % draw
+    if shortcuts & REACH:
+        piles &= ~below(_WASTE_BITS)
+        if position.passes_left:
+            piles = piles | remainder if remainder else piles & below(_PASSES_AT)
     bucket, is_new = look_up(transpositions, buckets, piles, columns)
     places = EVERY_PLACE if is_new else 0
-    size, waste = count(position.talon), position.waste
-    remainder = waste % CARDS_PER_PRESS
-    if shortcuts & REACH and remainder and waste < size:
+    if shortcuts & REACH and position.passes_left:
+        return EVERY_PLACE if _is_earliest(buckets, bucket, position) else 0
+    if shortcuts & REACH and remainder:
+        # The notes hold the smallest waste met with each remainder, which reaches the most.
         notes, shift = notes_of(buckets, bucket), _WASTE_BITS * (remainder - 1)
         least = notes >> shift & below(_WASTE_BITS)
         if waste < least:
             set_notes(buckets, bucket, notes - ((least - waste) << shift))
-            tried = places_in_reach(size, least if least < STOCK_SIZE else 0)
-            places |= places_in_reach(size, waste) & ~tried
+            tried = places_in_reach(size, least if least < STOCK_SIZE else 0, draw)
+            places |= places_in_reach(size, waste, draw) & ~tried
     return places
+
+
+@inline
+def _is_earliest(buckets: Array, bucket: int, position: Position) -> bool:
+    """Under limited passes the notes hold the earliest time met, as any later is worse."""
+    time = (MAX_PASSES + 1 - position.passes_left) << _WASTE_BITS | position.waste
+    is_earliest = time < notes_of(buckets, bucket)
+    if is_earliest:
+        set_notes(buckets, bucket, time)
+    return is_earliest

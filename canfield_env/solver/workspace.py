@@ -7,6 +7,8 @@ import numpy as np
 from canfield_env.engine.actions import DESTINATIONS
 from canfield_env.engine.state import Position
 from canfield_env.jit.structs import Array, Struct
+from canfield_env.solver.deadline import Sweep
+from canfield_env.solver.estimates import VISIT_COUNTERS
 from canfield_env.solver.frontier import Frontier
 from canfield_env.solver.limits import DEFAULT_MEMORY_MB
 from canfield_env.solver.lines import Replay
@@ -34,6 +36,7 @@ class SearchNode(Struct):
     draw_untried: bool
     hopeful: bool  # when paused: whether the relaxation had failed to prove it lost
     detours: int  # steps backwards or sideways since a card left the reserve or the talon
+    visits: int  # in a best-first search: `count_visit` when it was met
     parent: int
     action: int  # the step from its parent
     entered: int  # the search's count of nodes at that time
@@ -48,6 +51,8 @@ class Search(Struct):
     transpositions: TranspositionTable
     frontier: Frontier
     relaxation: RelaxedSearch
+    sweep: Sweep
+    visits: Annotated[Array, np.int32, VISIT_COUNTERS]
     replay: Replay
     floor: int
     top: int
@@ -57,6 +62,7 @@ class Search(Struct):
     pause_at: int
     nodes: int  # how many positions have been met, in the real game and in the relaxation
     max_nodes: int
+    most_home: int  # the most cards home in any position met
     passed_over: bool  # whether moves were left out where twins may have been unable to swap
     verdict: int
 

@@ -12,15 +12,15 @@ from canfield_env.solver.relaxation.state import RelaxedState, can_go_home, gues
 
 
 @kernel
-def lock_talon(relaxed: RelaxedState, position: Position, deal: Deal) -> None:
-    places, slots = places_on_offer(position, True), position.talon
-    relaxed.openers = slots
-    while slots:
+def lock_talon(relaxed: RelaxedState, position: Position, deal: Deal, rules: RuleFlags) -> None:
+    places, talon = places_on_offer(position, True, rules.draw), position.talon
+    relaxed.openers = talon
+    while talon:
         places >>= 1
         if not places & 1:
-            relaxed.locked |= slots & -slots
-            relaxed.talon &= ~(1 << card_in_slot(deal, lowest(slots)))
-        slots &= slots - 1
+            relaxed.locked |= talon & -talon
+            relaxed.talon &= ~(1 << card_in_slot(deal, lowest(talon)))
+        talon &= talon - 1
 
 
 @inline

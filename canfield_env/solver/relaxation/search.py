@@ -31,7 +31,7 @@ from canfield_env.solver.relaxation.state import (
     send_home,
     with_twins,
 )
-from canfield_env.solver.shortcuts import can_knot, safe_at_home
+from canfield_env.solver.shortcuts import can_knot, columns_split, safe_at_home
 from canfield_env.solver.transpositions import (
     TranspositionTable,
     capacity,
@@ -114,7 +114,7 @@ def _look_up(
     second = mix(relaxed.openers + mix(relaxed.locked + mix(piles)))
     for column in range(COLUMNS):
         cards, bottom = relaxed.columns[column], relaxed.bottoms[column]
-        if rules.any_group:
+        if columns_split(rules):
             cards = relaxed.columns[0]
         word = mix(cards + 1) + bottom
         first += mix(word)
@@ -133,7 +133,7 @@ def _copy(state: RelaxedSearch, stack: Array) -> RelaxedState:
 def _on_top(relaxed: RelaxedState, column: int, rules: RuleFlags) -> int:
     """The cards that may be the top of a column."""
     cards = int(relaxed.tops[column] & relaxed.columns[holder(column, rules)])
-    if not rules.any_group and relaxed.columns[column] != relaxed.bottoms[column]:
+    if not columns_split(rules) and relaxed.columns[column] != relaxed.bottoms[column]:
         cards &= ~relaxed.bottoms[column]
     return cards
 
@@ -169,13 +169,13 @@ def _stack_moves(state: RelaxedSearch, stack: Array, deal: Deal, rules: RuleFlag
     from_reserve = reserve_card(relaxed, deal)
     tops = relaxed.tops[0] | relaxed.tops[1] | relaxed.tops[2] | relaxed.tops[3]
     # Where runs move freely, a second top of the same rank and colour is never needed first.
-    fillers = relaxed.talon & ~tops if rules.any_group else relaxed.talon
+    fillers = relaxed.talon & ~tops if columns_split(rules) else relaxed.talon
     guests = state.guests
     for column in range(COLUMNS):
         guests[column] = guests_of(relaxed, column, fillers, rules)
     for column in range(COLUMNS):
         cards = ready & _on_top(relaxed, column, rules)
-        if rules.any_group:
+        if columns_split(rules):
             cards |= ready & guests[column] & twins(fillers) & relaxed.columns[0] & ~relaxed.talon
         while cards:
             card = cards & -cards
@@ -195,7 +195,9 @@ def _stack_moves(state: RelaxedSearch, stack: Array, deal: Deal, rules: RuleFlag
             lay_from_reserve(after, column, from_reserve, rules)
     for column in range(COLUMNS):
         for source in range(COLUMNS):
-            if relaxed.bottoms[source] & guests[column] and (source != column or rules.any_group):
+            if relaxed.bottoms[source] & guests[column] and (
+                source != column or columns_split(rules)
+            ):
                 after = _copy(state, stack)
                 build_down_to(after, column, relaxed.bottoms[source], rules)
                 merge(after, source, column, deal, rules)

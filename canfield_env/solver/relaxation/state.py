@@ -14,7 +14,7 @@ from canfield_env.engine.state import COLUMNS, Deal, Position, RuleFlags, talon_
 from canfield_env.jit.bits import lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
-from canfield_env.solver.shortcuts import can_knot, later_in_suit
+from canfield_env.solver.shortcuts import can_knot, columns_split, later_in_suit
 
 
 class RelaxedState(Struct):
@@ -26,7 +26,7 @@ class RelaxedState(Struct):
     talon: int  # the cards that may be in it; with worrying back, the cards at home too
     home: int
     reserve: int
-    locked: int  # stock slots; see `locks`
+    locked: int  # indexes in the stock; see `locks`
     openers: int  # the talon, as far as it bears on the locks
     expanded: bool  # whether its moves are above it on the stack
 
@@ -38,7 +38,7 @@ def with_twins(cards: int) -> int:
 
 @inline
 def holder(column: int, rules: RuleFlags) -> int:
-    return 0 if rules.any_group else column
+    return 0 if columns_split(rules) else column
 
 
 @inline
@@ -107,6 +107,8 @@ def reserve_card(relaxed: RelaxedState, deal: Deal) -> int:
 
 @inline
 def _refill(relaxed: RelaxedState, column: int, deal: Deal, rules: RuleFlags) -> None:
+    if not rules.reserve_first:  # a space that takes any card wins the relaxation
+        relaxed.reserve = 0
     card = reserve_card(relaxed, deal)
     relaxed.reserve -= card != 0
     relaxed.columns[holder(column, rules)] |= card
@@ -141,7 +143,7 @@ def lay_from_reserve(relaxed: RelaxedState, column: int, card: int, rules: RuleF
 
 @inline
 def merge(relaxed: RelaxedState, source: int, target: int, deal: Deal, rules: RuleFlags) -> None:
-    if not rules.any_group:
+    if not columns_split(rules):
         relaxed.columns[target] |= relaxed.columns[source]
         relaxed.columns[source] = 0
     relaxed.tops[target] = relaxed.tops[source]

@@ -15,6 +15,7 @@ from canfield_env.game.game import engine_state, play_action
 from canfield_env.game.replay import replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver import shortcuts
+from canfield_env.solver.deadline import runs_out_of_passes
 from canfield_env.solver.relaxation.locks import lock_talon
 from canfield_env.solver.relaxation.search import is_hopeless
 from canfield_env.solver.relaxation.state import relax
@@ -22,14 +23,19 @@ from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.transpositions import forget_all
 from canfield_env.solver.workspace import new_workspace
-from games import RULE_MIXES, STANDARD_WINS, deal_with, random_deal
+from games import LATER_MIXES, RULE_MIXES, STANDARD_WINS, deal_with, easy_deal, random_deal
 
-LIMIT = 10_000
+LIMIT = 4000
 USED_UNDER = {
     "standard": "REACH TWINS LATE_SPLIT RELAXATION LOCKS",
     "strict": "REACH SAFE_HOME EARLY_FILL KNOTS RELAXATION LOCKS",
     "published": "REACH SAFE_HOME TWINS LATE_SPLIT RELAXATION LOCKS",
     "published-whole": "REACH SAFE_HOME RELAXATION LOCKS",
+    "draw-one": "REACH TWINS LATE_SPLIT RELAXATION",
+    "classic": "REACH SAFE_HOME RELAXATION LOCKS RUNS",
+    "rainfall": "REACH SAFE_HOME DEADLINE RUNS",
+    "casino": "REACH SAFE_HOME DEADLINE RUNS",
+    "superior": "REACH SAFE_HOME RELAXATION LOCKS RUNS",
 }
 
 
@@ -44,12 +50,15 @@ def blunder(game, rng):
 @cache
 def close_calls(rules, count):
     """Part of a winning line and then random moves, after which a win may or may not be left."""
-    rng, games = random.Random(str(rules)), []
+    rng, games, solver = random.Random(str(rules)), [], Solver(1000)
     while len(games) < count:
-        deal = random_deal(rng.random())
-        moves = solve(deal, rules, max_nodes=2000, memory_mb=1).moves
+        seed = rng.random()
+        deal = easy_deal(seed, swaps=3 + 4 * rules.passes) if rules.passes else random_deal(seed)
+        moves = solver.solve(Game(deal, rules)).moves
         game = replay(deal, rules, moves[: int(len(moves) * rng.random() ** 2)])
-        for _ in range(rng.randrange(8) if moves else 0):
+        for _ in range(
+            rng.randrange(40 if rules.draw == 1 and not rules.passes else 8) if moves else 0
+        ):
             blunder(game, rng)
         games.append(game)
     return games
@@ -85,34 +94,44 @@ def test_no_other_shortcut_is_used(preset):
     assert proved_shortcuts(PRESETS[preset]) == used
 
 
-def test_all_shortcuts_agree_with_none_under_every_mix_of_rules():
-    counts = sum((agreements(close_calls(rules, 12), 0) for rules in RULE_MIXES), Counter())
+@pytest.mark.slow
+@pytest.mark.parametrize("mixes", [RULE_MIXES, LATER_MIXES], ids=["first", "later"])
+def test_all_shortcuts_agree_with_none_under_every_mix_of_rules(mixes):
+    counts = sum((agreements(close_calls(rules, 10), 0) for rules in mixes), Counter())
     assert counts["won"] >= 100
     assert counts["lost"] >= 50
 
 
 def hopeless_along(game, moves, workspace):
-    """The numbers of the moves before which the relaxation calls `game` lost."""
+    """The numbers of the moves before which the relaxation or the deadline calls `game` lost."""
     state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
     relaxed_stack, buckets = workspace.relaxed_stack, workspace.relaxed_buckets
+    sweep = workspace.search[0].sweep
     forget_all(state.transpositions, buckets)
     for number, move in enumerate(moves):
         if move != "draw":
             position, deal = engine_state(game)
             relax(relaxed_stack[0], position, deal, rules)
-            lock_talon(relaxed_stack[0], position, deal)
+            lock_talon(relaxed_stack[0], position, deal, rules)
             found += [number] * is_hopeless(state, relaxed_stack, buckets, deal, rules, LIMIT)
+            if game.rules.passes and runs_out_of_passes(sweep, position, deal, rules):
+                found.append(number)
         game.play(move)
     assert game.won
     return found
 
 
-def test_the_relaxation_gives_up_no_position_of_wins_found_without_it():
+@pytest.mark.slow
+def test_no_position_is_given_up_of_wins_that_were_found_with_no_pruning():
     workspace = new_workspace(LIMIT)
     for record in STANDARD_WINS[::4]:
         assert hopeless_along(Game(record["deal"]), record["moves"], workspace) == []
     plain = Solver(LIMIT, shortcuts=shortcuts.REACH | shortcuts.TWINS)
-    solved = [(game, plain.solve(game)) for rules in RULE_MIXES for game in close_calls(rules, 12)]
+    solved = [
+        (game, plain.solve(game))
+        for rules in RULE_MIXES + LATER_MIXES
+        for game in close_calls(rules, 10)[:5]
+    ]
     wins = [(game, solution.moves) for game, solution in solved if solution.verdict == "won"]
     assert len(wins) >= 100
     for game, moves in wins:
@@ -153,7 +172,7 @@ def test_an_automatic_move_that_waits_at_the_deal_is_made_first():
 
 def test_twins_swap_within_columns_of_a_full_turn_and_more():
     """Such columns hold both twins, which cannot swap without the help of another column."""
-    solver, tried = Solver(LIMIT), 0
+    solver, tried = Solver(10_000), 0
     for record in STANDARD_WINS:
         game = Game(record["deal"])
         for move in record["moves"] if record["longest_column"] > 26 else []:
@@ -172,11 +191,14 @@ def test_twins_swap_within_columns_of_a_full_turn_and_more():
 def test_no_shortcut_is_taken_under_a_rule_that_the_proofs_do_not_cover():
     @dataclass(frozen=True, kw_only=True)
     class WithANewField(Rules):
-        passes: int = 0
+        jokers: int = 0
 
-    def nodes(rules, shortcuts):
-        return Solver(2000, shortcuts=shortcuts).solve(Game(random_deal(1), rules)).nodes
+    assert all(map(proved_shortcuts, RULE_MIXES + LATER_MIXES))
+    assert proved_shortcuts(WithANewField()) == proved_shortcuts(Rules())
+    assert proved_shortcuts(WithANewField(jokers=1)) == 0
 
-    assert all(map(proved_shortcuts, RULE_MIXES))
-    assert nodes(WithANewField(), ALL_SHORTCUTS) != nodes(WithANewField(), 0)
-    assert nodes(WithANewField(passes=1), ALL_SHORTCUTS) == nodes(WithANewField(passes=1), 0)
+
+@pytest.mark.parametrize("size", ["columns", "reserve_size", "ranks", "suits"])
+def test_nor_under_another_layout(monkeypatch, size):
+    monkeypatch.setitem(shortcuts._LAYOUT, size, 5)
+    assert proved_shortcuts(Rules()) == 0

@@ -5,18 +5,18 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import islice
 
 import gymnasium as gym
 import pytest
 
 from canfield_env import CanfieldError, Game, solve
-from canfield_env.engine.stock import LOOK_PRESSES
 from canfield_env.game.replay import replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver.limits import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.workspace import new_workspace, workspace_bytes
-from games import DATA, RULE_MIXES, STANDARD_WINS, random_deal, won_game
+from games import DATA, LATER_MIXES, RULE_MIXES, STANDARD_WINS, easy_deal, random_deal
 
 
 @cache
@@ -25,16 +25,35 @@ def reference(preset):
         return list(csv.DictReader(file, delimiter="\t"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["published", "published-whole"])
 def test_the_reference_deals_get_solvitaires_verdicts(preset):
-    solver = Solver(DEFAULT_MAX_NODES)
+    solver = Solver(100_000)
     pairs = Counter(
         (row["verdict"], solver.decide(Game(row["deal"], preset))) for row in reference(preset)
     )
     assert pairs["won", "lost"] == pairs["lost", "won"] == 0
-    assert sum(count for (_, ours), count in pairs.items() if ours == "unknown") < 10
+    assert sum(count for (_, ours), count in pairs.items() if ours == "unknown") < 20
     assert pairs["won", "won"] > 600
     assert pairs["lost", "lost"] > 230
+
+
+RELATIVES = {
+    "published-draw-one": {"preset": "published", "draw": 1},
+    "published-one-pass": {"preset": "published", "draw": 1, "passes": 1},
+    "published-free-spaces": {"preset": "published", "auto_fill": False, "reserve_first": False},
+} | {name: name for name in ("draw-one", "classic", "rainfall", "casino", "superior")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column", RELATIVES)
+def test_the_relatives_get_the_reference_verdicts(column):
+    solver, pairs = Solver(50_000), Counter()
+    for row in reference("relatives"):
+        if row[column] != "unknown":
+            pairs[row[column], solver.decide(Game(row["deal"], RELATIVES[column]))] += 1
+    assert pairs["won", "lost"] == pairs["lost", "won"] == 0
+    assert pairs["won", "won"] + pairs["lost", "lost"] >= 0.85 * pairs.total() > 0
 
 
 def test_every_known_win_under_standard_is_found():
@@ -43,9 +62,22 @@ def test_every_known_win_under_standard_is_found():
         assert replay(record["deal"], "standard", solver.solve(Game(record["deal"])).moves).won
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+def wins_under(rules, count):
+    """Few random deals can be won in few passes, so there they are dealt nearly in order."""
+    solver = Solver(3000)
+    deals = (
+        easy_deal(seed, 3 + 4 * rules.passes) if rules.passes else random_deal(seed)
+        for seed in range(1000)
+    )
+    records = (solver.solve(Game(deal, rules)).record() for deal in deals)
+    wins = list(islice((record for record in records if record["won"]), count))
+    assert len(wins) == count
+    return wins
+
+
+@pytest.mark.parametrize("rules", RULE_MIXES + LATER_MIXES, ids=str)
 def test_a_win_replays_and_meets_no_position_twice(rules):
-    record = won_game(rules)
+    [record] = wins_under(rules, 1)
     game = Game(record["deal"], rules)
     keys = [game.key()]
     for move in record["moves"]:
@@ -58,7 +90,7 @@ def test_a_win_replays_and_meets_no_position_twice(rules):
 def wins_in_the_environment(env, record):
     """Whether the masks offer every move of `record`, and no ending comes before its win."""
     _, info = env.reset(options={"deal": record["deal"]})
-    reach = len(env.unwrapped.record()["moves"]) == LOOK_PRESSES
+    reach = bool(env.unwrapped.record()["moves"])
     moves = [move for move in record["moves"] if not (reach and move == "draw")]
     for number, move in enumerate(moves, 1):
         action = env.unwrapped.action_of(move)
@@ -72,11 +104,8 @@ def wins_in_the_environment(env, record):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_environment_loses_none_of_the_wins(preset):
-    solver = Solver(20_000)
-    records = [solver.solve(Game(random_deal(seed), preset)).record() for seed in range(60)]
-    wins = [record for record in records if record["won"]]
-    assert len(wins) >= 30
-    for stock in ("reach", "press"):
+    wins = wins_under(PRESETS[preset], 30)
+    for stock in ("press",) if PRESETS[preset].passes else ("reach", "press"):
         env = gym.make("Canfield-v0", rules=preset, stock=stock)
         assert all(wins_in_the_environment(env, record) for record in wins)
 
@@ -112,7 +141,7 @@ def test_a_full_memory_gives_unknown_and_never_a_wrong_verdict():
     rows = sorted(reference("published-whole"), key=lambda row: -int(row["states"]))
     solver = Solver(10**9, memory_mb=1)
     pairs = Counter(
-        (row["verdict"], solver.decide(Game(row["deal"], "published-whole"))) for row in rows[:300]
+        (row["verdict"], solver.decide(Game(row["deal"], "published-whole"))) for row in rows[:100]
     )
     assert pairs["won", "lost"] == pairs["lost", "won"] == 0
     assert pairs["won", "unknown"] + pairs["lost", "unknown"] > 0

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,12 @@ class SolveChunk:
     def limits(self) -> dict[str, int]:
         return {"max_nodes": self.max_nodes, "memory_mb": self.memory_mb}
 
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self.max_nodes, self.memory_mb)
+
     def __call__(self, deals: list[str]) -> list[dict[str, Any]]:
-        solver = Solver(self.max_nodes, self.memory_mb)
-        solutions = (solver.solve(Game(deal, self.rules)) for deal in deals)
+        solutions = (self._solver.solve(Game(deal, self.rules)) for deal in deals)
         return [solution.record() | {"limits": self.limits} for solution in solutions]
 
 
