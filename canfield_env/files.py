@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import tempfile
 import tomllib
@@ -19,7 +20,6 @@ MAX_LINES = 10_000_000
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_DOCUMENT_CHARACTERS = 4_000_000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SAMPLE_BYTES = 2**18
 _ADVICE = "Unpack an archive, and save a workbook or other text as CSV or plain text in UTF-8"
 _DOS_END_OF_FILE = "\x1a"
@@ -140,7 +140,9 @@ def _sample(raw: "io.BufferedReader[io.FileIO]") -> bytes:
 def _encoding_of(path: FilePath, sample: bytes) -> str:
     from charset_normalizer import from_bytes  # which would slow the start of an environment
 
-    found = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    encodings = [json.detect_encoding(sample).removesuffix("-sig"), "cp1252"]
+    # With a threshold, a list of suit symbols would not pass for text.
+    found = from_bytes(sample, threshold=math.inf, cp_isolation=encodings).best()
     if found is None:
         raise CanfieldError(f"{path} is not text. {_ADVICE}")
     return found.encoding
