@@ -92,12 +92,14 @@ def test_a_card_moved_before_the_automatic_move_took_it(untrained, easy):
     assert Hinter(HOUSE)(game).move in game.legal_moves()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", [PRESETS["rainfall"], PRESETS["casino"], MIXED], ids=str)
 def test_with_limited_passes_a_hint_turns_no_card_unseen_but_with_its_last_draw(rules):
-    for deal in split_deals("validation", 2):
-        game, hinter = Game(deal, rules), Hinter(rules)
+    for deal in split_deals("validation", 1):
+        game, hinter, twins_hinter = Game(deal, rules), Hinter(rules), Hinter(rules)
         while not game.won and (hint := hinter(game)).moves:
-            assert "costs nothing" not in hint.text and len(game.moves) < 2000
+            assert hint == twins_hinter(game.sample_hidden(len(game.moves)))
+            assert "from ppo" in hint.text and len(game.moves) < 2000
             unseen = engine_state(game)[0].unturned
             for move in hint.moves:
                 assert engine_state(game)[0].unturned == unseen

@@ -43,8 +43,8 @@ class Hinter:
     """While the person follows the hints, the agent plays one episode, and so never circles."""
 
     def __init__(self, rules: Rules) -> None:
-        self._name, self._agent = _strongest(rules)
         stock = "press" if rules.passes else "reach"
+        self._name, self._agent = _strongest(rules, stock)
         self._episodes = EpisodeBatch(Settings.choose(rules, "memory", stock, "mask"), 1)
         self._deal = ""
         self._line: list[str] = []  # the person's moves, and those that the agent has added
@@ -99,10 +99,10 @@ def _in_words(moves: Sequence[str]) -> str:
     return ", then ".join([*drawing, *moves[draws:]])
 
 
-def _strongest(rules: Rules) -> tuple[str, Agent]:
+def _strongest(rules: Rules, stock: str) -> tuple[str, Agent]:
     for name in TRAINED:
         with suppress(CanfieldError, ImportError):  # it cannot play these rules, or lacks an extra
-            return name, load_agent(name, rules=rules, view="memory")
+            return name, load_agent(name, rules=rules, view="memory", stock=stock)
     return UNTRAINED, load_agent(UNTRAINED, rules=rules)
 
 
