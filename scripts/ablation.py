@@ -25,8 +25,6 @@ TABLE = {
     "start_from": "standard",
     "layers": 6,
     "view": "table",
-    "stock": "press",
-    "repeats": "allow",
     "stall_limit": 40,
     "progress_reward": 0,
     "step_cost": 0.0002,
@@ -34,20 +32,15 @@ TABLE = {
     "entropy_weight": [0.02, 0.005],
     "learning_rate": [0.002, 0],
     "value_weight": 0.25,
-    "gae_lambda": 0.8,
 }
 # What each arm changes in the recipe `quick`.
 ARMS: dict[str, dict[str, Any]] = {
     "quick": {},
     "adam": {"optimizer": "adam"},
-    "adam-2": {"optimizer": "adam", "learning_rate": [0.002, 0]},
-    "adam-8": {"optimizer": "adam", "learning_rate": [0.008, 0]},
     "keep-all": {"keep": 1},
     "no-adjudication": {"adjudicate_at": 0},
-    "control-variate": {"control_variate": True},
-    "table": TABLE,
-    "table-95": TABLE | {"gae_lambda": 0.95},
-    "table-critic": TABLE | {"critic_view": "memory"},
+    "table": TABLE | {"gae_lambda": 0.95},
+    "table-critic": TABLE | {"gae_lambda": 0.8, "critic_view": "memory"},
 }
 
 

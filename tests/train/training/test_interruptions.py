@@ -1,4 +1,4 @@
-"""Real processes are stopped in every way, and the run must end as if they never had been."""
+"""A run is stopped in every way, and must end as if it never had been."""
 
 import signal
 import subprocess
@@ -17,7 +17,7 @@ from canfield_train.training.run import train
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
 
 CONFIG = """
-steps = 20_480
+steps = 10_240
 device = "cpu"
 threads = 2
 envs = 64
@@ -54,27 +54,21 @@ def wait_until(condition, process):
         time.sleep(0.001)
 
 
-def is_training(folder, logs_before):
-    """Whether a new log has more in it than its opening events."""
-    logs = set(folder.glob("tensorboard/*")) - logs_before
-    return any(log.stat().st_size > 400 for log in logs)
-
-
 @pytest.mark.slow
-def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path):
+def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path, command, monkeypatch):
     config, whole, folder = tmp_path / "tiny.toml", tmp_path / "whole", tmp_path / "broken"
     config.write_text(CONFIG)
     train(config, whole)
 
     for number, flags in ((signal.SIGINT, [config]), (signal.SIGTERM, ["--resume"])):
-        before, logs = saved_steps(folder), set(folder.glob("tensorboard/*"))
-        process = start(folder, *flags)
-        wait_until(lambda logs=logs: is_training(folder, logs), process)
-        process.send_signal(number)
-        status, errors = ending(process)
-        assert status == 128 + number
-        assert "--resume" in errors
-        assert before < saved_steps(folder) == read_history(folder).steps < 20_480
+        before = saved_steps(folder)
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                RecipePPO, "dump_logs", lambda _, number=number: signal.raise_signal(number)
+            )
+            ran = command("train", "--out", folder, *flags)
+        assert ran.status == 128 + number and "--resume" in ran.err
+        assert saved_steps(folder) == read_history(folder).steps == before + 256
 
     # A limit on the size of a file fails a write midway, as a full disk does.
     before, size = saved_steps(folder), (folder / LAST).stat().st_size // 2

@@ -29,8 +29,9 @@ def test_a_shipped_recipe_lists_only_what_differs_from_the_defaults(name):
 @pytest.mark.parametrize("path", sorted(RELEASED.iterdir()), ids=lambda path: path.stem)
 def test_a_copy_of_a_released_recipe_loads_and_each_change_is_said(path, recwarn):
     written, loaded = tomllib.loads(path.read_text()), load_recipe(path).to_json()
-    changed = {key for key, value in written.items() if key != "format" and loaded[key] != value}
-    assert changed <= {"start_from"} and len(recwarn) == len(changed)
+    del written["format"]
+    changed = {key for key, value in written.items() if loaded.get(key, False) != value}
+    assert changed <= {"start_from", "control_variate"} and len(recwarn) == len(changed)
     assert loaded["start_from"] == re.sub(r"-\d$", "", written["start_from"])
     if loaded["start_from"]:
         assert starting_weights(load_recipe(path)).tensors
@@ -41,6 +42,11 @@ def test_a_numbered_name_in_code_is_an_error_that_gives_the_new_one():
         load_recipe("strict-4")
     with pytest.raises(CanfieldError, match="'strict-4' is now 'strict'"):
         starting_weights(load_recipe({"start_from": "strict-4"}))
+
+
+def test_a_removed_method_in_code_is_an_error():
+    with pytest.raises(CanfieldError, match="control_variate has been removed"):
+        load_recipe("quick", {"control_variate": True})
 
 
 def test_a_folder_with_a_shipped_name_does_not_change_a_recipe(tmp_path, monkeypatch):

@@ -134,6 +134,13 @@ def test_the_quick_recipe_soon_beats_people(tmp_path):
     assert history.curve[-1].win_rate > 2 / 14
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", [1, 2])  # which stall without the recipe's slot_prior
+def test_the_recipe_moves_beats_first_even_when_it_is_cut_short(tmp_path, seed):
+    run = train("moves", tmp_path, overrides={"steps": 150_000, "seed": seed})
+    assert run.curve[-1].win_rate > evaluate("first", split="validation", games=500).win_rate
+
+
 @pytest.mark.slow
 def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     tmp_path, monkeypatch, capsys

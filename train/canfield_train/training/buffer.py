@@ -44,10 +44,6 @@ class SubsampledBuffer(MaskableRolloutBuffer):
         self.first_states: Tensor | None = None
         super().__init__(*args, **kwargs)
 
-    def compute_returns_and_advantage(self, last_values: Tensor, dones: Array) -> None:
-        self.last_values = last_values  # which sb3-contrib does not show to a callback
-        super().compute_returns_and_advantage(last_values, dones)
-
     def minibatches(self, size: int) -> Iterator[Minibatch]:
         """Those of one epoch."""
         if self.first_states is not None:

@@ -13,6 +13,7 @@ from canfield_agents.trained.history import FILE_NAME, read_history
 from canfield_env.errors import CanfieldError
 from canfield_env.files import is_file
 from canfield_env.outputs import claim_folder, claim_new_folder, highest_number, names_in
+from canfield_train.benchmark.text_table import for_the_shell
 from canfield_train.training.recipe import DEFAULT_RECIPE, Recipe, RecipeLike, load_recipe
 
 CONFIG = "config.toml"
@@ -52,7 +53,8 @@ def check_same_run(recipe: Recipe, began_with: Mapping[str, Any], folder: Path) 
         if key not in MAY_CHANGE_ON_RESUME and began_with.get(key, value) != value:
             raise CanfieldError(
                 f"cannot resume {folder} with {key} = {value!r:.200}: it began with "
-                f"{began_with[key]!r:.200}. Only {', '.join(MAY_CHANGE_ON_RESUME)} may change"
+                f"{began_with[key]!r:.200}. Only {', '.join(MAY_CHANGE_ON_RESUME)} may change. "
+                f"To go on as it began: canfield train --out {for_the_shell(folder)} --resume"
             )
 
 

@@ -11,6 +11,8 @@ from canfield_agents.network.shipped import without_number
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 
+REMOVED_METHODS = ("control_variate",)
+
 # Where these fields lay in an episode of release 0.1.0. They must never follow `EpisodeState`.
 _EPISODE = np.dtype(
     {
@@ -30,6 +32,8 @@ def migrated_recipe(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
         if key == "start_from" and isinstance(value, str) and without_number(value) != value:
             migrated[written] = name = without_number(value)
             warnings.warn(f"{path}: the shipped weights {value!r} are now {name!r}", stacklevel=1)
+        if key in REMOVED_METHODS and migrated.pop(written):
+            warnings.warn(f"{path}: {key} has been removed, and is left out", stacklevel=1)
     return migrated
 
 

@@ -15,7 +15,6 @@ from stable_baselines3.common.utils import explained_variance
 from torch.distributions import Categorical
 
 from canfield_agents.network.checkpoints import Weights, check_numbers
-from canfield_agents.policy import CardPolicy
 from canfield_agents.trained.history import SourceFile
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
@@ -24,7 +23,6 @@ from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.jit.structs import Array
 from canfield_train.training.adjudication import Adjudication
 from canfield_train.training.buffer import Minibatch, SubsampledBuffer
-from canfield_train.training.control_variate import ControlVariate
 from canfield_train.training.critic import Critic
 from canfield_train.training.migration import games_of_format_1
 from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
@@ -33,6 +31,7 @@ from canfield_train.training.recurrence import CarryState
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
 
+_RANKED_SLOTS = 8
 _LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
@@ -79,6 +78,8 @@ class RecipePPO(MaskablePPO):
             seed=_hashed(recipe.seed),
         )
         self.games.seed(recipe.seed)
+        if recipe.policy == "mlp" and not self.games.episodes.encoding.names_cards:
+            _favour_early_slots(self.policy.action_net.bias, recipe.slot_prior)
         if isinstance(self.policy, OwnPolicy):  # SB3 asks for a rollout's last values with no masks
             self.policy.current_masks = self.games.action_masks
         view, self._recurrent = recipe.critic_view, None
@@ -168,8 +169,6 @@ class RecipePPO(MaskablePPO):
         callbacks: list[BaseCallback] = []
         if recipe.adjudicate_at:
             callbacks.append(Adjudication(self.games, recipe.adjudicate_at))
-        if recipe.control_variate and isinstance(self.policy, CardPolicy):
-            callbacks.append(ControlVariate(self.games, self.policy))
         if self._critic:
             callbacks.append(self._critic)
         if self._recurrent:
@@ -223,6 +222,14 @@ class RecipePPO(MaskablePPO):
             load_tensors(self._critic.policy, replace(checkpoint, tensors=parts["critic"]))
         self._last_episode_starts = games["lengths"] == 0
         self.num_timesteps = steps
+
+
+@torch.no_grad()
+def _favour_early_slots(bias: Any, per_slot: float) -> None:
+    """Uniform play never wins, so a policy that starts with it may never learn to go home."""
+    ranks = torch.arange(len(bias)).clamp(max=_RANKED_SLOTS)
+    ranks[-1] = 1  # the draw
+    bias -= per_slot * ranks.to(bias)
 
 
 def _optimizer_options(recipe: Recipe) -> dict[str, Any]:

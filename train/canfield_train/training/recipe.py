@@ -37,7 +37,7 @@ from canfield_env.files import (
     read_toml,
 )
 from canfield_env.rules import PRESETS, Rules, load_rule_sets
-from canfield_train.training.migration import migrated_recipe
+from canfield_train.training.migration import REMOVED_METHODS, migrated_recipe
 
 FORMAT = 1
 DEFAULT_RECIPE = "quick"
@@ -87,8 +87,8 @@ class Recipe:
     layers: Annotated[int, Meta(ge=1, le=MAX_LAYERS)] = 3
     plan_features: bool = False
     activation: str = "tanh"
+    slot_prior: Annotated[float, Meta(ge=0, le=10)] = 0.0
     critic_view: str = "none"
-    control_variate: bool = False
 
     envs: Annotated[int, Meta(ge=1, le=MAX_ROLLOUT)] = 256
     rollout_steps: Annotated[int, Meta(ge=2, le=MAX_ROLLOUT)] = 16
@@ -255,6 +255,8 @@ def _checked(key: str, value: Any) -> Any:
         return check_format(value, FORMAT, "the config")
     if key in _SB3_NAMES:
         raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
+    if key in REMOVED_METHODS:
+        raise CanfieldError(f"{key} has been removed, as it won no more games")
     if key not in _TYPES:
         raise unknown_name("key", key, _TYPES)
     if key == "rules":
@@ -322,10 +324,6 @@ def _combined(values: dict[str, Any]) -> Recipe:
     if recipe.critic_view != "none":
         with blamed_on("critic_view"):
             Settings.choose(view=recipe.critic_view, stock=recipe.stock)
-    if recipe.control_variate and recipe.view == "oracle":
-        raise CanfieldError("control_variate must be false under the view 'oracle': it has no luck")
-    if recipe.control_variate and recipe.policy != "cards":
-        raise CanfieldError(f"control_variate is for the card network, not for {recipe.policy!r}")
     if recipe.policy == "cards":
         weight_shapes(recipe.width, recipe.layers)
         if recipe.encoding != "cards":

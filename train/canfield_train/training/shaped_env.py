@@ -3,7 +3,6 @@
 import numpy as np
 
 from canfield_env.engine.pack import CARDS
-from canfield_env.engine.state import RESERVE_SIZE
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.episode import (
     NOTHING,
@@ -27,7 +26,6 @@ class ShapedVecEnv(CanfieldVecEnv):
     def __init__(self, settings: Settings, envs: int, skip_forced: bool, step_cost: float) -> None:
         self.skip_forced, self._step_cost = skip_forced, step_cost
         self.progress_reward = 1.0
-        self.turned = np.zeros(envs, np.bool_)  # whether the last step took from the reserve
         super().__init__(EpisodeBatch(settings, envs))
 
     def observe(self, view: str) -> Array:
@@ -35,11 +33,6 @@ class ShapedVecEnv(CanfieldVecEnv):
 
     def deals_played(self) -> Array:
         return self.episodes.field("dealt")
-
-    def face_down_cards(self) -> tuple[Array, Array]:
-        """Each reserve from the bottom up, and how many of its cards lie face down."""
-        cards = self.episodes.field("deal")["cards"][:, :RESERVE_SIZE]
-        return cards, np.maximum(self._reserves() - 1, 0)
 
     def best_returns(self) -> Array:
         """What each game would yet earn if it were won with no idle step."""
@@ -55,7 +48,7 @@ class ShapedVecEnv(CanfieldVecEnv):
 
     def deal_again(self, rows: Array) -> Array:
         """Give up these games for new ones, and return their observations."""
-        self._returns[rows] = self._lengths[rows] = self.turned[rows] = 0
+        self._returns[rows] = self._lengths[rows] = 0
         self.episodes.deal(rows)
         shown = self.episodes.show(rows)
         self._current_masks()[rows] = shown.masks[rows]
@@ -103,11 +96,8 @@ class ShapedVecEnv(CanfieldVecEnv):
             raise CanfieldError("games.actions is out of range")
         return steps, actions
 
-    def _reserves(self) -> Array:
-        return self.episodes.field("position")["reserve"]
-
     def _advance(self, actions: Array) -> Step:
-        episodes, reserves = self.episodes, self._reserves()
+        episodes = self.episodes
         waiting, shown = episodes.checked(actions), blank_step(episodes.encoding, self.num_envs)
         rewards, idle_steps = np.zeros(self.num_envs), np.zeros(self.num_envs)
         rows = np.arange(self.num_envs)
@@ -118,7 +108,6 @@ class ShapedVecEnv(CanfieldVecEnv):
             forced = (shown.masks[rows].sum(axis=1, dtype=np.int8) == 1) & ~shown.terminated[rows]
             rows, waiting[:] = rows[forced & self.skip_forced], NOTHING
             waiting[rows] = shown.masks[rows].argmax(axis=1)
-        self.turned = self._reserves() < reserves
         if episodes.settings.reward != "cards":
             win = WIN_REWARD * shown.won
             rewards = win + self.progress_reward * (rewards - win) - self._step_cost * idle_steps
