@@ -100,8 +100,6 @@ class CardPolicy(ModulePolicy):
         check_spaces(observation_space, action_space)
         self.width, self.layers, self.threads = width, layers, threads
         self.plan_features = plan_features
-        # For a trainer that reads the cards' vectors of a rollout's step, without a second pass.
-        self.keeps_cards, self.last_cards = False, torch.empty(0)
         super().__init__(
             observation_space,
             action_space,
@@ -114,10 +112,7 @@ class CardPolicy(ModulePolicy):
         return CardNetwork(self.width, self.layers, self.threads, self.plan_features)
 
     def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        if self.keeps_cards and not self.training:
-            logits, values, self.last_cards = self.network._run(observations, masks, True)  # noqa: SLF001
-        else:
-            logits, values = self.network(observations, masks)
+        logits, values = self.network(observations, masks)
         return logits, values
 
     def predict_values(self, obs: PyTorchObs) -> Tensor:

@@ -37,7 +37,6 @@ ADDED_KEYS = {
     "critic_view": "none",
     "adjudicate_at": 0.0,
     "plan_features": False,
-    "control_variate": False,
 }
 
 
