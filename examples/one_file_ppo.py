@@ -8,7 +8,7 @@ from torch import nn
 from torch.distributions import Categorical
 
 from canfield_agents import CardNetwork
-from canfield_train import evaluate
+from canfield_train import Scorecard
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--network", choices=["mlp", "cards"], default="mlp")
@@ -100,10 +100,12 @@ for update in range(updates):
         print(f"{(update + 1) * ENVS * ROLLOUT_STEPS:,} steps: wins {sum(wins) / len(wins):.1%}")
         wins.clear()
 
-
-@torch.no_grad()
-def one_file_ppo(observations, masks):
-    return network(torch.tensor(observations), torch.tensor(masks))[0].argmax(1).numpy()
-
-
-print(evaluate(one_file_ppo, encoding=encoding, split=args.split, games=args.games))
+# The benchmark deals the games and keeps the score, and the same loop plays them.
+card = Scorecard("Canfield-v0", encoding=encoding, split=args.split, games=args.games)
+envs = card.make_vec(ENVS)
+observations, masks = tensors(*envs.reset())
+with torch.no_grad():
+    while not card.done:
+        after, *_, infos = envs.step(network(observations, masks)[0].argmax(1).numpy())
+        observations, masks = tensors(after, infos)
+print(card.result("one_file_ppo"))

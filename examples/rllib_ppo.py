@@ -12,7 +12,7 @@ from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaski
 from ray.tune import register_env
 
 from canfield_env.wrappers import MaskInObservation
-from canfield_train import evaluate
+from canfield_train import Scorecard
 
 iterations = int(sys.argv[1]) if len(sys.argv) > 1 else 60
 games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
@@ -40,11 +40,13 @@ for _ in range(iterations):
     print(f"{steps:,.0f} steps: mean return {mean_return:.3f}")
 module = algorithm.get_module()
 
-
-def rllib_ppo(observations, masks):
-    seen = {"observations": torch.tensor(observations), "action_mask": torch.tensor(masks).float()}
-    return module.forward_inference({"obs": seen})["action_dist_inputs"].argmax(1).numpy()
-
-
-print(evaluate(rllib_ppo, encoding="moves", games=games))
+# The benchmark deals the games and keeps the score, and the module plays behind the same wrapper.
+card = Scorecard("CanfieldMoves-v0", games=games)
+envs = MaskInObservation(card.make_vec(128))
+observations, _ = envs.reset()
+while not card.done:
+    seen = {key: torch.tensor(values) for key, values in observations.items()}
+    logits = module.forward_inference({"obs": seen})["action_dist_inputs"]
+    observations, *_ = envs.step(logits.argmax(1).numpy())
+print(card.result("rllib_ppo"))
 algorithm.stop()

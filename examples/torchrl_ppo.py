@@ -5,23 +5,28 @@ import sys
 import gymnasium as gym
 import torch
 from tensordict.nn import TensorDictModule
-from torchrl.envs import GymWrapper
+from torchrl.envs import ExplorationType, GymWrapper, set_exploration_type
 from torchrl.modules import MLP, MaskedCategorical, ProbabilisticActor, ValueOperator
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
 
 from canfield_env.wrappers import MaskInObservation
-from canfield_train import evaluate
+from canfield_train import Scorecard
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 500_000
 games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
 ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 256, 16, 512, 2e-3
 
+
+def for_torchrl(batch):
+    # TorchRL fills the key "action_mask" from the info, as int8, so the bool mask needs another.
+    masked = MaskInObservation(batch, mask_key="mask", mask_dtype="bool")
+    return GymWrapper(masked, categorical_action_encoding=True)
+
+
 torch.manual_seed(0)
 batch = gym.make_vec("CanfieldMoves-v0", ENVS, autoreset_mode="SameStep", stall_limit=16)
-# TorchRL fills the key "action_mask" from the info, as int8, so the bool mask needs another.
-masked = MaskInObservation(batch, mask_key="mask", mask_dtype="bool")
-env = GymWrapper(masked, categorical_action_encoding=True)
+env = for_torchrl(batch)
 env.set_seed(0)
 
 inputs, actions = batch.single_observation_space.shape[0], int(batch.single_action_space.n)
@@ -57,11 +62,11 @@ for update in range(updates):
             torch.nn.utils.clip_grad_norm_(ppo.parameters(), 0.5)
             optimizer.step()
 
-
-@torch.no_grad()
-def torchrl_ppo(observations, masks):
-    scores = logits(torch.tensor(observations)).masked_fill(~torch.tensor(masks), -torch.inf)
-    return scores.argmax(1).numpy()
-
-
-print(evaluate(torchrl_ppo, encoding="moves", games=games))
+# The benchmark deals the games and keeps the score, and the actor plays behind the same wrappers.
+card = Scorecard("CanfieldMoves-v0", games=games)
+env = for_torchrl(card.make_vec(ENVS, autoreset_mode="SameStep"))
+current = env.reset()
+with torch.no_grad(), set_exploration_type(ExplorationType.MODE):
+    while not card.done:
+        _, current = env.step_and_maybe_reset(actor(current))
+print(card.result("torchrl_ppo"))
