@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -20,31 +21,59 @@ def example(name, *arguments, **options):
     return run(sys.executable, ROOT / "examples" / name, *arguments, **options).stdout
 
 
-def assert_beats(baseline, printed):
+def assert_beats(baseline, printed, games=GAMES):
     """The whole of its interval is above the baseline's win rate on the same deals."""
-    low = re.search(rf"^\S+ +{GAMES} +[\d.]+% +([\d.]+)% to", printed, re.MULTILINE)[1]
+    low = re.search(rf"^\S+ +{games} +[\d.]+% +([\d.]+)% to", printed, re.MULTILINE)[1]
     assert float(low) / 100 > evaluate(baseline, games=GAMES).win_rate
     assert "lost to" not in printed
 
 
+@pytest.mark.heavy
 def test_sb3_contrib(tmp_path):
     assert_beats("first", example("sb3_maskable_ppo.py", 160_000, GAMES, cwd=tmp_path))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("network", "baseline"), [("mlp", "first"), ("cards", "greedy")])
 def test_the_one_file_ppo(network, baseline):
     flags = f"--network={network}", "--steps=80000", f"--games={GAMES}"
     assert_beats(baseline, example("one_file_ppo.py", *flags))
 
 
+def test_the_tutorial_can_be_read_without_running_it():
+    notebook = nbformat.read(ROOT / "examples/tutorial.ipynb", as_version=4)
+    assert_has_learned(notebook, games="2,000")
+
+
+def assert_has_learned(notebook, games=GAMES):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert_beats("first", "".join(output.get("text", "") for output in outputs), games)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+
+
+@pytest.mark.heavy
 def test_the_tutorial(tmp_path):
     notebook = nbformat.read(ROOT / "examples/tutorial.ipynb", as_version=4)
     for cell in notebook.cells:
-        cell.source = cell.source.replace("300_000", "130_000").replace("=2000", f"={GAMES}")
+        cell.source = cell.source.replace("500_000", "160_000").replace("=2000", f"={GAMES}")
     nbclient.execute(notebook, cwd=tmp_path, timeout=PATIENCE)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert_beats("first", "".join(output.get("text", "") for output in outputs))
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    assert_has_learned(notebook)
+
+
+@pytest.mark.heavy
+def test_recurrent_ppo_trains_without_a_masked_action():
+    printed = example("recurrent_ppo.py", 2048, 20)
+    assert "view table" in " ".join(printed.split()) and "masked action" not in printed
+
+
+@pytest.mark.slow
+def test_the_batched_search_departs_from_its_network_and_keeps_up():
+    search = runpy.run_path(ROOT / "examples/batched_search.py")["Search"]()
+    searched, plain = (
+        evaluate(agent, split="validation", games=12) for agent in (search, "strict")
+    )
+    assert searched.masked_actions == 0 and searched.wins >= plain.wins - 1
+    assert (searched.outcomes != plain.outcomes).any()
 
 
 @pytest.mark.heavy
@@ -81,5 +110,5 @@ def test_rl_zoo_runs_our_settings(algorithm, tmp_path):
     line, model = (part.replace("ppo", algorithm) for part in snippet.groups())
     words = line.replace(" configs/", f" {ROOT}/configs/").split()
     run(sys.executable, *words, "--n-timesteps=11000", cwd=tmp_path)
-    result = evaluate(tmp_path / model, games=20, on_error="raise")
+    result = evaluate(tmp_path / model, games=20)
     assert result.encoding == "moves" and result.mean_cards_home > 1
