@@ -15,7 +15,7 @@ plugins:
         python:
           paths: [., agents, train]
           options:
-            filters: ["!^_", "!^(of|in_plain_torch|close_extras|settings|outcomes)$"]
+            filters: ["!^_", "!^(of|checked|labels|track|close_extras|settings|outcomes)$"]
             heading_level: 3
             merge_init_into_class: true
             show_if_no_docstring: true
@@ -44,6 +44,7 @@ nav:
   - Reference:
       - Public API: api.md
       - API reference: reference.md
+      - Changelog: CHANGELOG.md
   - Contributing:
       - Start here: CONTRIBUTING.md
       - Architecture: architecture.md

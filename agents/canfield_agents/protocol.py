@@ -46,6 +46,11 @@ class FunctionAgent:
         return self.function(turn.observations, turn.masks)
 
 
+def is_model(agent: object) -> bool:
+    """Whether it is a `trained.models.Model`, which `isinstance` would import torch to tell."""
+    return hasattr(agent, "wrappers") and hasattr(agent, "behind")
+
+
 def check_agent(agent: object) -> None:
     missing = [name for name in ("view", "stock", "act") if not hasattr(agent, name)]
     if missing:

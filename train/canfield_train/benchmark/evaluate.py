@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Self
 from tqdm import tqdm
 
 from canfield_agents.loading import as_agent, files_of, load_agent
-from canfield_agents.protocol import Agent
+from canfield_agents.protocol import Agent, is_model
 from canfield_env.deals.streams import Deals, DealsLike, choose_deals, suite_index
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.files import FilePath, is_file
@@ -132,11 +132,12 @@ class Evaluation:
 
     @classmethod
     def of(cls, player: Any, name: str | None, options: EvalOptions, deals: Deals) -> Self:
-        agent, kind = as_agent(player), Rollout
-        if is_model := hasattr(agent, "behind"):
+        agent: Any = as_agent(player)
+        kind = Rollout
+        if is_model(agent):
             from canfield_train.benchmark.model_rollout import ModelRollout  # needs torch
 
-            agent, kind = agent.behind(options.env_wrapper, options.vec_env_wrapper), ModelRollout  # type: ignore[attr-defined]
+            agent, kind = agent.behind(options.env_wrapper, options.vec_env_wrapper), ModelRollout
         elif options.env_wrapper or options.vec_env_wrapper:
             raise CanfieldError("wrappers are for a model with predict. Other agents get a Turn")
         settings, budget = options.settings_for(agent), getattr(agent, "budget", None)
@@ -155,8 +156,7 @@ class Evaluation:
         if entry.seen_in_training:
             deals = replace(deals, name=SEEN_NAME)
         rollout = kind(agent, settings, False, options.seed, bool(deterministic), options.on_error)
-        if is_model:
-            rollout.check()  # type: ignore[attr-defined]
+        rollout.check()
         # The chunks are the same however they are spread, and so are the agent's batches.
         size = getattr(agent, "batch_size", BATCH_SIZE)
         return cls(entry, rollout, deals, whole_number("batch_size", size, 1, MAX_BATCH_SIZE))

@@ -28,7 +28,7 @@ class ModelRollout(Rollout):
     agent: Model
 
     def check(self) -> None:
-        """Raise now if the model cannot play this game behind these wrappers."""
+        """It must fit these games behind its wrappers."""
         with _seeded(self.agent, 0):
             dealer = Dealer(split_deals("train", 1), lambda *_: None, wants_records=False)
             self._make_env(dealer, 1)[0].close()

@@ -66,6 +66,9 @@ class Rollout:
         times = np.maximum(_clocks() - started, 0).tolist()
         return Played(list(outcomes), list(records) * self.wants_records, *times)
 
+    def check(self) -> None:
+        """Raise now for what would stop every game. An `Agent` has been checked already."""
+
     def play(self, dealer: Dealer, chunk_number: int) -> None:
         """All of the games side by side, one in each row."""
         games = ScoredGames(dealer, self.settings, len(dealer.deals))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from canfield_agents.loading import files_of, is_run, load_agent, names_an_agent
 from canfield_agents.network.shipped import SHIPPED_NAMES, shipped_name, shipped_path
+from canfield_agents.protocol import is_model
 from canfield_agents.trained.history import History, read_history
 from canfield_env.cards import deal_text
 from canfield_env.deals.streams import SUITE_NAME, Deals, choose_deals
@@ -68,7 +69,7 @@ def compare(request: Request, play: Callable[[Evaluation], Result]) -> Iterator[
     evaluations = {each: _evaluations(each, request) for each in entries if each not in recorded}
     everyone = list(chain.from_iterable(evaluations.values()))
     has_wrappers = options.env_wrapper or options.vec_env_wrapper
-    if has_wrappers and not any(hasattr(each.rollout.agent, "behind") for each in everyone):
+    if has_wrappers and not any(is_model(each.rollout.agent) for each in everyone):
         raise CanfieldError("wrappers are for SB3 models, and there is none among the entries")
     runs = {entry: _history(entry, each[0].entry) for entry, each in evaluations.items()}
 
@@ -92,7 +93,7 @@ def _evaluations(name: str, request: Request) -> list[Evaluation]:
     network = request.network if is_planner else None
     for budget in dict.fromkeys(request.budgets) if request.budgets and is_planner else [None]:
         agent = load_agent(name, budget=budget, network=network, **game)  # type: ignore[arg-type]
-        if not hasattr(agent, "behind"):
+        if not is_model(agent):
             options = replace(options, env_wrapper=None, vec_env_wrapper=None)
         with blamed_on(name):
             evaluation = Evaluation.of(agent, name, options, choose_deals(request.deals))

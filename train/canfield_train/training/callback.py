@@ -40,7 +40,8 @@ class ValidationCallback(BaseCallback):
     """Plays validation deals during `model.learn`, and leaves a run for `eval` and `compare`.
 
     Args:
-        folder: Gets the learning curve as `run.json`, and the best model as `best.zip`.
+        folder: Gets the learning curve as `run.json`, and the best model as `best.zip`, with
+            any statistics for `VecNormalize.load` as `best_vecnormalize.pkl`.
         every: How many steps go between validations. There is one more at the end.
         games: How many deals each plays.
         env_wrapper: Wraps each environment, as in the training.
