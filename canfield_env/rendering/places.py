@@ -25,7 +25,7 @@ _UPPER_ROW, _LOWER_ROW = 24, 204
 _FIRST_LANE, _LANE_WIDTH = 364, 148
 _ROOM_TO_SPREAD = HEIGHT - 12 - _LOWER_ROW - CARD_HEIGHT
 _WIDEST_STEP = 27
-_STOCK_CARDS_AN_EDGE = 7
+_STOCK_CARDS_PER_EDGE = 7
 _RESERVE_STEP = 4
 _BESIDE_AN_OPEN_RESERVE = pygame.Rect(130, 364, 204, 240)
 
@@ -81,7 +81,7 @@ class Spot(NamedTuple):
 
 def spots_of(layout: Layout, base_suit: str = SUITS[0]) -> list[Spot]:
     """Everything that shows, in the order in which it is painted."""
-    backs = (FACE_DOWN,) * ceil(len(layout.stock) / _STOCK_CARDS_AN_EDGE)
+    backs = (FACE_DOWN,) * ceil(len(layout.stock) / _STOCK_CARDS_PER_EDGE)
     spots = _fan(STOCK, backs, across=3)
     if layout.rules.open_reserve:
         spots += _fan(RESERVE, layout.reserve, down=INDEX_HEIGHT)

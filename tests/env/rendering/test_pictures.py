@@ -124,6 +124,7 @@ def test_the_reserve_is_a_vertical_pile(easy):
     assert (len({rect.left for rect in rects}), len({rect.top for rect in rects})) == (1, 13)
 
 
+@pytest.mark.slow
 def test_a_large_picture_is_the_same_picture_with_sharper_edges(easy):
     def steepest(surface):
         return np.sort(np.abs(np.diff(pixels(surface).astype(int), axis=1)), None)[-5000:].mean()

@@ -25,6 +25,7 @@ def first_move_hint(rules, deal):
     return hint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", [*PRESETS.values(), HOUSE, MIXED], ids=str)
 def test_a_hint_is_legal_and_fair_wherever_a_person_has_got_to(untrained, rules):
     rng, hinter, twins_hinter = random.Random(1), Hinter(rules), Hinter(rules)
@@ -67,6 +68,7 @@ def test_the_same_question_gets_the_same_hint(untrained, easy):
     assert hinter(game) == hint
 
 
+@pytest.mark.slow
 def test_the_steps_of_a_hint_are_what_asking_again_would_give(untrained):
     game, hinter, rest, kept = (
         Game(split_deals("validation", 1).deal_at(0)),
