@@ -67,4 +67,7 @@ _TEXT = "canfield_env.envs.text:CanfieldTextEnv", None
 
 for _id, _options in ENV_IDS.items():
     _single, _vector = _TEXT if _id == "CanfieldText-v0" else _ARRAYS
-    gymnasium.register(_id, entry_point=_single, vector_entry_point=_vector, kwargs=_options)
+    # After a first reset that fails, Gymnasium's passive checker would crash the next step.
+    gymnasium.register(
+        _id, _single, disable_env_checker=True, kwargs=_options, vector_entry_point=_vector
+    )

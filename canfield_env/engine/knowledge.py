@@ -73,5 +73,5 @@ def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
         cards &= ~(1 << lowest(choices))
         indexes &= indexes - 1
     for card in range(CARDS):  # or the index would tell where a card had truly been
-        deal.stock_slot[card] = 0
+        deal.stock_index[card] = 0
     index_stock(deal)

@@ -65,7 +65,7 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
     places = places_on_offer(position, reach, rules.draw)
 
     to_space = 0
-    if has_space(position) and not (from_reserve and (rules.reserve_first or not rules.draw)):
+    if has_space(position) and not (from_reserve and rules.reserve_first):
         from_talon = to_space = cards_at(position, deal, places)
         if from_reserve or rules.any_into_space:
             to_space |= from_reserve | from_home | leaders & ~position.bottoms

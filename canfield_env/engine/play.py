@@ -6,6 +6,7 @@ from canfield_env.engine.pack import CROSSED, host
 from canfield_env.engine.state import (
     COLUMNS,
     Deal,
+    Outline,
     Position,
     RuleFlags,
     card_on,
@@ -60,7 +61,7 @@ def move_card(position: Position, deal: Deal, card: int, destination: int) -> No
         position.home &= ~run
     elif has(deal.stock_cards, card):
         position.waste = talon_place(position, deal, card) - 1
-        position.talon &= ~(1 << int(deal.stock_slot[card]))
+        position.talon &= ~(1 << int(deal.stock_index[card]))
     else:
         position.reserve -= 1
 
@@ -77,6 +78,29 @@ def move_card(position: Position, deal: Deal, card: int, destination: int) -> No
         position.crossed |= (destination == CROSSED) << card
     position.columns[column] |= run
     position.tops |= 1 << top
+
+
+@inline
+def outline_after(outline: Outline, card: int, way: int, destination: int) -> Outline:
+    """The outline that `move_card` would leave, at a fraction of its cost. `way` is `way_of`."""
+    moved, (columns, tops, bottoms, home) = 1 << card, outline
+    to_home, to_space = (destination == HOME) << card, (destination == SPACE) << card
+    tops |= has(columns & ~bottoms, card) << host(card, way) | moved & ~columns
+    covered = (HOME < destination < SPACE) << host(card, destination)
+    return Outline(
+        (columns | moved) & ~to_home,
+        tops & ~(covered | to_home),
+        bottoms & ~moved | to_space,
+        home & ~moved | to_home,
+    )
+
+
+@inline
+def may_move_unasked(outline: Outline, reserve: int, rules: RuleFlags) -> bool:
+    """False only if `settle` would do nothing."""
+    if rules.auto_fill and reserve and count(outline.tops) < COLUMNS:
+        return True
+    return rules.auto_home and outline.tops & fits_home(outline.home) != 0
 
 
 @inline

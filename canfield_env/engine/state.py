@@ -1,7 +1,7 @@
 """The records that kernels work on, and what can be read from them without knowing any rule."""
 
 from dataclasses import fields
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Deal(Struct):
     """What never changes in a game."""
 
     cards: Annotated[Array, np.int8, CARDS]  # in dealing order
-    stock_slot: Annotated[Array, np.int8, WORD_BITS]  # by card, padded: where in the stock it was
+    stock_index: Annotated[Array, np.int8, WORD_BITS]  # by card, padded: where in the stock it was
     open_reserve: bool  # whether the reserve was dealt face up
     stock_cards: int
     base_rank: int  # 0 for an ace
@@ -63,11 +63,20 @@ class Position(Struct):
     bottoms: int  # the bottom card of each column
     crossed: int  # the cards that lie on their crossed host
     home: int
-    talon: int  # the stock slots that still hold their card
+    talon: int  # the indexes in the stock whose cards have not been played
     waste: int  # how many cards of the talon are in the waste
     reserve: int  # how many cards are in the reserve
     unturned: int  # how many cards at the end of the stock have never been seen
     passes_left: int  # with the one in progress; 0 for no limit
+
+
+class Outline(NamedTuple):
+    """The sets of cards in the columns and at home, without which lies on which."""
+
+    columns: int
+    tops: int
+    bottoms: int
+    home: int
 
 
 def rule_flags(rules: Rules) -> RuleFlags:
@@ -98,15 +107,15 @@ def lay_out(position: Position, deal: Deal, rules: RuleFlags) -> None:
 @inline
 def index_stock(deal: Deal) -> None:
     deal.stock_cards = 0
-    for slot in range(STOCK_SIZE):
-        card = card_in_slot(deal, slot)
-        deal.stock_slot[card] = slot
+    for index in range(STOCK_SIZE):
+        card = card_in_stock(deal, index)
+        deal.stock_index[card] = index
         deal.stock_cards |= 1 << card
 
 
 @inline
-def card_in_slot(deal: Deal, slot: int) -> int:
-    return int(deal.cards[STOCK_AT + slot])
+def card_in_stock(deal: Deal, index: int) -> int:
+    return int(deal.cards[STOCK_AT + index])
 
 
 @inline
@@ -114,6 +123,11 @@ def tableau(position: Position) -> int:
     """All the cards in columns."""
     columns = position.columns
     return int(columns[0] | columns[1] | columns[2] | columns[3])
+
+
+@inline
+def outline_of(position: Position) -> Outline:
+    return Outline(tableau(position), position.tops, position.bottoms, position.home)
 
 
 @inline
@@ -175,7 +189,7 @@ def talon_cards(position: Position, deal: Deal) -> int:
 @inline
 def talon_place(position: Position, deal: Deal, card: int) -> int:
     """A talon card's place, from 1: it is the waste's top when `position.waste` equals this."""
-    return count(position.talon & below(int(deal.stock_slot[card]))) + 1
+    return count(position.talon & below(int(deal.stock_index[card]))) + 1
 
 
 @inline

@@ -8,11 +8,11 @@ from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
     Position,
-    card_in_slot,
+    card_in_stock,
     talon_cards,
     talon_place,
 )
-from canfield_env.jit.bits import below, count, has, lowest
+from canfield_env.jit.bits import WORD_BITS, below, count, has, lowest
 from canfield_env.jit.compiler import inline
 from canfield_env.rules import MAX_DRAW
 
@@ -21,7 +21,7 @@ LOOK_PRESSES = 13
 
 # By the size of a draw, the set of its multiples.
 _MULTIPLES = np.array(
-    [sum(1 << n for n in range(0, STOCK_SIZE + 1, draw or 3)) for draw in range(MAX_DRAW + 1)]
+    [0] + [sum(1 << n for n in range(0, STOCK_SIZE + 1, draw)) for draw in range(1, MAX_DRAW + 1)]
 )
 
 
@@ -63,19 +63,31 @@ def places_on_offer(position: Position, reach: bool, draw: int = 3) -> int:
     """The places that a move may take a card from: all in reach, or just the waste's top."""
     if not reach:
         return 1 << position.waste & ~1
+    return _places_to_come(position, count(position.talon), position.waste, draw)
+
+
+@inline
+def places_after_taking(position: Position, place: int, draw: int) -> int:
+    """The places, as they are numbered now, in reach once the card at `place` has been played."""
+    places = _places_to_come(position, count(position.talon) - 1, place - 1, draw)
+    return places & below(place) | places >> place << (place + 1)
+
+
+@inline
+def _places_to_come(position: Position, size: int, waste: int, draw: int) -> int:
     if position.passes_left == 1:
-        return places_in_this_pass(count(position.talon), position.waste, draw)
-    return places_in_reach(count(position.talon), position.waste, draw)
+        return places_in_this_pass(size, waste, draw)
+    return places_in_reach(size, waste, draw)
 
 
 @inline
 def cards_at(position: Position, deal: Deal, places: int) -> int:
     """The talon cards at `places`."""
-    cards, slots = 0, position.talon
+    cards, left = 0, position.talon
     places >>= 1
-    while places and slots:
-        cards |= (places & 1) << card_in_slot(deal, lowest(slots))
-        slots &= slots - 1
+    while places and left:
+        cards |= (places & 1) << card_in_stock(deal, lowest(left))
+        left &= left - 1
         places >>= 1
     return cards
 
@@ -95,9 +107,8 @@ def wanted_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
 @inline
 def last_in_talon(cards: int, deal: Deal) -> int:
     """The one of `cards` that lies latest, as a set. Playing it leaves the others in place."""
-    last = cards & -cards
-    while cards:
-        if deal.stock_slot[lowest(cards)] > deal.stock_slot[lowest(last)]:
-            last = cards & -cards
-        cards &= cards - 1
-    return last
+    last, left = 0, cards
+    while left:
+        last = max(last, int(deal.stock_index[lowest(left)]) * WORD_BITS + lowest(left))
+        left &= left - 1
+    return cards & 1 << (last & WORD_BITS - 1)

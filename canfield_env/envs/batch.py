@@ -66,10 +66,7 @@ def _exclusive(method: Method) -> Method:
 
 
 class EpisodeBatch:
-    """`count` games. Each must be started, from a deal or its stream, before the first step.
-
-    With `play_repeats`, a move that the mask hides only as a repeat is played all the same.
-    """
+    """`count` games. Each must be started, from a deal or its stream, before the first step."""
 
     def __init__(
         self,
@@ -77,7 +74,6 @@ class EpisodeBatch:
         count: int,
         *,
         threads: int = 1,
-        play_repeats: bool = False,
         max_episode_steps: int | None = None,
     ) -> None:
         self.settings = settings
@@ -87,9 +83,7 @@ class EpisodeBatch:
             max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
         self._state_options = settings.stamp() | {"max_episode_steps": max_episode_steps}
         self._pool = settings.pool.array()
-        self._choices = settings.kernel_options(
-            play_repeats=play_repeats, step_limit=max_episode_steps or 0
-        )
+        self._choices = settings.kernel_options(max_episode_steps or 0)
         self._longest_opening = max(settings.pool.longest_opening, *self._choices["look"].tolist())
         with enough_memory(f"{count:,} envs"):
             self._episodes = EpisodeState.array(count)
@@ -97,7 +91,7 @@ class EpisodeBatch:
             self._logs = np.zeros((count, self._longest_opening + 8 * _LEAST_ROOM, 2), np.uint8)
         self._episodes["options"] = self._choices[0]
         self._room = 0  # steps for which the histories and logs surely have room
-        self.may_warn = not (settings.sized_encoding.plays_masked_actions or play_repeats)
+        self.may_warn = not settings.sized_encoding.plays_masked_actions
         self._make_what_is_not_pickled()
 
     def __getstate__(self) -> dict[str, Any]:

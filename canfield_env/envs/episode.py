@@ -47,7 +47,6 @@ class Options(Struct):
     rules: RuleFlags
     reach: bool
     mask_repeats: bool
-    play_repeats: bool  # a move that only the history hides is played all the same
     reward_progress: bool
     reward_cards: bool
     view_index: int  # numba keeps the name `view` for a method
@@ -86,8 +85,8 @@ class EpisodeState(Struct):
     rule_set: int  # the index of this game's rules among those of the settings
 
 
-def options_for(settings: Any, *, play_repeats: bool = False) -> Options:
-    options: Options = settings.kernel_options(play_repeats=play_repeats)[0]
+def options_for(settings: Any) -> Options:
+    options: Options = settings.kernel_options()[0]
     return options
 
 
@@ -194,8 +193,7 @@ def step(episode: EpisodeState, history: Array, action: int) -> float:
 def accepts(episode: EpisodeState, action: int) -> bool:
     if action == DRAW:
         return episode.draw_offered
-    moves = episode.legal if episode.options.play_repeats else episode.offered
-    return has(moves[destination_of(action)], card_of(action))
+    return has(episode.offered[destination_of(action)], card_of(action))
 
 
 @inline

@@ -65,7 +65,7 @@ def blank_step(encoding: Encoding, rows: int, observations: Array | None = None)
 
 
 class Kernels(NamedTuple):
-    """The functions of these names below, with one encoding's `observe` and `move_of`."""
+    """The functions of these names below, with one encoding's `observe`, `move_of` and sizes."""
 
     show: Any
     step_share: Any
@@ -76,7 +76,9 @@ class Kernels(NamedTuple):
 
 @cache
 def kernels_for(encoding: str) -> Kernels:
-    own = {"observe": ENCODINGS[encoding].observe, "move_of": ENCODINGS[encoding].move_of}
+    chosen = ENCODINGS[encoding]
+    own: dict[str, Any] = {"observe": chosen.observe, "move_of": chosen.move_of}
+    own |= {"OBSERVATION_SIZE": chosen.high.nbytes, "ACTIONS": chosen.actions}
     templates = show, step_share, step_first, advance, first_masked
     return Kernels(*(specialised(template, encoding, own) for template in templates))
 

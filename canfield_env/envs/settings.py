@@ -26,7 +26,6 @@ REPEATS = ("mask", "allow")
 REWARDS = ("progress", "win", "cards")
 ILLEGAL = ("flag", "raise")
 DEALS = ("any", "winnable")
-ENCODING_NAMES = tuple(ENCODINGS)
 
 DEFAULT_STALL_LIMITS = {"press": 96, "reach": 64}
 MAX_STALL_LIMIT = 1_000_000
@@ -99,7 +98,7 @@ class Settings:
             stall_limit=whole_number("stall_limit", stall_limit, 1, MAX_STALL_LIMIT),
             illegal=one_of("illegal", illegal, ILLEGAL),
             deals="pool" if is_pool else one_of("deals", deals, DEALS),
-            encoding=one_of("encoding", encoding, ENCODING_NAMES),
+            encoding=one_of("encoding", encoding, tuple(ENCODINGS)),
             extended=needs_extras(rule_sets) if extended is None else extended,
             pool=Pool.of(deals, rule_sets, look=stock == "reach") if is_pool else Pool(),
         )
@@ -143,7 +142,7 @@ class Settings:
         space.canfield = self.stamp()
         return space
 
-    def kernel_options(self, *, play_repeats: bool = False, step_limit: int = 0) -> Array:
+    def kernel_options(self, step_limit: int = 0) -> Array:
         """The `Options` of each set of rules."""
         choices = Options.array(len(self.rule_sets))
         for options, rules in zip(choices, self.rule_sets, strict=True):
@@ -151,7 +150,6 @@ class Settings:
             options.look = look_presses(rules.draw) if self.stock == "reach" else 0
         choices["reach"] = self.stock == "reach"
         choices["mask_repeats"] = self.repeats == "mask"
-        choices["play_repeats"] = play_repeats
         choices["reward_progress"] = self.reward == "progress"
         choices["reward_cards"] = self.reward == "cards"
         choices["view_index"] = VIEWS.index(self.view)

@@ -5,12 +5,6 @@ from canfield_env.game.piles import Layout, Pile
 from canfield_env.game.rules_text import FOUNDATIONS_BUILD_UP, cite
 from canfield_env.rules import Rules
 
-RESERVE_FIRST = "while the reserve lasts, only its top card can fill a space"
-WHOLE_COLUMNS = "between columns, only a whole column moves (groups = whole)"
-WASTE_INTO_SPACES = "after the reserve, only the top of the waste can fill a space (spaces = waste)"
-NO_WORRYING_BACK = "no card comes back from a foundation (worry_back = false)"
-NOTHING_ON_THE_BASE = "nothing is built on a card of the base rank (build_on_base = false)"
-
 
 def why_refused(move: str, layout: Layout, rules: Rules) -> str:
     """The rule that a refused move breaks. Given what a person sees, it can give no card away."""

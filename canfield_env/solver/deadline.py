@@ -16,7 +16,7 @@ from canfield_env.engine.state import (
     Deal,
     Position,
     RuleFlags,
-    card_in_slot,
+    card_in_stock,
     cards_under,
 )
 from canfield_env.jit.bits import count, lowest
@@ -43,7 +43,7 @@ def runs_out_of_passes(sweep: Sweep, position: Position, deal: Deal, rules: Rule
     """Whether no space ever comes that a talon card could take, as one does in every win."""
     talon, size, left = sweep.talon, 0, position.talon
     while left:
-        talon[size] = 1 << card_in_slot(deal, lowest(left))
+        talon[size] = 1 << card_in_stock(deal, lowest(left))
         size, left = size + 1, left & left - 1
     sweep.on_offer, sweep.tops, sweep.home = 0, position.tops, position.home
     sweep.heads, sweep.reserve, sweep.had_space = position.bottoms, position.reserve, False

@@ -132,7 +132,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
 @inline
 def talon_places(position: Position, deal: Deal, cards: int) -> Counts:
     """The place in the talon of each of `cards`, from 1, and 0 for every other card."""
-    earlier = members_below(read(deal.stock_slot[:]), position.talon)
+    earlier = members_below(read(deal.stock_index[:]), position.talon)
     return only(plus(earlier, cards, 1), cards)
 
 

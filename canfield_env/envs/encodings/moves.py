@@ -8,29 +8,25 @@ import numpy as np
 from canfield_env.engine.actions import HOME, card_of, destination_of
 from canfield_env.engine.dead_ends import can_judge, is_dead_end
 from canfield_env.engine.knowledge import ORACLE, unplaced_cards
-from canfield_env.engine.legal import fits_home, fits_on
-from canfield_env.engine.pack import CARDS, SUITS, twins
-from canfield_env.engine.play import play
+from canfield_env.engine.pack import CARDS
+from canfield_env.engine.play import may_move_unasked, outline_after, play
 from canfield_env.engine.state import (
-    COLUMNS,
     RESERVE_SIZE,
     STOCK_SIZE,
+    Outline,
     Position,
-    RuleFlags,
-    cards_under,
-    foundation_tops,
-    is_won,
+    outline_of,
     reserve_top,
-    tableau,
     talon_cards,
+    talon_place,
+    way_of,
 )
-from canfield_env.engine.stock import places_on_offer
+from canfield_env.engine.stock import places_after_taking, places_on_offer
 from canfield_env.envs.encodings.cards import talon_places
 from canfield_env.envs.encodings.extras import write_extras
+from canfield_env.envs.encodings.move_facts import Facts, facts_of, write_changes, write_facts
 from canfield_env.envs.encodings.move_features import (
     DRAW_SLOT,
-    FACTS,
-    GAINS,
     ROW_SIZE,
     ROWS,
     ROWS_AT,
@@ -38,157 +34,141 @@ from canfield_env.envs.encodings.move_features import (
     MoveGlobal,
     MoveRow,
 )
-from canfield_env.envs.encodings.scratch import Scratch, new_scratch
+from canfield_env.envs.encodings.scratch import stack_array
 from canfield_env.envs.encodings.simd_bytes import among
-from canfield_env.envs.encodings.slots import list_moves
+from canfield_env.envs.encodings.slots import count_moves, list_moves, new_slots
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.bits import count, has
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 
-# Nearness, in sixteenths, is the sum of these over the costs that a card is within: 0, 1, 2...
-_STEPS = (5, 4, 3, 2, 1, 1)
-_NEAR = 1 / sum(_STEPS)
-# What one unit of each of `_facts` is in the observation, and in a change.
-_UNITS = np.array([*[_NEAR] * 5, _NEAR / 4, _NEAR / 4, 1 / 2, 1, 1, 1 / 4, 1, 1], np.float32)
-_CHANGE_UNITS = _UNITS * np.array(GAINS, np.float32)
-
-_ByCost = tuple[int, int, int, int, int, int]
-"""For each cost from 0, the set of cards that are within it."""
+# Each position to describe has a lane: first the one at hand, then those that moves lead to.
+# A lane has its `Outline` in the first four rows of an array, and then these.
+_TOP, _REACH, _SLOT = 4, 5, 6
+_WIDTH = 4  # lanes that a vector instruction takes at once
+_new_lanes = stack_array(np.int64, _SLOT + 1, ROWS + _WIDTH)
+_new_facts = stack_array(np.int64, 4, ROWS + _WIDTH)
+_new_position = stack_array(Position.dtype, 1)
+_AS_FLOAT = np.array([0, 1], np.float32)  # faster than converting
 
 
 @kernel
 def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
-    position, rules, scratch = episode.position, episode.options.rules, new_scratch()
-    filled = list_moves(episode, scratch)
-    for slot in range(DRAW_SLOT):
-        mask[slot] = slot < filled
-    mask[DRAW_SLOT] = episode.draw_offered
-    for index in range(len(observation)):
-        observation[index] = 0
+    position, deal, rules = episode.position, episode.deal, episode.options.rules
+    _write_all_but_the_facts(episode, observation, mask)
+    rows = observation[len(observation) - ROWS * ROW_SIZE :]
+    slots = new_slots()[: min(count_moves(episode), ROWS)]
+    list_moves(episode, slots)
+    unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
+    known = talon_cards(position, deal) & ~unplaced
 
-    unplaced = unplaced_cards(position, episode.deal, rules, episode.options.view_index)
-    reach = _in_reach(episode, position, unplaced)
-    now = _facts(episode, position, unplaced, reach)
-    for fact in range(FACTS):
-        observation[fact] = np.float32(now[fact]) * _UNITS[fact]
-    observation[MoveGlobal.RESERVE.value] = position.reserve / RESERVE_SIZE
-    observation[MoveGlobal.STOCK.value] = count(position.talon) / STOCK_SIZE
-    observation[MoveGlobal.HOME.value] = count(position.home) / CARDS
-    observation[MoveGlobal.STALL.value] = min(episode.stall / STALL_SHOWN, 1)
+    lanes, facts = _new_lanes(), _new_facts()
+    used = _look_ahead(episode, known, slots, lanes, rows)
+    for lane in range((used + _WIDTH - 1) & -_WIDTH):
+        outline = Outline(lanes[0, lane], lanes[1, lane], lanes[2, lane], lanes[3, lane])
+        talon = known & ~(outline.columns | outline.home)
+        found = facts_of(outline, rules, talon, lanes[_REACH, lane], lanes[_TOP, lane])
+        facts[0, lane], facts[1, lane], facts[2, lane], facts[3, lane] = found
+
+    now = _facts_in(facts, 0, facts[3, 0] and _is_dead_end(episode, position, unplaced))
+    write_facts(observation, now, (0, 0, 0, 0))
+    for lane in range(1, used):
+        slot, is_dead = np.uint64(lanes[_SLOT, lane]), False
+        if facts[3, lane]:
+            ahead = _played(episode, np.int64(slots[slot]), _new_position())  # type: ignore[arg-type]
+            is_dead = _is_dead_end(episode, ahead, unplaced)
+        write_changes(rows[slot * np.uint64(ROW_SIZE) :], _facts_in(facts, lane, is_dead), now)
+
+
+@inline
+def _write_all_but_the_facts(episode: EpisodeState, observation: Array, mask: Array) -> None:
+    position, filled = episode.position, np.int8(count_moves(episode))
+    for slot in range(DRAW_SLOT):
+        mask[slot] = np.int8(slot) < filled
+    mask[DRAW_SLOT] = episode.draw_offered
+    observation[MoveGlobal.RESERVE.value] = _share(position.reserve, RESERVE_SIZE)
+    observation[MoveGlobal.STOCK.value] = _share(count(position.talon), STOCK_SIZE)
+    observation[MoveGlobal.HOME.value] = _share(count(position.home), CARDS)
+    observation[MoveGlobal.STALL.value] = _share(min(episode.stall, STALL_SHOWN), STALL_SHOWN)
     rows_at = len(observation) - ROWS * ROW_SIZE
     if rows_at > ROWS_AT:
         write_extras(episode, observation[ROWS_AT:])
-
-    for slot in range(min(filled, ROWS)):
-        row, ahead = observation[rows_at + slot * ROW_SIZE :], scratch.ahead
-        _look_ahead(episode, scratch, np.int64(scratch.slots[slot]), row)  # type: ignore[arg-type]
-        if not _could_show_a_card(episode, ahead):
-            shifted = ahead.talon != position.talon
-            reach_then = _in_reach(episode, ahead, unplaced) if shifted else reach
-            then = _facts(episode, ahead, unplaced, reach_then)
-            for fact in range(FACTS):
-                row[fact] = np.float32(then[fact] - now[fact]) * _CHANGE_UNITS[fact]
+    rows = observation[rows_at:]
+    for index in range(ROWS * ROW_SIZE):
+        rows[index] = 0
 
 
 @inline
-def _look_ahead(episode: EpisodeState, scratch: Scratch, move: int, row: Array) -> None:
-    """Make the move in `scratch.ahead`, and write what kind of move it is."""
-    position, ahead, card = episode.position, scratch.ahead, card_of(move)
-    scratch.ahead = position
-    play(ahead, episode.deal, episode.options.rules, move)
-    goes_home, lying = destination_of(move) == HOME, tableau(position) & ~position.bottoms
-    row[MoveRow.FILLED.value] = 1
-    row[MoveRow.DIGS.value] = ahead.reserve != position.reserve
-    row[MoveRow.FROM_HOME.value] = has(position.home, card)
-    row[MoveRow.SPLITS_A_RUN.value] = has(lying, card) and not goes_home
-    row[MoveRow.TO_HOME.value] = goes_home
-    if ahead.talon != position.talon:
-        row[MoveRow.FROM_STOCK.value] = 1
-        row[MoveRow.LATENESS.value] = (ahead.waste + 1) / count(position.talon)
+def _share(part: int, whole: int) -> np.float32:
+    return np.float32(part) / np.float32(whole)
 
 
 @inline
-def _could_show_a_card(episode: EpisodeState, ahead: Position) -> bool:
-    """A waste card that a move brings into sight stays unplaced, so only the reserve can tell."""
-    position = episode.position
-    face_down = position.reserve > 1 and not episode.deal.open_reserve
-    return ahead.reserve != position.reserve and face_down and episode.options.view_index != ORACLE
+def _look_ahead(episode: EpisodeState, known: int, slots: Array, lanes: Array, rows: Array) -> int:
+    """Write what kind each move is, and fill the lanes. Returns how many are in use.
+
+    A move that would turn up a reserve card gets no lane. A waste card that a move brings into
+    sight is not among the `known`, and so tells nothing.
+    """
+    position, deal, rules = episode.position, episode.deal, episode.options.rules
+    is_open = deal.open_reserve or episode.options.view_index == ORACLE
+    face_down = position.reserve > 1 and not is_open
+    places, top = talon_places(position, deal, known), reserve_top(position, deal)
+    # Without each `& known`, LLVM would carry these sets through the loop as 64 separate bits.
+    reach = among(places, places_on_offer(position, True, rules.draw)) & known
+    now, used = outline_of(position), 1
+    _fill(lanes, 0, now, top, reach, 0)
+    for slot in range(len(slots)):
+        move, row = int(np.int64(slots[slot])), rows[slot * ROW_SIZE :]
+        card, goes_home = card_of(move), destination_of(move) == HOME
+        row[MoveRow.FILLED.value] = 1
+        row[MoveRow.FROM_HOME.value] = _AS_FLOAT[now.home >> card & 1]
+        row[MoveRow.SPLITS_A_RUN.value] = _AS_FLOAT[
+            (now.columns & ~now.bottoms) >> card & (not goes_home)
+        ]
+        row[MoveRow.TO_HOME.value] = _AS_FLOAT[int(goes_home)]
+        if face_down and has(top, card):
+            row[MoveRow.DIGS.value] = 1
+            continue
+        outline = outline_after(now, card, way_of(position, card), destination_of(move))
+        top_then, reach_then = top, reach
+        if has(known, card):
+            place = talon_place(position, deal, card)
+            row[MoveRow.FROM_STOCK.value] = 1
+            row[MoveRow.LATENESS.value] = _share(place, count(position.talon))
+            reach_then = among(places, places_after_taking(position, place, rules.draw)) & known
+        if has(top, card) or may_move_unasked(outline, position.reserve, rules):
+            ahead = _played(episode, move, _new_position())
+            row[MoveRow.DIGS.value] = digs = ahead.reserve != position.reserve
+            if digs and face_down:
+                continue
+            outline, top_then = outline_of(ahead), reserve_top(ahead, deal)
+        _fill(lanes, used, outline, top_then, reach_then, slot)
+        used += 1
+    return used
 
 
 @inline
-def _in_reach(episode: EpisodeState, position: Position, unplaced: int) -> int:
-    deal, draw = episode.deal, episode.options.rules.draw
-    places = talon_places(position, deal, talon_cards(position, deal) & ~unplaced)
-    cards: int = among(places, places_on_offer(position, True, draw))
-    return cards
+def _fill(lanes: Array, lane: int, outline: Outline, top: int, reach: int, slot: int) -> None:
+    at = np.uint64(lane)
+    lanes[0, at], lanes[1, at], lanes[2, at], lanes[3, at] = outline
+    lanes[_TOP, at], lanes[_REACH, at], lanes[_SLOT, at] = top, reach, slot
+
+
+@inline
+def _facts_in(facts: Array, lane: int, is_dead: int) -> Facts:
+    return facts[0, lane], facts[1, lane], facts[2, lane], int(is_dead)
 
 
 @kernel
-def _facts(episode: EpisodeState, position: Position, unplaced: int, reach: int) -> tuple[int, ...]:
-    """The first fields of `MoveGlobal`, as whole numbers of `_UNITS`."""
-    talon = talon_cards(position, episode.deal)
-    column, home = _costs(position, episode.options.rules, talon & ~unplaced, reach)
-    top, heads = reserve_top(position, episode.deal), position.bottoms
-    nearest_goal = stock_near = 0
-    for cost, step in enumerate(_STEPS):
-        goals = column[cost] & (top | heads) | home[cost] & (top | heads & position.tops)
-        nearest_goal += step * (goals != 0)
-        stock_near += step * count((column[cost] | home[cost]) & talon & ~unplaced)
-    fitting = column[0] | home[0]
-    may_be_dead = not ((reach | top) & fitting or is_won(position))
-    return (
-        _nearness(column, top),
-        _nearness(home, top),
-        _nearness(column, heads),
-        _nearness(home, heads),
-        nearest_goal,
-        stock_near,
-        _nearness(home, tableau(position)),
-        min(count(reach & fitting), 4),
-        int(reach & fitting == 0),
-        int(position.tops & home[0] != 0),
-        count(column[0]),
-        COLUMNS - count(position.tops),
-        int(may_be_dead and _is_dead_end(episode, position, unplaced)),
-    )
+def _played(episode: EpisodeState, move: int, room: Array) -> Position:
+    room[0] = episode.position
+    ahead: Position = room[0]
+    play(ahead, episode.deal, episode.options.rules, move)
+    return ahead
 
 
-@inline
-def _costs(position: Position, rules: RuleFlags, talon: int, reach: int) -> tuple[_ByCost, _ByCost]:
-    """To a column, and home. Each card is counted as if playing it changed nothing else."""
-    tops, in_columns = position.tops, tableau(position)
-    # The cards at hand and those further off: to build with, and to send home.
-    near = reach | (foundation_tops(position) if rules.worry_back else 0)
-    far = talon | (position.home if rules.worry_back else 0)
-    near_home = reach | tops | (in_columns & twins(tops) if rules.any_group else 0)
-    far_home = talon | in_columns
-
-    home0 = fits_home(position.home)
-    home1 = home0 | (home0 & near_home) << SUITS
-    home2 = home1 | (home1 & near_home) << SUITS
-    home3 = home2 | (home2 & near_home | home0 & far_home) << SUITS
-    home4 = home3 | (home3 & near_home | home1 & far_home) << SUITS
-    home5 = home4 | (home4 & near_home | home2 & far_home) << SUITS
-    column0 = fits_on(tops, rules)
-    column1 = column0 | fits_on(column0 & near | cards_under(position, home0 & tops), rules)
-    column2 = column1 | fits_on(column1 & near | cards_under(position, home1 & tops), rules)
-    column3 = column2 | fits_on(column2 & near | column0 & far, rules)
-    column4 = column3 | fits_on(column3 & near | column1 & far, rules)
-    column5 = column4 | fits_on(column4 & near | column2 & far, rules)
-    to_column = column0, column1, column2, column3, column4, column5
-    return to_column, (home0, home1, home2, home3, home4, home5)
-
-
-@inline
-def _nearness(within: _ByCost, cards: int) -> int:
-    total = 0
-    for cost, step in enumerate(_STEPS):
-        total += step * count(within[cost] & cards)
-    return total
-
-
-@inline
+@kernel
 def _is_dead_end(episode: EpisodeState, position: Position, unplaced: int) -> bool:
     if not can_judge(position, episode.deal, episode.options.rules, unplaced):
         return False

@@ -1,6 +1,6 @@
 """The encodings, by the name that the option `encoding` takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,10 +9,9 @@ from gymnasium import spaces
 
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.envs.encodings import card_features, cards, move_features, moves, slots
-from canfield_env.envs.encodings.extras import HIGHEST_EXTRAS, needs_extras
+from canfield_env.envs.encodings.extras import HIGHEST_EXTRAS
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +47,6 @@ class Encoding:
             high=np.insert(self.high, self.extras_at, HIGHEST_EXTRAS),
             flags=np.insert(self.flags, self.extras_at, HIGHEST_EXTRAS == 1),
         )
-
-    def for_rules(self, rule_sets: Iterable[Rules]) -> "Encoding":
-        return self.extended if needs_extras(rule_sets) else self
 
     def observation_space(self) -> spaces.Box:
         return spaces.Box(self.low, self.high, dtype=self.high.dtype.type)

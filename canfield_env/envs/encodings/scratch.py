@@ -1,26 +1,28 @@
-"""Working memory for the `moves` encoding. Kernels cannot allocate, so it is on their stack."""
+"""Working memory for kernels, which cannot allocate."""
 
-from typing import Annotated, Any
+import math
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-
-from canfield_env.engine.state import Position
-from canfield_env.jit.bits import WORD_BITS
-from canfield_env.jit.simd import operation
-from canfield_env.jit.structs import Array, Struct
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 
-class Scratch(Struct):
-    ahead: Position
-    slots: Annotated[Array, np.uint8, WORD_BITS]  # `MOST_MOVES`, padded to whole words
+def stack_array(dtype: Any, *shape: int) -> Any:
+    """A function for kernels that gives an array, not zeroed. It lasts until its caller returns."""
+    like = np.empty(shape, dtype)
+    kind, size, strides = numba.typeof(like), like.itemsize, like.strides
 
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(ir.IntType(8), size * math.prod(shape)))
+        room.align = 32
+        array, word = context.make_array(kind)(context, builder), ir.IntType(64)
+        data = builder.bitcast(room, array.data.type)
+        lengths, steps = ([word(n) for n in each] for each in (shape, strides))
+        populate_array(array, data, lengths, steps, word(size), meminfo=None)
+        return array._getvalue()  # noqa: SLF001
 
-@operation(numba.from_dtype(Scratch.dtype))
-def new_scratch(builder: Any) -> Any:
-    """A `Scratch` that lasts until the kernel that asks for it returns."""
-    with builder.goto_entry_block():
-        room = builder.alloca(ir.ArrayType(ir.IntType(8), Scratch.dtype.itemsize))
-    room.align = 8
-    return room
+    return intrinsic(lambda _: (kind(), generate))

@@ -4,7 +4,7 @@ A card that is out of reach stays so until a card before it, or the one just aft
 played. Until one of those could have been, it is *locked*, and missing from the relaxed talon.
 """
 
-from canfield_env.engine.state import COLUMNS, Deal, Position, RuleFlags, card_in_slot
+from canfield_env.engine.state import COLUMNS, Deal, Position, RuleFlags, card_in_stock
 from canfield_env.engine.stock import places_on_offer
 from canfield_env.jit.bits import below, has, lowest
 from canfield_env.jit.compiler import inline, kernel
@@ -19,7 +19,7 @@ def lock_talon(relaxed: RelaxedState, position: Position, deal: Deal, rules: Rul
         places >>= 1
         if not places & 1:
             relaxed.locked |= talon & -talon
-            relaxed.talon &= ~(1 << card_in_slot(deal, lowest(talon)))
+            relaxed.talon &= ~(1 << card_in_stock(deal, lowest(talon)))
         talon &= talon - 1
 
 
@@ -32,7 +32,7 @@ def unlock_talon(relaxed: RelaxedState, deal: Deal, rules: RuleFlags) -> None:
             playable |= guests_of(relaxed, column, relaxed.talon, rules)
         playable &= relaxed.talon
         later, before = relaxed.openers, 0
-        while later and not has(playable, card_in_slot(deal, lowest(later))):
+        while later and not has(playable, card_in_stock(deal, lowest(later))):
             before = later & -later
             later ^= before
         opened = relaxed.locked & (later | before) if later else 0
@@ -42,5 +42,5 @@ def unlock_talon(relaxed: RelaxedState, deal: Deal, rules: RuleFlags) -> None:
         # With no lock after it, an opener is of no more use; dropping it makes more states equal.
         relaxed.openers &= below(lowest(later) + 1) if relaxed.locked else 0
         while opened:
-            relaxed.talon |= 1 << card_in_slot(deal, lowest(opened))
+            relaxed.talon |= 1 << card_in_stock(deal, lowest(opened))
             opened &= opened - 1

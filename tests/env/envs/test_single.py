@@ -152,6 +152,14 @@ def test_a_bad_reset_leaves_the_game_and_the_stream_alone(options, cause):
     assert data_equivalence(env.reset(), untouched.reset(), exact=True)
 
 
+def test_a_first_reset_that_fails_can_be_tried_again():
+    env = gym.make("Canfield-v0")
+    with pytest.raises(CanfieldError):
+        env.reset(options={"deal": "mistyped"})
+    _, info = env.reset(seed=1)
+    assert not env.step(info["action_mask"].argmax())[-1]["illegal_action"]
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_copies_keep_the_game_and_the_stream(duplicate):
     env = started()

@@ -60,7 +60,7 @@ def _decode_talon(observation: Observation, position: Position, deal: Deal) -> b
         slot = seen(observation, card, CardRow.PLACE) - 1
         if not 0 <= slot < STOCK_SIZE:
             return False
-        deal.cards[STOCK_AT + slot], deal.stock_slot[card] = card, slot
+        deal.cards[STOCK_AT + slot], deal.stock_index[card] = card, slot
         position.talon |= 1 << slot
         cards &= cards - 1
     position.waste, size = overall(observation, Global.WASTE), count(deal.stock_cards)

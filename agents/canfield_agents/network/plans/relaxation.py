@@ -21,7 +21,7 @@ from canfield_env.engine.state import (
     Deal,
     Position,
     RuleFlags,
-    card_in_slot,
+    card_in_stock,
     card_on,
     foundation_tops,
     tableau,
@@ -101,7 +101,7 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
             under = host(card, way)
             plans.hosts[2 * card + way - STRAIGHT] = under if has(hosts, under) else _NO_CARD
     for place in range(1, size + 1):
-        plans.talon[place] = card = card_in_slot(deal, lowest(slots))
+        plans.talon[place] = card = card_in_stock(deal, lowest(slots))
         free |= has(in_reach, place) << card
         if place > 1:
             plans.cover[plans.talon[place - 1]] = card
