@@ -7,6 +7,8 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+import pytest
+
 from canfield_env import Game, Rules, solve
 from canfield_env.rules import PRESETS
 from model import PACK
@@ -53,6 +55,12 @@ def _later_mixes():
 
 
 LATER_MIXES = [*RELATIVES, *_later_mixes()]
+
+
+def each_of(mixes):
+    """Parametrizes a test by `rules`. The quick subset of the tests has only the presets."""
+    cases = [pytest.param(rules, marks=() if rules.name else pytest.mark.slow) for rules in mixes]
+    return pytest.mark.parametrize("rules", cases, ids=str)
 
 
 def random_deal(seed):

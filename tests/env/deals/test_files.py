@@ -133,6 +133,7 @@ def test_deals_from_a_pipe_can_be_gone_through_twice(tmp_path):
     assert list(deals) == list(deals) == DEALS
 
 
+@pytest.mark.slow
 def test_a_files_deals_are_not_held_in_memory(tmp_path):
     path = saved(tmp_path, f"{A}\n" * 10_000)
     choose_deals(DATA / "published.tsv")  # the libraries load their tables once

@@ -9,6 +9,7 @@ from games import (
     RELATIVES,
     RULE_MIXES,
     STANDARD_WINS,
+    each_of,
     long_game,
     random_deal,
     won_game,
@@ -51,23 +52,24 @@ def follow(record, rules, rng, detours):
     assert model.won == record["won"]
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES + LATER_MIXES, ids=str)
+@each_of(RULE_MIXES + LATER_MIXES)
 def test_random_play(rules):
     rng = random.Random(str(rules))
     deal = random_deal(rng.random())
     wander(Game(deal, rules), Model(deal, rules), rng, 130)
 
 
-@pytest.mark.parametrize("rules", LATER_MIXES, ids=str)
+@each_of(LATER_MIXES)
 def test_long_games_under_the_later_rules(rules):
     follow(long_game(rules), rules, random.Random(0), detours=0.15)
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES, ids=str)
+@each_of(RULE_MIXES)
 def test_skilled_play_with_random_detours(rules):
     follow(won_game(rules), rules, random.Random(0), detours=0.15)
 
 
+@pytest.mark.slow
 def test_every_reference_win_replays():
     assert len(STANDARD_WINS) == 107
     for record in STANDARD_WINS:
@@ -78,6 +80,7 @@ def test_every_reference_win_replays():
         assert game.legal_moves() == []
 
 
+@pytest.mark.slow
 def test_columns_of_52_cards():
     records = [record for record in STANDARD_WINS if record["longest_column"] == 52]
     assert records
@@ -85,7 +88,7 @@ def test_columns_of_52_cards():
         follow(record, Rules(), random.Random(0), detours=0.2)
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES[::7] + RELATIVES, ids=str)
+@each_of(RULE_MIXES[::7] + RELATIVES)
 def test_every_other_move_is_refused_and_changes_nothing(rules):
     record = long_game(rules)
     game, model = Game(record["deal"], rules), Model(record["deal"], rules)
@@ -99,7 +102,7 @@ def test_every_other_move_is_refused_and_changes_nothing(rules):
         model = model.after(move)
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES[::7] + RELATIVES, ids=str)
+@each_of(RULE_MIXES[::7] + RELATIVES)
 def test_keys_are_equal_just_when_positions_are(rules):
     rng, pairs = random.Random(0), set()
     record = long_game(rules)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from canfield_env import CardRow, Game, Rules
-from games import LATER_MIXES, RULE_MIXES, STANDARD_WINS, long_game, random_deal, won_game
+from games import LATER_MIXES, RULE_MIXES, STANDARD_WINS, each_of, long_game, random_deal, won_game
 from model_episode import ModelEpisode
 
 MODES = [
@@ -65,7 +65,7 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
     return record["ending"]
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES + LATER_MIXES, ids=str)
+@each_of(RULE_MIXES + LATER_MIXES)
 def test_episodes_from_the_deal_and_from_deep_in_a_game(rules):
     rng, record = random.Random(str(rules)), (won_game if rules in RULE_MIXES else long_game)(rules)
     first, *modes = rng.sample(modes_for(rules), 3)

@@ -12,9 +12,16 @@ from canfield_env.rules import PRESETS
 from games import LATER_MIXES, RULE_MIXES, long_game
 from model import Model
 
-RULES = [*PRESETS.values(), *RULE_MIXES[::16], *LATER_MIXES[9::13]]
+RULES = [*PRESETS.values(), *RULE_MIXES[5::16], *LATER_MIXES[9::13]]
+QUICK = ("standard", "rainfall")
 CASES = [
-    pytest.param(rules, view, stock, id=f"{rules}-{view}-{stock}")
+    pytest.param(
+        rules,
+        view,
+        stock,
+        id=f"{rules}-{view}-{stock}",
+        marks=() if rules.name in QUICK else pytest.mark.slow,
+    )
     for rules in RULES
     for view, stock in [("table", "press"), ("memory", "press"), ("memory", "reach")]
     if stock == "press" or not (rules.passes or rules.open_reserve)  # else nothing is unseen

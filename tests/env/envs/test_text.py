@@ -8,6 +8,7 @@ from canfield_env import CanfieldError
 from canfield_env.envs.text import MAX_REPLY_LENGTH
 from canfield_env.game.rules_text import rules_text
 from canfield_env.rules import PRESETS
+from canfield_train import Scorecard
 from games import deal_with
 
 pytestmark = pytest.mark.gymnasium
@@ -97,6 +98,17 @@ def test_the_longest_column_fits_the_space(longest):
     env.reset(options={"deal": longest["deal"]})
     texts = [env.step(move)[0] for move in longest["moves"]]
     assert max(texts, key=len) in env.observation_space and texts[-1].endswith("You have won.")
+
+
+def test_a_scorecard_scores_its_games():
+    card, homes = Scorecard("CanfieldText-v0", split="validation", games=3), []
+    env = card.make()
+    while not card.done:
+        _, over = env.reset(), False
+        while not over:
+            _, _, over, _, info = env.step("1")
+        homes.append(info["cards_home"])
+    assert (card.result().games, card.result().mean_cards_home) == (3, np.mean(homes))
 
 
 def told_about_every_card(deal, **options):

@@ -8,7 +8,7 @@ import pytest
 
 from canfield_env import CanfieldError, MoveGlobal, MoveRow
 from canfield_env.rules import PRESETS
-from games import LATER_MIXES, RULE_MIXES, deal_with, long_game, won_game
+from games import LATER_MIXES, RULE_MIXES, deal_with, each_of, long_game, won_game
 
 TRACKS = [("table", "press"), ("memory", "press"), ("memory", "reach"), ("oracle", "reach")]
 DRAW = 59
@@ -46,7 +46,7 @@ def play_beside_cards(deal, choose, **options):
     assert moves.record()["moves"] == cards.record()["moves"]
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES[::3] + LATER_MIXES[::3], ids=str)
+@each_of(RULE_MIXES[::3] + LATER_MIXES[::3])
 def test_random_games_are_the_same_as_under_cards(rules):
     rng, deal = random.Random(0), long_game(rules)["deal"]
     for view, stock in TRACKS[: 2 if rules.passes else None]:
