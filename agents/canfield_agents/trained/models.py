@@ -53,7 +53,7 @@ class Model:
         self._predictor, self._stored_wrappers = predictor, stored_wrappers
         self._space = getattr(predictor, "observation_space", None)
         self._actions = getattr(predictor, "action_space", None)
-        env = predictor.get_env() if hasattr(predictor, "get_env") else None
+        env: Any = predictor.get_env() if hasattr(predictor, "get_env") else None
         self._changes_actions = env is not None and any(env.env_is_wrapped(gym.ActionWrapper))
         self.wrappers = Wrappers(statistics=statistics or statistics_of(unwrap_vec_normalize(env)))
         self.takes_masks = "action_masks" in inspect.signature(predictor.predict).parameters
@@ -153,7 +153,7 @@ class Model:
                 f"{settings.rules} they are {given} and {env.action_space}. {_GIVE_WRAPPERS}"
             )
         normalizer, raw = unwrap_vec_normalize(env), settings.sized_encoding
-        is_bytes = isinstance(self._space, gym.spaces.Box) and self._space.dtype.kind in "iu"  # type: ignore[union-attr]
+        is_bytes = isinstance(self._space, gym.spaces.Box) and self._space.dtype.kind in "iu"
         refuse_truncated(env.observation_space)
         if is_bytes and normalizer is not None and normalizer.norm_obs:
             raise CanfieldError(

@@ -71,7 +71,7 @@ def saved_model(path: Path) -> Model:
         saved = _SavedModel(
             path.read_bytes(), run.source if run and path.name == BEST_MODEL else {}
         )
-        return Model(saved, run and (run.game or run.config), statistics, stored)
+        return Model(saved, (run.game or run.config) if run else None, statistics, stored)
 
 
 @contextmanager

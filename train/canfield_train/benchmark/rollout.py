@@ -136,4 +136,4 @@ def checked_actions(answer: Any, rows: int, limit: int) -> Array:
 
 
 def _clocks() -> Array:
-    return np.array([time.perf_counter(), time.process_time()]) - compiling_time()
+    return np.asarray(np.subtract((time.perf_counter(), time.process_time()), compiling_time()))

@@ -13,7 +13,7 @@ import numpy as np
 
 from canfield_env import ENV_IDS
 from canfield_env.deals.streams import DealsLike, choose_deals
-from canfield_env.envs.settings import Settings
+from canfield_env.envs.settings import DEFAULT_STALL_LIMITS, Settings
 from canfield_env.errors import CanfieldError, one_of
 from canfield_env.files import FilePath
 from canfield_env.game.records import record_line, refuse_a_persons_games
@@ -54,7 +54,7 @@ class Scorecard:
         **options: Any,
     ) -> None:
         self._env_id = one_of("id", str(env_id).removeprefix("canfield_env:"), tuple(ENV_IDS))
-        self._options = options | {"deals": "winnable" if winnable_only else "any"}
+        self._options: dict[str, Any] = options | {"deals": "winnable" if winnable_only else "any"}
         self._settings = settings = _fit_to_score(ENV_IDS[self._env_id] | self._options)
         if isinstance(deals, list | tuple) and any(isinstance(each, Mapping) for each in deals):
             raise CanfieldError("a scorecard plays whole games, not a pool: give plain deals")
@@ -96,7 +96,8 @@ class Scorecard:
 
         if gym.spec(self._env_id).vector_entry_point is None:
             raise CanfieldError(f"{self._env_id} has no batch for SB3")
-        envs = make_sb3_env(num_envs, **ENV_IDS[self._env_id] | self._with(options))
+        of_the_id: dict[str, Any] = ENV_IDS[self._env_id]
+        envs = make_sb3_env(num_envs, **of_the_id | self._with(options))
         self._deal_to(envs, options)
         return envs
 
@@ -124,7 +125,7 @@ class Scorecard:
         with claim_file(path):
             refuse_a_persons_games(path)
             with atomic_writer(path) as file:
-                for offset in self._offsets:
+                for offset in map(int, self._offsets):
                     self._spool.seek(offset)
                     file.write(record_line(json.loads(self._spool.readline()) | labels))
 
@@ -149,7 +150,7 @@ def _fit_to_score(options: Mapping[str, Any]) -> Settings:
     settings = Settings.choose(**options)
     if len(set(settings.rule_sets)) > 1:
         raise CanfieldError("a scorecard is for one set of rules, not a list of them")
-    usual = Settings.choose(**dict(options) | {"stall_limit": None}).stall_limit
+    usual = DEFAULT_STALL_LIMITS[settings.stock]
     if settings.stall_limit != usual:
         raise CanfieldError(
             f"the benchmark's stall_limit is {usual} for every agent, not {settings.stall_limit}"
