@@ -64,7 +64,8 @@ for update in range(updates):
 
 # The benchmark deals the games and keeps the score, and the actor plays behind the same wrappers.
 card = Scorecard("CanfieldMoves-v0", games=games)
-env = for_torchrl(card.make_vec(ENVS, autoreset_mode="SameStep"))
+# In any other mode, TorchRL would try the batch with random steps, and so lose its first games.
+env = for_torchrl(card.make_vec(ENVS, autoreset_mode="Disabled"))
 current = env.reset()
 with torch.no_grad(), set_exploration_type(ExplorationType.MODE):
     while not card.done:

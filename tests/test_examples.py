@@ -25,7 +25,7 @@ def assert_beats(baseline, printed, games=GAMES):
     """The whole of its interval is above the baseline's win rate on the same deals."""
     low = re.search(rf"^\S+ +{games} +[\d.]+% +([\d.]+)% to", printed, re.MULTILINE)[1]
     assert float(low) / 100 > evaluate(baseline, games=GAMES).win_rate
-    assert "lost to" not in printed
+    assert not re.search("lost to|cut short|masked action", printed)
 
 
 @pytest.mark.heavy

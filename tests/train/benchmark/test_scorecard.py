@@ -100,6 +100,7 @@ def test_a_game_that_is_cut_short_is_lost_but_one_not_begun_is_dealt_again(how, 
     while not card.done:
         play_one_game(env)
     assert (card.result().wins, card.result().per_game["ending"][0]) == (0, "truncated")
+    assert card.result().cut_short and "lost by being cut short" in str(card.result())
     card.save(tmp_path / "games.jsonl")
     assert np.array_equal(results_in(tmp_path / "games.jsonl")[0].outcomes, card.result().outcomes)
 

@@ -198,6 +198,11 @@ class Result(Entry):
         return self._count("error")
 
     @property
+    def cut_short(self) -> int:
+        """Games lost to a time limit, or to a `reset` before their end."""
+        return int(np.count_nonzero(self.outcomes["ending"] == ALL_ENDINGS.index("truncated")))
+
+    @property
     def ceiling(self) -> Interval | None:
         """The share of these deals that can be won, with the undecided ones lost and then won."""
         winnable, undecided = self._count("winnable"), self._count("undecided")
@@ -244,6 +249,7 @@ class Result(Entry):
             "first_error": self.first_error,
             "repeated": self.repeated,
             "masked_actions": self.masked_actions,
+            "cut_short": self.cut_short,
             "mean_dollars": self.mean_dollars,
             "dollars_low": dollars_low,
             "dollars_high": dollars_high,
@@ -370,6 +376,8 @@ def _notes(result: Result, name: str) -> list[str]:
         notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
     if result.illegal_moves:
         notes.append(f"{name}: {counted(result.illegal_moves, 'game')} lost to an illegal move.")
+    if result.cut_short:
+        notes.append(f"{name}: {counted(result.cut_short, 'game')} lost by being cut short.")
     if result.masked_actions:
         notes.append(f"{name}: {counted(result.masked_actions, 'masked action')}.")
     if result.repeated:
