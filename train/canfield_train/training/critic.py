@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import update_learning_rate
 
 from canfield_env.jit.structs import Array
+from canfield_train.training.buffer import SubsampledBuffer
 from canfield_train.training.shaped_env import ShapedVecEnv
 
 
@@ -52,12 +53,12 @@ class Critic(BaseCallback):
 
     def _learn(self) -> None:
         model, policy = self.model, self.policy
-        rollout = copy(model.rollout_buffer)
+        rollout: SubsampledBuffer = copy(self.locals["rollout_buffer"])
         rollout.observations = np.stack(self._observations[:-1])
         policy.set_training_mode(True)
         update_learning_rate(policy.optimizer, self.learning_rate)
         for _ in range(model.n_epochs):
-            for batch in rollout.minibatches(model.batch_size):
+            for batch in rollout.minibatches(model.batch_size or rollout.values.size):
                 values = policy.evaluate_actions(batch.observations, batch.actions, batch.masks)[0]
                 policy.optimizer.zero_grad()
                 batch.value_errors(values).mean().backward()

@@ -115,7 +115,7 @@ class RecipePPO(MaskablePPO):
         policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
         sums, weight = torch.zeros(len(_LOGGED), device=self.device), 0.0
-        epochs = (rollout.minibatches(self.batch_size) for _ in range(self.n_epochs))
+        epochs = (rollout.minibatches(self.recipe.minibatch) for _ in range(self.n_epochs))
         for batch in chain.from_iterable(epochs):
             loss, kl, logged = self._loss(batch)
             sums += logged
@@ -124,7 +124,7 @@ class RecipePPO(MaskablePPO):
                 break
             policy.optimizer.zero_grad()
             with failing_as("backward failed") if isinstance(policy, OwnPolicy) else nullcontext():
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward()
             torch.nn.utils.clip_grad_norm_(policy.parameters(), self.max_grad_norm)
             policy.optimizer.step()
         for name, total in zip(_LOGGED, sums.tolist(), strict=True):

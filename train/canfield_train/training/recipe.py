@@ -1,19 +1,17 @@
 """A recipe: every hyperparameter of a run, read from TOML and checked. It needs no torch."""
 
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from importlib.resources import as_file, files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, get_type_hints
 
-import msgspec
 import tomli_w
-from msgspec import Meta, inspect
+from msgspec import Meta
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
 from canfield_agents.network.shipped import refuse_numbered
@@ -37,6 +35,7 @@ from canfield_env.files import (
     read_toml,
 )
 from canfield_env.rules import PRESETS, Rules, load_rule_sets
+from canfield_train.training.conversion import converted, plain_table
 from canfield_train.training.migration import REMOVED_METHODS, migrated_recipe
 
 FORMAT = 1
@@ -161,7 +160,8 @@ _SB3_NAMES = {
 
 def shipped_recipes() -> dict[str, Traversable]:
     folder = files("canfield_configs") / "recipes"
-    return dict(sorted((Path(each.name).stem, each) for each in folder.iterdir()))
+    names = sorted(each.name for each in folder.iterdir() if each.name.endswith(".toml"))
+    return {name.removesuffix(".toml"): folder / name for name in names}
 
 
 def load_recipe(config: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
@@ -263,51 +263,11 @@ def _checked(key: str, value: Any) -> Any:
         rule_sets = load_rule_sets(value)
         return rule_sets if len(set(rule_sets)) > 1 else rule_sets[0]
     if key == "policy_kwargs":
-        return _plain_table(value)
-    value = _converted(key, value)
+        return plain_table(value)
+    value = converted(key, value, _TYPES[key])
     if key in _CHOICES and not (key == "policy" and REFERENCE.fullmatch(value)):
         return one_of(key, value.lower(), _CHOICES[key])
     return value.lower() if key == "device" else value
-
-
-def _converted(key: str, value: Any) -> Any:
-    kind = inspect.type_info(_TYPES[key])
-    try:
-        plain = msgspec.to_builtins(value, enc_hook=_builtin)
-        if isinstance(kind, inspect.VarTupleType) and not (
-            isinstance(plain, list | tuple) and plain
-        ):
-            plain = [plain]
-        # Only lax conversion takes 1e6 for a whole number.
-        return msgspec.convert(plain, _TYPES[key], strict=not isinstance(kind, inspect.IntType))
-    except (TypeError, ValueError, RecursionError):
-        raise CanfieldError(f"{key} must be {_in_words(kind)}, not {value!r:.40}") from None
-
-
-def _builtin(value: Any) -> Any:
-    """From Python come NumPy's numbers, and paths."""
-    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
-
-
-def _in_words(kind: inspect.Type) -> str:
-    match kind:
-        case inspect.IntType():
-            return f"a whole number from {kind.ge} to {kind.le:,}"
-        case inspect.FloatType():
-            return f"a number from {kind.ge} to {kind.le}"
-        case inspect.VarTupleType():
-            return f"{_in_words(kind.item_type)}, or a list of them"
-    return "true or false" if isinstance(kind, inspect.BoolType) else "printable text"
-
-
-def _plain_table(value: Any) -> dict[str, Any]:
-    with suppress(TypeError, ValueError, RecursionError):
-        if isinstance(value := msgspec.to_builtins(value, enc_hook=_builtin), dict):
-            tomli_w.dumps(value).encode()
-            return dict(json.loads(json.dumps(value, allow_nan=False)))
-    raise CanfieldError(
-        f"policy_kwargs must be a table of numbers, text and lists, not {value!r:.40}"
-    )
 
 
 def _combined(values: dict[str, Any]) -> Recipe:
