@@ -12,11 +12,11 @@ from itertools import islice, pairwise
 
 from canfield_agents.network.shipped import shipped_weights
 from canfield_agents.planner.determinization import sample_deals
-from canfield_agents.planner.planning import NONE_HIDDEN, Planning
+from canfield_agents.planner.planning import Planning, hidden_cards
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position
-from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
 from canfield_env.game.records import Record, read_records
@@ -41,12 +41,13 @@ def planning(rules: Rules, budget: int) -> Planning:
 
 def turning_points(record: Record) -> Iterator[Game]:
     """The game at the start of each plan."""
-    game = replay(deal_text(record.deal), record.rules, record.moves[:LOOK_PRESSES])
+    look = look_presses(record.rules.draw)
+    game = replay(deal_text(record.deal), record.rules, record.moves[:look])
     yield game.clone()
-    for move in record.moves[LOOK_PRESSES:]:
+    for move in record.moves[look:]:
         reserve = len(game.layout().reserve)
         game.play(move)
-        if NONE_HIDDEN <= len(game.layout().reserve) < reserve:
+        if len(game.layout().reserve) < reserve and hidden_cards(reserve, record.rules):
             yield game.clone()
 
 

@@ -1,1 +1,1 @@
-"""Players that need no training: `random`, `greedy` and `tips`."""
+"""Players that need no training: `random`, `first`, `greedy` and `tips`."""

@@ -14,7 +14,7 @@ from canfield_agents.protocol import Turn
 class Baseline:
     seed: int = 0
     view: str = "memory"
-    stock: str = "reach"
+    stock: str | None = None
     encoding: ClassVar[str | None] = "cards"
 
 

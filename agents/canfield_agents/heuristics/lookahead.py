@@ -50,7 +50,9 @@ class Lookahead(LegalMoves):
         places = self.cards[games, :, CardRow.PLACE].astype(np.intp)
         taken = self.feature(CardRow.PLACE, self.card)[self.from_stock, None]
         size = self._talon_size[self.from_stock, None]
-        in_reach_after = _in_reach()[size - 1, taken - 1] >> (places - (places > taken)) & 1
+        in_reach_after = (
+            _in_reach(self.turn.rules.draw)[size - 1, taken - 1] >> (places - (places > taken)) & 1
+        )
         change = (in_reach_after - self.cards[games, :, CardRow.IN_REACH]) * (places != taken)
         gains = np.zeros(len(self.row))
         gains[self.from_stock] = (change * needed[games]).sum(axis=1)
@@ -123,7 +125,7 @@ def _builds_down() -> Array:
 
 
 @cache
-def _in_reach() -> Array:
+def _in_reach(draw: int) -> Array:
     """By the sizes of the talon and the waste: the set of places that presses can bring up."""
     sizes = range(STOCK_SIZE + 1)
-    return np.array([[places_in_reach(size, waste) for waste in sizes] for size in sizes])
+    return np.array([[places_in_reach(size, waste, draw) for waste in sizes] for size in sizes])

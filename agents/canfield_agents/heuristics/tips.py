@@ -10,7 +10,7 @@ from canfield_agents.heuristics.baselines import Baseline
 from canfield_agents.heuristics.lookahead import Lookahead
 from canfield_agents.protocol import Turn
 from canfield_env.engine.pack import SUITS
-from canfield_env.engine.stock import LOOK_PRESSES
+from canfield_env.engine.stock import look_presses
 from canfield_env.envs.encodings.card_features import CardRow, Global
 from canfield_env.jit.structs import Array
 
@@ -42,7 +42,8 @@ def lose_patience(moves: Lookahead) -> Array:
         return np.zeros(len(moves.row))
     stall = moves.total(Global.STALL)
     reversible = moves.from_home | moves.from_column & ~(moves.to_home | moves.empties_column)
-    return np.select([reversible, moves.is_draw], [-stall, np.where(stall > LOOK_PRESSES, -4, 0)])
+    pass_in_vain = stall > look_presses(moves.turn.rules.draw)
+    return np.select([reversible, moves.is_draw], [-stall, np.where(pass_in_vain, -4, 0)])
 
 
 def plan_ahead(moves: Lookahead) -> Array:
@@ -52,6 +53,8 @@ def plan_ahead(moves: Lookahead) -> Array:
 
 def keep_needed_cards_in_reach(moves: Lookahead) -> Array:
     """2. Taking a stock card shifts all those behind it, and a late one shifts few."""
+    if moves.turn.rules.passes:  # a card that is held back may not come again
+        return np.zeros(len(moves.row))
     return np.where(moves.from_stock, 6 * moves.gain_in_reach + moves.lateness, 0)
 
 
@@ -71,6 +74,8 @@ def dig_for_base_cards(moves: Lookahead) -> Array:
 
 def use_spaces_well(moves: Lookahead) -> Array:
     """5. Keep a space for a stock card that a whole run then moves onto, which frees another."""
+    if moves.turn.rules.passes:  # that card may not come again
+        return np.zeros(len(moves.row))
     spends_a_space = moves.to_space & (moves.total(Global.RESERVE) == 0)
     return np.where(spends_a_space, np.where(moves.from_stock & moves.hosts_a_run, 6, -3), 0)
 
@@ -82,8 +87,9 @@ def worry_back_with_care(moves: Lookahead) -> Array:
 
 def look_through_the_stock(moves: Lookahead) -> Array:
     """7. Draw until every card is placed. `reach` does so by itself, and `table` would forget."""
+    is_worth_it = moves.turn.view == "memory" and not moves.turn.rules.passes
     unplaced = moves.game_has(moves.cards[..., CardRow.UNKNOWN])
-    return np.where(moves.is_draw & unplaced & (moves.turn.view == "memory"), 100, 0)
+    return np.where(moves.is_draw & unplaced & is_worth_it, 100, 0)
 
 
 ADVICE = (

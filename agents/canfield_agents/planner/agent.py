@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from canfield_agents.network.checkpoints import Weights
 from canfield_agents.network.shipped import shipped_weights
-from canfield_agents.planner.planning import NONE_HIDDEN, Planning
+from canfield_agents.planner.planning import Planning, hidden_cards
 from canfield_agents.protocol import Turn
 from canfield_agents.trained.agents import network_agent
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
@@ -19,8 +19,22 @@ DEFAULT_BUDGET = 300
 MAX_BUDGET = 30_000  # a kernel call then takes a second or so, and Ctrl-C is heard after it
 
 
+def check_game(rules: Rules, view: str | None = None, stock: str | None = None) -> None:
+    """Refuse a game that the planner cannot play, and say who can."""
+    if rules.passes:
+        need = f"a free look through the stock, and under {rules} the passes are limited"
+    elif view not in (None, Planner.view):
+        need = f"view {Planner.view!r}, not {view!r:.40}"
+    elif stock not in (None, Planner.stock):
+        need = f"stock {Planner.stock!r}, not {stock!r:.40}"
+    else:
+        return
+    others = "tips and greedy" if view == "oracle" else "ppo, tips and greedy"
+    raise CanfieldError(f"the planner needs {need}. The agents {others} can play that game")
+
+
 class _Plan(NamedTuple):
-    reserve: int  # its size when the plan was made; the last plan serves to the end
+    hidden: int  # how many cards were hidden when it was made; with none, it serves to the end
     first_step: int
     actions: list[int]
 
@@ -36,6 +50,7 @@ class Planner:
     def __init__(
         self, rules: Rules, budget: int = DEFAULT_BUDGET, weights: Weights | None = None
     ) -> None:
+        check_game(rules)
         self.rules, self._weights = rules, weights
         self.budget = whole_number("the budget", budget, 1, MAX_BUDGET)
         network, settings = (weights or shipped_weights(rules)).network(), Settings.choose(rules)
@@ -47,8 +62,9 @@ class Planner:
         return type(self), (self.rules, self.budget, self._weights)
 
     def act(self, turn: Turn) -> NDArray[np.intp]:
-        if (turn.rules, turn.stock) != (self.rules, self.stock):
-            raise CanfieldError(f"this planner plays {self.rules} with stock {self.stock!r} only")
+        check_game(turn.rules, turn.view, turn.stock)
+        if turn.rules != self.rules:
+            raise CanfieldError(f"this planner was made for {self.rules}, not {turn.rules}")
         planned = [self._planned_action(turn, row) for row in range(len(turn))]
         actions = np.array([-1 if action is None else action for action in planned], np.intp)
         if None in planned:
@@ -57,10 +73,10 @@ class Planner:
 
     def _planned_action(self, turn: Turn, row: int) -> int | None:
         game, step = int(turn.slots[row]), int(turn.steps[row])
-        reserve = max(int(turn.observations[row, GLOBALS_AT + Global.RESERVE]), NONE_HIDDEN)
+        hidden = hidden_cards(int(turn.observations[row, GLOBALS_AT + Global.RESERVE]), self.rules)
         plan = self._plans.get(game)
-        if plan is None or step == 0 or plan.reserve != reserve:
-            plan = self._plans[game] = _Plan(reserve, step, self._plan(turn, row))
+        if plan is None or step == 0 or plan.hidden != hidden:
+            plan = self._plans[game] = _Plan(hidden, step, self._plan(turn, row))
         taken = step - plan.first_step
         return plan.actions[taken] if taken < len(plan.actions) else None
 

@@ -7,14 +7,14 @@ import numpy as np
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.state import RESERVE_SIZE, Deal, Position
-from canfield_env.envs.episode import PLAYING, EpisodeState, begin, options_for, step
+from canfield_env.envs.episode import PLAYING, EpisodeState, begin, step
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
 from canfield_env.solver.solving import Solver
 
-# In the order of the pack, but with the reserve upside down. Every preset with a planner wins it.
+# In the order of the pack, but with the reserve upside down. It is soon won.
 EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
 _NODES_TO_COMPILE = 10_000
 
@@ -32,7 +32,7 @@ def sample_deals(position: Position, deal: Deal, keys: range) -> list[Deal]:
 def new_episode(settings: Settings) -> tuple[Array, Array]:
     """An episode and its history, which stays empty: no line of ours meets a position twice."""
     episodes = EpisodeState.array(1)
-    episodes["options"] = options_for(replace(settings, repeats="allow"))
+    episodes["options"] = replace(settings, repeats="allow").kernel_options()
     return episodes, np.zeros((0, 2), np.int64)
 
 

@@ -9,7 +9,6 @@ from canfield_agents.network.cpu.forward import forward
 from canfield_agents.planner.determinization import new_episode
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.dead_ends import is_dead_end
-from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.envs.encodings.cards import observe
 from canfield_env.envs.episode import EpisodeState, begin
 from canfield_env.envs.settings import Settings
@@ -33,7 +32,7 @@ class Evaluator(NamedTuple):
 def new_evaluator(network: Network, settings: Settings) -> Evaluator:
     return Evaluator(
         *new_episode(settings),
-        observation=np.zeros(OBSERVATION_SIZE, np.uint8),
+        observation=np.zeros(settings.spaces()[0].shape, np.uint8),
         mask=np.zeros(ACTIONS, np.int8),
         network=network,
         scratch=make_scratch(network),

@@ -20,10 +20,9 @@ from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
 from canfield_env.jit.parallel_compile import compile_in_parallel
 from canfield_env.jit.structs import Array
+from canfield_env.rules import Rules
+from canfield_env.solver.limits import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
-
-NONE_HIDDEN = 2  # with so few in the reserve, the one face down is known
-NODES_TO_FINISH = 1_000_000
 
 MOST_FROM_THE_NETWORK = 32
 MOST_FROM_THE_SOLVER = 8
@@ -38,6 +37,11 @@ COST_OF_SURPRISE = 0.005
 SURPRISE_OF_THE_SOLVER = 5.0
 
 
+def hidden_cards(reserve: int, rules: Rules) -> int:
+    """How many cards of a reserve cannot be placed. The last one face down is known."""
+    return 0 if rules.open_reserve or reserve <= 2 else reserve - 1
+
+
 class Planning:
     """Plans for one game after another, in the same memory."""
 
@@ -47,13 +51,13 @@ class Planning:
         self._episode = self._evaluator.episodes[0]
         self._nodes = TreeNode.array(budget)
         self._solver = Solver(NODES_PER_SAMPLE)
-        self._endgame_solver = Solver(NODES_TO_FINISH)
+        self._endgame_solver = Solver(DEFAULT_MAX_NODES)
         self._load_kernels(settings)
 
     def line(self, game: Game) -> list[int]:
         """Actions up to the next card turned, or to the win if none is hidden; or no actions."""
         start, deal = engine_state(game)
-        if start.reserve <= NONE_HIDDEN:
+        if not hidden_cards(start.reserve, self._rules):
             return [*map(int, self._endgame_solver.winning_line(start, deal, self._rules))]
         samples = sample_deals(start, deal, range(math.ceil(self._budget / BUDGET_PER_SAMPLE)))
         best = self._best_on(samples, start, self.network_lines(start, deal))
