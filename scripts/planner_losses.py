@@ -68,6 +68,8 @@ def best_share(before: Game, budget: int) -> float:
 
 
 def cause_of_loss(record: Record) -> str:
+    if record.rules.auto_fill and record.rules.auto_home:
+        raise CanfieldError("under these rules a plan may end in another position in each order")
     games = list(turning_points(record))
     if not is_winnable(games[0]):
         return "no win is known"

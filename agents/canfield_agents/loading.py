@@ -60,13 +60,12 @@ def load_agent(
             Settings.choose("standard" if rules is None else rules, view or "memory", stock)
         )
     if shipped == "planner":
-        from canfield_agents.planner.agent import DEFAULT_BUDGET, Planner
+        from canfield_agents.planner.agent import DEFAULT_BUDGET, Planner, check_game
 
-        if view not in (None, Planner.view) or stock not in (None, Planner.stock):
-            raise CanfieldError("the planner plays only with view 'memory' and stock 'reach'")
         weights = None if network is None else find_weights(network)
         own = "standard" if weights is None else weights.settings().rules
         chosen = load_rules(own if rules is None else rules)
+        check_game(chosen, view, stock)
         planner = Planner(chosen, DEFAULT_BUDGET if budget is None else budget, weights)
         return planner if weights is None else _with_its_past(planner, weights)
     agent: Any = _by_path(os.fspath(name))

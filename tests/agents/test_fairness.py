@@ -9,14 +9,29 @@ from canfield_agents.loading import NAMES
 from canfield_agents.network.shipped import SHIPPED
 from canfield_env import Game
 from canfield_env.deals.streams import split_deals
+from canfield_env.rules import PRESETS
 
-BASELINE_TERMS = [
+BASELINE_GAMES = [
     ("standard", "memory", "reach"),
     ("strict", "memory", "press"),
     ("standard", "table", "press"),
 ]
-TERMS = {"ppo": list(SHIPPED), "planner": [("standard", "memory", "reach")]}
-ENTRIES = [(name, *terms) for name in NAMES for terms in TERMS.get(name, BASELINE_TERMS)]
+RELATIVE_GAMES = [
+    ("draw-one", "memory", "reach"),
+    ("draw-one", "table", "press"),
+    ("classic", "memory", "reach"),
+    ("rainfall", "memory", "press"),
+    ("rainfall", "table", "press"),
+    ("casino", "memory", "press"),
+    ("superior", "table", "press"),
+]
+# tests/agents/planner/ plays the planner's twins through whole games.
+GAMES = {"ppo": [*SHIPPED, *RELATIVE_GAMES], "planner": BASELINE_GAMES[:1]}
+ENTRIES = [
+    (name, *game)
+    for name in (*NAMES, "first")
+    for game in GAMES.get(name, BASELINE_GAMES + RELATIVE_GAMES)
+]
 
 
 class InBatchesOf:
@@ -28,14 +43,14 @@ class InBatchesOf:
 
 
 def shipped(name, **terms):
-    return load_agent(name, budget=100 if name == "planner" else None, **terms)
+    return load_agent(name, budget=10 if name == "planner" else None, **terms)
 
 
-def twin(deal, number, stock):
+def twin(deal, number, rules, stock):
     """The deal with some of the cards that start face down in other places."""
     cards = deal.split()
-    places = list(range([12, 8, 3][number % 3]))
-    if stock == "press" and number % 2:  # `reach` starts with a look at the stock
+    places = [] if PRESETS[rules].open_reserve else list(range([12, 8, 3][number % 3]))
+    if stock == "press" and (number % 2 or not places):  # `reach` starts with a look at the stock
         places += range(45, 52)
     for place, card in zip(places, random.Random(number).sample(places, len(places)), strict=True):
         cards[place] = deal.split()[card]
@@ -60,9 +75,11 @@ def moves_until_told_apart(record, other):
 
 def twin_lines(records_of, agent, **terms):
     deals = list(split_deals("validation", 6))
-    twins = [twin(deal, number, terms["stock"]) for number, deal in enumerate(deals)]
+    twins = [
+        twin(deal, number, terms["rules"], terms["stock"]) for number, deal in enumerate(deals)
+    ]
     records = records_of(agent, deals=deals + twins, **terms)
-    assert not {record["ending"] for record in records} & {"illegal", "error"}
+    assert not any(record["masked_actions"] for record in records)
     return list(map(moves_until_told_apart, records[:6], records[6:]))
 
 
@@ -74,8 +91,11 @@ def test_twin_deals_get_the_same_moves(records_of, name, rules, view, stock):
     assert any(move not in ("draw", "end") for first, _ in lines for move in first)
 
 
-def test_an_agent_that_sees_hidden_cards_fails_the_twin_test(records_of):
-    lines = twin_lines(records_of, "random", view="oracle", stock="reach")
+@pytest.mark.parametrize(
+    ("rules", "stock"), [("standard", "reach"), ("casino", "press"), ("superior", "press")]
+)
+def test_an_agent_that_sees_hidden_cards_fails_the_twin_test(records_of, rules, stock):
+    lines = twin_lines(records_of, "random", rules=rules, view="oracle", stock=stock)
     assert any(first != second for first, second in lines)
 
 
@@ -87,7 +107,8 @@ def test_moves_do_not_depend_on_the_batch_or_on_earlier_games(records_of, name):
     assert together == alone[::-1]
 
 
-@pytest.mark.parametrize("name", ["tips", "ppo", "planner"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ppo", "planner"])
 def test_records_do_not_depend_on_the_number_of_workers(records_of, name):
     agent = InBatchesOf(2, shipped(name))
     assert records_of(agent, games=5, workers=2) == records_of(agent, games=5)

@@ -6,7 +6,8 @@ import numpy as np
 
 from canfield_env.cards import NAMES
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.state import RESERVE_SIZE, Deal, Position
+from canfield_env.engine.play import play
+from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, RuleFlags, rule_flags
 from canfield_env.envs.episode import PLAYING, EpisodeState, begin, step
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
@@ -43,7 +44,14 @@ def compile_solver() -> None:
     episodes[0].position, episodes[0].deal = start, deal
     line = Solver(_NODES_TO_COMPILE).winning_line(start, deal, game.rules)
     follow_to_turn(episodes, history, line)
+    play_line(start.copy(), deal, rule_flags(game.rules), line)
     sample_deals(start, deal, range(1))
+
+
+@kernel
+def play_line(position: Position, deal: Deal, rules: RuleFlags, line: Array) -> None:
+    for index in range(len(line)):
+        play(position, deal, rules, np.int64(line[index]))  # type: ignore[arg-type]
 
 
 @kernel

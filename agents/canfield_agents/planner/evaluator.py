@@ -55,6 +55,8 @@ def position_value(evaluator: Evaluator) -> float:
 def value_before_turning(evaluator: Evaluator) -> float:
     """The mean value over every card that the reserve's new top could turn out to be."""
     episode: EpisodeState = evaluator.episodes[0]
+    if not episode.position.reserve:
+        return max(position_value(evaluator), 0.0)
     cards, top, total = episode.deal.cards, episode.position.reserve - 1, 0.0
     for index in range(top + 1):
         cards[index], cards[top] = cards[top], cards[index]

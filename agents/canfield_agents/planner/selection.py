@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from canfield_env.engine.state import Deal, Position
+from canfield_env.jit.structs import Array
 
 
 class Candidate(NamedTuple):
-    line: list[int]
-    end: Position
+    line: Array
+    end: Position  # in the deal that it was found in
     value: float
 
 
@@ -21,7 +22,7 @@ class BranchAndBound:
     """
 
     def __init__(
-        self, deals: Iterable[Deal], wins: Callable[[Position, Deal], bool], value_weight: float
+        self, deals: Iterable[Deal], wins: Callable[[Array, Deal], bool], value_weight: float
     ) -> None:
         self._deals, self._wins, self._value_weight = list(deals), wins, value_weight
         self.best: Candidate | None = None
@@ -31,16 +32,16 @@ class BranchAndBound:
         """Make it the `best` if it scores more. Give its `losses` if they are known already."""
         highest = self._value_weight * candidate.value
         if losses is None:
-            losses = self._count_losses(candidate.end, highest - self._best_score)
+            losses = self._count_losses(candidate.line, highest - self._best_score)
         if losses < highest - self._best_score:
             self.best, self._best_score = candidate, highest - losses
 
-    def _count_losses(self, end: Position, too_many: float) -> int:
+    def _count_losses(self, line: Array, too_many: float) -> int:
         losses = 0
         for index, deal in enumerate(self._deals):
             if losses >= too_many:
                 break
-            if not self._wins(end, deal):
+            if not self._wins(line, deal):
                 self._deals.insert(losses, self._deals.pop(index))
                 losses += 1
         return losses

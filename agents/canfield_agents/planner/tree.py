@@ -55,7 +55,7 @@ def grow(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> int:
         node.parent, node.action = parent, action  # type: ignore[assignment]
         if position.reserve < reserve:
             node.value = value_before_turning(evaluator)
-            evaluated += position.reserve
+            evaluated += max(position.reserve, 1)
         else:
             node.value = position_value(evaluator)
             evaluated += 1
@@ -83,9 +83,9 @@ def _log_sum_exp(logits: Array, mask: Array) -> float:
     return highest + math.log(total)
 
 
-def line_to(nodes: Array, index: int) -> list[int]:
+def line_to(nodes: Array, index: int) -> Array:
     parents, actions, line = nodes["parent"], nodes["action"], []
     while parents[index] != ROOT:
         line.append(int(actions[index]))
         index = parents[index]
-    return line[::-1]
+    return np.array(line[::-1], np.uint8)

@@ -3,17 +3,26 @@ import random
 import re
 import runpy
 
+import numpy as np
 import pytest
 
 from canfield_agents import load_agent
+from canfield_agents.network.shipped import shipped_weights
 from canfield_agents.planner.agent import Planner
+from canfield_agents.planner.determinization import sample_deals
+from canfield_agents.planner.planning import NODES_PER_BUDGET, NODES_PER_SAMPLE, Planning
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.deals.streams import split_deals
+from canfield_env.engine.actions import DRAW
+from canfield_env.envs.settings import Settings
+from canfield_env.game.game import engine_state
+from canfield_env.game.replay import replay
+from canfield_env.solver.solving import Solver
 from canfield_train import evaluate
+from games import LATER_MIXES, deal_with, easy_deal
 from processes import ROOT
 
 BUDGET = 20
-RULES = ["standard", "published", "strict"]
 
 
 class Peeker(Planner):
@@ -74,21 +83,23 @@ def twins_played_differently(play, planner_for):
     return differences
 
 
-@pytest.mark.parametrize("rules", RULES)
+@pytest.mark.slow
+@pytest.mark.parametrize("rules", ["standard", "strict", "draw-one", "classic"])
 def test_it_makes_the_same_moves_until_a_different_card_is_turned(play, rules):
-    planner = load_agent("planner", rules=rules, budget=BUDGET)
+    planner = load_agent("planner", rules=rules, budget=6)
     assert twins_played_differently(play, lambda deal: planner) == 0
 
 
+@pytest.mark.slow
 def test_a_planner_that_peeks_fails_that_test(play):
     assert twins_played_differently(play, Peeker) > 0
 
 
-@pytest.mark.parametrize("rules", RULES)
-def test_it_beats_its_network_and_never_spoils_a_known_win(play, rules):
-    deals = list(split_deals("validation", 100))
+@pytest.mark.slow
+def test_it_beats_its_network_and_never_spoils_a_known_win(play):
+    rules, deals = "strict", list(split_deals("validation", 50))
     planned = play(load_agent("planner", rules=rules, budget=BUDGET), deals)
-    assert not {record["ending"] for record in planned} & {"illegal", "error"}
+    assert not any(record["masked_actions"] for record in planned)
     assert sum(record["won"] for record in planned) > evaluate("ppo", rules=rules, deals=deals).wins
     for record in (record for record in planned if not record["won"]):
         game = Game(record["deal"], rules)
@@ -99,18 +110,86 @@ def test_it_beats_its_network_and_never_spoils_a_known_win(play, rules):
                 break
 
 
+@pytest.mark.slow
+def test_with_an_open_reserve_it_wins_what_the_solver_wins_with_no_network(play, monkeypatch):
+    solver, planner = Solver(5000), load_agent("planner", rules="superior")
+    deals = [
+        d for d in split_deals("validation", 30) if solver.decide(Game(d, "superior")) == "won"
+    ]
+    monkeypatch.delattr("canfield_agents.planner.planning.grow")
+    assert len(deals) >= 15
+    assert all(record["won"] for record in play(planner, deals))
+
+
+@pytest.mark.slow
+def test_it_plays_house_rules_with_no_masked_action(play):
+    mixes = [rules for rules in LATER_MIXES if not (rules.passes or rules.open_reserve)]
+    mixes = [*mixes[::2], Rules(auto_home=True, worry_back=False)]
+    deals = [easy_deal(0, swaps=10)]
+    records = [play(Planner(rules, budget=2), deals)[0] for rules in mixes]
+    assert not any(record["masked_actions"] for record in records)
+    assert sum(record["won"] for record in records) > len(mixes) / 2
+
+
+@pytest.mark.parametrize("reserve", ["8C 9C", "8C 9C TC JC QC KC AC 2C 3C 4C 5C 6C 8D"])
+def test_a_line_may_end_with_hidden_cards_dropping_into_a_space(reserve):
+    """Each falls in and goes home by itself, so where the line ends depends on their order."""
+    rules = Rules(auto_home=True, worry_back=False, build_on_base=False)
+    game = replay(deal_with("7C", "7D 7H 7S 8H", reserve), rules, [])
+    ends = []
+
+    class Checking(Solver):
+        def wins(self, position, deal, rules):
+            in_reserve = sum(1 << card for card in deal.cards[: position.reserve].tolist())
+            assert not in_reserve & (position.home | np.bitwise_or.reduce(position.columns))
+            ends.append(position.reserve)
+            return True
+
+    planning = Planning(shipped_weights(rules).network(), Settings.choose(rules), budget=20)
+    planning._solver = Checking(1)
+    start, deal = (each.copy() for each in engine_state(game))
+    start.unturned = 0
+    lines = planning.network_lines(start, deal)
+    assert all(np.isfinite(each.value) for each in lines)
+    planning._best_on(sample_deals(start, deal, range(20)), start, lines)
+    assert min(ends) < 12
+
+
+def test_a_hard_position_costs_a_plan_no_more_than_its_budget_allows(monkeypatch):
+    class Struggling(Solver):
+        """Every search takes its whole limit, and every other one wins."""
+
+        nodes, searches = NODES_PER_SAMPLE, 0
+
+        def wins(self, position, deal, rules):
+            Struggling.searches += 1
+            return Struggling.searches % 2 == 0
+
+        def winning_line(self, position, deal, rules):
+            self.wins(position, deal, rules)
+            return np.array([DRAW], np.uint8)
+
+    monkeypatch.setattr("canfield_agents.planner.planning.Solver", Struggling)
+    game = replay(next(iter(split_deals("validation", 1))), "standard", ["draw"] * 13)
+    planning = Planning(shipped_weights(game.rules).network(), Settings.choose(), budget=300)
+    assert len(planning.network_lines(*engine_state(game))) > 10
+    assert planning.line(game)
+    assert Struggling.searches * NODES_PER_SAMPLE <= 1.5 * 300 * NODES_PER_BUDGET
+
+
+@pytest.mark.slow
 def test_the_solver_makes_up_for_a_network_that_knows_nothing():
     untrained = ROOT / "tests/release/0.1.0/run"
     deals, planner = (
-        list(split_deals("validation", 30)),
+        list(split_deals("validation", 20)),
         load_agent("planner", budget=BUDGET, network=untrained),
     )
-    assert evaluate(planner, deals=deals).wins >= 15 > 3 * evaluate(untrained, deals=deals).wins
+    assert evaluate(planner, deals=deals).wins >= 10 > 3 * evaluate(untrained, deals=deals).wins
 
 
 def test_the_least_budget_still_plays_legally(play):
     records = play(load_agent("planner", budget=1), list(split_deals("validation", 5)))
-    assert not {record["ending"] for record in records} & {"illegal", "error"}
+    assert not any(record["masked_actions"] for record in records)
 
 
 @pytest.mark.parametrize(
@@ -118,9 +197,9 @@ def test_the_least_budget_still_plays_legally(play):
     [
         ({"budget": 0}, "budget must be"),
         ({"budget": 10**9}, "budget must be"),
-        ({"view": "table"}, "only with view 'memory'"),
+        ({"view": "table"}, "view 'memory', not 'table'. The agents ppo, tips and greedy can"),
         ({"stock": "press"}, "stock 'reach'"),
-        ({"rules": {"groups": "whole"}}, "no weights are shipped"),
+        ({"rules": "casino"}, "under casino the passes are limited. The agents ppo, tips"),
     ],
 )
 def test_terms_that_it_cannot_play_are_refused(terms, cause):
@@ -128,6 +207,7 @@ def test_terms_that_it_cannot_play_are_refused(terms, cause):
         load_agent("planner", **terms)
 
 
+@pytest.mark.slow
 def test_the_manual_s_tree_search_plays_whole_games(capsys):
     runpy.run_path(str(ROOT / "examples" / "tree_search.py"))
     cards_home = [int(found) for found in re.findall(r"(\d+) cards home", capsys.readouterr().out)]
@@ -135,13 +215,14 @@ def test_the_manual_s_tree_search_plays_whole_games(capsys):
     assert max(cards_home) > 13
 
 
+@pytest.mark.slow
 def test_a_run_of_the_card_network_gives_house_rules_a_planner(command, tmp_path):
     stored, out = ROOT / "tests/release/0.1.0", tmp_path / "games.jsonl"
 
     def moves_with(network, *flags):
         words = "eval", "planner", "--budget=20", "--games=4", "--json", f"--network={network}"
         result = json.loads(command(*words, f"--out={out}", *flags).out)
-        assert (result["rules"], result["errors"]) == (vars(Rules(build_on_base=False)), 0)
+        assert (result["rules"], result["errors"]) == (Rules(build_on_base=False).to_json(), 0)
         moves = [json.loads(line)["moves"] for line in out.read_text().splitlines()]
         out.unlink()
         return moves

@@ -9,16 +9,16 @@ from canfield_agents.planner.selection import BranchAndBound, Candidate
 def chosen_and_searches(won, values, value_weight, first_is_known=False):
     searches = []
 
-    def wins(end, deal):
-        searches.append((end, deal))
-        return won[end, deal]
+    def wins(line, deal):
+        searches.append((line, deal))
+        return won[line, deal]
 
     selection = BranchAndBound(range(won.shape[1]), wins, value_weight)
     for index, value in enumerate(values):
         known = first_is_known and index == 0
-        selection.offer(Candidate([], index, value), (~won[0]).sum() if known else None)
+        selection.offer(Candidate(index, None, value), (~won[0]).sum() if known else None)
     assert len(set(searches)) == len(searches)
-    return selection.best.end, len(searches)
+    return selection.best.line, len(searches)
 
 
 @pytest.mark.parametrize("first_is_known", [False, True])
