@@ -23,7 +23,7 @@ def rule_sets() -> list[Rules]:
     found = []
     for values in product(*FIELDS.values()):
         with suppress(CanfieldError):  # auto_home with worry_back
-            found.append(Rules(**dict(zip(FIELDS, values, strict=True))))  # type: ignore[arg-type]
+            found.append(Rules(**dict(zip(FIELDS, values, strict=True))))
     return found + [PRESETS[name] for name in ("draw-one", "classic", "superior")]
 
 

@@ -150,7 +150,8 @@ def _agent_of(weights: Weights) -> Agent:
 
 def _with_its_past(agent: Any, weights: Weights) -> Agent:
     """Note the splits that its run, or any that this started from, trained on."""
-    games, run = [], weights.about
+    games = []
+    run: Any = weights.about
     while isinstance(run, dict):
         games.append(run.get("game"))
         run = run.get("started_from")

@@ -56,7 +56,7 @@ class MaskedLstmPolicy(RecurrentMultiInputActorCriticPolicy):
     def evaluate_actions(self, obs: Any, *args: Any, **kwargs: Any) -> Any:
         return super().evaluate_actions(self._with_mask_noted(obs), *args, **kwargs)
 
-    def _with_mask_noted(self, observations: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _with_mask_noted(self, observations: Any) -> Any:
         """SB3 makes the distribution in a method that is not given the observations."""
         masks = observations[self.mask_key]
         self._masked = masks == 0

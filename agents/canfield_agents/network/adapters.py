@@ -86,13 +86,14 @@ def without_memory(observations: Observation) -> Observation:
     shown = observations.copy()
     cards, waste = card_rows(shown), shown[:, GLOBALS_AT + Global.WASTE, None].astype(np.int64)
     extras = shown[:, OBSERVATION_SIZE:]
-    extras = extras if extras.size else np.array([STANDARD_EXTRAS])
+    columns = extras.T[..., None] if extras.size else STANDARD_EXTRAS
+    rules = dict(zip(ExtraGlobal.__members__, columns, strict=True))
     depth = waste - cards[..., CardRow.PLACE]
     covered = (cards[..., CardRow.STOCK] > 0) | (
-        (cards[..., CardRow.WASTE] > 0) & (depth >= extras[:, ExtraGlobal.DRAW, None])
+        (cards[..., CardRow.WASTE] > 0) & (depth >= rules["DRAW"])
     )
     face_down = cards[..., CardRow.RESERVE] > cards[..., CardRow.TOP]
-    hidden = covered | face_down & (extras[:, ExtraGlobal.OPEN_RESERVE, None] == 0)
+    hidden = covered | face_down & (rules["OPEN_RESERVE"] == 0)
     cards[..., _WHEREABOUTS] *= ~hidden[..., None]
     cards[..., CardRow.UNKNOWN] |= hidden
     return shown

@@ -68,7 +68,7 @@ def teach(memory: CardMemory, inputs: Tensor, places: Tensor, updates: int) -> N
         given, wanted = inputs[:, games].to(device), places[:, games].to(device)
         outputs = memory(given, memory.initial_state(GAMES_PER_UPDATE))[0]
         optimizer.zero_grad()
-        memory_loss(outputs, given, wanted).backward()  # type: ignore[no-untyped-call]
+        memory_loss(outputs, given, wanted).backward()
         torch.nn.utils.clip_grad_norm_(memory.parameters(), 1.0)
         optimizer.step()
         schedule.step()
