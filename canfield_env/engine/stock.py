@@ -16,9 +16,6 @@ from canfield_env.jit.bits import WORD_BITS, below, count, has, lowest
 from canfield_env.jit.compiler import inline
 from canfield_env.rules import MAX_DRAW
 
-CARDS_PER_PRESS = 3
-LOOK_PRESSES = 13
-
 # By the size of a draw, the set of its multiples.
 _MULTIPLES = np.array(
     [0] + [sum(1 << n for n in range(0, STOCK_SIZE + 1, draw)) for draw in range(1, MAX_DRAW + 1)]
@@ -53,13 +50,13 @@ def places_in_this_pass(size: int, waste: int, draw: int) -> int:
 
 
 @inline
-def places_in_reach(size: int, waste: int, draw: int = 3) -> int:
+def places_in_reach(size: int, waste: int, draw: int) -> int:
     """The places that presses alone can put on top, if the waste may be turned back."""
     return places_in_this_pass(size, waste, draw) | places_in_this_pass(size, 0, draw)
 
 
 @inline
-def places_on_offer(position: Position, reach: bool, draw: int = 3) -> int:
+def places_on_offer(position: Position, reach: bool, draw: int) -> int:
     """The places that a move may take a card from: all in reach, or just the waste's top."""
     if not reach:
         return 1 << position.waste & ~1

@@ -1,6 +1,6 @@
 """One episode: the mask, the reward and the ending that the environment adds to the rules."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -83,11 +83,6 @@ class EpisodeState(Struct):
     stream: int
     dealt: int  # the index of the stream's next deal
     rule_set: int  # the index of this game's rules among those of the settings
-
-
-def options_for(settings: Any) -> Options:
-    options: Options = settings.kernel_options()[0]
-    return options
 
 
 @inline
