@@ -31,6 +31,10 @@ DEFAULT_STALL_LIMITS = {"press": 96, "reach": 64}
 MAX_STALL_LIMIT = 1_000_000
 
 
+def default_stall_limit(stock: str, rule_sets: Iterable[Rules]) -> int:
+    return DEFAULT_STALL_LIMITS[stock]
+
+
 @dataclass(frozen=True)
 class Settings:
     rule_sets: tuple[Rules, ...]
@@ -87,7 +91,7 @@ class Settings:
         if not isinstance(extended, bool | None):
             raise CanfieldError(f"extended must be True or False, not {extended!r:.40}")
         if stall_limit is None:
-            stall_limit = DEFAULT_STALL_LIMITS[stock]
+            stall_limit = default_stall_limit(stock, rule_sets)
         is_pool = not isinstance(deals, str)
         return cls(
             rule_sets=rule_sets,
