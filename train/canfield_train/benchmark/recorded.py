@@ -9,10 +9,10 @@ from canfield_env.cards import deal_text
 from canfield_env.deals.streams import SUITE_NAME, Deals, suite_index
 from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.envs.settings import (
-    DEFAULT_STALL_LIMITS,
     REPEATS,
     STOCKS,
     VIEWS,
+    default_stall_limit,
 )
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.files import error_at
@@ -83,7 +83,9 @@ def entry_of(record: Record, unnamed: str) -> Entry:
         repeats=_stated(options, "repeats", REPEATS),
         encoding=_stated(options, "encoding", tuple(ENCODINGS)) or "cards",
         winnable_only=options.get("deals") == "winnable",
-        stall_limit=None if limit == DEFAULT_STALL_LIMITS.get(stock or "") else limit,
+        stall_limit=None
+        if limit == default_stall_limit(stock or "reach", [record.rules])
+        else limit,
         late_starts=bool(_own_opening(record)),
         seen_in_training=fields.get("seen_in_training") is True,
         unfinished_run=fields.get("unfinished_run") is True,

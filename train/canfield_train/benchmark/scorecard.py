@@ -13,7 +13,7 @@ import numpy as np
 
 from canfield_env import ENV_IDS
 from canfield_env.deals.streams import DealsLike, choose_deals
-from canfield_env.envs.settings import DEFAULT_STALL_LIMITS, Settings
+from canfield_env.envs.settings import Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of
 from canfield_env.files import FilePath
 from canfield_env.game.records import record_line, refuse_a_persons_games
@@ -150,7 +150,7 @@ def _fit_to_score(options: Mapping[str, Any]) -> Settings:
     settings = Settings.choose(**options)
     if len(set(settings.rule_sets)) > 1:
         raise CanfieldError("a scorecard is for one set of rules, not a list of them")
-    usual = DEFAULT_STALL_LIMITS[settings.stock]
+    usual = default_stall_limit(settings.stock, settings.rule_sets)
     if settings.stall_limit != usual:
         raise CanfieldError(
             f"the benchmark's stall_limit is {usual} for every agent, not {settings.stall_limit}"
