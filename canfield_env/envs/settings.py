@@ -27,12 +27,13 @@ REWARDS = ("progress", "win", "cards")
 ILLEGAL = ("flag", "raise")
 DEALS = ("any", "winnable")
 
-DEFAULT_STALL_LIMITS = {"press": 96, "reach": 64}
 MAX_STALL_LIMIT = 1_000_000
 
 
 def default_stall_limit(stock: str, rule_sets: Iterable[Rules]) -> int:
-    return DEFAULT_STALL_LIMITS[stock]
+    """Doubled under `top-or-whole`, where part of a run has to move card by card."""
+    is_slow = any(rules.groups == "top-or-whole" for rules in rule_sets)
+    return {"press": 96, "reach": 64}[stock] * (2 if is_slow else 1)
 
 
 @dataclass(frozen=True)

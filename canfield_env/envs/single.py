@@ -31,6 +31,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
       With limited passes the defaults are `"press"` and `"allow"`, and `"reach"` is refused.
     - `reward`: `"progress"`, `"win"` or `"cards"`.
     - `stall_limit`: steps without progress that lose the game; 64 under `reach`, 96 under `press`.
+      Both are doubled where any of the rules have `groups="top-or-whole"`.
     - `illegal`: with `"flag"` a masked action changes nothing and counts as a step. Or `"raise"`.
     - `deals`: `"any"`, `"winnable"` for only those that the solver has won, or a pool to deal from:
       a list of deals, or of dicts with a `deal` and the `moves` made so far.

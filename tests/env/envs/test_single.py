@@ -215,7 +215,13 @@ def test_the_stall_count_and_the_history_start_after_given_moves():
 
 
 @pytest.mark.parametrize(
-    ("settings", "limit"), [({}, 64), ({"stock": "press"}, 96), ({"stall_limit": 700}, 700)]
+    ("settings", "limit"),
+    [
+        ({}, 64),
+        ({"stock": "press"}, 96),
+        ({"rules": "classic", "extended": False}, 128),
+        ({"stall_limit": 700}, 700),
+    ],
 )
 def test_going_back_and_forth_earns_nothing_and_stalls(settings, limit):
     env = started(options=SHUTTLE, repeats="allow", **settings)
