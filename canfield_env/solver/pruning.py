@@ -2,13 +2,21 @@
 
 from canfield_env.engine.pack import BASE_RANK
 from canfield_env.engine.state import Position, tableau
+from canfield_env.jit.bits import count
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 from canfield_env.solver.deadline import runs_out_of_passes
 from canfield_env.solver.relaxation.locks import lock_talon
 from canfield_env.solver.relaxation.search import is_hopeless
 from canfield_env.solver.relaxation.state import relax
-from canfield_env.solver.shortcuts import DEADLINE, KNOTS, LOCKS, RELAXATION, knotted_cards
+from canfield_env.solver.shortcuts import (
+    BEST_SCORE,
+    DEADLINE,
+    KNOTS,
+    LOCKS,
+    RELAXATION,
+    knotted_cards,
+)
 from canfield_env.solver.transpositions import capacity
 from canfield_env.solver.workspace import Search, Workspace
 
@@ -23,9 +31,10 @@ def is_plainly_lost(state: Search, position: Position) -> bool:
     covered_bases = tableau(position) & ~position.tops & BASE_RANK
     if context.shortcuts & KNOTS and covered_bases and knotted_cards(position):
         return True
-    return bool(
-        context.shortcuts & DEADLINE
-        and runs_out_of_passes(state.sweep, position, context.deal, context.rules)
+    if not context.shortcuts & DEADLINE:
+        return False
+    return runs_out_of_passes(state.sweep, position, context.deal, context.rules) and not (
+        context.shortcuts & BEST_SCORE and count(state.sweep.home) > state.most_home
     )
 
 

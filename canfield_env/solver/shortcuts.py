@@ -28,6 +28,10 @@ DEADLINE = 256  # a position is lost if the passes run out even where no move ha
 RUNS = 512  # spaces let a run move card by card, and the search takes that as one step
 ALL_SHORTCUTS = 2 * RUNS - 1
 
+# In place of a win, look for the most cards home. These shortcuts lose none of them.
+BEST_SCORE = 2 * RUNS
+FOR_BEST_SCORE = BEST_SCORE | REACH | SAFE_HOME | DEADLINE | RUNS
+
 # All that the proofs assume. A field of `Rules` that is missing here is covered at its default.
 PROVED_FOR: dict[str, Container[object]] = {
     "groups": ("any", "whole", "top-or-whole"),

@@ -202,3 +202,15 @@ def test_no_shortcut_is_taken_under_a_rule_that_the_proofs_do_not_cover():
 def test_nor_under_another_layout(monkeypatch, size):
     monkeypatch.setitem(shortcuts._LAYOUT, size, 5)
     assert proved_shortcuts(Rules()) == 0
+
+
+def test_the_most_cards_home_are_those_of_the_search_with_no_shortcut():
+    pruned, plain = Solver(LIMIT, shortcuts=shortcuts.FOR_BEST_SCORE), Solver(LIMIT, shortcuts=0)
+    games = (Game(random_deal(seed), "casino") for seed in range(150))
+    scores = [
+        (pruned.most_home, plain.most_home)
+        for game in games
+        if plain.decide(game) == "lost" and pruned.decide(game) == "lost"
+    ]
+    assert len(set(scores)) > 5
+    assert all(ours == theirs for ours, theirs in scores)
