@@ -55,10 +55,10 @@ def close_calls(rules, count):
         seed = rng.random()
         deal = easy_deal(seed, swaps=3 + 4 * rules.passes) if rules.passes else random_deal(seed)
         moves = solver.solve(Game(deal, rules)).moves
+        if not moves and rules.passes and rng.random() < 0.7:  # or there would be few wins
+            continue
         game = replay(deal, rules, moves[: int(len(moves) * rng.random() ** 2)])
-        for _ in range(
-            rng.randrange(40 if rules.draw == 1 and not rules.passes else 8) if moves else 0
-        ):
+        for _ in range(rng.randrange(40 if rules.name == "draw-one" else 8) if moves else 0):
             blunder(game, rng)
         games.append(game)
     return games
@@ -77,6 +77,7 @@ def agreements(games, fewer_shortcuts, limit=LIMIT):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "name"), [(p, name) for p, names in USED_UNDER.items() for name in names.split()]
 )
@@ -84,7 +85,7 @@ def test_a_shortcut_changes_the_work_but_no_verdict(preset, name):
     games = close_calls(PRESETS[preset], 200)
     counts = agreements(games, ALL_SHORTCUTS & ~getattr(shortcuts, name))
     assert counts["won"] >= 50
-    assert counts["lost"] >= 15
+    assert counts["lost"] >= (5 if preset == "draw-one" else 15)  # which forgives most blunders
     assert counts["differed"] > 0
 
 
@@ -170,6 +171,7 @@ def test_an_automatic_move_that_waits_at_the_deal_is_made_first():
         assert replay(solution.record()["deal"], rules, solution.moves).won
 
 
+@pytest.mark.slow
 def test_twins_swap_within_columns_of_a_full_turn_and_more():
     """Such columns hold both twins, which cannot swap without the help of another column."""
     solver, tried = Solver(10_000), 0

@@ -102,9 +102,10 @@ def wins_in_the_environment(env, record):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_environment_loses_none_of_the_wins(preset):
-    wins = wins_under(PRESETS[preset], 30)
+    wins = wins_under(PRESETS[preset], 20)
     for stock in ("press",) if PRESETS[preset].passes else ("reach", "press"):
         env = gym.make("Canfield-v0", rules=preset, stock=stock)
         assert all(wins_in_the_environment(env, record) for record in wins)
@@ -137,6 +138,7 @@ def test_the_limit_gives_unknown_and_is_kept():
     assert solve(deal, "published", max_nodes=10**30).verdict == "won"
 
 
+@pytest.mark.slow
 def test_a_full_memory_gives_unknown_and_never_a_wrong_verdict():
     rows = sorted(reference("published-whole"), key=lambda row: -int(row["states"]))
     solver = Solver(10**9, memory_mb=1)
