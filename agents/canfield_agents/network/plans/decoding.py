@@ -57,11 +57,11 @@ def _decode_talon(observation: Observation, position: Position, deal: Deal) -> b
     cards, position.talon = deal.stock_cards, 0
     while cards:
         card = lowest(cards)
-        slot = seen(observation, card, CardRow.PLACE) - 1
-        if not 0 <= slot < STOCK_SIZE:
+        index = seen(observation, card, CardRow.PLACE) - 1
+        if not 0 <= index < STOCK_SIZE:
             return False
-        deal.cards[STOCK_AT + slot], deal.stock_index[card] = card, slot
-        position.talon |= 1 << slot
+        deal.cards[STOCK_AT + index], deal.stock_index[card] = card, index
+        position.talon |= 1 << index
         cards &= cards - 1
     position.waste, size = overall(observation, Global.WASTE), count(deal.stock_cards)
     return position.talon == below(size) and position.waste <= size

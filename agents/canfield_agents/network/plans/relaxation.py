@@ -93,7 +93,7 @@ def find_plans(
 def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans) -> None:
     reserve = reserve_cards(position, deal)
     free = position.tops | reserve | (foundation_tops(position) if rules.worry_back else 0)
-    slots, size = position.talon, count(position.talon)
+    indexes, size = position.talon, count(position.talon)
     in_reach, hosts = places_on_offer(position, True, rules.draw), can_host(ALL_CARDS, rules)
     for card in range(CARDS):
         plans.cover[card] = _NO_CARD
@@ -101,11 +101,11 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
             under = host(card, way)
             plans.hosts[2 * card + way - STRAIGHT] = under if has(hosts, under) else _NO_CARD
     for place in range(1, size + 1):
-        plans.talon[place] = card = card_in_stock(deal, lowest(slots))
+        plans.talon[place] = card = card_in_stock(deal, lowest(indexes))
         free |= has(in_reach, place) << card
         if place > 1:
             plans.cover[plans.talon[place - 1]] = card
-        slots &= slots - 1
+        indexes &= indexes - 1
     leaders = group_leaders(position, rules)
     plans.move_alone = ALL_CARDS & ~leaders
     may_move = tableau(position) if rules.top_or_whole else leaders
