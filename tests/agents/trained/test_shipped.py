@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import canfield_agents
-from canfield_agents import load_agent
+from canfield_agents import RecurrentCardNetwork, load_agent
 from canfield_agents.network.shipped import (
     SHIPPED_NAMES,
     find_weights,
@@ -39,7 +39,9 @@ def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
         learned.stock,
     )
     if name in FROM_THEIR_RECIPES:
-        assert recipe.to_json() | history.config == history.config | recipe.to_json()
+        keys = recipe.to_json()
+        changed = {key for key in keys if keys[key] != history.config.get(key, keys[key])}
+        assert changed <= {"threads", "final_games"}
 
 
 # The win rates of docs/results.md. On 300 deals, their standard error is 2.9 points at most.
@@ -88,3 +90,13 @@ def test_a_numbered_name_is_an_error_that_gives_the_new_one(name, tmp_path, monk
             load(name)
     (tmp_path / name).mkdir()
     assert without_number(name) == name, "a run's folder keeps its name"
+
+
+@pytest.mark.slow
+def test_ppo_recurrent_wins_by_its_memory(monkeypatch):
+    assert evaluate("ppo-recurrent", games=64).win_rate > 0.65
+    forward = RecurrentCardNetwork.forward
+    monkeypatch.setattr(
+        RecurrentCardNetwork, "forward", lambda *given: forward(*given[:-1], 0 * given[-1])
+    )
+    assert evaluate("ppo-recurrent", games=8).wins == 0
