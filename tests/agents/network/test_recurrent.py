@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from canfield_agents import RecurrentCardNetwork
-from canfield_agents.network.adapters import card_rows, in_reach
+from canfield_agents.network.adapters import card_rows, in_reach, pressing_logits
 from canfield_agents.network.recurrent import teaching
 from canfield_agents.network.recurrent.memory import CardMemory, memory_inputs, recalled
 from canfield_agents.network.shipped import read_shipped
@@ -34,6 +34,26 @@ def test_a_perfect_memory_recalls_the_position_that_the_twin_shows(rules):
         assert not expected.must_look[rows].any()
         known += rows.sum()
     assert known > 100
+
+
+def test_the_shipped_memory_recalls_the_position_that_the_twin_shows():
+    memory, prefix = CardMemory(16).requires_grad_(False), "network.memory."
+    tensors = read_shipped("ppo-recurrent").tensors.items()
+    memory.load_state_dict(
+        {k.removeprefix(prefix): torch.tensor(v) for k, v in tensors if prefix in k}
+    )
+    env, weights = make_sb3_env(8, seed=0, view="table"), read_shipped("standard").network()
+    table, state, right = env.reset(), memory.initial_state(8), []
+    for _ in range(100):
+        twin, masks = env.episodes.observe("memory"), env.action_masks() > 0
+        outputs, state = memory(memory_inputs(table)[None], state)
+        places = card_rows(np.stack([recalled(table, outputs[0].numpy()), twin]))[
+            ..., CardRow.PLACE
+        ]
+        right += list((places[0] == places[1]).all(axis=1)[~in_reach(twin, masks).must_look])
+        table, _, ended, _ = env.step(pressing_logits(weights, twin, masks).argmax(axis=1))
+        state[ended] = 0
+    assert len(right) > 500 and np.mean(right) > 0.98
 
 
 def test_whatever_it_recalls_a_legal_action_has_all_the_chance():

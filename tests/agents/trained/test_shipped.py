@@ -92,7 +92,7 @@ def test_a_numbered_name_is_an_error_that_gives_the_new_one(name, tmp_path, monk
     assert without_number(name) == name, "a run's folder keeps its name"
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_ppo_recurrent_wins_by_its_memory(monkeypatch):
     assert evaluate("ppo-recurrent", games=64).win_rate > 0.65
     forward = RecurrentCardNetwork.forward
