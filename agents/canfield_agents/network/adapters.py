@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from canfield_agents.network.arrays import Network
 from canfield_agents.network.cpu.forward import predict
 from canfield_agents.network.features import Observation, overall
-from canfield_agents.network.graph import Rows
+from canfield_agents.network.graph import MASKED_LOGIT, Rows
 from canfield_agents.network.plans.decoding import decode
 from canfield_env.engine.actions import DESTINATIONS, DRAW
 from canfield_env.engine.knowledge import MEMORY
@@ -78,6 +78,7 @@ def pressing_logits(network: Network, observations: Observation, masks: Masks) -
     logits = predict(network, reach.observations, reach.masks)[0]
     logits[:, DRAW] = logits.max(axis=1, where=reach.later, initial=LAST_RESORT)
     logits[reach.must_look, DRAW] = -LAST_RESORT
+    logits[~masks] = MASKED_LOGIT
     return logits
 
 

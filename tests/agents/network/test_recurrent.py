@@ -42,7 +42,10 @@ def test_the_shipped_memory_recalls_the_position_that_the_twin_shows():
     memory.load_state_dict(
         {k.removeprefix(prefix): torch.tensor(v) for k, v in tensors if prefix in k}
     )
-    env, weights = make_sb3_env(8, seed=0, view="table"), read_shipped("standard").network()
+    env, weights = (
+        make_sb3_env(8, seed=0, view="table", illegal="raise"),
+        read_shipped("standard").network(),
+    )
     table, state, right = env.reset(), memory.initial_state(8), []
     for _ in range(100):
         twin, masks = env.episodes.observe("memory"), env.action_masks() > 0
@@ -65,7 +68,7 @@ def test_whatever_it_recalls_a_legal_action_has_all_the_chance():
             network.memory.readout.bias[0] = torch.randn(())
             logits, _, after = network(torch.tensor(table).float(), torch.tensor(masks), state)
         assert after.shape == state.shape
-        assert (logits.masked_fill(~torch.tensor(masks), -1e8).softmax(1)[~masks] == 0).all()
+        assert (logits.softmax(1)[~masks] == 0).all()
         looked.append(logits[:, -1] > 1000)
     assert 0 < np.mean(looked) < 1
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from canfield_agents.network.adapters import LAST_RESORT, in_reach
 from canfield_agents.network.checks import check_spaces, checked_batch
+from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.network.module import CardNetwork, as_array
 from canfield_agents.network.recurrent.memory import CardMemory, memory_inputs, recalled
 from canfield_agents.network.recurrent.teaching import played_games, teach
@@ -68,4 +69,5 @@ class RecurrentCardNetwork(nn.Module):
         logits, values = self.cards(reach.observations, reach.masks)
         later, must_look = (torch.as_tensor(each, device=logits.device) for each in reach[2:])
         draw = logits.masked_fill(~later, LAST_RESORT).amax(1).masked_fill(must_look, -LAST_RESORT)
+        logits = logits.masked_fill(later, MASKED_LOGIT)
         return torch.cat([logits[:, :DRAW], draw[:, None]], dim=1), values, state

@@ -40,7 +40,7 @@ def played_games(network: Network, settings: Settings, games: int) -> tuple[Tens
         places.append(torch.tensor(card_rows(shown.observations)[..., CardRow.PLACE]))
         actions, rows = shown.masks.argmax(axis=1), shown.masks.sum(axis=1) > 1
         logits = pressing_logits(network, shown.observations[rows], shown.masks[rows] > 0)
-        actions[rows] = np.where(shown.masks[rows], logits, -np.inf).argmax(axis=1)
+        actions[rows] = logits.argmax(axis=1)
         shown = episodes.step(actions)
     return torch.stack(inputs), torch.stack(places)
 
