@@ -13,7 +13,7 @@ from torchrl.objectives.value import GAE
 from canfield_env.wrappers import MaskInObservation
 from canfield_train import Scorecard
 
-steps = int(sys.argv[1]) if len(sys.argv) > 1 else 500_000
+steps = int(sys.argv[1]) if len(sys.argv) > 1 else 200_000
 games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
 ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 256, 16, 512, 2e-3
 
@@ -34,6 +34,8 @@ logits, value = (
     MLP(inputs, outputs, num_cells=[128, 128], activation_class=torch.nn.ReLU)
     for outputs in (actions, 1)
 )
+# Uniform play never wins, so it starts with a liking for the early slots.
+logits[-1].bias.data -= 0.5 * torch.arange(actions).clamp(max=8)
 actor = ProbabilisticActor(
     TensorDictModule(logits, ["observations"], ["logits"]),
     in_keys=["logits", "mask"],
