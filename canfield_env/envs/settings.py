@@ -116,6 +116,10 @@ class Settings:
         return self.rule_sets[0]
 
     @property
+    def rules_as_given(self) -> Rules | tuple[Rules, ...]:
+        return self.rule_sets if len(self.rule_sets) > 1 else self.rule_sets[0]
+
+    @property
     def sized_encoding(self) -> Encoding:
         encoding = ENCODINGS[self.encoding]
         return encoding.extended if self.extended else encoding

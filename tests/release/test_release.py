@@ -59,6 +59,8 @@ def test_public_names_keep_their_arguments():
     gone = NEWEST["names"].keys() - now.keys()
     assert [name for name in gone if not is_announced(name.split(".", 1)[1])] == []
     for name, before in NEWEST["names"].items():
+        if name in gone:
+            continue
         if not isinstance(before, list):
             assert before is None or now[name] == before, name
             continue

@@ -30,7 +30,7 @@ class PolicyAgent:
         reads_any_length: bool = False,
     ) -> None:
         self._logits = logits
-        self.rules, self.view, self.stock = settings.rule_sets, settings.view, settings.stock
+        self.rules, self.view, self.stock = settings.rules_as_given, settings.view, settings.stock
         self.repeats, self.encoding = settings.repeats, settings.encoding
         self.env_options = {} if reads_any_length else {"extended": settings.extended}
 

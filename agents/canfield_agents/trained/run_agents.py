@@ -48,7 +48,7 @@ class RecurrentAgent:
     def __init__(self, policy: OwnPolicy, settings: Settings) -> None:
         self._policy = policy
         self._states: dict[int, torch.Tensor] = {}
-        self.rules, self.view, self.stock = settings.rule_sets, settings.view, settings.stock
+        self.rules, self.view, self.stock = settings.rules_as_given, settings.view, settings.stock
         self.repeats, self.encoding = settings.repeats, settings.encoding
         self.env_options = {"extended": settings.extended}
 

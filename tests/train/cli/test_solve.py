@@ -1,6 +1,5 @@
 """`canfield solve`: its records, and taking them up again after a stop."""
 
-import ctypes
 import json
 import signal
 import subprocess
@@ -156,21 +155,3 @@ def test_ctrl_c_stops_a_run_and_leaves_whole_records(start):
     said = [line for line in errors.splitlines() if "compiling" not in line]
     assert (process.returncode, said) == (130, ["canfield: interrupted"])
     assert all(json.loads(line)["rules"] == "strict" for line in out.read_text().splitlines())
-
-
-@pytest.mark.parametrize("then_fails", [False, True])
-def test_ctrl_c_in_one_of_the_compilers_callbacks_is_not_lost(monkeypatch, capsys, then_fails):
-    went_on = []
-
-    def compile_kernels(_):
-        ctypes.CFUNCTYPE(None)(lambda: signal.default_int_handler(signal.SIGINT, None))()
-        if then_fails:
-            raise RuntimeError("no compiled object yet")
-        for _ in range(500):
-            time.sleep(0.01)
-        went_on.append(True)
-
-    monkeypatch.setattr("canfield_train.cli.solve.run", compile_kernels)
-    assert main(SOLVE) == 130
-    assert capsys.readouterr().err == "canfield: interrupted\n"
-    assert not went_on

@@ -86,11 +86,12 @@ def test_weights_that_are_no_numbers_or_of_a_wrong_shape_are_refused(run, spoil,
 def test_the_games_of_format_1_go_on_where_they_were(name):
     folder = ROOT / "tests/release/0.1.0" / name
     checkpoint, model = read_weights(folder / LAST), RecipePPO(load_recipe(folder / "config.toml"))
+    model.load_weights(checkpoint)
     model.restore(checkpoint, 1)
     stored = checkpoint.state["games.tables"].tobytes()
     positions = model.games.episodes.field("position")
     assert model.state()["games.steps"].sum() > 0
-    assert all(position.tobytes() in stored for position in positions)
+    assert all(each.tobytes()[:-8] in stored for each in positions)  # it had no passes_left
 
 
 def test_a_mode_that_cannot_be_copied_stops_nothing(run, monkeypatch):

@@ -160,7 +160,9 @@ def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     assert plans == [(0, 1024), (1024, 2048)]
 
 
-@pytest.mark.parametrize("changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1}])
+@pytest.mark.parametrize(
+    "changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1, "rules": "strict"}]
+)
 def test_what_a_folder_holds(tmp_path, changes):
     history = train(None, tmp_path, overrides=TINY | changes | {"seed": 7}).history
     assert read_history(tmp_path) == history

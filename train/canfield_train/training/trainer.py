@@ -23,6 +23,7 @@ from canfield_agents.trained.history import History, Point
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_agents import agent_of
 from canfield_agents.trained.run_policies import tensors_of
+from canfield_env import __version__
 from canfield_env.errors import CanfieldError, enough_memory
 from canfield_env.jit.structs import Array
 from canfield_env.outputs import write_atomically
@@ -43,15 +44,7 @@ from canfield_train.training.recurrence import refuse_hidden_state
 from canfield_train.training.stopping import DeferredStop
 from canfield_train.training.validation import validation_win_rate
 
-_PACKAGES = (
-    "canfield-env",
-    "gymnasium",
-    "numba",
-    "numpy",
-    "sb3-contrib",
-    "stable-baselines3",
-    "torch",
-)
+_PACKAGES = "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch"
 
 
 def train_in(
@@ -223,7 +216,7 @@ def _describe_machine(device: torch.device) -> dict[str, Any]:
         "processor": _processor(),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         "system": f"{platform.system()} {platform.machine()}",
-        "versions": {"python": platform.python_version()} | versions,
+        "versions": {"python": platform.python_version(), "canfield-env": __version__} | versions,
     }
 
 
