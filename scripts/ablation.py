@@ -32,6 +32,9 @@ TABLE = {
     "entropy_weight": [0.02, 0.005],
     "learning_rate": [0.002, 0],
     "value_weight": 0.25,
+    "envs": 256,
+    "keep": 0.3,
+    "minibatch": 256,
 }
 # What each arm changes in the recipe `quick`.
 ARMS: dict[str, dict[str, Any]] = {
@@ -39,6 +42,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "adam": {"optimizer": "adam"},
     "keep-all": {"keep": 1},
     "no-adjudication": {"adjudicate_at": 0},
+    "no-solver": {"solver_weight": 0},
     "table": TABLE | {"gae_lambda": 0.95},
     "table-critic": TABLE | {"gae_lambda": 0.8, "critic_view": "memory"},
 }

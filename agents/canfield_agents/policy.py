@@ -45,9 +45,7 @@ class ModulePolicy(MaskableActorCriticPolicy):
         self, obs: Tensor, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self.logits_and_values(obs, action_masks)
-        log_chances = logits.log_softmax(-1)
-        entropy = -(logits.softmax(-1) * log_chances).sum(-1)
-        return values, log_chances.gather(1, actions.long().reshape(-1, 1))[:, 0], entropy
+        return values, *log_probs_and_entropy(logits, actions)
 
     def get_distribution(self, obs: PyTorchObs, action_masks: Any = None) -> MaskableDistribution:
         distribution = self.action_dist.proba_distribution(
@@ -125,6 +123,12 @@ class CardPolicy(ModulePolicy):
             name: getattr(self, name) for name in (*names, "optimizer_class", "optimizer_kwargs")
         }
         return options | {"lr_schedule": self._dummy_schedule}
+
+
+def log_probs_and_entropy(logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    log_chances = logits.log_softmax(-1)
+    entropy = -(logits.softmax(-1) * log_chances).sum(-1)
+    return log_chances.gather(1, actions.long().reshape(-1, 1))[:, 0], entropy
 
 
 def _sample(chances: Tensor) -> Tensor:

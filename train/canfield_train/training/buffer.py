@@ -22,6 +22,8 @@ class Minibatch(NamedTuple):
     returns: Tensor
     weights: Tensor
     """Importance weights: 1 over the chance that each step had of being drawn."""
+    verdicts: Tensor | None = None
+    """The solver's, by action, as `MoveVerdicts` gives them."""
     first_states: Tensor | None = None
     """For a recurrent network, of each game. The steps then go by time, and then by game."""
     starts: Tensor | None = None
@@ -36,11 +38,13 @@ class SubsampledBuffer(MaskableRolloutBuffer):
     """Trains on the share `keep` of a rollout, drawn by the size of the advantage.
 
     The gradients of both losses grow with the advantage, so steps that went as expected teach
-    little.
+    little. That of the solver's loss grows with the chance of a blunder.
     """
 
-    def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
-        self._keep = keep
+    def __init__(self, *args: Any, keep: float, solver_weight: float = 0, **kwargs: Any) -> None:
+        self._keep, self._solver_weight = keep, solver_weight
+        self.verdicts: Array | None = None
+        self.blunder_chances: Array | float = 0.0
         self.first_states: Tensor | None = None
         super().__init__(*args, **kwargs)
 
@@ -54,7 +58,7 @@ class SubsampledBuffer(MaskableRolloutBuffer):
             drawn, chances = np.random.permutation(total), np.ones(total, np.float32)
         else:
             wanted = min(max(round(self._keep * total / size), 1) * size, total)
-            sizes = np.abs(self.advantages.T.ravel())
+            sizes = (np.abs(self.advantages) + self._solver_weight * self.blunder_chances).T.ravel()
             drawn, chances = draw_by_size(sizes + _PRIORITY_FLOOR * sizes.mean(), wanted)
         for start in range(0, len(drawn), size):
             games, steps = np.divmod(drawn[start : start + size], self.buffer_size)
@@ -78,6 +82,7 @@ class SubsampledBuffer(MaskableRolloutBuffer):
             self.advantages[at],
             self.returns[at],
             1 / chances,
+            *(() if self.verdicts is None else (self.verdicts[at],)),
         )
         return Minibatch(*(self.to_torch(each, copy=False) for each in arrays))
 

@@ -12,9 +12,9 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
-from torch.distributions import Categorical
 
 from canfield_agents.network.checkpoints import Weights, check_numbers
+from canfield_agents.policy import ModulePolicy, log_probs_and_entropy
 from canfield_agents.trained.history import SourceFile
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
@@ -30,6 +30,7 @@ from canfield_train.training.recipe import Recipe
 from canfield_train.training.recurrence import CarryState
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
+from canfield_train.training.solver_targets import SolverTargets, solver_loss
 
 _RANKED_SLOTS = 8
 _LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
@@ -71,7 +72,7 @@ class RecipePPO(MaskablePPO):
             max_grad_norm=recipe.max_grad_norm,
             target_kl=recipe.target_kl or None,
             rollout_buffer_class=SubsampledBuffer,
-            rollout_buffer_kwargs={"keep": recipe.keep},
+            rollout_buffer_kwargs={"keep": recipe.keep, "solver_weight": recipe.solver_weight},
             stats_window_size=1000,
             policy_kwargs=options | _optimizer_options(recipe),
             device=device_of(recipe),
@@ -134,34 +135,42 @@ class RecipePPO(MaskablePPO):
 
     def _loss(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The loss, the KL divergence on these steps, and the weighted sums of `_LOGGED`."""
-        values, log_probs, entropy = self._evaluate(batch)
+        values, log_probs, entropy, logits = self._evaluate(batch)
         clip, weights = self.recipe.clip_range, batch.weights
         advantages = weights * batch.advantages
-        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        spread = advantages.std() + 1e-8
+        advantages = (advantages - advantages.mean()) / spread
         log_ratio = log_probs - batch.log_probs
         ratio = log_ratio.exp()
         surrogate = -torch.min(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
         errors = batch.value_errors(values)
         # The bonus is not weighted: it goes to the steps whose choice mattered.
         loss = surrogate.mean() - self.ent_coef * entropy.mean() + self.vf_coef * errors.mean()
+        if batch.verdicts is not None:  # scaled as the advantages are, so its weight is a reward
+            blunders = weights * solver_loss(logits, batch.verdicts)
+            loss = loss + self.recipe.solver_weight * blunders.mean() / spread
         with torch.no_grad():
             kl, clipped = ratio - 1 - log_ratio, (ratio - 1).abs() > clip
             logged = surrogate, errors, -weights * entropy, weights * kl, weights * clipped
             return loss, kl.mean(), torch.stack(logged).sum(1)
 
-    def _evaluate(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The values, the actions' log probabilities and the entropies."""
+    def _evaluate(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, Any]:
+        """The values, the actions' log probabilities, the entropies, and a module's logits."""
+        policy: Any = self.policy
+        if not isinstance(policy, ModulePolicy):
+            return *policy.evaluate_actions(batch.observations, batch.actions, batch.masks), None
         if self._recurrent is None:
-            return self.policy.evaluate_actions(batch.observations, batch.actions, batch.masks)  # type: ignore[return-value]
-        assert batch.first_states is not None and batch.starts is not None
-        logits, values = self._recurrent.unroll(
-            batch.observations.unflatten(0, batch.starts.shape),
-            batch.masks.unflatten(0, batch.starts.shape).bool(),
-            batch.first_states,
-            batch.starts,
-        )
-        actions = Categorical(logits=logits.flatten(0, 1), validate_args=False)
-        return values, actions.log_prob(batch.actions), actions.entropy()
+            logits, values = policy.logits_and_values(batch.observations, batch.masks)
+        else:
+            assert batch.first_states is not None and batch.starts is not None
+            logits, values = self._recurrent.unroll(
+                batch.observations.unflatten(0, batch.starts.shape),
+                batch.masks.unflatten(0, batch.starts.shape).bool(),
+                batch.first_states,
+                batch.starts,
+            )
+            logits = logits.flatten(0, 1)
+        return values, *log_probs_and_entropy(logits, batch.actions), logits
 
     def _callbacks(self) -> list[BaseCallback]:
         """In this order, each sees the games and the rewards as those before it left them."""
@@ -171,6 +180,11 @@ class RecipePPO(MaskablePPO):
             callbacks.append(Adjudication(self.games, recipe.adjudicate_at))
         if self._critic:
             callbacks.append(self._critic)
+        if recipe.asks_the_solver:
+            network: Any = self.policy.network
+            callbacks.append(
+                SolverTargets(self.games, network, self.rollout_buffer, recipe.threads)
+            )
         if self._recurrent:
             callbacks.append(CarryState(self._recurrent, self.rollout_buffer))
         return callbacks

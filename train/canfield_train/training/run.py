@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -68,17 +69,21 @@ def train(
     with claiming(folder, resume, name) as folder:
         inputs = read_inputs(chosen, folder)
         if chosen.policy == "cards":
-            _compile_on_two_cores()
+            _compile_on_two_cores(with_solver=chosen.asks_the_solver)
         from canfield_train.training.trainer import train_in  # needs torch
 
         return Run(folder, train_in(folder, chosen, inputs, on_validation, progress=progress))
 
 
-def _compile_on_two_cores() -> None:
+def _compile_on_two_cores(with_solver: bool) -> None:
     from canfield_agents.network.cpu.forward import compile_forward_pass
     from canfield_env.jit.parallel_compile import compile_in_parallel
+    from canfield_train.training.move_verdicts import compile_move_verdicts
 
-    compile_in_parallel(_prepare_all_but_the_forward_pass, compile_forward_pass)
+    network = partial(compile_in_parallel, _prepare_all_but_the_forward_pass, compile_forward_pass)
+    if with_solver:
+        compile_in_parallel(network, compile_move_verdicts)
+    network()
 
 
 def _prepare_all_but_the_forward_pass() -> None:
