@@ -57,8 +57,9 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     position, deal, rules = episode.position, episode.deal, episode.options.rules
     _write_all_but_the_facts(episode, observation, mask)
     rows = observation[len(observation) - ROWS * ROW_SIZE :]
-    slots = new_slots()[: min(count_moves(episode), ROWS)]
+    slots = new_slots()
     list_moves(episode, slots)
+    slots = slots[: min(count_moves(episode), ROWS)]
     unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
     known = talon_cards(position, deal) & ~unplaced
 

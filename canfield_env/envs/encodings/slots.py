@@ -14,7 +14,7 @@ from canfield_env.jit.bits import count, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 
-new_slots = stack_array(np.uint8, MOST_MOVES)
+new_slots = stack_array(np.uint8, MOST_MOVES + 1)  # `_add` writes one past the last
 
 
 @inline
@@ -25,7 +25,7 @@ def count_moves(episode: EpisodeState) -> int:
 
 @kernel
 def list_moves(episode: EpisodeState, slots: Array) -> None:
-    """Put as many of the card moves on offer in `slots` as it holds, kind by kind."""
+    """Put the card moves on offer in `slots`, kind by kind. It needs room for one more."""
     position, deal, offered = episode.position, episode.deal, episode.offered
     talon, heads = talon_cards(position, deal), position.bottoms
     lying = tableau(position) & ~heads
@@ -53,7 +53,11 @@ def _add(
     """List the moves of `cards` to the destinations from `first` to `last`."""
     for destination in range(first, last + 1):
         moving = cards & episode.offered[destination]
-        while moving and filled < len(slots):
+        # Whether there is a first move would seldom be predicted, so it is written either way.
+        slots[np.uint64(filled)] = action_for(lowest(moving), destination)
+        filled += moving != 0
+        moving &= moving - 1
+        while moving:
             slots[np.uint64(filled)] = action_for(lowest(moving), destination)
             filled += 1
             moving &= moving - 1
@@ -65,7 +69,7 @@ def _add_from_talon(
     episode: EpisodeState, slots: Array, filled: int, cards: int, first: int, last: int
 ) -> int:
     """The latest goes first, as taking it shifts the fewest others."""
-    while cards and filled < len(slots):
+    while cards:
         card = last_in_talon(cards, episode.deal)
         filled = _add(episode, slots, filled, card, first, last)
         cards ^= card
@@ -79,16 +83,16 @@ def move_of(episode: EpisodeState, action: int) -> int:
         return DRAW
     if filled == 0:
         return ~DRAW
-    slots = new_slots()[: action + 1 if action < filled else 1]
+    slots = new_slots()
     list_moves(episode, slots)
-    move = int(np.int64(slots[-1]))
+    move = int(np.int64(slots[np.uint64(action if action < filled else 0)]))
     return move if action < filled else ~move
 
 
 def action_of(episode: EpisodeState, move: int) -> int:
     if move == DRAW:
         return DRAW_SLOT if episode.draw_offered else -1
-    slots = np.empty(sum(cards.bit_count() for cards in episode.offered.tolist()), np.uint8)
+    slots = np.empty(MOST_MOVES + 1, np.uint8)
     list_moves(episode, slots)
-    listed = slots.tolist()
+    listed = slots[: sum(cards.bit_count() for cards in episode.offered.tolist())].tolist()
     return listed.index(move) if move in listed else -1
