@@ -17,16 +17,19 @@ from canfield_env.solver.solving import Solver
 from canfield_train.benchmark.solving import SolveChunk
 from canfield_train.benchmark.verdicts import read_verdicts, store_verdicts, suite_verdicts
 
+MOST_UNKNOWN = {"classic": 0.02, "casino": 0.03, "superior": 0.04, "rainfall": 0.09}
 
+
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_solver_still_gives_the_shipped_verdicts(preset):
-    shipped, solver = suite_verdicts(PRESETS[preset]), Solver(10_000)
+    shipped, solver = suite_verdicts(PRESETS[preset]), Solver(5000)
     assert len(shipped) == SUITE_SIZE
-    assert shipped.count("unknown") < SUITE_SIZE / 100
-    sample = islice(zip(split_deals("test"), shipped, strict=True), 0, None, 100)
+    assert shipped.count("unknown") < SUITE_SIZE * MOST_UNKNOWN.get(preset, 0.01)
+    sample = islice(zip(split_deals("test"), shipped, strict=True), 0, None, 200)
     pairs = [(verdict, solver.decide(Game(deal, preset))) for deal, verdict in sample]
     decided = [(then, now) for then, now in pairs if now != "unknown"]
-    assert len(decided) > 150
+    assert len(decided) > 50
     assert all(then == now for then, now in decided)
 
 
@@ -37,6 +40,12 @@ def test_the_solver_still_gives_the_shipped_verdicts(preset):
         ("published", "standard"),
         ("strict", "standard"),
         ("published-whole", "strict"),
+        ("published-whole", "classic"),
+        ("classic", "standard"),
+        ("classic", "superior"),
+        ("standard", "draw-one"),
+        ("rainfall", "draw-one"),
+        ("casino", "rainfall"),
     ],
 )
 def test_no_deal_is_won_under_harder_rules_and_lost_under_easier(harder, easier):

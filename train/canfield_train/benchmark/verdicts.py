@@ -30,8 +30,7 @@ FOLDER = files("canfield_train.benchmark") / "shipped_verdicts"
 @cache
 def suite_verdicts(rules: Rules) -> Sequence[str] | None:
     """One of `VERDICTS` for each deal of the suite, or None for house rules."""
-    file = FOLDER / f"{rules.name}.json"
-    return read_verdicts(file) if file.is_file() else None
+    return read_verdicts(FOLDER / f"{rules.name}.json") if rules.name else None
 
 
 def read_verdicts(path: Traversable) -> tuple[str, ...]:
