@@ -15,7 +15,7 @@ from canfield_train import Scorecard
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 200_000
 games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
-ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 256, 16, 512, 2e-3
+ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 128, 16, 256, 2e-3
 
 
 def for_torchrl(batch):
