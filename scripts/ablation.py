@@ -66,9 +66,9 @@ def trained(changes: dict[str, Any], seconds: float) -> RecipePPO:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arms", nargs="*", default=list(ARMS), metavar="ARM")
-    parser.add_argument("--seconds", type=float, default=35)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--games", type=int, default=2000)
+    parser.add_argument("--games", type=int, default=1000)
     options = parser.parse_args()
     torch.set_num_threads(1)
     rates = defaultdict(list)

@@ -1,5 +1,6 @@
-"""Letting weights play under another stock mode or view than they learned. Nothing is kept
-from one step to the next, and nothing is used but the observation and the mask.
+"""Letting weights for the stock mode `reach` play under `press`.
+
+Nothing is kept from one step to the next, and nothing is used but the observation and the mask.
 """
 
 from typing import NamedTuple
@@ -17,12 +18,10 @@ from canfield_env.engine.knowledge import MEMORY
 from canfield_env.engine.pack import CARDS
 from canfield_env.envs.encodings.card_features import (
     GLOBALS_AT,
-    OBSERVATION_SIZE,
     CardRow,
     Global,
 )
 from canfield_env.envs.encodings.cards import observe, read_rules
-from canfield_env.envs.encodings.extras import STANDARD_EXTRAS, ExtraGlobal
 from canfield_env.envs.episode import EpisodeState, begin
 from canfield_env.jit.bits import count
 from canfield_env.jit.compiler import kernel
@@ -32,16 +31,6 @@ Masks = NDArray[np.bool_]
 
 LAST_RESORT = -1e4  # a logit below any of the network's, and above that of a masked action
 _CARDS_TURNED_PER_MOVE = 12  # roughly
-_WHEREABOUTS = [
-    CardRow.RESERVE,
-    CardRow.STOCK,
-    CardRow.WASTE,
-    CardRow.IN_REACH,
-    CardRow.THIRD_0,
-    CardRow.THIRD_1,
-    CardRow.THIRD_2,
-    CardRow.PLACE,
-]
 
 
 class InReach(NamedTuple):
@@ -80,24 +69,6 @@ def pressing_logits(network: Network, observations: Observation, masks: Masks) -
     logits[reach.must_look, DRAW] = -LAST_RESORT
     logits[~masks] = MASKED_LOGIT
     return logits
-
-
-def without_memory(observations: Observation) -> Observation:
-    """What the view `table` shows of observations of the view `memory`."""
-    shown = observations.copy()
-    cards, waste = card_rows(shown), shown[:, GLOBALS_AT + Global.WASTE, None].astype(np.int64)
-    extras = shown[:, OBSERVATION_SIZE:]
-    columns = extras.T[..., None] if extras.size else STANDARD_EXTRAS
-    rules = dict(zip(ExtraGlobal.__members__, columns, strict=True))
-    depth = waste - cards[..., CardRow.PLACE]
-    covered = (cards[..., CardRow.STOCK] > 0) | (
-        (cards[..., CardRow.WASTE] > 0) & (depth >= rules["DRAW"])
-    )
-    face_down = cards[..., CardRow.RESERVE] > cards[..., CardRow.TOP]
-    hidden = covered | face_down & (rules["OPEN_RESERVE"] == 0)
-    cards[..., _WHEREABOUTS] *= ~hidden[..., None]
-    cards[..., CardRow.UNKNOWN] |= hidden
-    return shown
 
 
 @kernel

@@ -37,7 +37,9 @@ def shipped_name(rules: Rules, view: str | None = None, stock: str | None = None
             "no weights are shipped for the view oracle, only for memory and table. "
             "`canfield train` makes others"
         )
-    if view == "table" or rules.passes:  # weights for `memory` count on a free look
+    if rules.passes:  # all other weights count on a free look
+        return "rainfall"
+    if view == "table":
         return SHIPPED.get((rules.name or "", "table", "press"), "standard-table")
     return SHIPPED.get((rules.name or "", "memory", "reach"), "general")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from canfield_agents.network.adapters import Masks, pressing_logits, without_memory
+from canfield_agents.network.adapters import Masks, pressing_logits
 from canfield_agents.network.arrays import Network
 from canfield_agents.network.cpu.forward import predict
 from canfield_agents.network.features import Observation
@@ -15,14 +15,8 @@ from canfield_env.envs.settings import Settings
 def shipped_logits(settings: Settings) -> Callable[[Observation, Masks], Rows]:
     weights = shipped_weights(settings.rules, settings.view, settings.stock)
     network, learned = weights.network(), weights.settings()
-    if learned.view != settings.view:
-        return partial(_logits_without_memory, network)
     return partial(_logits if learned.stock == settings.stock else pressing_logits, network)
 
 
 def _logits(network: Network, observations: Observation, masks: Masks) -> Rows:
     return predict(network, observations, masks)[0]
-
-
-def _logits_without_memory(network: Network, observations: Observation, masks: Masks) -> Rows:
-    return _logits(network, without_memory(observations), masks)

@@ -1,22 +1,11 @@
 import numpy as np
 import pytest
 
-from canfield_agents.network.adapters import in_reach, pressing_logits, without_memory
+from canfield_agents.network.adapters import in_reach, pressing_logits
 from canfield_agents.network.shipped import read_shipped
 from canfield_env import Global
 from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_train import make_sb3_env
-from games import LATER_MIXES
-
-
-@pytest.mark.parametrize("rules", ["standard", LATER_MIXES], ids=["short", "long"])
-def test_without_memory_is_the_view_table(rules):
-    env, random = make_sb3_env(32, seed=0, rules=rules, stock="press"), np.random.default_rng(0)
-    observations = env.reset()
-    for _ in range(120):
-        assert np.array_equal(without_memory(observations), env.episodes.observe("table"))
-        masks = env.action_masks()
-        observations = env.step((masks * random.random(masks.shape)).argmax(axis=1))[0]
 
 
 @pytest.mark.parametrize(

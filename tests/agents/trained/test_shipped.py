@@ -21,7 +21,7 @@ from canfield_env.rules import load_rules
 from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
 
-FROM_THEIR_RECIPES = {"general", "general-table", "ppo-recurrent"}
+FROM_THEIR_RECIPES = {"general", "rainfall", "ppo-recurrent"}
 
 
 @pytest.mark.parametrize("name", SHIPPED_NAMES)
@@ -52,6 +52,8 @@ def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
         ({"rules": "standard"}, "standard", 0.807),
         ({"rules": "published"}, "published", 0.540),
         ({"rules": "strict"}, "strict", 0.467),
+        ({"rules": "rainfall"}, "rainfall", 0.52),
+        ({"rules": "classic"}, "general", 0.39),
         ({"rules": "standard", "stock": "press"}, "standard", 0.80),
         ({"rules": "standard", "view": "table"}, "standard-table", 0.485),
         ({"rules": "strict", "view": "table"}, "strict-table", 0.172),
