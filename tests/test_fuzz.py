@@ -35,7 +35,7 @@ from canfield_train.training.run import train
 from games import random_deal
 from processes import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
 STORED = ROOT / "tests/release/0.1.0"

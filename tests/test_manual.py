@@ -73,7 +73,9 @@ def run_line(line, command):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.heavy] * ("import minari" in page.read_text("utf-8")))
+        pytest.param(
+            page, marks=pytest.mark.slow if page.name == "README.md" else pytest.mark.heavy
+        )
         for page in PAGES
         if re.search("```(python|sh)", page.read_text("utf-8"))
     ],

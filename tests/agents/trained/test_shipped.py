@@ -45,7 +45,7 @@ def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
 
 
 # The win rates of docs/results.md. On 300 deals, their standard error is 2.9 points at most.
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("game", "name", "win_rate"),
     [
@@ -72,7 +72,7 @@ def test_there_are_no_weights_for_the_view_oracle():
         load_agent("ppo", view="oracle")
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_ppo_plays_from_a_zip_and_without_torch(tmp_path):
     folder = Path(canfield_agents.__file__).parent
     archive = shutil.make_archive(tmp_path / "agents", "zip", folder.parent, folder.name)

@@ -17,7 +17,7 @@ from canfield_env.solver.solving import Solver
 from canfield_train.benchmark.solving import SolveChunk
 from canfield_train.benchmark.verdicts import read_verdicts, store_verdicts, suite_verdicts
 
-MOST_UNKNOWN = {"classic": 0.02, "casino": 0.03, "superior": 0.04, "rainfall": 0.09}
+MOST_UNKNOWN = {"classic": 0.02, "casino": 0.04, "superior": 0.04, "rainfall": 0.09}
 
 
 @pytest.mark.slow

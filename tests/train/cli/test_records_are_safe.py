@@ -173,7 +173,7 @@ def test_files_that_were_joined_count_each_deal_once(command):
         assert "60 repeats of a deal not counted" in command(*words).out
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_noisy_agent_and_a_narrow_terminal_spoil_no_output(tmp_path):
     noisy = COUNTING.replace(
         "return turn", "print('hm'); __import__('os').write(1, b'!'); return turn"

@@ -54,7 +54,7 @@ def wait_until(condition, process):
         time.sleep(0.001)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path, command, monkeypatch):
     config, whole, folder = tmp_path / "tiny.toml", tmp_path / "whole", tmp_path / "broken"
     config.write_text(CONFIG)

@@ -63,7 +63,7 @@ def test_it_trains_resumes_to_the_same_weights_and_is_evaluated(command, setting
     assert result["win_rate"] == read_history("whole").best.win_rate
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_sweep_varies_its_arguments_and_compare_pools_the_seeds(command):
     varied = "--vary=policy_kwargs.hidden=4,6", "--seeds=0-1", "--workers=1"
     advice = succeeded(command("sweep", *OWN, *varied, "--out=runs")).splitlines()[-1]

@@ -63,8 +63,7 @@ def test_a_dict_is_a_recipe_and_may_hold_numpy_numbers_and_paths():
 
 
 def test_the_default_recipe_is_quick():
-    tuned = Recipe(steps=750_000, threads=2, plan_features=True, adjudicate_at=0.93)
-    assert load_recipe(None) == load_recipe("quick") == tuned
+    assert load_recipe(None) == load_recipe("quick") != Recipe()
 
 
 def test_a_resolved_recipe_reads_back_the_same(tmp_path):

@@ -60,14 +60,14 @@ def test_an_update_sees_each_step_once_with_the_state_that_it_was_played_with(mo
     batches = list(model.rollout_buffer.minibatches(48))
     assert [len(batch.actions) for batch in batches] == [48, 48, 32]
     for batch in batches:
-        values, log_probs, _ = model._evaluate(batch)
+        values, log_probs, *_ = model._evaluate(batch)
         torch.testing.assert_close(log_probs, batch.log_probs)
         torch.testing.assert_close(values.flatten(), batch.returns - batch.advantages)
     network = model.policy.network
     assert network.first.grad.any() and network.cell.weight_hh.grad.any()
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_benchmark_plays_the_games_of_a_plain_loop_at_any_batch_size(model_of):
     model = model_of("Gru")
     network, deals = model.policy.network, load_deals("validation", 66)

@@ -13,6 +13,8 @@ from canfield_train.training.recipe import load_recipe
 from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.solver_targets import solver_loss
 
+pytestmark = pytest.mark.heavy  # it compiles the solver once more
+
 SMALL = {"envs": 32, "minibatch": 64, "layers": 1, "solver_weight": 0.2}
 
 

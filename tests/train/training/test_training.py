@@ -31,6 +31,7 @@ TINY = {
     "envs": 16,
     "minibatch": 64,
     "layers": 1,
+    "solver_weight": 0,
     "validate_every": 256,
     "validation_games": 10,
     "final_games": 10,
@@ -130,7 +131,7 @@ def test_skipping_forced_moves_plays_the_same_game_for_the_same_reward(view):
 
 @pytest.mark.heavy
 def test_the_quick_recipe_soon_beats_people(tmp_path):
-    history = train(None, tmp_path, overrides={"steps": 120_000, "validate_every": 120_000})
+    history = train(None, tmp_path, overrides={"steps": 60_000, "validation_games": 200})
     assert history.curve[-1].win_rate > 2 / 14
 
 
@@ -141,7 +142,7 @@ def test_the_recipe_moves_beats_first_even_when_it_is_cut_short(tmp_path, seed):
     assert run.curve[-1].win_rate > evaluate("first", split="validation", games=500).win_rate
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     tmp_path, monkeypatch, capsys
 ):

@@ -158,7 +158,10 @@ class RecipePPO(MaskablePPO):
         """The values, the actions' log probabilities, the entropies, and a module's logits."""
         policy: Any = self.policy
         if not isinstance(policy, ModulePolicy):
-            return *policy.evaluate_actions(batch.observations, batch.actions, batch.masks), None
+            values, log_probs, entropy = policy.evaluate_actions(
+                batch.observations, batch.actions, batch.masks
+            )
+            return values, log_probs, entropy, None
         if self._recurrent is None:
             logits, values = policy.logits_and_values(batch.observations, batch.masks)
         else:

@@ -39,9 +39,11 @@ class SolverTargets(BaseCallback):
     def _solve(self, _: nn.Module, __: Any, outputs: tuple[Tensor, Tensor]) -> None:
         """SB3 shows its callbacks no logits, so they are taken from the network's own call."""
         if not self._rollout.full:  # the last call is for values alone
-            games = [self._episodes.field(name) for name in ("position", "deal", "rule_set")]
+            positions, deals, rules = map(self._episodes.field, ("position", "deal", "rule_set"))
             chances = outputs[0].softmax(-1).numpy(force=True)
-            self._steps.append(self._solving.submit(self._verdicts, *games, chances))
+            self._steps.append(
+                self._solving.submit(self._verdicts, positions, deals, rules, chances)
+            )
             if not self._in_background:
                 self._steps[-1].result()
 

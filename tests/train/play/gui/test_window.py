@@ -25,7 +25,7 @@ from canfield_train.play.gui.screen import button_rect
 from processes import PATIENCE, complaints
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.heavy,
     pytest.mark.skipif(
         not (shutil.which("Xvfb") and shutil.which("xdotool")),
         reason="real clicks need Xvfb and xdotool: apt-get install xvfb xdotool",

@@ -51,7 +51,7 @@ def test_a_key_that_the_user_wrote_holds_for_every_view():
     assert [run.recipe.stock for run in runs] == ["press", "press"]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_runs_equal_those_of_train_and_are_kept(capsys):
     assert main(["train", *TINY_RUN, "--seed=2", "--out=alone"]) == 0
     sweep = ["sweep", *TINY_RUN, "--out=out"]
