@@ -5,13 +5,19 @@ import re
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from canfield_agents.heuristics.baselines import First, Greedy, Random
 from canfield_agents.heuristics.tips import Tips
 from canfield_agents.network.checkpoints import Weights
-from canfield_agents.network.shipped import SHIPPED_NAMES, find_weights, refuse_numbered
+from canfield_agents.network.shipped import (
+    SHIPPED_NAMES,
+    find_weights,
+    refuse_numbered,
+    shipped_weights,
+)
 from canfield_agents.protocol import Agent, FunctionAgent, check_agent
 from canfield_agents.trained.history import FILE_NAME, read_history
 from canfield_agents.trained.stamps import BEST_MODEL, seen_splits
@@ -131,10 +137,14 @@ def _by_path(name: str) -> Agent:
 
 
 def _ppo(settings: Settings) -> Agent:
-    from canfield_agents.network.shipped_policy import shipped_logits  # imports the kernels
-    from canfield_agents.trained.agents import PolicyAgent
+    """The best shipped weights for a game, adapted to its stock mode."""
+    from canfield_agents.network.adapters import pressing_logits  # imports the kernels
+    from canfield_agents.trained.agents import PolicyAgent, network_agent
 
-    return PolicyAgent(shipped_logits(settings), settings, reads_any_length=True)
+    weights = shipped_weights(settings.rules, settings.view, settings.stock)
+    if weights.settings().stock == settings.stock:
+        return network_agent(weights.network(), settings)
+    return PolicyAgent(partial(pressing_logits, weights.network()), settings, reads_any_length=True)
 
 
 def _agent_of(weights: Weights) -> Agent:
