@@ -63,7 +63,20 @@ def test_a_dict_is_a_recipe_and_may_hold_numpy_numbers_and_paths():
 
 
 def test_the_default_recipe_is_quick():
-    assert load_recipe(None) == load_recipe("quick") != Recipe()
+    tuned = Recipe(
+        steps=480_000,
+        threads=2,
+        step_cost=0.002,
+        adjudicate_at=0.88,
+        plan_features=True,
+        envs=128,
+        keep=0.5,
+        minibatch=128,
+        solver_weight=0.15,
+        validate_every=120_000,
+        validation_games=400,
+    )
+    assert load_recipe(None) == load_recipe("quick") == tuned
 
 
 def test_a_resolved_recipe_reads_back_the_same(tmp_path):
