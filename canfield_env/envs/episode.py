@@ -67,6 +67,7 @@ class EpisodeState(Struct):
     deal: Deal
     legal: Annotated[Array, np.int64, DESTINATIONS]  # the rules' moves, by destination
     offered: Annotated[Array, np.int64, DESTINATIONS]  # the mask's moves, by destination
+    first_slots: int  # the `moves` encoding's, a byte each; 0 until it has shown these moves
     draw_offered: bool
     no_move: bool
     illegal: bool  # whether the last action was refused
@@ -208,6 +209,7 @@ def _offer_moves(episode: EpisodeState, history: Array) -> None:
     moves = card_moves(position, episode.deal, options.rules, options.reach)
     for destination in range(DESTINATIONS):
         episode.legal[destination] = episode.offered[destination] = moves[destination]
+    episode.first_slots = 0
     may_draw = can_draw(position) and not options.reach
     episode.no_move = not (may_draw or movable(moves))
     episode.draw_offered = may_draw or episode.no_move

@@ -30,13 +30,14 @@ from canfield_env.envs.encodings.move_features import (
     ROW_SIZE,
     ROWS,
     ROWS_AT,
+    SLOTS,
     STALL_SHOWN,
     MoveGlobal,
     MoveRow,
 )
 from canfield_env.envs.encodings.scratch import stack_array
 from canfield_env.envs.encodings.simd_bytes import among
-from canfield_env.envs.encodings.slots import count_moves, list_moves, new_slots
+from canfield_env.envs.encodings.slots import count_moves, keep_first_slots, list_moves, new_slots
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.bits import count, has
 from canfield_env.jit.compiler import inline, kernel
@@ -50,18 +51,20 @@ _new_lanes = stack_array(np.int64, _SLOT + 1, ROWS + _WIDTH)
 _new_facts = stack_array(np.int64, 4, ROWS + _WIDTH)
 _new_position = stack_array(Position.dtype, 1)
 _AS_FLOAT = np.array([0, 1], np.float32)  # faster than converting
+_MASKS = np.tri(SLOTS, k=-1, dtype=np.int8)  # by the number of moves; faster than comparing
 
 
 @kernel
 def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     position, deal, rules = episode.position, episode.deal, episode.options.rules
-    _write_all_but_the_facts(episode, observation, mask)
-    rows = observation[len(observation) - ROWS * ROW_SIZE :]
     slots = new_slots()
     list_moves(episode, slots)
+    keep_first_slots(episode, slots)
     slots = slots[: min(count_moves(episode), ROWS)]
     unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
     known = talon_cards(position, deal) & ~unplaced
+    _write_all_but_the_facts(episode, observation, mask)
+    rows = observation[len(observation) - ROWS * ROW_SIZE :]
 
     lanes, facts = _new_lanes(), _new_facts()
     used = _look_ahead(episode, known, slots, lanes, rows)
@@ -83,9 +86,9 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
 
 @inline
 def _write_all_but_the_facts(episode: EpisodeState, observation: Array, mask: Array) -> None:
-    position, filled = episode.position, np.int8(count_moves(episode))
-    for slot in range(DRAW_SLOT):
-        mask[slot] = np.int8(slot) < filled
+    position, filled = episode.position, _MASKS[np.uint64(count_moves(episode))]
+    for slot in range(SLOTS):
+        mask[slot] = filled[slot]
     mask[DRAW_SLOT] = episode.draw_offered
     observation[MoveGlobal.RESERVE.value] = _share(position.reserve, RESERVE_SIZE)
     observation[MoveGlobal.STOCK.value] = _share(count(position.talon), STOCK_SIZE)

@@ -10,11 +10,12 @@ from canfield_env.engine.stock import last_in_talon
 from canfield_env.envs.encodings.move_features import DRAW_SLOT
 from canfield_env.envs.encodings.scratch import stack_array
 from canfield_env.envs.episode import EpisodeState
-from canfield_env.jit.bits import count, lowest
+from canfield_env.jit.bits import below, count, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 
 new_slots = stack_array(np.uint8, MOST_MOVES + 1)  # `_add` writes one past the last
+_KEPT_SLOTS = 7
 
 
 @inline
@@ -77,15 +78,28 @@ def _add_from_talon(
 
 
 @inline
+def keep_first_slots(episode: EpisodeState, slots: Array) -> None:
+    """So that `move_of` seldom has to list the moves again."""
+    kept = 0
+    for slot in range(_KEPT_SLOTS):
+        kept |= int(np.int64(slots[slot])) << 8 * slot
+    episode.first_slots = kept & below(8 * min(count_moves(episode), _KEPT_SLOTS))
+
+
+@inline
 def move_of(episode: EpisodeState, action: int) -> int:
     filled = count_moves(episode)
     if action == DRAW_SLOT and episode.draw_offered:
         return DRAW
     if filled == 0:
         return ~DRAW
-    slots = new_slots()
-    list_moves(episode, slots)
-    move = int(np.int64(slots[np.uint64(action if action < filled else 0)]))
+    slot = action if action < filled else 0
+    if episode.first_slots and slot < _KEPT_SLOTS:
+        move = episode.first_slots >> 8 * slot & 255
+    else:
+        slots = new_slots()
+        list_moves(episode, slots)
+        move = int(np.int64(slots[np.uint64(slot)]))
     return move if action < filled else ~move
 
 

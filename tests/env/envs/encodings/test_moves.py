@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, MoveGlobal, MoveRow
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.settings import Settings
 from canfield_env.rules import PRESETS
 from games import LATER_MIXES, RULE_MIXES, deal_with, each_of, long_game, won_game
 
@@ -62,6 +64,21 @@ def test_the_solvers_wins_replay(rules, stock):
     options = {"rules": rules, "stock": stock, "repeats": "allow"}
     *_, (env, _) = play_beside_cards(record["deal"], lambda _: next(line), **options)
     assert env.record()["won"]
+
+
+def test_an_action_is_the_same_move_whether_or_not_its_position_was_shown():
+    shown, blind = (EpisodeBatch(Settings.choose(encoding="moves"), 64) for _ in range(2))
+    rng = np.random.default_rng(0)
+    for batch in (shown, blind):
+        batch.set_stream(slice(None), np.arange(64))
+        batch.deal(np.arange(64))
+    for step in range(60):
+        actions = rng.integers(0, 10, 64)  # masked ones too, and some past the slots that are kept
+        shown.step(actions)
+        if step % 3 == 0:
+            blind.show()
+        blind.advance(actions)
+        assert np.array_equal(shown.field("position"), blind.field("position"))
 
 
 def test_every_move_has_a_slot_beside_spaces_and_the_longest_column(longest):
