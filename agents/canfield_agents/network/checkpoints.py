@@ -37,6 +37,10 @@ ADDED_KEYS = {
     "critic_view": "none",
     "adjudicate_at": 0.0,
     "plan_features": False,
+    "deals": "any",
+    "reward": "progress",
+    "slot_prior": 0.0,
+    "solver_weight": 0.0,
 }
 
 

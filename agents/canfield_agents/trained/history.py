@@ -18,8 +18,6 @@ from canfield_env.outputs import write_atomically
 FORMAT = 1
 FILE_NAME = "run.json"
 
-# What a config without these keys means.
-_LATER_KEYS = {"deals": "any", "reward": "progress", "slot_prior": 0.0, "control_variate": False}
 # The keys of a config in which true repeats may differ.
 _SEEDS = ("seed", "env_seed")
 _WITHOUT_EFFECT = ("device", "threads", "save_seconds", "final_games")
@@ -62,7 +60,7 @@ class History:
     def experiment(self) -> str:
         """Text that is equal for runs that repeat one experiment, and for no others."""
         left_out = (*_SEEDS, *_WITHOUT_EFFECT, "start_from")
-        config = ADDED_KEYS | _LATER_KEYS | {"steps": self.steps}
+        config = ADDED_KEYS | {"steps": self.steps, "control_variate": False}  # a key of 0.2.0
         config = {k: v for k, v in (config | self.config).items() if k not in left_out}
         # Files count by what they held, and not by where they lay.
         if self.source:
