@@ -79,7 +79,7 @@ def _observe_in_reach(
     position, rules = episode.position, episode.options.rules
     for row in range(len(observations)):
         read_rules(observations[row], position, episode.deal, rules)
-        if decode(observations[row], position, episode.deal):
+        if decode(observations[row], position, episode.deal, False):
             # All the steps of a pass must look alike, or the choice could change at every press.
             if position.waste % rules.draw == 0 or position.waste == count(position.talon):
                 position.waste = 0

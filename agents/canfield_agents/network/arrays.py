@@ -39,6 +39,7 @@ class Network(NamedTuple):
 
     matrices: Rows  # those of each layer, then those of the head
     vectors: Rows
+    negative_slope: float = 0.0  # of the leaky ReLUs; weights from before release 0.3.0 have none
 
 
 class Scratch(NamedTuple):
@@ -90,7 +91,8 @@ def aligned_copy(array: NDArray[Any]) -> Rows:
 
 def smallest_network() -> Network:
     """All zeros. Kernels that are compiled for it serve every size."""
-    return Network(*(aligned_zeros(*shape) for shape in weight_shapes(MAX_LANES, layers=1)))
+    matrices, vectors = weight_shapes(MAX_LANES, layers=1)
+    return Network(aligned_zeros(*matrices), aligned_zeros(*vectors))
 
 
 def make_scratch(network: Network, positions: int = 1) -> Scratch:

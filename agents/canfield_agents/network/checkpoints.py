@@ -69,12 +69,14 @@ class Weights:
         """The weights of a card network, for its kernels."""
         if self.config["policy"] != "cards":
             raise CanfieldError(f"{self.path} holds no card network, but {self.config['policy']!r}")
-        arrays = [self.tensors.get(f"network.{name}", np.empty(0)) for name in Network._fields]
+        matrices, vectors, slope = (
+            self.tensors.get(f"network.{name}", np.zeros(())) for name in Network._fields
+        )
         size = self.config["width"], self.config["layers"], self.config["plan_features"] is True
         known = [weight_shapes(*size, rule_features) for rule_features in (True, False)]
-        if tuple(array.shape for array in arrays) not in known:
+        if (matrices.shape, vectors.shape) not in known or slope.shape or not 0 <= slope <= 1:
             raise CanfieldError(f"{self.path}: its arrays do not fit the network of its config")
-        return Network(*map(aligned_copy, arrays))
+        return Network(aligned_copy(matrices), aligned_copy(vectors), float(slope))
 
     def extended(self, plan_features: bool = False) -> "Weights":
         """The same play, with zero vectors for the rules, and any `plan_features`, to learn."""

@@ -18,6 +18,9 @@ from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.files import FilePath
 from canfield_env.jit.structs import Array
 
+# With plain ReLUs, most units die in a long run.
+NEGATIVE_SLOPE = 0.125
+
 
 class CardNetwork(nn.Module):
     """A graph network with a node for each card, for the `cards` encoding.
@@ -31,6 +34,8 @@ class CardNetwork(nn.Module):
         plan_features: Whether its inputs include relaxed plans, which makes it learn faster.
     """
 
+    negative_slope: Tensor
+
     def __init__(
         self, width: int = 32, layers: int = 3, threads: int = 1, plan_features: bool = False
     ) -> None:
@@ -42,6 +47,7 @@ class CardNetwork(nn.Module):
         vectors[FIRST_READOUT:FIRST_LAYER_BIAS].normal_(std=0.1 * width**-0.5)
         self.matrices = nn.Parameter(matrices)
         self.vectors = nn.Parameter(vectors)
+        self.register_buffer("negative_slope", torch.tensor(NEGATIVE_SLOPE))
         self.width, self.layers, self.plan_features = width, layers, plan_features
         self._compiled = CompiledPass(whole_number("threads", threads, 1))
 
@@ -92,12 +98,13 @@ class CardNetwork(nn.Module):
         given = as_array(observations)
         allowed = np.ones((*given.shape[:1], ACTIONS), bool) if masks is None else as_array(masks)
         batch = checked_batch(given, allowed)
+        weights = self.matrices, self.vectors, float(self.negative_slope)
         if self.matrices.is_cpu and self.matrices.dtype == torch.float32:
-            return self._compiled(self.matrices, self.vectors, *batch, with_cards)
-        return plain_forward(self.matrices, self.vectors, *batch)
+            return self._compiled(*weights, *batch, with_cards)
+        return plain_forward(*weights, *batch)
 
     def _load_from_state_dict(self, stored: dict[str, Any], prefix: str, *args: Any) -> None:
-        """Weights from before release 0.3.0 have no vectors for the rules.
+        """Weights from before release 0.3.0 have no vectors for the rules, and plain ReLUs.
 
         The parameter takes the stored size, so that an optimiser's stored state still fits it.
         """
@@ -106,6 +113,8 @@ class CardNetwork(nn.Module):
         known = [weight_shapes(*size, rule_features)[1] for rule_features in (True, False)]
         if shape in known and shape != self.vectors.shape:
             self.vectors.grad, self.vectors.data = None, self.vectors.new_zeros(shape)
+        if shape is not None:
+            stored.setdefault(f"{prefix}negative_slope", torch.zeros(()))
         super()._load_from_state_dict(stored, prefix, *args)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import leaky_relu
 
 from canfield_agents.network import graph as g
 from canfield_agents.network.arrays import (
@@ -21,7 +22,11 @@ from canfield_env.jit.structs import Array
 
 
 def plain_forward(
-    matrices: Tensor, vectors: Tensor, observations: Observation, masks: NDArray[np.bool_]
+    matrices: Tensor,
+    vectors: Tensor,
+    negative_slope: float,
+    observations: Observation,
+    masks: NDArray[np.bool_],
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The logits, the values and the cards' vectors."""
     records, layers = np.zeros(len(observations), g.GRAPH), layers_of(matrices)
@@ -32,7 +37,7 @@ def plain_forward(
         own = matrices[layer * g.LAYER_MATRICES :]
         received = graphs.send(graphs.nodes(cards), own, range(g.LAYER_RELATIONS), g.NODES)
         received = received[:, :CARDS] + received[:, graphs.pairs] + received[:, g.EVERY_CARD, None]
-        hidden = torch.relu(received + vectors[FIRST_LAYER_BIAS + layer])
+        hidden = leaky_relu(received + vectors[FIRST_LAYER_BIAS + layer], negative_slope)
         cards = cards + hidden @ own[g.LAYER_RELATIONS]
 
     relations = range(g.LAYER_RELATIONS, g.LAYER_RELATIONS + g.HEAD_RELATIONS)
@@ -40,7 +45,7 @@ def plain_forward(
     received = graphs.send(graphs.nodes(cards), own, relations, g.HEAD_NODES)
     received = graphs.add_effects(received, cards, vectors)
     received = received[:, : g.OUTPUTS] + received[:, g.EVERY_OUTPUT, None]
-    hidden = torch.relu(received + vectors[FIRST_OUTPUT_BIAS + graphs.kinds])
+    hidden = leaky_relu(received + vectors[FIRST_OUTPUT_BIAS + graphs.kinds], negative_slope)
     outputs = (hidden * vectors[FIRST_READOUT + graphs.kinds]).sum(-1)
     legal = torch.as_tensor(masks, device=outputs.device)
     lowest = max(g.MASKED_LOGIT, torch.finfo(outputs.dtype).min)  # float16 has no -1e8

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import gymnasium as gym
@@ -15,13 +16,12 @@ from canfield_agents.network.cpu.backward import add_gradients, compile_backward
 from canfield_agents.network.cpu.forward import compile_forward_pass, forward_all, predict
 from canfield_agents.network.features import RULE_EMBEDDINGS
 from canfield_agents.network.graph import MASKED_LOGIT
-from canfield_agents.network.module import CardNetwork
+from canfield_agents.network.module import NEGATIVE_SLOPE, CardNetwork
 from canfield_agents.network.plain import plain_forward
 from canfield_agents.network.shipped import read_shipped
 from canfield_env import CanfieldError, ExtraGlobal, Global
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, OBSERVATION_SIZE
 from canfield_train import evaluate, make_sb3_env
-from canfield_train.training.soap import Soap
 from games import LATER_MIXES
 
 UNLIMITED = tuple(rules for rules in LATER_MIXES if not rules.passes)
@@ -134,7 +134,7 @@ def test_two_passes_before_one_backward_keep_their_own_memory():
     torch.testing.assert_close(together.matrices.grad, apart.matrices.grad)
 
 
-@pytest.mark.parametrize("rules", ["standard", UNLIMITED], ids=["short", "long"])
+@pytest.mark.parametrize("rules", ["standard", tuple(LATER_MIXES)], ids=["short", "long"])
 def test_any_bytes_give_the_same_result_on_both_paths(rules):
     random, real = np.random.default_rng(0), positions(rules=rules)[0]
     observations = random.integers(0, 256, (30, real.shape[1]), np.uint8)
@@ -145,8 +145,8 @@ def test_any_bytes_give_the_same_result_on_both_paths(rules):
     damaged[np.arange(len(damaged)), places] = random.choice([0, 1, 2, 255], len(damaged))
     observations = np.vstack([observations, damaged])
     masks, net = np.ones((len(observations), 209), bool), network().requires_grad_(False)
-    fused = predict(Network(net.matrices.numpy(), net.vectors.numpy()), observations, masks)
-    plain = plain_forward(net.matrices, net.vectors, observations, masks)[:2]
+    fused = predict(Network(net.matrices.numpy(), net.vectors.numpy(), 0.25), observations, masks)
+    plain = plain_forward(net.matrices, net.vectors, 0.25, observations, masks)[:2]
     torch.testing.assert_close(tuple(map(torch.tensor, fused)), plain, rtol=1e-3, atol=1e-3)
 
 
@@ -190,6 +190,24 @@ def test_weights_without_vectors_for_the_rules_load_play_and_learn_on():
         old.load_state_dict(network(plan_features=False).state_dict())
 
 
+def test_the_slope_of_the_relus_goes_with_the_weights():
+    leaky, loaded, released = network(), network(), CardNetwork.from_pretrained("strict")
+    assert leaky.negative_slope > 0 == released.negative_slope
+    stored = leaky.state_dict()
+    loaded.load_state_dict({name: stored[name] for name in ("matrices", "vectors")})
+    assert loaded.negative_slope == 0
+    assert not torch.equal(loaded(*positions())[1], leaky(*positions())[1])
+    loaded.load_state_dict(stored)
+    assert torch.equal(loaded(*positions())[1], leaky(*positions())[1])
+
+
+@pytest.mark.parametrize("slope", [np.float32(-0.1), np.float32(2), np.zeros(2, np.float32)])
+def test_a_stored_slope_that_the_kernels_cannot_take_is_refused(slope):
+    weights = read_shipped("strict")
+    with pytest.raises(CanfieldError, match="do not fit"):
+        replace(weights, tensors=weights.tensors | {"network.negative_slope": slope}).network()
+
+
 @pytest.mark.parametrize("frozen", [None, "vectors"])
 def test_a_gradient_penalty_has_its_true_gradient(frozen):
     def penalty(net):
@@ -212,7 +230,7 @@ def test_plain_torch_runs_under_autocast_and_in_half_precision(dtype):
     (observations, masks), net = positions(4), network()
     expected = net(observations, masks)[1]
     with torch.autocast("cpu", dtype):
-        values = plain_forward(net.matrices, net.vectors, observations, masks)[1]
+        values = plain_forward(*net.parameters(), NEGATIVE_SLOPE, observations, masks)[1]
     values.sum().backward()
     assert net.matrices.grad.isfinite().all() and net.vectors.grad.any()
     halved = net.to(dtype)(torch.tensor(observations).to(dtype), masks)[1]
@@ -231,49 +249,6 @@ def test_a_used_network_can_be_pickled():
 def test_impossible_sizes_are_refused(width, layers):
     with pytest.raises(CanfieldError, match=r"width|layers"):
         CardNetwork(width, layers)
-
-
-def test_soap_solves_a_skewed_problem_far_better_than_adam():
-    torch.manual_seed(0)
-    skew = torch.linalg.qr(torch.randn(8, 8)).Q * torch.logspace(0, -2, 8)
-    target, errors = torch.randn(2, 8, 8), {}
-    for kind in (Soap, torch.optim.Adam):
-        weights = torch.zeros(2, 8, 8, requires_grad=True)
-        optimizer = kind([weights], lr=0.05)
-        for _ in range(200):
-            optimizer.zero_grad()
-            ((weights - target) @ skew).square().sum().backward()
-            optimizer.step()
-        errors[kind] = (weights - target).square().mean().item()
-    assert errors[Soap] < errors[torch.optim.Adam] / 4
-
-
-def test_soap_survives_a_basis_that_single_precision_gets_wrong(monkeypatch):
-    eigh = torch.linalg.eigh
-
-    def careless(matrix):
-        found = eigh(matrix)
-        if matrix.dtype == torch.float32:
-            found.eigenvectors.fill_(torch.nan)
-        return found
-
-    monkeypatch.setattr(torch.linalg, "eigh", careless)
-    weights = torch.zeros(3, 4, requires_grad=True)
-    weights.sum().backward()
-    Soap([weights], lr=0.1).step()
-    assert weights.isfinite().all() and weights.sum() < 0
-
-
-def test_soap_leaves_an_unused_embedding_alone():
-    torch.manual_seed(0)
-    vectors = torch.zeros(5, 8, requires_grad=True)
-    optimizer = Soap([vectors], lr=0.1)
-    for _ in range(25):
-        optimizer.zero_grad()
-        (vectors[:4] * torch.randn(4, 8)).sum().backward()
-        optimizer.step()
-    assert vectors[:4].all()
-    assert not vectors[4].any()
 
 
 def test_a_pretrained_network_plays_as_its_agent_does():

@@ -9,12 +9,13 @@ import pytest
 from canfield_agents.network.arrays import weight_shapes
 from canfield_agents.network.cpu.forward import predict
 from canfield_agents.network.graph import GRAPH
+from canfield_agents.network.plans.features import buried_cards
 from canfield_agents.network.plans.relaxation import RelaxedPlans, find_plans, is_plan
 from canfield_agents.network.shipped import find_weights
 from canfield_agents.network.wiring import build_graphs
 from canfield_env import Game, Rules
-from canfield_env.engine.knowledge import reserve_cards
-from canfield_env.engine.state import reserve_top, rule_flags
+from canfield_env.engine.actions import SPACE
+from canfield_env.engine.state import rule_flags
 from canfield_env.game.game import engine_state
 from canfield_train import make_sb3_env
 from games import LATER_MIXES, RULE_MIXES, deal_with, random_deal
@@ -24,8 +25,7 @@ def plans_of(game):
     """For each kind of plan and each card's name, the names of the plan's cards, or None."""
     position, deal = engine_state(game)
     plans = RelaxedPlans.new()
-    face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
-    find_plans(position, deal, rule_flags(game.rules), face_down, plans)
+    find_plans(position, deal, rule_flags(game.rules), buried_cards(position, deal), plans)
     cards = dict(zip(game.deal.split(), map(int, deal.cards), strict=True))
 
     def named(plan):
@@ -144,3 +144,31 @@ def test_an_open_reserve_is_read_back_in_its_order():
     env = make_sb3_env(8, seed=0, rules="superior")
     read = graphs_of(env.reset(), env.action_masks().astype(bool))["planning"]["deal"]
     assert np.array_equal(read["cards"][:, :13], env.episodes.field("deal")["cards"][:, :13])
+
+
+def test_the_first_cards_of_an_open_reserve_wait_for_those_above_them():
+    game = Game(deal_with("7C", "2S 2C 2H 2D", reserve="7D 7H 8C 7S"), "superior")
+    plans = plans_of(game)["go_home"]
+    assert (plans["7H"], plans["8C"]) == ({"7D", "7H"}, {"7D", "7H", "8C"})
+    assert plans["7S"] == {"7S"}, "the fourth counts as face down"
+
+
+def test_a_move_into_a_space_is_described_while_the_reserve_may_wait():
+    described = 0
+    for observations, masks, positions in random_play(60, rules="superior"):
+        graphs = graphs_of(observations, masks)
+        for graph in graphs[positions["reserve"] > 0]:
+            actions = graph["effect_actions"][: graph["effect_count"]]
+            described += sum(
+                action % 4 == SPACE and not {action - 1, action - 2} & set(actions.tolist())
+                for action in set(actions.tolist())
+            )
+    assert described > 10
+
+
+def test_under_limited_passes_the_unseen_stock_counts_as_face_down():
+    for observations, masks, positions in random_play(20, rules="rainfall"):
+        bare, full = (graphs_of(observations, masks, on) for on in (False, True))
+        assert (full["input_counts"] > bare["input_counts"]).any(axis=1).all()
+        face_down = [cards.bit_count() for cards in full["planning"]["plans"]["face_down"].tolist()]
+        assert face_down == (positions["unturned"] + positions["reserve"] - 1).tolist()

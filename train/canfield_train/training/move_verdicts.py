@@ -17,7 +17,7 @@ from canfield_env.solver.workspace import Workspace, new_workspace
 
 MOVES_PER_STEP = 4
 LEAST_CHANCE = 0.01
-NODES_PER_MOVE = 500  # a win that takes more to find counts as none
+NODES_PER_MOVE = 300  # a win that takes more to find counts as none
 
 
 class MoveVerdicts:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 _STEPS_PER_BASIS = 20
+_SHORTEST_STEP = 0.1  # or nothing would be learned where most inputs are constant
 _LONGEST_SIDE = 2048  # a longer one is not rotated, as its basis would take minutes
 
 
@@ -68,8 +69,19 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
     direction: Tensor = rotated(state["mean"]) / (1 - mean_decay**step) / spread
     # Just after a change of basis the spread lags behind, and may be far too small.
     direction.clamp_(-1, 1)
+    if "left" in sides:
+        direction *= _damping(state["square"])
     direction = direction @ state["right_basis"].mT if "right" in sides else direction
     return state["left_basis"] @ direction if "left" in sides else direction
+
+
+def _damping(square: Tensor) -> Tensor:
+    """Shortens the steps along inputs that are stronger than the median one, as K-FAC would.
+
+    The strongest is their mean. A full step along it shifts a unit for all cards, and may kill it.
+    """
+    strength = square.mean(-1, keepdim=True) + torch.finfo(square.dtype).tiny
+    return (strength.median(-2, keepdim=True).values / strength).sqrt_().clamp_(_SHORTEST_STEP, 1)
 
 
 def _eigenbasis(covariance: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from torch import Tensor
 from canfield_agents.network.arrays import Network, Scratch, aligned_zeros, make_scratch
 from canfield_agents.network.cpu.backward import add_gradients
 from canfield_agents.network.cpu.forward import forward_all
+from canfield_agents.network.graph import Rows
 from canfield_agents.network.plain import plain_forward
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
@@ -38,6 +39,7 @@ class CompiledPass:
         self,
         matrices: Tensor,
         vectors: Tensor,
+        negative_slope: float,
         observations: NDArray[np.uint8],
         masks: NDArray[np.bool_],
         with_cards: bool,
@@ -53,7 +55,8 @@ class CompiledPass:
         size = spans[-1].stop
         scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
         parts = [Scratch(*(array[span] for array in scratch)) for span in spans]
-        job = _Job(observations, masks, with_cards, list(zip(shares, parts, strict=True)))
+        work = list(zip(shares, parts, strict=True))
+        job = _Job(negative_slope, observations, masks, with_cards, work)
         # Autograd holds the job for as long as a backward pass may still read the scratch.
         weakref.finalize(job, self._keep, scratch)
         logits, values, cards = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
@@ -68,6 +71,7 @@ class CompiledPass:
 
 @dataclass(eq=False)
 class _Job:
+    negative_slope: float
     observations: NDArray[np.uint8]
     masks: NDArray[np.bool_]
     with_cards: bool
@@ -81,8 +85,9 @@ class _Job:
             return [work(*first), *(future.result() for future in futures)]
 
 
-def _network(matrices: Tensor, vectors: Tensor) -> Network:
-    return Network(matrices.detach().contiguous().numpy(), vectors.detach().contiguous().numpy())
+def _network(matrices: Tensor, vectors: Tensor, negative_slope: float = 0.0) -> Network:
+    first, second = (each.detach().contiguous().numpy() for each in (matrices, vectors))
+    return Network(first, second, negative_slope)
 
 
 class _Function(torch.autograd.Function):
@@ -90,7 +95,7 @@ class _Function(torch.autograd.Function):
     def forward(
         context: Any, matrices: Tensor, vectors: Tensor, job: _Job
     ) -> tuple[Tensor, Tensor, Tensor]:
-        network = _network(matrices, vectors)
+        network = _network(matrices, vectors, job.negative_slope)
         logits = np.empty((len(job.masks), ACTIONS), np.float32)
         values = np.empty(len(job.masks), np.float32)
         cards = np.zeros((len(values), CARDS * job.with_cards, vectors.shape[1]), np.float32)
@@ -117,15 +122,15 @@ class _Function(torch.autograd.Function):
         if torch.is_grad_enabled():  # as under `create_graph=True`
             grads = logits_grad, values_grad, cards_grad
             return *_differentiable_gradients(matrices, vectors, token.job, grads), None
-        transposed = _network(matrices.mT, vectors)
+        transposed = _network(matrices.mT, vectors, token.job.negative_slope)
         given = [each.contiguous().numpy() for each in (logits_grad, values_grad, cards_grad)]
 
-        def gradients_of(rows: slice, scratch: Scratch) -> Network:
+        def gradients_of(rows: slice, scratch: Scratch) -> tuple[Rows, Rows]:
             gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape))
             grads = make_scratch(transposed)
             logits, values, cards = (each[rows] for each in given)
             add_gradients(transposed, scratch, logits, values, cards, grads, gradients)
-            return gradients
+            return gradients.matrices, gradients.vectors
 
         by_array = zip(*token.job.run(gradients_of), strict=True)
         return *(torch.from_numpy(sum(rest, first)) for first, *rest in by_array), None
@@ -136,7 +141,7 @@ def _differentiable_gradients(
 ) -> list[Tensor | None]:
     """The compiled backward pass has no derivative of its own, so this goes through plain torch."""
     used = len(grads) if job.with_cards else -1
-    outputs = plain_forward(matrices, vectors, job.observations, job.masks)
+    outputs = plain_forward(matrices, vectors, job.negative_slope, job.observations, job.masks)
     wanted = [each for each in (matrices, vectors) if each.requires_grad]
     found = iter(torch.autograd.grad(outputs[:used], wanted, grads[:used], create_graph=True))
     return [next(found) if each.requires_grad else None for each in (matrices, vectors)]

@@ -24,6 +24,7 @@ from canfield_agents.network.cpu.simd_floats import (
     add_row,
     clear,
     if_greater,
+    leaked,
     load,
     multiply,
     repeat,
@@ -77,7 +78,7 @@ def add_gradients(
         for card in range(cards_grad.shape[1]):  # none, unless the cards' vectors were used
             add_row(cards_grad[at], card, state_grad, card, 1.0)
         _read_out(
-            transposed.vectors,
+            transposed,
             graph,
             scratch.head[at],
             logits_grad[at],
@@ -118,7 +119,7 @@ def compile_backward_pass() -> None:
 
 @kernel
 def _read_out(
-    vectors: Rows,
+    network: Network,
     graph: Graph,
     head: Rows,
     logits_grad: Rows,
@@ -126,7 +127,7 @@ def _read_out(
     head_grad: Rows,
     vectors_grad: Rows,
 ) -> None:
-    zero = repeat(np.float32(0))
+    vectors, slope = network.vectors, repeat(np.float32(network.negative_slope))
     clear(head_grad, EVERY_OUTPUT, HEAD_NODES)
     for index in range(graph.output_count):
         node, kind = graph.outputs[index], kind_of(graph.outputs[index])
@@ -135,7 +136,7 @@ def _read_out(
             received = load(head, node, column)
             accumulate(vectors_grad, FIRST_READOUT + kind, column, multiply(received, output_grad))
             grad = multiply(load(vectors, FIRST_READOUT + kind, column), output_grad)
-            grad = if_greater(received, zero, grad, zero)
+            grad = leaked(received, grad, slope)
             store(head_grad, node, column, grad)
             accumulate(head_grad, EVERY_OUTPUT, column, grad)
             accumulate(vectors_grad, FIRST_OUTPUT_BIAS + kind, column, grad)
@@ -174,12 +175,12 @@ def _layer(
     clear(hidden_grad, 0, FIRST_LATER)
     itself, last = Relation.ITSELF.value, LAYER_RELATIONS
     _send_back(graph, itself, hidden, hidden_grad, matrices[last], grads[last], state_grad)
-    zero = repeat(np.float32(0))
+    slope = repeat(np.float32(transposed.negative_slope))
     for column in range(0, state.shape[1], LANES):
-        shared = zero
+        shared = repeat(np.float32(0))
         for card in graph.live[: graph.live_count]:
             grad = load(hidden_grad, card, column)
-            grad = if_greater(load(hidden, card, column), zero, grad, zero)
+            grad = leaked(load(hidden, card, column), grad, slope)
             store(hidden_grad, card, column, grad)
             accumulate(hidden_grad, pair_of(card), column, grad)
             shared = add(shared, grad)

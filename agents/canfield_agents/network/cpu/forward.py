@@ -24,6 +24,7 @@ from canfield_agents.network.cpu.simd_floats import (
     add_row,
     clear,
     if_greater,
+    leaked,
     load,
     multiply,
     multiply_add,
@@ -172,13 +173,13 @@ def _layer(
     add_row(network.vectors, FIRST_LAYER_BIAS + layer, hidden, EVERY_CARD, 1.0)
     for relation in range(LAYER_RELATIONS):
         _send(graph, relation, state, matrices[relation], hidden)
-    zero = repeat(np.float32(0))
+    slope = repeat(np.float32(network.negative_slope))
     for column in range(0, state.shape[1], LANES):
         shared = load(hidden, EVERY_CARD, column)
         for card in graph.live[: graph.live_count]:
             received = add(load(hidden, card, column), load(hidden, pair_of(card), column))
             received = add(received, shared)
-            store(hidden, card, column, if_greater(received, zero, received, zero))
+            store(hidden, card, column, leaked(received, received, slope))
             store(result, card, column, load(state, card, column))
     _send(graph, Relation.ITSELF.value, hidden, matrices[LAYER_RELATIONS], result)
 
@@ -198,13 +199,13 @@ def _head(network: Network, graph: Graph, state: Rows, head: Rows, outputs: Rows
         add_product(state, card, network.vectors, row, head, graph.effect_actions[edge])
     for action in range(ACTIONS):
         outputs[action] = MASKED_LOGIT
-    zero = repeat(np.float32(0))
+    slope = repeat(np.float32(network.negative_slope))
     for index in range(graph.output_count):
         node, readout = graph.outputs[index], FIRST_READOUT + kind_of(graph.outputs[index])
-        read = zero
+        read = repeat(np.float32(0))
         for column in range(0, state.shape[1], LANES):
             received = add(load(head, node, column), load(head, EVERY_OUTPUT, column))
-            received = if_greater(received, zero, received, zero)
+            received = leaked(received, received, slope)
             store(head, node, column, received)
             read = multiply_add(received, load(network.vectors, readout, column), read)
         outputs[node] = total(read)

@@ -91,6 +91,12 @@ def total(builder: Any, value: Any) -> Any:
 
 
 @inline
+def leaked(sign: Any, value: Any, slope: Any) -> Any:
+    """`value`, times `slope` where `sign` is not positive: a leaky ReLU, or its gradient."""
+    return if_greater(sign, repeat(np.float32(0)), value, multiply(value, slope))
+
+
+@inline
 def clear(rows: Rows, start: int, stop: int) -> None:
     for row in range(start, stop):
         for column in range(0, rows.shape[1], LANES):

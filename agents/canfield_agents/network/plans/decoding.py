@@ -17,12 +17,13 @@ from canfield_env.jit.compiler import inline, kernel
 
 
 @kernel
-def decode(observation: Observation, position: Position, deal: Deal) -> bool:
+def decode(observation: Observation, position: Position, deal: Deal, unseen_too: bool) -> bool:
     """False if the view cannot place every card, or if the bytes show no position.
 
-    Call `read_rules` first. The reserve's face-down cards are put in the order of the pack.
+    Call `read_rules` first. The reserve's face-down cards are put in the order of the pack. With
+    `unseen_too`, the talon may end at the last card seen, and the rest are among `reserve_cards`.
     """
-    home = columns = reserve = tops = bottoms = crossed = 0
+    home = columns = reserve = tops = bottoms = crossed = unseen = 0
     for card in range(CARDS):
         home |= (seen(observation, card, CardRow.HOME) > 0) << card
         columns |= (seen(observation, card, CardRow.COLUMN) > 0) << card
@@ -30,11 +31,14 @@ def decode(observation: Observation, position: Position, deal: Deal) -> bool:
         tops |= (seen(observation, card, CardRow.TOP) > 0) << card
         bottoms |= (seen(observation, card, CardRow.BOTTOM) > 0) << card
         crossed |= (seen(observation, card, CardRow.CROSSED) > 0) << card
+        unseen |= (unseen_too and seen(observation, card, CardRow.UNKNOWN) > 0) << card
+    while unseen & ~reserve and count(reserve) < overall(observation, Global.RESERVE):
+        reserve |= 1 << lowest(unseen & ~reserve)
     if home & columns or (home | columns) & reserve or count(reserve) > RESERVE_SIZE:
         return False
     position.home, position.tops, position.bottoms = home, tops & columns, bottoms & columns
     position.crossed, position.reserve = crossed & columns & ~bottoms, count(reserve)
-    deal.stock_cards = ALL_CARDS & ~(home | columns | reserve)
+    deal.stock_cards = ALL_CARDS & ~(home | columns | reserve | unseen)
     is_open = deal.open_reserve
     for index in range(position.reserve):
         card = _deepest(observation, reserve) if is_open else lowest(reserve & ~tops or reserve)

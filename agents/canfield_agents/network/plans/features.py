@@ -16,13 +16,14 @@ from canfield_env.engine.knowledge import reserve_cards
 from canfield_env.engine.legal import card_moves
 from canfield_env.engine.pack import ALL_CARDS, CARDS, CROSSED, STRAIGHT
 from canfield_env.engine.play import move_card
-from canfield_env.engine.state import reserve_top
+from canfield_env.engine.state import Deal, Position, reserve_top
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 
 # A change in a field of `Outlook` is binned by its sign, and by whether it exceeds 1, 3 or 8 units.
 _UNITS = np.array(Outlook(2, 5, 1, 2, 5, 1, 1, 1, 1))
 _CHANGES = 8
+_PLANNED_DEPTH = 3
 
 
 class PlanFacts(NamedTuple):
@@ -65,13 +66,13 @@ PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_PER_MOVE
 def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
     """Adds nothing under a view that cannot place every card.
 
-    The buried cards of an open reserve count as face down too, but for one that a move uncovers.
+    Under limited passes there is no free look, so the unseen stock counts as face down.
     """
     work: PlanScratch = graph.planning
     position, deal, rules = work.position, work.deal, graph.rules
-    if not decode(observation, position, deal):
+    if not decode(observation, position, deal, position.passes_left > 0):
         return
-    face_down = reserve_cards(position, deal) & ~reserve_top(position, deal)
+    face_down = buried_cards(position, deal)
     find_plans(position, deal, rules, face_down, work.plans)
     now = outlook(position, deal, work.plans, work.nearness)
     goal = grade(goal_of(position, deal, work.plans), 0)
@@ -79,8 +80,10 @@ def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Gra
     _describe_game(graph, now, goal)
 
     moves = card_moves(position, deal, rules, True)
-    # Where any card may fill a space, there would be dozens of such moves.
-    to_columns = moves.straight | moves.crossed | (0 if rules.any_into_space else moves.space)
+    # Where any card may fill a space there are dozens of such moves, which seldom matter late on.
+    digging = position.reserve > 0 and not rules.reserve_first
+    to_spaces = moves.space if digging or not rules.any_into_space else 0
+    to_columns = moves.straight | moves.crossed | to_spaces
     for card in graph.live[: graph.live_count]:
         for to_column in range(2):
             if has(to_columns if to_column else moves.home, card):
@@ -88,12 +91,21 @@ def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Gra
                 way = STRAIGHT if has(moves.straight, card) else way
                 work.after = position
                 move_card(work.after, deal, np.int64(card), way if to_column else HOME)  # type: ignore[arg-type]
-                known = reserve_top(work.after, deal) if rules.open_reserve else 0
-                find_plans(work.after, deal, rules, face_down & ~known, work.plans)
+                buried = buried_cards(work.after, deal) if rules.open_reserve else face_down
+                find_plans(work.after, deal, rules, buried, work.plans)
                 _describe_move(graph, card, to_column, now, goal)
                 for destination in range(to_column, DESTINATIONS if to_column else 1):
                     if mask[action_for(card, destination)]:
                         _connect_effects(graph, card, action_for(card, destination))
+
+
+@inline
+def buried_cards(position: Position, deal: Deal) -> int:
+    """The cards that count as face down. So do the deep ones of an open reserve."""
+    cards, in_sight = reserve_cards(position, deal), _PLANNED_DEPTH if deal.open_reserve else 1
+    for index in range(max(position.reserve - in_sight, 0), position.reserve):
+        cards &= ~(1 << int(deal.cards[index]))
+    return cards
 
 
 @inline

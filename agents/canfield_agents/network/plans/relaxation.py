@@ -106,6 +106,10 @@ def _begin(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans
         if place > 1:
             plans.cover[plans.talon[place - 1]] = card
         indexes &= indexes - 1
+    for index in range(position.reserve - 1 if deal.open_reserve else 0):
+        card = int(deal.cards[index])
+        if not has(plans.face_down, card):
+            plans.cover[card], free = deal.cards[index + 1], free & ~(1 << card)
     leaders = group_leaders(position, rules)
     plans.move_alone = ALL_CARDS & ~leaders
     may_move = tableau(position) if rules.top_or_whole else leaders
