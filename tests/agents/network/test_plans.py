@@ -170,5 +170,6 @@ def test_under_limited_passes_the_unseen_stock_counts_as_face_down():
     for observations, masks, positions in random_play(20, rules="rainfall"):
         bare, full = (graphs_of(observations, masks, on) for on in (False, True))
         assert (full["input_counts"] > bare["input_counts"]).any(axis=1).all()
+        assert (full["planning"]["plans"]["leave"] >= 0).all()
         face_down = [cards.bit_count() for cards in full["planning"]["plans"]["face_down"].tolist()]
         assert face_down == (positions["unturned"] + positions["reserve"] - 1).tolist()

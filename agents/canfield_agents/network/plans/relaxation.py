@@ -63,7 +63,8 @@ def cost_of(plan: int) -> int:
 @inline
 def _plan(cards: int, face_down: int) -> int:
     cards &= ALL_CARDS
-    return (count(cards) + (FACE_DOWN_COST - 1) * count(cards & face_down)) << CARDS | cards
+    cost = count(cards) + (FACE_DOWN_COST - 1) * count(cards & face_down)
+    return min(cost, NO_PLAN >> CARDS) << CARDS | cards  # an unseen stock would overflow the word
 
 
 @inline
