@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("agent")
     parser.add_argument("--split", default="test")
     parser.add_argument("--games", type=int, default=1000)
-    parser.add_argument("--max-nodes", type=int, default=20_000)
+    parser.add_argument("--max-nodes", type=int, default=200_000)
     arguments = parser.parse_args()
     deals, solver = list(load_deals(arguments.split, arguments.games)), Solver(arguments.max_nodes)
     print("won\twinnable or undecided\tshare\trules")

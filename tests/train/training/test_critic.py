@@ -65,7 +65,7 @@ def test_the_critic_learns_its_targets():
 def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
     train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
     best, last = read_weights(tmp_path / BEST), read_weights(tmp_path / LAST)
-    assert (best.state, best.tensors.keys()) == ({}, find_weights("standard").tensors.keys())
+    assert (best.state, best.tensors.keys()) == ({}, find_weights("general").tensors.keys())
     assert load_agent(tmp_path).view == "table"
     name = "critic.network.vectors"
     for state, cause in [
