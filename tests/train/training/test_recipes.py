@@ -64,17 +64,18 @@ def test_a_dict_is_a_recipe_and_may_hold_numpy_numbers_and_paths():
 
 def test_the_default_recipe_is_quick():
     tuned = Recipe(
-        steps=480_000,
+        steps=340_000,
         threads=2,
-        step_cost=0.002,
-        adjudicate_at=0.88,
+        step_cost=0.004,
+        adjudicate_at=0.82,
         plan_features=True,
         envs=128,
         keep=0.5,
-        minibatch=128,
+        minibatch=96,
+        gae_lambda=0.78,
         solver_weight=0.15,
-        validate_every=120_000,
-        validation_games=400,
+        validate_every=340_000,
+        validation_games=250,
     )
     assert load_recipe(None) == load_recipe("quick") == tuned
 
