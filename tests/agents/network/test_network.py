@@ -11,7 +11,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 from canfield_agents import CardPolicy
-from canfield_agents.network.arrays import Network
+from canfield_agents.network.arrays import Network, make_scratch
 from canfield_agents.network.cpu.backward import add_gradients, compile_backward_pass
 from canfield_agents.network.cpu.forward import compile_forward_pass, forward_all, predict
 from canfield_agents.network.features import RULE_EMBEDDINGS
@@ -199,6 +199,14 @@ def test_the_slope_of_the_relus_goes_with_the_weights():
     assert not torch.equal(loaded(*positions())[1], leaky(*positions())[1])
     loaded.load_state_dict(stored)
     assert torch.equal(loaded(*positions())[1], leaky(*positions())[1])
+
+
+def test_most_units_of_general_are_alive():
+    (observations, masks), weights = positions(), read_shipped("general").network()
+    scratch, rows = make_scratch(weights, len(masks)), len(masks)
+    outputs = (np.empty(shape, np.float32) for shape in (masks.shape, rows, (0, 0, 0)))
+    forward_all(weights, observations, masks, scratch, *outputs)
+    assert (scratch.hidden[:, :, :52] > 0).any(axis=(0, 2)).mean() > 0.75
 
 
 @pytest.mark.parametrize("slope", [np.float32(-0.1), np.float32(2), np.zeros(2, np.float32)])

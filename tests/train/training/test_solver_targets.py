@@ -24,7 +24,7 @@ def test_verdicts_are_the_solvers_under_each_games_own_rules():
     games.seed(0)
     games.reset()
     episodes, verdicts_of = games.episodes, MoveVerdicts(settings.rule_sets)
-    for _ in range(4):
+    for _ in range(8):
         masks = games.action_masks()
         chances = (masks / masks.sum(axis=1, keepdims=True)).astype(np.float32)
         fields = map(episodes.field, ("position", "deal", "rule_set"))
