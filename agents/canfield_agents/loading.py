@@ -69,8 +69,9 @@ def load_agent(
         from canfield_agents.planner.agent import DEFAULT_BUDGET, Planner, check_game
 
         weights = None if network is None else find_weights(network)
-        own = "standard" if weights is None else weights.settings().rules
-        chosen = load_rules(own if rules is None else rules)
+        if rules is None:
+            rules = "standard" if weights is None else weights.settings().rules
+        chosen = load_rules(rules)
         check_game(chosen, view, stock)
         planner = Planner(chosen, DEFAULT_BUDGET if budget is None else budget, weights)
         return planner if weights is None else _with_its_past(planner, weights)

@@ -187,6 +187,11 @@ def test_the_solver_makes_up_for_a_network_that_knows_nothing():
     assert evaluate(planner, deals=deals).wins >= 10 > 3 * evaluate(untrained, deals=deals).wins
 
 
+def test_a_network_for_many_rules_plans_under_those_that_are_given():
+    planner = load_agent("planner", rules="classic", budget=1, network="general")
+    assert evaluate(planner, split="validation", games=2).rules.name == "classic"
+
+
 def test_the_least_budget_still_plays_legally(play):
     records = play(load_agent("planner", budget=1), list(split_deals("validation", 5)))
     assert not any(record["masked_actions"] for record in records)
