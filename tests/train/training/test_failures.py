@@ -70,7 +70,12 @@ def test_a_wrong_state_with_a_valid_checksum_is_refused_by_name(run, name, spoil
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"), [(lambda array: array * np.nan, "NaN"), (lambda array: array[None], "fit")]
+    ("spoil", "cause"),
+    [
+        (lambda array: array * np.nan, "NaN"),
+        (lambda array: array[1:] if array.ndim else array, "fit"),
+        (lambda array: array[None], "fit"),
+    ],
 )
 def test_weights_that_are_no_numbers_or_of_a_wrong_shape_are_refused(run, spoil, cause):
     for name in (BEST, LAST):
