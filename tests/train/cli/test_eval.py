@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -156,3 +157,15 @@ def test_workers_end_with_the_command_and_old_records_stay(tmp_path, name):
     assert process.returncode in (128 + stop, -stop)
     assert "Traceback" not in err
     assert (tmp_path / "old.jsonl").read_text() == "old"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_status_names_the_signal_though_a_library_raises_anew(command, monkeypatch, stop):
+    def wait_as_ray_does(_):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(stop)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("canfield_train.cli.eval.run", wait_as_ray_does)
+    ran = command("eval", "random")
+    assert (ran.status, ran.err) == (128 + stop, "canfield: interrupted\n")

@@ -24,17 +24,21 @@ COMMANDS = {
 _KILLED_BY_SIGNAL = 128  # the shell's convention: this plus the signal's number
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, raised like Ctrl-C so that the same clean-up runs."""
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name may have letters that the terminal lacks
             stream.reconfigure(errors="backslashreplace")
-    previous_handler = signal.signal(signal.SIGTERM, _terminate)
+    stopped_by = signal.SIGINT
+
+    def terminate(*_: object) -> NoReturn:
+        """Stop as on Ctrl-C. A subclass would not tell them apart, as Ray raises a new one."""
+        nonlocal stopped_by
+        stopped_by = signal.SIGTERM
+        raise KeyboardInterrupt
+
+    previous_handler = signal.signal(signal.SIGTERM, terminate)
     try:
         args = _parser(chosen=words[0] if words else "").parse_args(words or ["--help"])
         with warnings.catch_warnings():
@@ -47,10 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if module not in EXTRA_OF_MODULE:
             raise
         return _fail(f"this {needs_extra(module, EXTRA_OF_MODULE[module])}")
-    except KeyboardInterrupt as stop:
+    except KeyboardInterrupt:
         print("canfield: interrupted", file=sys.stderr)
-        cause = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
-        return _KILLED_BY_SIGNAL + cause
+        return _KILLED_BY_SIGNAL + stopped_by
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
 
@@ -101,7 +104,3 @@ def _fail(message: str) -> int:
 
 def _warn(message: Warning | str, *_: object, **__: object) -> None:
     print(f"canfield: warning: {message}", file=sys.stderr)
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise _Terminated
