@@ -31,7 +31,7 @@ def _unseen_indexes(position: Position, deal: Deal) -> int:
 
 
 @inline
-def _cards_dealt_at(deal: Deal, indexes: int) -> int:
+def cards_dealt_at(deal: Deal, indexes: int) -> int:
     cards = 0
     while indexes:
         cards |= 1 << int(deal.cards[lowest(indexes)])
@@ -56,14 +56,14 @@ def unplaced_cards(position: Position, deal: Deal, rules: RuleFlags, view: int) 
     if view == ORACLE or position.unturned == 0:
         return 0
     unseen = _unseen_indexes(position, deal)
-    return _cards_dealt_at(deal, unseen) if count(unseen) > 1 else 0
+    return cards_dealt_at(deal, unseen) if count(unseen) > 1 else 0
 
 
 @kernel
 def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
     """Deal the unseen cards again, uniformly. The result depends on their set and `key` alone."""
     indexes = _unseen_indexes(position, deal)
-    cards = _cards_dealt_at(deal, indexes)
+    cards = cards_dealt_at(deal, indexes)
     while indexes:
         index = lowest(indexes)
         choices = cards

@@ -39,7 +39,7 @@ class Network(NamedTuple):
 
     matrices: Rows  # those of each layer, then those of the head
     vectors: Rows
-    negative_slope: float = 0.0  # of the leaky ReLUs; weights from before release 0.3.0 have none
+    negative_slope: float  # of the leaky ReLUs; weights from before release 0.3.0 have none
 
 
 class Scratch(NamedTuple):
@@ -92,7 +92,7 @@ def aligned_copy(array: NDArray[Any]) -> Rows:
 def smallest_network() -> Network:
     """All zeros. Kernels that are compiled for it serve every size."""
     matrices, vectors = weight_shapes(MAX_LANES, layers=1)
-    return Network(aligned_zeros(*matrices), aligned_zeros(*vectors))
+    return Network(aligned_zeros(*matrices), aligned_zeros(*vectors), 0.0)
 
 
 def make_scratch(network: Network, positions: int = 1) -> Scratch:

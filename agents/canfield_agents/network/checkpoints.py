@@ -40,7 +40,7 @@ ADDED_KEYS = {
     "deals": "any",
     "reward": "progress",
     "slot_prior": 0.0,
-    "solver_weight": 0.0,
+    "solver_weight": [0.0],
 }
 
 

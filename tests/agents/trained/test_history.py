@@ -27,7 +27,7 @@ def test_a_run_is_finished_once_it_has_taken_its_steps():
         {"config": CONFIG | {"policy": "/b/net.py:Net", "start_from": "the/same/weights"}},
         {"sessions": [*RUN.sessions, {"from_step": 64, "planned_steps": 100, "threads": 2}]},
         {"source": {"net": {"file": "/b/net.py", "text": "ReLU"}}},
-        {"config": CONFIG | {"solver_weight": 0.0, "deals": "any", "control_variate": False}},
+        {"config": CONFIG | {"solver_weight": [0.0], "deals": "any", "control_variate": False}},
     ],
 )
 def test_true_repeats_are_one_experiment(changes):

@@ -73,7 +73,7 @@ def test_the_default_recipe_is_quick():
         keep=0.5,
         minibatch=96,
         gae_lambda=0.78,
-        solver_weight=0.15,
+        solver_weight=(0.15,),
         validate_every=340_000,
         validation_games=250,
     )

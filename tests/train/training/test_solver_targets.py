@@ -66,6 +66,14 @@ def test_each_step_gets_its_own_verdicts_on_any_thread_and_they_change_the_updat
     assert not np.array_equal(rollout_of(keep=1, solver_weight=0)[1], weights)
 
 
+def test_the_solver_rests_once_its_weight_has_fallen_to_zero():
+    model = RecipePPO(load_recipe(SMALL, {"steps": 1024, "solver_weight": [0.2, 0, 0]}))
+    model.learn_one_rollout()
+    assert model.rollout_buffer.verdicts.any()
+    model.learn_one_rollout()
+    assert model.rollout_buffer.verdicts is None and model.rollout_buffer.blunder_chances == 0
+
+
 @pytest.mark.parametrize("changes", [{"view": "table"}, {"rules": "rainfall"}, {"policy": "mlp"}])
 def test_it_applies_only_to_the_card_network_under_reach(changes):
     assert not load_recipe(SMALL, changes).asks_the_solver

@@ -41,8 +41,9 @@ class SubsampledBuffer(MaskableRolloutBuffer):
     little. That of the solver's loss grows with the chance of a blunder.
     """
 
-    def __init__(self, *args: Any, keep: float, solver_weight: float = 0, **kwargs: Any) -> None:
-        self._keep, self._solver_weight = keep, solver_weight
+    def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
+        self._keep = keep
+        self.solver_weight = 0.0
         self.verdicts: Array | None = None
         self.blunder_chances: Array | float = 0.0
         self.first_states: Tensor | None = None
@@ -58,7 +59,7 @@ class SubsampledBuffer(MaskableRolloutBuffer):
             drawn, chances = np.random.permutation(total), np.ones(total, np.float32)
         else:
             wanted = min(max(round(self._keep * total / size), 1) * size, total)
-            sizes = (np.abs(self.advantages) + self._solver_weight * self.blunder_chances).T.ravel()
+            sizes = (np.abs(self.advantages) + self.solver_weight * self.blunder_chances).T.ravel()
             drawn, chances = draw_by_size(sizes + _PRIORITY_FLOOR * sizes.mean(), wanted)
         for start in range(0, len(drawn), size):
             games, steps = np.divmod(drawn[start : start + size], self.buffer_size)

@@ -72,7 +72,7 @@ class RecipePPO(MaskablePPO):
             max_grad_norm=recipe.max_grad_norm,
             target_kl=recipe.target_kl or None,
             rollout_buffer_class=SubsampledBuffer,
-            rollout_buffer_kwargs={"keep": recipe.keep, "solver_weight": recipe.solver_weight},
+            rollout_buffer_kwargs={"keep": recipe.keep},
             stats_window_size=1000,
             policy_kwargs=options | _optimizer_options(recipe),
             device=device_of(recipe),
@@ -104,6 +104,7 @@ class RecipePPO(MaskablePPO):
         torch.manual_seed(seed)
         self._current_progress_remaining = remaining = 1 - self.num_timesteps / recipe.steps
         self.ent_coef = scheduled(recipe.entropy_weight, remaining)
+        self.rollout_buffer.solver_weight = scheduled(recipe.solver_weight, remaining)
         self.games.progress_reward = scheduled(recipe.progress_reward, remaining)
         if self._critic:
             self._critic.learning_rate = self.lr_schedule(remaining)
@@ -148,7 +149,7 @@ class RecipePPO(MaskablePPO):
         loss = surrogate.mean() - self.ent_coef * entropy.mean() + self.vf_coef * errors.mean()
         if batch.verdicts is not None:  # scaled as the advantages are, so its weight is a reward
             blunders = weights * solver_loss(logits, batch.verdicts)
-            loss = loss + self.recipe.solver_weight * blunders.mean() / spread
+            loss = loss + self.rollout_buffer.solver_weight * blunders.mean() / spread
         with torch.no_grad():
             kl, clipped = ratio - 1 - log_ratio, (ratio - 1).abs() > clip
             logged = surrogate, errors, -weights * entropy, weights * kl, weights * clipped

@@ -100,7 +100,7 @@ class Recipe:
     target_kl: Weight = 0.1
     entropy_weight: tuple[Weight, ...] = (0.03, 0.005)
     value_weight: Annotated[float, Meta(ge=0, le=1000)] = 1.0
-    solver_weight: Weight = 0.0
+    solver_weight: tuple[Weight, ...] = (0.0,)
 
     optimizer: str = "soap"
     learning_rate: tuple[Share, ...] = (0.004, 0.0)
@@ -115,7 +115,7 @@ class Recipe:
     @property
     def asks_the_solver(self) -> bool:
         """Only under `reach` is there a choice of stock cards for it to judge."""
-        return self.solver_weight > 0 and (self.policy, self.stock) == ("cards", "reach")
+        return any(self.solver_weight) and (self.policy, self.stock) == ("cards", "reach")
 
     def settings(self, deals: str | Sequence[str] = "any") -> Settings:
         """The environment's options in training. `training_deals` reads those that it names."""

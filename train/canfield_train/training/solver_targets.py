@@ -38,7 +38,8 @@ class SolverTargets(BaseCallback):
 
     def _solve(self, _: nn.Module, __: Any, outputs: tuple[Tensor, Tensor]) -> None:
         """SB3 shows its callbacks no logits, so they are taken from the network's own call."""
-        if not self._rollout.full:  # the last call is for values alone
+        # The last call is for values alone.
+        if self._rollout.solver_weight and not self._rollout.full:
             positions, deals, rules = map(self._episodes.field, ("position", "deal", "rule_set"))
             chances = outputs[0].softmax(-1).numpy(force=True)
             self._steps.append(
@@ -54,7 +55,9 @@ class SolverTargets(BaseCallback):
         self._hook.remove()
         self._solving.shutdown()
         rollout, solved = self._rollout, (step.result() for step in self._steps)
-        rollout.verdicts, rollout.blunder_chances = map(np.stack, zip(*solved, strict=True))
+        rollout.verdicts, rollout.blunder_chances = (
+            map(np.stack, zip(*solved, strict=True)) if self._steps else (None, 0.0)
+        )
 
 
 def solver_loss(logits: Tensor, verdicts: Tensor) -> Tensor:

@@ -53,7 +53,8 @@ class CompiledPass:
         # A backward pass needs scratch for each row. Otherwise a thread reuses that of one.
         spans = shares if learning else [slice(share, share + 1) for share in range(threads)]
         size = spans[-1].stop
-        scratch = self._spare.pop(size, None) or make_scratch(_network(matrices, vectors), size)
+        network = _network(matrices, vectors, negative_slope)
+        scratch = self._spare.pop(size, None) or make_scratch(network, size)
         parts = [Scratch(*(array[span] for array in scratch)) for span in spans]
         work = list(zip(shares, parts, strict=True))
         job = _Job(negative_slope, observations, masks, with_cards, work)
@@ -85,7 +86,7 @@ class _Job:
             return [work(*first), *(future.result() for future in futures)]
 
 
-def _network(matrices: Tensor, vectors: Tensor, negative_slope: float = 0.0) -> Network:
+def _network(matrices: Tensor, vectors: Tensor, negative_slope: float) -> Network:
     first, second = (each.detach().contiguous().numpy() for each in (matrices, vectors))
     return Network(first, second, negative_slope)
 
@@ -126,7 +127,7 @@ class _Function(torch.autograd.Function):
         given = [each.contiguous().numpy() for each in (logits_grad, values_grad, cards_grad)]
 
         def gradients_of(rows: slice, scratch: Scratch) -> tuple[Rows, Rows]:
-            gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape))
+            gradients = Network(aligned_zeros(*matrices.shape), aligned_zeros(*vectors.shape), 0.0)
             grads = make_scratch(transposed)
             logits, values, cards = (each[rows] for each in given)
             add_gradients(transposed, scratch, logits, values, cards, grads, gradients)

@@ -12,12 +12,12 @@ from canfield_agents.network.plans.decoding import decode
 from canfield_agents.network.plans.outlook import BLOCKED, GRADES, Outlook, goal_of, grade, outlook
 from canfield_agents.network.plans.relaxation import find_plans
 from canfield_env.engine.actions import DESTINATIONS, HOME, SPACE, action_for
-from canfield_env.engine.knowledge import reserve_cards
+from canfield_env.engine.knowledge import cards_dealt_at, reserve_cards
 from canfield_env.engine.legal import card_moves
 from canfield_env.engine.pack import ALL_CARDS, CARDS, CROSSED, STRAIGHT
 from canfield_env.engine.play import move_card
 from canfield_env.engine.state import Deal, Position, reserve_top
-from canfield_env.jit.bits import count, has, lowest
+from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 
 # A change in a field of `Outlook` is binned by its sign, and by whether it exceeds 1, 3 or 8 units.
@@ -80,9 +80,9 @@ def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Gra
     _describe_game(graph, now, goal)
 
     moves = card_moves(position, deal, rules, True)
-    # Where any card may fill a space there are dozens of such moves, which seldom matter late on.
+    # Dozens of cards may fill a space. Late on, that seldom matters where any run may move.
     digging = position.reserve > 0 and not rules.reserve_first
-    to_spaces = moves.space if digging or not rules.any_into_space else 0
+    to_spaces = moves.space if digging or not (rules.any_into_space and rules.any_group) else 0
     to_columns = moves.straight | moves.crossed | to_spaces
     for card in graph.live[: graph.live_count]:
         for to_column in range(2):
@@ -102,10 +102,9 @@ def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Gra
 @inline
 def buried_cards(position: Position, deal: Deal) -> int:
     """The cards that count as face down. So do the deep ones of an open reserve."""
-    cards, in_sight = reserve_cards(position, deal), _PLANNED_DEPTH if deal.open_reserve else 1
-    for index in range(max(position.reserve - in_sight, 0), position.reserve):
-        cards &= ~(1 << int(deal.cards[index]))
-    return cards
+    in_sight = _PLANNED_DEPTH if deal.open_reserve else 1
+    indexes = below(position.reserve) & ~(below(position.reserve) >> in_sight)
+    return reserve_cards(position, deal) & ~cards_dealt_at(deal, indexes)
 
 
 @inline
