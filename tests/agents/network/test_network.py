@@ -1,4 +1,5 @@
 import copy
+import multiprocessing
 import pickle
 from dataclasses import replace
 from functools import cache
@@ -111,6 +112,17 @@ def test_threads_share_the_work_and_repeat_their_result():
     results = [outputs_and_gradients(network(threads=n), observations, masks) for n in (1, 3, 3)]
     torch.testing.assert_close(results[1], results[0], rtol=1e-3, atol=1e-3)
     torch.testing.assert_close(results[1], results[2], rtol=0, atol=0)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_starts_threads_of_its_own():
+    net, batch = network(threads=2), [np.tile(each, (3, 1)) for each in positions()]
+    net(*batch)
+    child = multiprocessing.get_context("fork").Process(target=net, args=batch, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_a_row_depends_neither_on_its_batch_nor_on_the_other_actions():

@@ -153,17 +153,32 @@ def test_the_first_cards_of_an_open_reserve_wait_for_those_above_them():
     assert plans["7S"] == {"7S"}, "the fourth counts as face down"
 
 
+def spaces_described(graphs):
+    """How many cards with no host have the effects of their move into a space."""
+    heard = [set(graph["effect_actions"][: graph["effect_count"]].tolist()) for graph in graphs]
+    return sum(
+        action % 4 == SPACE and not {action - 1, action - 2} & actions
+        for actions in heard
+        for action in actions
+    )
+
+
 def test_a_move_into_a_space_is_described_while_the_reserve_may_wait():
-    described = 0
-    for observations, masks, positions in random_play(60, rules="superior"):
-        graphs = graphs_of(observations, masks)
-        for graph in graphs[positions["reserve"] > 0]:
-            actions = graph["effect_actions"][: graph["effect_count"]]
-            described += sum(
-                action % 4 == SPACE and not {action - 1, action - 2} & set(actions.tolist())
-                for action in set(actions.tolist())
-            )
+    described = sum(
+        spaces_described(graphs_of(observations, masks)[positions["reserve"] > 0])
+        for observations, masks, positions in random_play(60, rules="superior")
+    )
     assert described > 10
+
+
+@pytest.mark.parametrize("groups", ["any", "top-or-whole", "whole"])
+def test_after_the_reserve_it_is_described_unless_any_run_may_move(groups):
+    on_offer = described = 0
+    for observations, masks, positions in random_play(80, rules=Rules(groups=groups, draw=1)):
+        late = positions["reserve"] == 0
+        on_offer += masks[late, SPACE::4].sum()
+        described += spaces_described(graphs_of(observations, masks)[late])
+    assert on_offer > 10 and (described > 0) == (groups != "any")
 
 
 def test_under_limited_passes_the_unseen_stock_counts_as_face_down():

@@ -1,9 +1,11 @@
 """The compiled forward and backward passes, as one differentiable torch operation."""
 
+import os
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -81,9 +83,17 @@ class _Job:
     def run(self, work: Callable[[slice, Scratch], Result]) -> list[Result]:
         """`work` on each share of the rows, with a thread for each."""
         first, *others = self.shares
-        with ThreadPoolExecutor(len(self.shares)) as pool:
-            futures = [pool.submit(work, *share) for share in others]
+        futures = [_pool(os.getpid(), len(others)).submit(work, *share) for share in others]
+        try:
             return [work(*first), *(future.result() for future in futures)]
+        finally:
+            wait(futures)  # or after Ctrl-C the next job might get a scratch that is in use
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Kept, as a small batch would wait for threads to start. They do not survive a fork."""
+    return ThreadPoolExecutor(threads)
 
 
 def _network(matrices: Tensor, vectors: Tensor, negative_slope: float) -> Network:
