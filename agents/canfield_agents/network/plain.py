@@ -30,7 +30,7 @@ def plain_forward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The logits, the values and the cards' vectors."""
     records, layers = np.zeros(len(observations), g.GRAPH), layers_of(matrices)
-    build_graphs(observations, masks, records, layers, len(vectors))
+    build_graphs(observations, masks, records, layers, len(vectors), negative_slope > 0)
     graphs = _Graphs(records, matrices)
     cards = graphs.embed(vectors)
     for layer in range(layers):

@@ -43,9 +43,17 @@ RELATIONS = len(Relation)
 
 @kernel
 def build_graph(
-    observation: Observation, mask: NDArray[np.bool_], graph: Graph, layers: int, rows: int
+    observation: Observation,
+    mask: NDArray[np.bool_],
+    graph: Graph,
+    layers: int,
+    rows: int,
+    is_leaky: bool,
 ) -> None:
-    """For a network of `layers` whose `vectors` have so many `rows`."""
+    """For a network of `layers` whose `vectors` have so many `rows`.
+
+    Weights that are not leaky are from before release 0.3.0, and get the inputs that they learned.
+    """
     read_rules(observation, graph.planning.position, graph.planning.deal, graph.rules)
     for relation in range(RELATIONS):
         graph.edge_counts[relation] = 0
@@ -63,17 +71,22 @@ def build_graph(
     plan_features, rule_features = optional_features(layers, rows)
     if plan_features:
         graph.planning.first_row = FIRST_LAYER_BIAS + layers
-        describe_plans(observation, mask, graph)
+        describe_plans(observation, mask, graph, is_leaky)
     if rule_features:
         describe_rules(graph, rows - RULE_EMBEDDINGS)
 
 
 @kernel
 def build_graphs(
-    observations: Observation, masks: NDArray[np.bool_], graphs: Array, layers: int, rows: int
+    observations: Observation,
+    masks: NDArray[np.bool_],
+    graphs: Array,
+    layers: int,
+    rows: int,
+    is_leaky: bool,
 ) -> None:
     for index in range(len(graphs)):
-        build_graph(observations[index], masks[index], graphs[index], layers, rows)
+        build_graph(observations[index], masks[index], graphs[index], layers, rows, is_leaky)
 
 
 @inline

@@ -47,9 +47,10 @@ def random_play(steps, **options):
         observations = env.step((masks * rng.random(masks.shape)).argmax(axis=1))[0]
 
 
-def graphs_of(observations, masks, plan_features=True):
+def graphs_of(observations, masks, plan_features=True, is_leaky=True):
     graphs = np.zeros(len(observations), GRAPH)
-    build_graphs(observations, masks, graphs, 1, weight_shapes(32, 1, plan_features)[1][0])
+    rows = weight_shapes(32, 1, plan_features)[1][0]
+    build_graphs(observations, masks, graphs, 1, rows, is_leaky)
     return graphs
 
 
@@ -178,6 +179,8 @@ def test_after_the_reserve_it_is_described_unless_any_run_may_move(groups):
         late = positions["reserve"] == 0
         on_offer += masks[late, SPACE::4].sum()
         described += spaces_described(graphs_of(observations, masks)[late])
+        as_released = graphs_of(observations, masks, is_leaky=False)
+        assert not spaces_described(as_released[late]), "stored weights never learned those"
     assert on_offer > 10 and (described > 0) == (groups != "any")
 
 

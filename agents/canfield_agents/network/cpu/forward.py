@@ -72,7 +72,7 @@ def forward(
     """
     graph, states, outputs = scratch.graphs[at], scratch.states[at], scratch.outputs[at]
     layers = len(states) - 1
-    build_graph(observation, mask, graph, layers, len(network.vectors))
+    build_graph(observation, mask, graph, layers, len(network.vectors), network.negative_slope > 0)
     _embed(network.vectors, graph, states[0])
     for layer in range(layers):
         _summarise(graph, states[layer])

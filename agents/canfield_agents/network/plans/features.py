@@ -63,10 +63,13 @@ PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_PER_MOVE
 
 
 @kernel
-def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+def describe_plans(
+    observation: Observation, mask: NDArray[np.bool_], graph: Graph, late_spaces: bool
+) -> None:
     """Adds nothing under a view that cannot place every card.
 
     Under limited passes there is no free look, so the unseen stock counts as face down.
+    `late_spaces` adds the moves into a space after the reserve, where not every run may move.
     """
     work: PlanScratch = graph.planning
     position, deal, rules = work.position, work.deal, graph.rules
@@ -80,9 +83,10 @@ def describe_plans(observation: Observation, mask: NDArray[np.bool_], graph: Gra
     _describe_game(graph, now, goal)
 
     moves = card_moves(position, deal, rules, True)
-    # Dozens of cards may fill a space. Late on, that seldom matters where any run may move.
+    # Dozens of cards may fill a space, so those moves are left out where they seldom matter.
     digging = position.reserve > 0 and not rules.reserve_first
-    to_spaces = moves.space if digging or not (rules.any_into_space and rules.any_group) else 0
+    is_scarce = not rules.any_into_space or (late_spaces and not rules.any_group)
+    to_spaces = moves.space if digging or is_scarce else 0
     to_columns = moves.straight | moves.crossed | to_spaces
     for card in graph.live[: graph.live_count]:
         for to_column in range(2):
