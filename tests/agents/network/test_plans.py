@@ -175,7 +175,8 @@ def test_a_move_into_a_space_is_described_while_the_reserve_may_wait():
 @pytest.mark.parametrize("groups", ["any", "top-or-whole", "whole"])
 def test_after_the_reserve_it_is_described_unless_any_run_may_move(groups):
     on_offer = described = 0
-    for observations, masks, positions in random_play(80, rules=Rules(groups=groups, draw=1)):
+    game = {"rules": Rules(groups=groups, draw=1), "repeats": "allow"}  # no host is masked
+    for observations, masks, positions in random_play(80, **game):
         late = positions["reserve"] == 0
         on_offer += masks[late, SPACE::4].sum()
         described += spaces_described(graphs_of(observations, masks)[late])
