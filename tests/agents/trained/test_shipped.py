@@ -52,7 +52,7 @@ def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
         ({"rules": "standard"}, "standard", 0.807),
         ({"rules": "published"}, "published", 0.540),
         ({"rules": "strict"}, "strict", 0.467),
-        ({"rules": "rainfall"}, "rainfall", 0.535),
+        ({"rules": "rainfall"}, "rainfall", 0.544),
         ({"rules": "classic"}, "general", 0.453),
         ({"rules": "standard", "stock": "press"}, "standard", 0.80),
         ({"rules": "standard", "view": "table"}, "standard-table", 0.485),
