@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from canfield_env.errors import CanfieldError, blamed_on, unknown_name, whole_number
-from canfield_env.files import check_format, read_toml
+from canfield_env.io import check_format, read_toml
 
 FORMAT = 1
 MAX_DRAW = 3

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from canfield_agents.network.checkpoints import LAST, read_weights
-from canfield_agents.trained.history import History
+from canfield_agents.runs import History
 from canfield_env import CanfieldError, Game, Rules, load_deals
 from canfield_env.cards import NAMES, parse_card, parse_deal
 from canfield_env.game.notation import move_names

@@ -18,7 +18,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from canfield_agents.network.shipped import SHIPPED_NAMES
-from canfield_env.files import cache_folder
+from canfield_env.io import cache_folder
 from processes import ROOT, TINY_RUN, can_mount, run, with_mount
 
 pytestmark = [

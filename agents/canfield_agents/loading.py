@@ -19,12 +19,12 @@ from canfield_agents.network.shipped import (
     shipped_weights,
 )
 from canfield_agents.protocol import Agent, FunctionAgent, check_agent
-from canfield_agents.trained.history import FILE_NAME, read_history
+from canfield_agents.runs import FILE_NAME, read_history
 from canfield_agents.trained.stamps import BEST_MODEL, seen_splits
 from canfield_agents.user_code import REFERENCE, failing_as, import_object
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.files import FilePath, is_file, read_text
+from canfield_env.io import FilePath, is_file, read_text
 from canfield_env.rules import RulesLike, load_rules
 
 NAMES = ("random", "greedy", "tips", "ppo", "planner")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from canfield_env.cards import parse_deal
 from canfield_env.errors import CanfieldError, blamed_on
-from canfield_env.files import FilePath, error_at, read_lines
 from canfield_env.game.records import checked_record, json_or_text
+from canfield_env.io import FilePath, error_at, read_lines
 
 MAX_LINES_ABOVE_HEADER = 20
 

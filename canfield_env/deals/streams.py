@@ -17,7 +17,7 @@ from canfield_env.deals.files import read_deals
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.shuffle import shuffle
 from canfield_env.errors import CanfieldError, one_of, unknown_name, whole_number
-from canfield_env.files import MAX_LINES, FilePath, is_file
+from canfield_env.io import MAX_LINES, FilePath, is_file
 from canfield_env.jit.structs import Array
 
 MAX_DEALS = MAX_LINES  # so that their records can be read back

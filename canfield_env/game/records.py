@@ -10,7 +10,7 @@ from typing import Any
 
 from canfield_env.cards import parse_deal
 from canfield_env.errors import CanfieldError, blamed_on
-from canfield_env.files import (
+from canfield_env.io import (
     MAX_LINE_CHARACTERS,
     FilePath,
     check_format,

@@ -18,10 +18,9 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import cache_folder
+from canfield_env.io import cache_folder, write_atomically
 from canfield_env.jit.callees import Callee, CallerPipeline
 from canfield_env.jit.fingerprint import fingerprint, fingerprints
-from canfield_env.outputs import write_atomically
 
 _NUMBA_SETTINGS = (
     "BOUNDSCHECK",

@@ -1,6 +1,6 @@
 import pytest
 
-from canfield_env.files import read_lines
+from canfield_env.io import read_lines
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])

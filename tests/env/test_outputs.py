@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from canfield_env import CanfieldError, outputs
-from canfield_env.outputs import (
+from canfield_env.io import (
     atomic_writer,
     claim_file,
     claim_folder,
@@ -72,7 +72,7 @@ def test_a_claim_ends_with_its_object(tmp_path):
 
 KILLED = """
 import fcntl, os, socket, sys
-from canfield_env import outputs
+from canfield_env import io as outputs
 def flock(*_): raise OSError(524, "Unknown error 524")
 fcntl.flock, socket.gethostname, outputs._LEASE_SECONDS = flock, lambda: "another-node", 0.6
 held = outputs.claim_folder(sys.argv[1])

@@ -15,9 +15,8 @@ from canfield_agents.network.arrays import Network, aligned_copy, weight_shapes
 from canfield_agents.network.features import RULE_EMBEDDINGS
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, blamed_on
-from canfield_env.files import check_format, parse_json
+from canfield_env.io import check_format, parse_json, write_atomically
 from canfield_env.jit.structs import Array
-from canfield_env.outputs import write_atomically
 from canfield_env.rules import stored_rules
 
 FORMAT = 2

@@ -15,7 +15,7 @@ from canfield_agents.network.plain import plain_forward
 from canfield_agents.network.shipped import find_weights
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.files import FilePath
+from canfield_env.io import FilePath
 from canfield_env.jit.structs import Array
 
 # With plain ReLUs, most units die in a long run.

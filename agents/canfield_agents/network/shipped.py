@@ -9,7 +9,7 @@ from pathlib import Path
 from canfield_agents.network.checkpoints import Weights, read_weights, weights_of_run
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, unknown_name
-from canfield_env.files import FilePath
+from canfield_env.io import FilePath
 from canfield_env.rules import Rules
 
 _FOLDER = files("canfield_agents.network") / "weights"

@@ -10,10 +10,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from canfield_agents.trained.history import SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_agents.user_code import make_importable
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file
+from canfield_env.io import is_file
 
 MAX_CHARACTERS = 2_000_000
 

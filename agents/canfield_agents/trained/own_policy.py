@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.policy import ModulePolicy
-from canfield_agents.trained.history import SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_agents.trained.kept_source import KeptSource
 from canfield_agents.user_code import REFERENCE, failing_as
 from canfield_env.envs.settings import Settings

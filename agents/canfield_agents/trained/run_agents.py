@@ -10,8 +10,8 @@ from stable_baselines3.common.policies import BasePolicy
 
 from canfield_agents.network.checkpoints import Weights
 from canfield_agents.protocol import Agent, Turn
+from canfield_agents.runs import History
 from canfield_agents.trained.agents import PolicyAgent, choose_actions
-from canfield_agents.trained.history import History
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import blank_policy, load_tensors
 from canfield_env.envs.settings import Settings

@@ -11,7 +11,7 @@ from torch import nn
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH
 from canfield_agents.network.checkpoints import Weights
 from canfield_agents.policy import CardPolicy
-from canfield_agents.trained.history import SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number

@@ -17,13 +17,13 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
-from canfield_agents.trained.history import FILE_NAME, SourceFile, read_history
+from canfield_agents.runs import FILE_NAME, SourceFile, read_history
 from canfield_agents.trained.kept_source import KeptSource
 from canfield_agents.trained.models import Model
 from canfield_agents.trained.stamps import BEST_MODEL
 from canfield_agents.user_code import failing_as, make_importable
 from canfield_env.errors import CanfieldError
-from canfield_env.files import check_format, is_file
+from canfield_env.io import check_format, is_file
 
 BEST_STATISTICS = "best_vecnormalize.pkl"
 BEST_WRAPPERS = "best_wrappers.pkl"

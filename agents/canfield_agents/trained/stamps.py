@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from canfield_env.envs.settings import STAMP_FORMAT
-from canfield_env.files import check_format
+from canfield_env.io import check_format
 
 Stamp = dict[str, Any]
 

@@ -15,7 +15,7 @@ from canfield_agents.network.shipped import (
     shipped_path,
     without_number,
 )
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_env import CanfieldError
 from canfield_env.rules import load_rules
 from canfield_train import evaluate

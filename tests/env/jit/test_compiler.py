@@ -14,7 +14,7 @@ import pytest
 from numba.core import event
 
 import canfield_env
-from canfield_env.files import cache_folder
+from canfield_env.io import cache_folder
 from canfield_env.jit import compiler, parallel_compile
 from processes import run
 

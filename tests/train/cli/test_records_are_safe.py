@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from canfield_env.outputs import claim_file, claim_folder
+from canfield_env.io import claim_file, claim_folder
 from processes import CANFIELD, ROOT, run
 
 # It counts its chunks in a file, and is stopped as by Ctrl-C where the file `stop` says.

@@ -15,7 +15,7 @@ import scipy
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 
 from canfield_agents.network.shipped import shipped_path
-from canfield_agents.trained.history import History, Point
+from canfield_agents.runs import History, Point
 from canfield_env import load_deals, solve
 from canfield_train import evaluate
 from canfield_train.benchmark.recorded import results_in

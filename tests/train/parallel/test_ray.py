@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_env import CanfieldError
 from canfield_train.cli import main
 from networks import NETWORKS

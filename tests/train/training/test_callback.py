@@ -9,7 +9,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_env import CanfieldError, load_deals
 from canfield_env.wrappers import MaskInObservation
 from canfield_train import ValidationCallback, evaluate, make_sb3_env

@@ -15,8 +15,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from canfield_agents import load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_env import CanfieldError
-from canfield_train.benchmark.text_table import for_the_shell
 from canfield_train.cli import main
+from canfield_train.tables import for_the_shell
 from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe, load_recipe
 from canfield_train.training.run import train

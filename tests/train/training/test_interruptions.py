@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.run import train
 

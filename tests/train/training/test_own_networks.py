@@ -12,7 +12,7 @@ import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_train import evaluate
 from canfield_train.training.flags import parse_setting
 from canfield_train.training.run import train

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from canfield_agents import CardNetwork, load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_env import CanfieldError, Global
 from canfield_env.deals.streams import split_deals
 from canfield_env.envs.encodings.card_features import GLOBALS_AT

@@ -17,12 +17,13 @@ from canfield_agents.loading import as_agent, files_of, load_agent
 from canfield_agents.protocol import Agent, is_model
 from canfield_env.deals.streams import Deals, DealsLike, choose_deals, suite_index
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.files import FilePath, is_file
 from canfield_env.game.records import record_line, refuse_a_persons_games
-from canfield_env.outputs import (
+from canfield_env.io import (
+    FilePath,
     atomic_writer,
     claim_file,
     hidden_beside,
+    is_file,
     is_stream,
     refuse_to_overwrite,
 )

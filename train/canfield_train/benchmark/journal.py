@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from canfield_env.game.records import record_line
-from canfield_env.outputs import claim_file, naming
+from canfield_env.io import claim_file, naming
 
 
 class Journal:

@@ -15,14 +15,14 @@ from canfield_env.envs.settings import (
     default_stall_limit,
 )
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.files import error_at
 from canfield_env.game.records import Record, read_records
 from canfield_env.game.replay import cards_home_after
+from canfield_env.io import error_at
 from canfield_env.rules import Rules
 from canfield_train.benchmark.results import LATE_NAME, SEEN_NAME, Entry, Result
 from canfield_train.benchmark.tally import Outcome, Tally, deal_key, winnable_among
-from canfield_train.benchmark.text_table import printable
 from canfield_train.benchmark.timing import read_timing
+from canfield_train.tables import printable
 
 MAX_ENTRIES = 100
 

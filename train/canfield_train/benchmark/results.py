@@ -24,7 +24,7 @@ from canfield_train.benchmark.statistics import (
     p_above,
     wilson,
 )
-from canfield_train.benchmark.text_table import (
+from canfield_train.tables import (
     TextTable,
     as_text,
     counted,

@@ -11,8 +11,8 @@ from canfield_env.errors import CanfieldError
 from canfield_train.benchmark.journal import Journal
 from canfield_train.benchmark.rollout import Chunk, Played, Rollout
 from canfield_train.benchmark.tally import Outcome
-from canfield_train.benchmark.text_table import counted, printable
 from canfield_train.parallel.processes import ChunkMap
+from canfield_train.tables import counted, printable
 
 JOURNAL_FORMAT = 2
 

@@ -15,9 +15,8 @@ from canfield_env import ENV_IDS
 from canfield_env.deals.streams import DealsLike, choose_deals
 from canfield_env.envs.settings import Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of
-from canfield_env.files import FilePath
 from canfield_env.game.records import record_line, refuse_a_persons_games
-from canfield_env.outputs import atomic_writer, claim_file, refuse_to_overwrite
+from canfield_env.io import FilePath, atomic_writer, claim_file, refuse_to_overwrite
 from canfield_train.benchmark.results import Entry, Result
 from canfield_train.benchmark.scored_games import Dealer, ScoredGames
 from canfield_train.benchmark.tally import Outcome, Tally, winnable_among

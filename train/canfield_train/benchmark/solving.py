@@ -9,9 +9,9 @@ from typing import Any
 
 from canfield_env.cards import deal_text
 from canfield_env.errors import CanfieldError
-from canfield_env.files import MAX_LINE_CHARACTERS, error_at
 from canfield_env.game.game import Game
 from canfield_env.game.records import RECORD_FORMAT, checked_record, json_or_text
+from canfield_env.io import MAX_LINE_CHARACTERS, error_at
 from canfield_env.jit.threads import available_cpus
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import VERDICTS, Solver

@@ -5,8 +5,7 @@ import json
 from pathlib import Path
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import FilePath, check_format, is_file, read_json
-from canfield_env.outputs import write_atomically
+from canfield_env.io import FilePath, check_format, is_file, read_json, write_atomically
 from canfield_train.benchmark.results import Result
 
 TIMING_FORMAT = 1

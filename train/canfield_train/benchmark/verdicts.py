@@ -17,9 +17,8 @@ import numpy as np
 from canfield_env.cards import deal_text
 from canfield_env.deals.streams import SUITE_SIZE, SUITE_VERSION, split_deals
 from canfield_env.errors import CanfieldError
-from canfield_env.files import FilePath, check_format, error_at
 from canfield_env.game.records import read_records
-from canfield_env.outputs import write_atomically
+from canfield_env.io import FilePath, check_format, error_at, write_atomically
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import VERDICTS
 

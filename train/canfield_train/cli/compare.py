@@ -31,14 +31,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from canfield_env.deals.streams import choose_deals
     from canfield_env.errors import CanfieldError, blamed_on
-    from canfield_env.outputs import claim_folder, refuse_to_overwrite
+    from canfield_env.io import claim_folder, refuse_to_overwrite
     from canfield_train.benchmark.evaluate import Evaluation
     from canfield_train.benchmark.results import Result
-    from canfield_train.benchmark.text_table import as_text, wrapped
     from canfield_train.compare.entries import Request, compare
     from canfield_train.compare.report import FILES, check_folder, write_report
     from canfield_train.compare.summary import comparison_tables
     from canfield_train.parallel.ray_option import on_ray
+    from canfield_train.tables import as_text, wrapped
 
     def play(evaluation: Evaluation) -> Result:
         with blamed_on(evaluation.entry.agent):

@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
 
     from canfield_agents.loading import files_of, load_agent
     from canfield_env.deals.streams import choose_deals
-    from canfield_env.outputs import refuse_to_overwrite
+    from canfield_env.io import refuse_to_overwrite
     from canfield_train.benchmark.evaluate import Evaluation
     from canfield_train.parallel.ray_option import on_ray
 

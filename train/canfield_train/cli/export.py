@@ -29,9 +29,9 @@ def run(args: Namespace) -> None:
 
     from canfield_env.envs.settings import Settings
     from canfield_env.rules import load_rules
-    from canfield_train.benchmark.text_table import counted
     from canfield_train.export.dataset import free_folder, rules_named, write_dataset
     from canfield_train.export.selection import ChosenRecords, dataset_info
+    from canfield_train.tables import counted
 
     folder = free_folder(args.id)
     given = {name: vars(args)[name] for name in ("view", "stock", "encoding") if vars(args)[name]}

@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_env.errors import whole_number
-    from canfield_env.outputs import refuse_to_overwrite
+    from canfield_env.io import refuse_to_overwrite
     from canfield_train.play import replay_terminal
     from canfield_train.play.display import has_display
     from canfield_train.play.recording import Recording

@@ -42,15 +42,15 @@ def run(args: Namespace) -> None:
     from tqdm import tqdm
 
     from canfield_env.deals.streams import choose_deals
-    from canfield_env.outputs import refuse_to_overwrite
+    from canfield_env.io import refuse_to_overwrite
     from canfield_env.rules import load_rules
     from canfield_env.solver.solving import check_limits
     from canfield_train.benchmark.journal import open_journal
     from canfield_train.benchmark.solving import SolveChunk, chunk_size, default_workers, take_up
     from canfield_train.benchmark.tally import first_of_each
-    from canfield_train.benchmark.text_table import counted, wrapped
     from canfield_train.parallel.processes import chunked, local_map
     from canfield_train.parallel.ray_option import on_ray
+    from canfield_train.tables import counted, wrapped
 
     refuse_to_overwrite(args.out, args.rules, args.deals)
     job = SolveChunk(load_rules(args.rules), *check_limits(args.max_nodes, args.memory))

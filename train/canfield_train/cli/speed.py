@@ -35,8 +35,8 @@ def run(args: Namespace) -> None:
     from canfield_env.errors import whole_number
     from canfield_env.rules import load_rules
     from canfield_train.benchmark import throughput
-    from canfield_train.benchmark.text_table import counted
     from canfield_train.benchmark.throughput import one_core, steps_per_second
+    from canfield_train.tables import counted
 
     size = whole_number("--envs", args.envs, 1, MAX_ENVS)
     threads = whole_number("--threads", args.threads, 1, MAX_THREADS)

@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_env.errors import CanfieldError
-    from canfield_train.benchmark.text_table import as_text, counted, for_the_shell
+    from canfield_train.tables import as_text, counted, for_the_shell
     from canfield_train.training.sweep.grid import plan_runs
     from canfield_train.training.sweep.schedule import summary, sweep
 

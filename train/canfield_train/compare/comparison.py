@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from canfield_agents.trained.history import History
+from canfield_agents.runs import History
 from canfield_train.benchmark.results import Result
 from canfield_train.benchmark.statistics import (
     Interval,

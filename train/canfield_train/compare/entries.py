@@ -11,12 +11,12 @@ from pathlib import Path
 from canfield_agents.loading import files_of, is_run, load_agent, names_an_agent
 from canfield_agents.network.shipped import SHIPPED_NAMES, shipped_name, shipped_path
 from canfield_agents.protocol import is_model
-from canfield_agents.trained.history import History, read_history
+from canfield_agents.runs import History, read_history
 from canfield_env.cards import deal_text
 from canfield_env.deals.streams import SUITE_NAME, Deals, choose_deals
 from canfield_env.errors import CanfieldError, blamed_on
-from canfield_env.files import is_file
 from canfield_env.game.records import read_records
+from canfield_env.io import is_file
 from canfield_env.rules import load_rules
 from canfield_train.benchmark.evaluate import Evaluation
 from canfield_train.benchmark.options import EvalOptions

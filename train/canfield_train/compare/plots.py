@@ -16,9 +16,9 @@ from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 from canfield_env.rules import Rules
 from canfield_train.benchmark.results import Result, distinct_labels, quoted_beside, rules_name
 from canfield_train.benchmark.statistics import PEOPLE
-from canfield_train.benchmark.text_table import percent, printable, span
 from canfield_train.compare.comparison import Comparison
 from canfield_train.compare.summary import group_name
+from canfield_train.tables import percent, printable, span
 
 _STYLE: Any = {
     "axes.spines.right": False,

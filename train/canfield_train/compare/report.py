@@ -8,13 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from canfield_env.files import is_file
-from canfield_env.outputs import check_replaceable, replace_files
+from canfield_env.io import check_replaceable, is_file, replace_files
 from canfield_train.benchmark.results import RESULT_FORMAT, distinct_labels
 from canfield_train.benchmark.statistics import QUOTED
-from canfield_train.benchmark.text_table import as_markdown, printable
 from canfield_train.compare.comparison import Comparison
 from canfield_train.compare.summary import comparison_tables
+from canfield_train.tables import as_markdown, printable
 
 _DATA, _PAGE = "comparison.json", "comparison.md"
 _SHEETS = {

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from string import digits
 
 from canfield_train.benchmark.results import distinct_labels, rules_name, win_rate_tables
-from canfield_train.benchmark.text_table import TextTable, p_text, percent, span
 from canfield_train.compare.comparison import Comparison
+from canfield_train.tables import TextTable, p_text, percent, span
 
 
 def comparison_tables(comparison: Comparison) -> list[TextTable]:

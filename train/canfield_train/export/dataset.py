@@ -20,7 +20,7 @@ from canfield_env.envs.settings import Settings
 from canfield_env.envs.vector import info_arrays
 from canfield_env.errors import CanfieldError
 from canfield_env.game.records import Record
-from canfield_env.outputs import drafting
+from canfield_env.io import drafting
 from canfield_train.export.episodes import episode_of
 from canfield_train.export.selection import DatasetInfo
 

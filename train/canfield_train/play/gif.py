@@ -7,8 +7,7 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file
-from canfield_env.outputs import atomic_writer
+from canfield_env.io import atomic_writer, is_file
 from canfield_env.rendering.places import HEIGHT, WIDTH
 from canfield_env.rendering.scene import base_suit_of, draw_scene, pixels
 from canfield_train.play.recording import Recording

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from canfield_env.cards import deal_text
 from canfield_env.errors import CanfieldError
-from canfield_env.files import error_at
 from canfield_env.game.records import Record, read_records
 from canfield_env.game.replay import replay
+from canfield_env.io import error_at
 
 
 class Recording:

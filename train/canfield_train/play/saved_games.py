@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file, read_lines
 from canfield_env.game.records import Record, json_or_text, read_records, record_line
-from canfield_env.outputs import Claim, claim_file, is_stream, write_atomically
+from canfield_env.io import Claim, claim_file, is_file, is_stream, read_lines, write_atomically
 from canfield_env.rules import Rules
 
 PERSON = "person"

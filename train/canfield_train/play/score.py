@@ -12,8 +12,8 @@ from canfield_env.game.replay import cards_home_after
 from canfield_env.rules import Rules, dollars, dollars_text
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.statistics import PEOPLE, wilson
-from canfield_train.benchmark.text_table import TextTable, as_text, percent, printable, span
 from canfield_train.play.saved_games import read_games, unfinished
+from canfield_train.tables import TextTable, as_text, percent, printable, span
 
 UNAIDED, WITH_NOTES = "you, unaided", "you, with notes"
 ASSISTED, WITH_BOTH = "you, with undo or help", "you, with notes and help"

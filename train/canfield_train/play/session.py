@@ -18,10 +18,10 @@ from canfield_env.game.records import Record
 from canfield_env.game.refusals import why_refused
 from canfield_env.game.replay import replay
 from canfield_env.rules import Rules
-from canfield_train.benchmark.text_table import printable
 from canfield_train.play import saved_games
 from canfield_train.play.hints import Advice
 from canfield_train.play.outlook import finishing_moves, has_no_way_forward
+from canfield_train.tables import printable
 
 NamedDeal = tuple[str, str]
 Help = Literal["undo", "hint", "solver"]

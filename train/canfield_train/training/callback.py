@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import cloudpickle
 from stable_baselines3.common.callbacks import BaseCallback
 
-from canfield_agents.trained.history import FILE_NAME, History, Point, SourceFile, read_history
+from canfield_agents.runs import FILE_NAME, History, Point, SourceFile, read_history
 from canfield_agents.trained.models import Model
 from canfield_agents.trained.saved_models import (
     BEST_STATISTICS,
@@ -22,8 +22,14 @@ from canfield_agents.trained.saved_models import (
 from canfield_agents.trained.stamps import BEST_MODEL, seen_splits, stamp_of
 from canfield_env.deals.streams import split_deals
 from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.files import FilePath
-from canfield_env.outputs import Claim, check_replaceable, claim_folder, names_in, replace_files
+from canfield_env.io import (
+    Claim,
+    FilePath,
+    check_replaceable,
+    claim_folder,
+    names_in,
+    replace_files,
+)
 from canfield_env.rules import RulesLike
 from canfield_train.benchmark.evaluate import Evaluation
 from canfield_train.benchmark.options import EvalOptions

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from canfield_env.errors import CanfieldError
-from canfield_env.files import parse_toml
+from canfield_env.io import parse_toml
 
 _STRING_BRACKET_OR_COMMA = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'|[][{},]""")
 

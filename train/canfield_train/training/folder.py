@@ -9,11 +9,10 @@ from typing import Any
 
 from canfield_agents.network.checkpoints import BEST, LAST, Weights, read_weights
 from canfield_agents.network.shipped import without_number
-from canfield_agents.trained.history import FILE_NAME, read_history
+from canfield_agents.runs import FILE_NAME, read_history
 from canfield_env.errors import CanfieldError
-from canfield_env.files import is_file
-from canfield_env.outputs import claim_folder, claim_new_folder, highest_number, names_in
-from canfield_train.benchmark.text_table import for_the_shell
+from canfield_env.io import claim_folder, claim_new_folder, highest_number, is_file, names_in
+from canfield_train.tables import for_the_shell
 from canfield_train.training.recipe import DEFAULT_RECIPE, Recipe, RecipeLike, load_recipe
 
 CONFIG = "config.toml"

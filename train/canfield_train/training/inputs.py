@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from canfield_agents.network.checkpoints import LAST, Weights
 from canfield_agents.network.shipped import SHIPPED_NAMES, find_weights, read_shipped
-from canfield_agents.trained.history import SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_env.deals.streams import SPLITS, load_deals
 from canfield_env.envs.pool import MAX_POOL_SIZE
 from canfield_env.envs.settings import DEALS

@@ -8,7 +8,7 @@ from pathlib import Path
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from torch.utils.tensorboard import SummaryWriter
 
-from canfield_env.outputs import naming
+from canfield_env.io import naming
 
 
 class _PurgingOutput(TensorBoardOutputFormat):

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from canfield_agents.trained.history import SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_agents.trained.kept_source import KeptSource
 from canfield_agents.trained.wrappers import layers_of
 from canfield_train.parallel.serialization import users_modules

@@ -15,7 +15,7 @@ from stable_baselines3.common.utils import explained_variance
 
 from canfield_agents.network.checkpoints import Weights, check_numbers
 from canfield_agents.policy import ModulePolicy, log_probs_and_entropy
-from canfield_agents.trained.history import SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
 from canfield_agents.user_code import failing_as

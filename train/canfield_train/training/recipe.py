@@ -26,7 +26,7 @@ from canfield_env.envs.settings import (
     Settings,
 )
 from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name
-from canfield_env.files import (
+from canfield_env.io import (
     FilePath,
     check_format,
     error_at,

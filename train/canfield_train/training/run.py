@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from canfield_agents.trained.history import History, Point
+from canfield_agents.runs import History, Point
 from canfield_env.errors import CanfieldError
-from canfield_env.files import FilePath
+from canfield_env.io import FilePath
 from canfield_train.training.folder import choose_recipe, claiming, newest_folder
 from canfield_train.training.inputs import read_inputs
 from canfield_train.training.recipe import DEFAULT_RECIPE, RecipeLike

@@ -19,15 +19,15 @@ import torch
 from tqdm import tqdm
 
 from canfield_agents.network.checkpoints import BEST, LAST, Weights
-from canfield_agents.trained.history import History, Point
+from canfield_agents.runs import History, Point
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_agents import agent_of
 from canfield_agents.trained.run_policies import tensors_of
 from canfield_env import __version__
 from canfield_env.errors import CanfieldError, enough_memory
+from canfield_env.io import write_atomically
 from canfield_env.jit.structs import Array
-from canfield_env.outputs import write_atomically
-from canfield_train.benchmark.text_table import counted, for_the_shell
+from canfield_train.tables import counted, for_the_shell
 from canfield_train.training.folder import (
     CONFIG,
     MAY_CHANGE_ON_RESUME,

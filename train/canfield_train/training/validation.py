@@ -16,7 +16,7 @@ from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.results import Result, results_table
 from canfield_train.benchmark.statistics import wilson
-from canfield_train.benchmark.text_table import TextTable, as_text, for_the_shell, percent, span
+from canfield_train.tables import TextTable, as_text, for_the_shell, percent, span
 
 _BASELINES = ("random", "greedy")
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canfield_agents.network.checkpoints import BEST, LAST
-from canfield_agents.trained.history import FILE_NAME, SourceFile
+from canfield_agents.runs import FILE_NAME, SourceFile
 from canfield_agents.user_code import cause_of
 from canfield_env.errors import CanfieldError
-from canfield_env.outputs import write_atomically
+from canfield_env.io import write_atomically
 from canfield_train.parallel.processes import ChunkMap
 from canfield_train.training.folder import CONFIG, claiming
 from canfield_train.training.inputs import Inputs, read_inputs

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from canfield_agents.trained.history import read_history
+from canfield_agents.runs import read_history
 from canfield_env.jit.threads import available_cpus
-from canfield_train.benchmark.text_table import TextTable
 from canfield_train.parallel.processes import local_map
 from canfield_train.parallel.ray_option import on_ray
+from canfield_train.tables import TextTable
 from canfield_train.training.folder import steps_in
 from canfield_train.training.recipe import POLICIES, Recipe
 from canfield_train.training.sweep.grid import PlannedRun

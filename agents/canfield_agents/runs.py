@@ -12,8 +12,7 @@ import msgspec
 
 from canfield_agents.network.checkpoints import ADDED_KEYS
 from canfield_env.errors import CanfieldError
-from canfield_env.files import FilePath, check_format, read_json
-from canfield_env.outputs import write_atomically
+from canfield_env.io import FilePath, check_format, read_json, write_atomically
 
 FORMAT = 1
 FILE_NAME = "run.json"

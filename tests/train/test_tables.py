@@ -1,6 +1,6 @@
 import pytest
 
-from canfield_train.benchmark.text_table import TextTable, as_text
+from canfield_train.tables import TextTable, as_text
 
 
 @pytest.mark.parametrize("folder", ["runs/of/a/long/sweep/", "runs\\of\\a\\long\\sweep\\"])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from canfield_agents.trained.history import History
+from canfield_agents.runs import History
 
 CONFIG = {"seed": 0, "steps": 100, "threads": 1, "stall_limit": 16, "policy": "/a/net.py:Net"}
 RUN = History(
