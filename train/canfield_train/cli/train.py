@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
 
     from canfield_train.training.validation import closing_table
 
-    table = closing_table(trained.folder, runs.config)
-    print(f"Trained for {trained.steps:,} steps in {runs.seconds:,.0f} s.")
+    table = closing_table(trained.folder, trained.history.config)
+    print(f"Trained for {trained.steps:,} steps in {trained.history.seconds:,.0f} s.")
     print(f"The run is {trained.folder}\n")
     print(table)
