@@ -81,7 +81,8 @@ class EpisodeBatch:
         self._workers = Workers(whole_number("threads", threads, 1, MAX_THREADS))
         if max_episode_steps is not None:
             max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
-        self._state_options = settings.stamp() | {"max_episode_steps": max_episode_steps}
+        self.stamp = settings.stamp()
+        self._state_options = self.stamp | {"max_episode_steps": max_episode_steps}
         self._pool = settings.pool.array()
         self._choices = settings.kernel_options(max_episode_steps or 0)
         self._longest_opening = max(settings.pool.longest_opening, *self._choices["look"].tolist())
@@ -149,11 +150,13 @@ class EpisodeBatch:
         episode.steps, episode.stall, episode.home_high = counts
 
     @_exclusive
-    def show(self, rows: Array | None = None, into: Step | None = None) -> Step:
+    def observe_all(self, rows: Array | None = None, into: Step | None = None) -> Step:
         """What all episodes show now; or bring only `rows` of `into` up to date."""
         shown = blank_step(self.encoding, self.count) if into is None else into
         self._kernels.show(self._episodes, np.arange(self.count) if rows is None else rows, shown)
         return shown
+
+    show = observe_all  # until its callers have the new name
 
     @_exclusive
     def observe(self, view: str | None) -> Array:

@@ -98,7 +98,7 @@ def call_each(
 ) -> list[Any]:
     """What one of the `ENV_METHODS` of a single env would give in each of `rows`."""
     if name == "action_masks":
-        return list(episodes.show().masks[list(rows)])
+        return list(episodes.observe_all().masks[list(rows)])
     if name == "describe":
         args, kwargs = (
             [checked_action(args[0] if args else kwargs.get("action"), episodes.encoding.actions)],

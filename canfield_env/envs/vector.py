@@ -103,7 +103,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
             infos |= _final(shown, ended)
             rows = np.flatnonzero(ended)
             episodes.deal(rows)
-            episodes.show(rows, into=shown)
+            episodes.observe_all(rows, into=shown)
         if self.render_mode == "human":
             self.render()
         return shown.observations, shown.rewards, terminated, truncated, infos
@@ -115,7 +115,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
 
     def action_masks(self) -> Array:
         """1 for each action on offer in each env, as int8."""
-        return self._in_play().show().masks
+        return self._in_play().observe_all().masks
 
     def record(self, index: int) -> dict[str, Any]:
         """The record of one env's game so far."""
@@ -176,7 +176,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         self._started = True
         if self.render_mode == "human":
             self.render()
-        shown = self.episodes.show()
+        shown = self.episodes.observe_all()
         return shown.observations, _infos(shown) if chosen is None else _infos_of(shown, chosen)
 
     def _in_play(self) -> EpisodeBatch:

@@ -11,7 +11,8 @@ from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor
 
 from canfield_agents import CardPolicy, load_agent
 from canfield_env import CanfieldError
@@ -139,6 +140,33 @@ def test_a_model_trains_saves_loads_and_is_an_agent(policy, tmp_path):
         cards_home.append(info["cards_home"])
     result = evaluate(tmp_path / "model.zip", deals=deals)
     assert result.mean_cards_home == pytest.approx(np.mean(cards_home))
+
+
+def test_a_saved_model_names_the_last_game_that_it_learned(tmp_path):
+    first, second = (
+        make_sb3_env(2, encoding="moves", rules=rules, stall_limit=2, max_episode_steps=5)
+        for rules in ("standard", "strict")
+    )
+    model = PPO("MlpPolicy", first, **SMALL).learn(64)
+    model.set_env(second)
+    model.set_logger(configure(str(tmp_path), ["csv", "json"]))
+    model.learn(64, reset_num_timesteps=False).save(tmp_path / "model")
+    episodes = PPO.load(tmp_path / "model").ep_info_buffer
+    assert episodes[0]["canfield_game"] == first.action_space.canfield
+    assert episodes[-1]["canfield_game"] == second.action_space.canfield
+    assert episodes[-1]["canfield_game"]["rules"] == "strict"
+    assert "rollout/ep_rew_mean" in (tmp_path / "progress.csv").read_text()
+
+
+@pytest.mark.filterwarnings("ignore:The environment is already wrapped with a `Monitor`")
+def test_vec_monitor_reports_the_same_episodes(tmp_path):
+    plain, inner = (make_sb3_env(2, seed=0, encoding="moves", max_episode_steps=3) for _ in "ab")
+    finished = []
+    for env in (plain, VecMonitor(inner, str(tmp_path / "monitor.csv"))):
+        env.reset()
+        infos = [env.step(np.zeros(2, int))[3] for _ in range(3)][-1]
+        finished.append([info["episode"][key] for info in infos for key in "rl"])
+    assert finished[0] == pytest.approx(finished[1])
 
 
 def test_a_policy_saves_alone_with_its_size(tmp_path):

@@ -92,7 +92,7 @@ class CanfieldVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        shown = self.episodes.show()
+        shown = self.episodes.observe_all()
         self.reset_infos = _infos(shown)
         return self._present(shown)
 
@@ -112,10 +112,12 @@ class CanfieldVecEnv(VecEnv):
                 "r": float(self._returns[row]),
                 "l": int(self._lengths[row]),
                 "t": time.monotonic() - self._began,
+                # SB3 saves the latest episode infos with a model, which so names its last game.
+                "canfield_game": self.episodes.stamp,
             }
         self._returns[rows] = self._lengths[rows] = 0
         self.episodes.deal(rows)
-        self.episodes.show(rows, into=shown)
+        self.episodes.observe_all(rows, into=shown)
         return self._present(shown), shown.rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:
