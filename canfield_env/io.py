@@ -1,22 +1,24 @@
 """Reading files as people save them, and writing them whole or not at all."""
 
+import glob
 import hashlib
 import io
 import json
 import math
 import os
 import re
+import secrets
 import shutil
 import tempfile
 import time
 import tomllib
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 from canfield_env.errors import CanfieldError
 
@@ -179,16 +181,214 @@ def _clean(path: FilePath, number: int, line: str) -> str:
     return line.lstrip("\ufeff").rstrip(_DOS_END_OF_FILE)
 
 
+# Writing a file
+
+_RETRY_PAUSES = (0.01, 0.1, 0.4, 1.5)  # seconds
+_MAX_STEM = 50  # of a hidden file's name, which the file system limits
+
+
+def write_atomically(path: FilePath, content: str | bytes) -> None:
+    """Replace `path` with `content` (text as UTF-8), whole or not at all."""
+    with atomic_writer(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
+    """Open a binary file that replaces `path` if the block ends without an error.
+
+    Missing folders are made. A stream cannot be replaced, so it is appended to.
+    """
+    if is_stream(path):
+        with _appending(path) as file:
+            yield file
+    else:
+        with drafting(path) as draft:
+            with _writing(path):
+                file = draft.open("wb")
+            with file:
+                yield file
+                _sync(file)
+
+
+@contextmanager
+def drafting(path: FilePath) -> Iterator[Path]:
+    """Give a unique name for a file or a folder, which is renamed to `path` on success."""
+    draft = hidden_beside(path, f"{secrets.token_hex(4)}.draft")
+    with _writing(path):
+        draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with naming(path):
+            yield draft
+        _replace(draft, path)
+    finally:
+        _remove(draft)
+
+
+def is_stream(path: FilePath) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor, and so cannot be replaced."""
+    return descriptor_of(path) is not None or (os.path.exists(path) and not is_file(path))  # noqa: PTH110
+
+
+def descriptor_of(path: FilePath) -> int | None:
+    """The open file descriptor that `path` names, if any: 1 for `/dev/stdout`."""
+    path = Path(path)
+    if not os.path.exists(path):  # noqa: PTH110 (never raises)
+        return None
+    if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    return descriptor_of(path.parent / path.readlink()) if path.is_symlink() else None
+
+
+def hidden_beside(path: FilePath, suffix: str) -> Path:
+    """The hidden file `.NAME.suffix` in the folder of `path`, after following links."""
+    target = Path(os.path.realpath(path))
+    name = target.name
+    if len(name) > _MAX_STEM:
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()[:_MAX_STEM]
+    return target.parent / f".{name}.{suffix}"
+
+
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    """Add `path` to any `OSError` that names no file, such as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def _writing(path: FilePath) -> Iterator[None]:
+    """Report an `OSError` by the name that the user gave, and not by that of a hidden file."""
+    try:
+        yield
+    except OSError as error:
+        raise CanfieldError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _appending(path: FilePath) -> Iterator[BinaryIO]:
+    # Opening /dev/stdout again would give a second offset, and the two would overwrite each other.
+    descriptor = descriptor_of(path)
+    with _writing(path):
+        file = open(path if descriptor is None else os.dup(descriptor), "ab")  # noqa: PTH123, SIM115
+    with naming(path), file:
+        yield file
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _replace(source: Path, path: FilePath) -> None:
+    """Rename `source` to the file that `path` names, and keep that file's permissions."""
+    target = os.path.realpath(path)
+    with suppress(OSError):  # there is no old file, or the file system has no modes
+        shutil.copymode(target, source)
+    # Windows refuses while another program, such as a virus scanner, has the target open.
+    for pause in _RETRY_PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+# A command's output
+
+
+class FileKind(NamedTuple):
+    """A kind of file that a command writes, and so may replace."""
+
+    name: str
+    """As a message says it: "a file of agents' records"."""
+    matches: Callable[[Path], bool]
+    """Whether an existing, non-empty file is of this kind."""
+
+
+def check_output(path: FilePath, kind: FileKind) -> None:
+    """Raise unless `path` is missing, empty, a stream or a file of this kind."""
+    if is_file(path) and not is_stream(path):
+        with _writing(path):
+            is_replaceable = Path(path).stat().st_size == 0 or kind.matches(Path(path))
+        if not is_replaceable:
+            raise CanfieldError(
+                f"{path} exists and is not {kind.name}, so it is left as it is; "
+                "write to another file"
+            )
+
+
+@contextmanager
+def open_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
+    """Claim and check `path`, and open a draft that replaces it on success."""
+    with claim_file(path):
+        check_output(path, kind)
+        with atomic_writer(path) as file:
+            yield file
+
+
+@contextmanager
+def append_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
+    """Claim and check `path`, and open the file itself for appending."""
+    with claim_file(path):
+        check_output(path, kind)
+        with _appending(path) as file:
+            yield file
+
+
+@contextmanager
+def resumable_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
+    """Like `open_output`, but the draft outlives an error or a kill, unless it is empty.
+
+    The draft is `partial_path(path)`, opened for appending, with whatever an earlier try left in
+    it. A stream has no draft, and is appended to.
+    """
+    if is_stream(path):
+        with _appending(path) as file:
+            yield file
+        return
+    partial = partial_path(path)
+    with claim_file(path):
+        check_output(path, kind)
+        try:
+            with naming(path), partial.open("ab") as file:
+                yield file
+                _sync(file)
+            _replace(partial, path)
+        finally:
+            if is_file(partial) and partial.stat().st_size == 0:
+                partial.unlink()
+
+
+def partial_path(path: FilePath) -> Path:
+    """Where `resumable_output` keeps what has been written so far."""
+    return hidden_beside(path, "partial")
+
+
+# Claims
+
 _LEASE_SECONDS = 20.0
 _HEARTBEAT_SECONDS = 0.5
-_WAIT_FOR_A_WRITER_SECONDS = 10.0
-_PAUSES_FOR_A_READER = (0.01, 0.1, 0.4, 1.5)  # seconds
-_LONGEST_STEM = 50
 _LOCK_OR_DRAFT = re.compile(r"\.(.+\.)?(lock|lease|draft|[0-9a-f]{8}\.tmp)")
+_ANY_DRAFT = "[0-9a-f]" * 8 + ".draft"
 
 
 class Claim:
-    """The sole right to write `path`, until `release`, the end of a `with`, or the object's end."""
+    """The sole right to write `path`, a records file or a run's folder.
+
+    It lasts until `release`, the end of a `with`, or the object's end. Folders that had to be made
+    for the lock are then removed again if they are empty.
+    """
 
     def __init__(self, path: Path, lock: Path | None, wait_seconds: float = 0) -> None:
         self.path = path
@@ -210,15 +410,24 @@ class Claim:
 
 
 def claim_file(path: FilePath, wait_seconds: float = 0) -> Claim:
-    """Keep all others from writing `path`. A pipe or a device may be shared."""
-    return Claim(Path(path), None if is_stream(path) else hidden_beside(path, "lock"), wait_seconds)
+    """Claim a file, and remove the drafts of it that killed writers left. A stream is shared."""
+    if is_stream(path):
+        return Claim(Path(path), None)
+    lock = hidden_beside(path, "lock")
+    claim = Claim(Path(path), lock, wait_seconds)
+    for draft in lock.parent.glob(f"{glob.escape(lock.stem)}.{_ANY_DRAFT}"):
+        _remove(draft)
+    return claim
 
 
 def claim_folder(folder: FilePath) -> Claim:
-    """Keep all others out of `folder`. If it has to be made, it stays only if it gets a file."""
+    """Claim a folder, and remove the drafts that killed writers left in it."""
     if is_file(folder):
         raise CanfieldError(f"{folder} is a file, where a folder is needed")
-    return Claim(Path(folder), Path(folder).resolve() / ".canfield.lock")
+    claim = Claim(Path(folder), Path(folder).resolve() / ".canfield.lock")
+    for draft in Path(folder).glob(f".*.{_ANY_DRAFT}"):
+        _remove(draft)
+    return claim
 
 
 def claim_new_folder(parent: FilePath, stem: str) -> Claim:
@@ -240,47 +449,61 @@ def highest_number(parent: FilePath, stem: str) -> int:
 
 
 def names_in(folder: FilePath) -> set[str]:
-    """What `folder` holds, apart from locks and drafts."""
+    """The names in `folder`, apart from locks and drafts."""
     names = (path.name for path in Path(folder).iterdir()) if Path(folder).is_dir() else ()
     return {name for name in names if not _LOCK_OR_DRAFT.fullmatch(name)}
 
 
 @contextmanager
-def drafting(path: FilePath) -> Iterator[Path]:
-    """Where to make a file or a folder, which becomes `path` if the block ends without an error."""
-    draft, target = hidden_beside(path, "draft"), Path(path).resolve()
-    with Claim(Path(path), hidden_beside(path, "draft.lock"), _WAIT_FOR_A_WRITER_SECONDS):
-        _remove(draft)  # left by a process that was killed
+def _locked(lock: Path, output: Path, wait_seconds: float) -> Iterator[None]:
+    """Hold a file lock, or a lease on a file system that has no locks, as on some clusters."""
+    from filelock import FileLock, Timeout  # which would slow the start of an environment
+
+    with ExitStack() as held:
         try:
-            with naming(path):
-                yield draft
-            _copy_mode(target, draft)
-            _replace(draft, target)
-        finally:
-            _remove(draft)
+            try:
+                system_lock = FileLock(lock, thread_local=False, fallback_to_soft=False)
+                held.enter_context(system_lock.acquire(wait_seconds))
+            except (Timeout, PermissionError):
+                raise
+            except OSError:  # file systems have many ways to say that they cannot lock
+                held.enter_context(_lease(lock.with_suffix(".lease"), wait_seconds))
+        except Timeout as refusal:
+            raise CanfieldError(
+                f"another run is writing {output} (it holds the lock {refusal.lock_file})"
+            ) from None
+        held.callback(_remove, lock)  # filelock tries again if it has locked a deleted file
+        yield
 
 
-@contextmanager
-def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only if the block ends without an error.
+def _lease(marker: Path, wait_seconds: float) -> Any:
+    """Acquire a marker file that its holder keeps touching. An untouched one is taken over."""
+    from filelock import SoftFileLease
 
-    Missing folders are made. A device or a pipe cannot be replaced, so it is written directly.
-    """
-    with ExitStack() as stack:
-        direct = is_stream(path)
-        written = Path(path) if direct else stack.enter_context(drafting(path))
-        with _writing(path):
-            file = stack.enter_context(written.open("wb"))
-        yield file
-        if not direct:
-            file.flush()
-            os.fsync(file.fileno())
+    touches, deadline = set(), time.monotonic() + wait_seconds
+
+    def holder_is_alive() -> bool:
+        with suppress(OSError):
+            touches.add(marker.stat().st_mtime_ns)
+        return len(touches) > 1 and time.monotonic() > deadline
+
+    lease = SoftFileLease(
+        marker,
+        lease_duration=_LEASE_SECONDS,
+        heartbeat_interval=_HEARTBEAT_SECONDS,
+        thread_local=False,
+    )
+    return lease.acquire(wait_seconds + 2 * _LEASE_SECONDS, cancel_check=holder_is_alive)
 
 
-def write_atomically(path: FilePath, content: str | bytes) -> None:
-    """Replace `path` with `content` (text as UTF-8), whole or not at all."""
-    with atomic_writer(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+def _release(held: ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        held.close()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def replace_files(folder: Path, files: Mapping[str, str | bytes], ours: Collection[str]) -> None:
@@ -293,7 +516,6 @@ def replace_files(folder: Path, files: Mapping[str, str | bytes], ours: Collecti
             (draft / "old").mkdir(parents=True)
             for name, content in files.items():
                 write_atomically(draft / "new" / name, content)
-                _copy_mode(folder / name, draft / "new" / name)
             moves = [(folder / name, draft / "old" / name) for name in ours]
             moves += [(draft / "new" / name, folder / name) for name in files]
             for source, target in moves:
@@ -322,109 +544,3 @@ def refuse_to_overwrite(out: FilePath | None, *inputs: object) -> None:
     for given in inputs:
         if isinstance(given, str | os.PathLike) and is_file(given) and Path(given).samefile(out):
             raise CanfieldError(f"{out} is also an input; write to another file")
-
-
-@contextmanager
-def naming(path: FilePath) -> Iterator[None]:
-    """Add `path` to an error that names no file, as that of a full disk does not."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno and not error.filename:
-            error.filename = str(path)
-        raise
-
-
-def hidden_beside(path: FilePath, suffix: str) -> Path:
-    """The name of a hidden file that goes with `path`."""
-    target = Path(path).resolve()
-    name = target.name
-    if len(name) > _LONGEST_STEM:  # the whole might be too long for the file system
-        name = hashlib.sha256(os.fsencode(name)).hexdigest()[:_LONGEST_STEM]
-    return target.parent / f".{name}.{suffix}"
-
-
-def is_stream(path: FilePath) -> bool:
-    """Whether `path` is there and is no plain file, like a pipe or a device."""
-    return os.path.exists(path) and not is_file(path)  # noqa: PTH110 (never raises)
-
-
-@contextmanager
-def _locked(lock: Path, output: Path, wait_seconds: float) -> Iterator[None]:
-    """Hold the system's lock, which dies with its process, or a lease where there is none."""
-    from filelock import FileLock, Timeout  # which would slow the start of an environment
-
-    with ExitStack() as held:
-        try:
-            try:
-                system_lock = FileLock(lock, thread_local=False, fallback_to_soft=False)
-                held.enter_context(system_lock.acquire(wait_seconds))
-            except (Timeout, PermissionError):
-                raise
-            except OSError:  # file systems have many ways to say that they cannot lock
-                held.enter_context(_lease(lock.with_suffix(".lease"), wait_seconds))
-        except Timeout as refusal:
-            raise CanfieldError(
-                f"another run is writing {output} (it holds the lock {refusal.lock_file})"
-            ) from None
-        held.callback(_remove, lock)  # filelock tries again if it has locked a deleted file
-        yield
-
-
-def _lease(marker: Path, wait_seconds: float) -> Any:
-    """A marker that its holder keeps touching. One that stays untouched is taken over."""
-    from filelock import SoftFileLease
-
-    touches, deadline = set(), time.monotonic() + wait_seconds
-
-    def holder_is_alive() -> bool:
-        with suppress(OSError):
-            touches.add(marker.stat().st_mtime_ns)
-        return len(touches) > 1 and time.monotonic() > deadline
-
-    lease = SoftFileLease(
-        marker,
-        lease_duration=_LEASE_SECONDS,
-        heartbeat_interval=_HEARTBEAT_SECONDS,
-        thread_local=False,
-    )
-    return lease.acquire(wait_seconds + 2 * _LEASE_SECONDS, cancel_check=holder_is_alive)
-
-
-def _release(held: ExitStack, owner: int) -> None:
-    if os.getpid() == owner:  # and not a forked child
-        held.close()
-
-
-@contextmanager
-def _writing(path: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise CanfieldError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def _copy_mode(old: Path, new: Path) -> None:
-    with suppress(OSError):  # there is no old one, or the file system has no modes
-        shutil.copymode(old, new)
-
-
-def _replace(source: Path, target: Path) -> None:
-    """Windows refuses while another program, such as a virus scanner, has the target open."""
-    for pause in _PAUSES_FOR_A_READER:
-        with suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(pause)
-    source.replace(target)
-
-
-def _remove(path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        path.unlink()
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()

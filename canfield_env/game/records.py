@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from canfield_env.cards import parse_deal
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.io import (
     MAX_LINE_CHARACTERS,
+    FileKind,
     FilePath,
     check_format,
     error_at,
@@ -22,6 +25,7 @@ from canfield_env.rules import Rules, stored_rules
 
 RECORD_FORMAT = 1
 
+_LINE_START = b'{"format": 1, "rules": '
 _DECODER = json.JSONDecoder()
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _REST_OF_THE_LINE = re.compile(r".*")
@@ -130,6 +134,46 @@ def checked_record(fields: dict[str, Any] | str, path: FilePath, line: int) -> R
 def record_line(record: Mapping[str, Any]) -> bytes:
     """A record as a line of a file."""
     return json.dumps(record).encode() + b"\n"
+
+
+def player_kind(fields: Mapping[str, Any]) -> Literal["person", "solver", "agent", "other"]:
+    """Who played a record's game.
+
+    "other" is a record that none of our commands wrote as it stands: one from `Game.record`, or
+    a person's game under another name.
+    """
+    if fields.get("agent") == "person":
+        return "person"
+    if "verdict" in fields:
+        return "solver"
+    return "agent" if "agent" in fields and "assisted" not in fields else "other"
+
+
+def _holds_only(kind: str, path: Path) -> bool:
+    """Whether each line is a record of this kind of player. A kill may have cut the last short."""
+    found = False
+    with path.open("rb") as file:
+        for line in iter(partial(file.readline, MAX_LINE_CHARACTERS), b""):
+            if line.isspace():
+                continue
+            try:
+                fields = json.loads(line)
+            except (ValueError, RecursionError):
+                return _is_cut_short(line) and not file.peek()
+            if not (isinstance(fields, dict) and "deal" in fields and player_kind(fields) == kind):
+                return False
+            found = True
+    return found
+
+
+def _is_cut_short(line: bytes) -> bool:
+    """Whether a line is the start of one record, and no more."""
+    is_start = _LINE_START.startswith(line[: len(_LINE_START)])
+    return is_start and not line.endswith(b"\n") and b'"format"' not in line[len(_LINE_START) :]
+
+
+AGENT_RECORDS = FileKind("a file of agents' records alone", partial(_holds_only, "agent"))
+SOLVER_RECORDS = FileKind("a file of the solver's results alone", partial(_holds_only, "solver"))
 
 
 def refuse_a_persons_games(path: FilePath) -> None:

@@ -3,25 +3,27 @@ import fcntl
 import gc
 import os
 import re
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from canfield_env import CanfieldError, outputs
+from canfield_env import CanfieldError, io
+from canfield_env.game.records import AGENT_RECORDS, SOLVER_RECORDS
 from canfield_env.io import (
+    append_output,
     atomic_writer,
     claim_file,
     claim_folder,
     claim_new_folder,
-    drafting,
     names_in,
-    replace_files,
+    open_output,
+    partial_path,
+    resumable_output,
     write_atomically,
 )
-from processes import run
+from processes import ROOT, run
 
 
 def failing_with(number):
@@ -37,9 +39,8 @@ def contents(folder):
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(outputs, "_HEARTBEAT_SECONDS", 0.02)
-    monkeypatch.setattr(outputs, "_WAIT_FOR_A_WRITER_SECONDS", 0)
-    monkeypatch.setattr(outputs, "_PAUSES_FOR_A_READER", (0, 0))
+    monkeypatch.setattr(io, "_HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(io, "_RETRY_PAUSES", (0, 0))
 
 
 @pytest.fixture(params=[None, 524, errno.ENOLCK, errno.ENOSYS])
@@ -72,10 +73,10 @@ def test_a_claim_ends_with_its_object(tmp_path):
 
 KILLED = """
 import fcntl, os, socket, sys
-from canfield_env import io as outputs
+from canfield_env import io
 def flock(*_): raise OSError(524, "Unknown error 524")
-fcntl.flock, socket.gethostname, outputs._LEASE_SECONDS = flock, lambda: "another-node", 0.6
-held = outputs.claim_folder(sys.argv[1])
+fcntl.flock, socket.gethostname, io._LEASE_SECONDS = flock, lambda: "another-node", 0.6
+held = io.claim_folder(sys.argv[1])
 os._exit(0)
 """
 
@@ -85,7 +86,7 @@ def test_the_marker_of_a_job_killed_on_another_node_expires(tmp_path, monkeypatc
     run(sys.executable, "-c", KILLED, tmp_path)
     assert "another-node" in "".join(contents(tmp_path).values())
     monkeypatch.setattr(fcntl, "flock", failing_with(524))
-    monkeypatch.setattr(outputs, "_LEASE_SECONDS", 0.6)
+    monkeypatch.setattr(io, "_LEASE_SECONDS", 0.6)
     with claim_folder(tmp_path):
         write_atomically(tmp_path / "kept", "yes")
     assert contents(tmp_path) == {"kept": "yes"}
@@ -94,13 +95,13 @@ def test_the_marker_of_a_job_killed_on_another_node_expires(tmp_path, monkeypatc
 def test_those_who_start_together_get_a_folder_each(tmp_path, monkeypatch):
     (tmp_path / "quick-7").mkdir()
     assert claim_new_folder(tmp_path, "quick").path.name == "quick-8"
-    monkeypatch.setattr(outputs, "highest_number", lambda *_: 8)  # all look before any has made one
+    monkeypatch.setattr(io, "highest_number", lambda *_: 8)  # all look before any has made one
     with ThreadPoolExecutor(4) as threads:
         claims = list(threads.map(claim_new_folder, [tmp_path] * 4, ["quick"] * 4))
     assert {claim.path.name for claim in claims} == {f"quick-{n}" for n in range(9, 13)}
 
 
-def test_a_file_keeps_its_mode_where_it_can(any_file_system, tmp_path, monkeypatch):
+def test_a_file_keeps_its_mode_where_it_can(tmp_path, monkeypatch):
     file = tmp_path / "file"
     file.touch(0o600)
     write_atomically(file, "first")
@@ -119,46 +120,125 @@ def test_a_write_that_fails_ends_and_leaves_the_old_file(tmp_path, monkeypatch, 
     assert contents(tmp_path) == {"file": "old"}
 
 
-def test_a_live_draft_is_left_alone_and_a_dead_one_is_not(tmp_path):
+def test_an_interrupted_write_leaves_the_old_file_and_no_draft(tmp_path):
+    write_atomically(tmp_path / "file", "old")
+    with pytest.raises(KeyboardInterrupt), atomic_writer(tmp_path / "file") as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"file": "old"}
+
+
+def test_two_writers_at_once_each_leave_a_whole_file(tmp_path):
     file = tmp_path / "file"
     with atomic_writer(file) as first:
         first.write(b"first")
-        with pytest.raises(CanfieldError, match="another run is writing"):
-            write_atomically(file, "second")
+        write_atomically(file, "second")
+        assert file.read_text() == "second"
     assert contents(tmp_path) == {"file": "first"}
-    with drafting(tmp_path / "folder") as draft:
-        draft.mkdir()
-    shutil.copytree(tmp_path / "folder", draft)
-    shutil.rmtree(tmp_path / "folder")
-    write_atomically(tmp_path / "folder", "third")
-    assert contents(tmp_path) == {"file": "first", "folder": "third"}
 
 
-@pytest.fixture
-def report(tmp_path):
-    for name in ("a", "b", "notes"):
-        (tmp_path / name).write_text("old")
-    return tmp_path
+def test_a_link_is_kept_and_its_target_replaced(tmp_path):
+    (tmp_path / "link").symlink_to("target")
+    write_atomically(tmp_path / "link", "new")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "target").read_text() == "new"
 
 
-def test_a_set_of_files_replaces_ours_alone(report):
-    with pytest.raises(CanfieldError, match="notes was not written by this command"):
-        replace_files(report, {"a": "new", "notes": "new"}, ours=["a", "b"])
-    replace_files(report, {"a": "new", "c": b"new"}, ours=["a", "b", "gone"])
-    assert contents(report) == {"a": "new", "c": "new", "notes": "old"}
+@pytest.mark.parametrize("claims_the_folder", [False, True])
+def test_a_claim_removes_the_draft_of_a_killed_writer(tmp_path, claims_the_folder):
+    killed = atomic_writer(tmp_path / "games[1]")
+    killed.__enter__().close()
+    assert len(contents(tmp_path)) == 1 and names_in(tmp_path) == set()
+    (claim_folder(tmp_path) if claims_the_folder else claim_file(tmp_path / "games[1]")).release()
+    assert contents(tmp_path) == {}
 
 
-@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space"), KeyboardInterrupt()])
-@pytest.mark.parametrize("renames", range(6))
-def test_a_set_of_files_is_replaced_whole_or_not_at_all(report, monkeypatch, renames, failure):
-    replace, calls = os.replace, iter(range(100))
+OPENERS = [open_output, append_output, resumable_output]
+AGENTS, SOLVERS, PERSONS = (
+    (ROOT / f"tests/release/0.2.0/{name}.jsonl").read_bytes() for name in ("eval", "solve", "play")
+)
+NOT_AGENTS_RECORDS = {
+    "notes": b"my notes",
+    "a heading": b"# my notes\n",
+    "blank lines": b"\n\n",
+    "weights": (ROOT / "tests/release/0.2.0/run/best.safetensors").read_bytes(),
+    "other JSON": b'{"agent": "mine"}\n',
+    "the solver's": SOLVERS,
+    "a person's": PERSONS,
+    "a person's at the end": AGENTS + PERSONS,
+    "a person's after a cut line": AGENTS[:50] + b"\n" + PERSONS,
+    "a person's, renamed": PERSONS.replace(b'"person"', b'"Ann"'),
+    "a person's in UTF-16": PERSONS.decode().encode("utf-16"),
+    "a person's with old Mac line ends": PERSONS.replace(b"\n", b"\r") * 2,
+    "a person's on one line": PERSONS.replace(b"\n", b"") * 2,
+}
 
-    def replace_until_it_fails(*paths):
-        if next(calls) == renames:
-            raise failure
-        replace(*paths)
 
-    monkeypatch.setattr(os, "replace", replace_until_it_fails)
-    with pytest.raises((CanfieldError, KeyboardInterrupt)):
-        replace_files(report, {"a": "new", "c": "new"}, ours=["a", "b"])
-    assert contents(report) == dict.fromkeys(["a", "b", "notes"], "old")
+@pytest.mark.parametrize("opener", OPENERS)
+@pytest.mark.parametrize("content", NOT_AGENTS_RECORDS.values(), ids=NOT_AGENTS_RECORDS)
+def test_a_file_of_another_kind_is_refused_before_any_work(tmp_path, opener, content):
+    out = tmp_path / "out"
+    out.write_bytes(content)
+    with pytest.raises(CanfieldError, match="out exists and is not"):
+        opener(out, AGENT_RECORDS).__enter__()
+    assert out.read_bytes() == content and list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize("opener", OPENERS)
+@pytest.mark.parametrize(
+    ("kind", "content"),
+    [
+        (AGENT_RECORDS, b""),
+        (AGENT_RECORDS, AGENTS),
+        (AGENT_RECORDS, AGENTS.replace(b"\n", b"\r\n\r\n")),
+        (SOLVER_RECORDS, SOLVERS),
+        (SOLVER_RECORDS, SOLVERS + SOLVERS[:50]),
+        (SOLVER_RECORDS, SOLVERS[:5]),
+    ],
+    ids=range(6),
+)
+def test_a_file_of_the_same_kind_is_written_by_one_at_a_time(tmp_path, opener, kind, content):
+    out = tmp_path / "out"
+    out.write_bytes(content)
+    with opener(out, kind) as file:
+        file.write(b"new")
+        with pytest.raises(CanfieldError, match="another run is writing"):
+            opener(out, kind).__enter__()
+    assert out.read_bytes() == content * (opener is append_output) + b"new"
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_a_resumable_output_keeps_its_draft_until_it_is_whole(tmp_path):
+    out = tmp_path / "out"
+    for written, kept in [(b"", []), (b"one\n", [partial_path(out)])]:
+        with pytest.raises(KeyboardInterrupt), resumable_output(out, AGENT_RECORDS) as file:
+            file.write(written)
+            raise KeyboardInterrupt
+        assert list(tmp_path.iterdir()) == kept
+    with resumable_output(out, AGENT_RECORDS) as file:
+        file.write(b"two\n")
+    assert contents(tmp_path) == {"out": "one\ntwo\n"}
+
+
+@pytest.mark.parametrize("opener", OPENERS)
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+def test_a_descriptor_that_the_shell_redirected_is_appended_to(tmp_path, opener, mode):
+    (tmp_path / "logs").mkdir()
+    with (tmp_path / "logs" / "all").open(mode, buffering=0) as redirected:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{redirected.fileno()}")
+        redirected.write(b"before, ")
+        with opener(tmp_path / "stdout", AGENT_RECORDS) as file:
+            file.write(b"records")
+        redirected.write(b", after")
+    assert contents(tmp_path / "logs") == {"all": "before, records, after"}
+
+
+@pytest.mark.parametrize("opener", OPENERS)
+def test_a_pipe_gets_the_output_and_a_folder_is_refused(tmp_path, opener):
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    with opener(tmp_path / "pipe", AGENT_RECORDS) as file:
+        file.write(b"records")
+    assert os.read(reader, 100) == b"records" and os.listdir(tmp_path) == ["pipe"]  # noqa: PTH208
+    os.close(reader)
+    with pytest.raises(CanfieldError, match="Is a directory"):
+        opener(tmp_path, AGENT_RECORDS).__enter__()

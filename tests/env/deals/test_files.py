@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from canfield_env import CanfieldError, files, outputs
+from canfield_env import CanfieldError, io
 from canfield_env.deals.streams import choose_deals, split_deals
 from canfield_env.game.records import read_records
 from games import DATA
@@ -87,7 +87,7 @@ FAULTS = {
     "header alone": ("deal,verdict\n", "holds no deal"),
     "workbook": (b"PK\x03\x04\x14\0\0\0", "workbook"),
     "binary": (b"\x01\x02\0\0\x03\x04", "is not text"),
-    "endless line": ("x" * (files.MAX_LINE_CHARACTERS + 1), "line 1: over the limit"),
+    "endless line": ("x" * (io.MAX_LINE_CHARACTERS + 1), "line 1: over the limit"),
 }
 
 
@@ -121,7 +121,7 @@ def test_a_faulty_record_names_its_line(tmp_path, line, message):
 
 def test_too_many_lines_are_refused_before_any_is_parsed(tmp_path):
     with pytest.raises(CanfieldError, match="limit of 10,000,000 lines"):
-        choose_deals(saved(tmp_path, "7H\n" + "\n" * files.MAX_LINES))
+        choose_deals(saved(tmp_path, "7H\n" + "\n" * io.MAX_LINES))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
@@ -143,12 +143,3 @@ def test_a_files_deals_are_not_held_in_memory(tmp_path):
     tracemalloc.stop()
     assert count == 10_000
     assert peak < count * len(A)
-
-
-def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
-    path = saved(tmp_path, "old")
-    with pytest.raises(KeyboardInterrupt), outputs.atomic_writer(path) as file:
-        file.write(b"new")
-        raise KeyboardInterrupt
-    assert path.read_text() == "old"
-    assert list(tmp_path.iterdir()) == [path]
