@@ -1,15 +1,75 @@
+import csv
+import io
+import sys
+
 import pytest
 
-from canfield_train.tables import TextTable, as_text
+from canfield_train.tables import (
+    Column,
+    Table,
+    as_csv,
+    as_markdown,
+    as_text,
+    percent,
+    shell_quote,
+    thousands,
+)
+
+COLUMNS = {
+    "agent": str,
+    "rules": str,
+    "games": thousands,
+    "95% interval": Column(percent, "low", "high"),
+    "unused": str,
+}
+ROWS = [
+    {"agent": "tips", "rules": "strict", "games": 2000, "low": 0.33, "high": 0.375},
+    {"agent": "007", "rules": "strict", "games": "failed", "low": None},
+]
 
 
-@pytest.mark.parametrize("folder", ["runs/of/a/long/sweep/", "runs\\of\\a\\long\\sweep\\"])
-def test_the_folder_of_paired_runs_is_said_once(folder):
-    row = {"agent": f"{folder}seed-10", "against": f"{folder}seed-11", "points ahead": "+1.9"}
-    title, _, _, line = as_text(TextTable("Paired", [row], [])).splitlines()
-    assert (title, line.split()) == (f"Paired, in {folder}", ["seed-10", "seed-11", "+1.9"])
+def test_one_map_formats_the_terminal_and_markdown_and_csv_keeps_the_values():
+    table = Table("Wins", ROWS, COLUMNS, ["A note."])
+    assert as_text(table.with_shared_in_title("agent", "rules")).splitlines() == [
+        "Wins, with rules strict",
+        "",
+        "agent   games    95% interval",
+        "tips    2,000  33.0% to 37.5%",
+        "007    failed",
+        "",
+        "A note.",
+    ]
+    cells = as_markdown(table.only("agent", "95% interval")).splitlines()[4].split("|")
+    assert [cell.strip() for cell in cells] == ["", "tips", "33.0% to 37.5%", ""]
+    assert as_csv(ROWS).splitlines() == [
+        "agent,rules,games,low,high",
+        "tips,strict,2000,0.33,0.375",
+        "007,strict,failed,,",
+    ]
 
 
-def test_names_in_no_shared_folder_stay_whole():
-    row = {"agent": "runs/of/a/long/sweep/a", "against": "random", "points ahead": "+1.9"}
-    assert as_text(TextTable("Paired", [row], [])).splitlines()[-1].split() == [*row.values()]
+def test_a_wide_table_is_not_cut_and_a_long_name_is_not_broken():
+    name = "runs/" + "a-long-name/" * 10
+    text = as_text(Table("Wins", [ROWS[0] | {"agent": name}], COLUMNS, [f"{name} is long."]))
+    assert text.splitlines()[3].split() == [name, "strict", "2,000", "33.0%", "to", "37.5%"]
+    assert text.count(name) == 2
+
+
+def test_a_users_text_stays_text_in_cells_titles_and_notes():
+    name = "=SUM(1)|<b>\n\x1b[31m"
+    table = Table(name, [{"agent": name}], {"agent": str}, [name, "# big"])
+    assert as_text(table).count(r"=SUM(1)|<b>\n\x1b[31m") == 3
+    assert as_markdown(table).count(r"=SUM(1)\|\<b\>\\n\\x1b\[31m") == 3
+    assert as_markdown(table).endswith(r"- \# big")
+    (row,) = csv.DictReader(io.StringIO(as_csv([{"agent": name, "gain": -1.5}])))
+    assert row == {"agent": r"'=SUM(1)|<b>\n\x1b[31m", "gain": "-1.5"}
+
+
+def test_a_share_near_none_or_all_does_not_read_as_such():
+    assert [*map(percent, (0, 0.0002, 0.9998, 1))] == ["0.0%", "0.02%", "99.98%", "100.0%"]
+
+
+@pytest.mark.parametrize(("platform", "quoted"), [("linux", "'my runs'"), ("win32", '"my runs"')])
+def test_a_path_is_quoted_for_the_platforms_shell(monkeypatch, platform, quoted):
+    monkeypatch.setattr(sys, "platform", platform)
+    assert shell_quote("my runs") == quoted

@@ -1,29 +1,210 @@
-"""Tables for the terminal, and in Markdown."""
+"""Tables for the terminal, Markdown and CSV, and the formats of their cells.
 
-import os
+A table is rows of plain values, which `json.dumps` takes as they are, and one map from each
+column's heading to its format:
+
+    rows = [{"agent": "tips", "games": 2000, "low": 0.33, "high": 0.37}]
+    columns = {"agent": str, "games": thousands, "95% interval": Column(percent, "low", "high")}
+    print(as_text(Table("Win rates", rows, columns)))
+
+Names come from users and their files, so each output escapes what it would otherwise obey.
+"""
+
+import csv
+import io
+import json
 import re
 import shlex
 import subprocess
 import sys
 import textwrap
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from tabulate import tabulate
 
-from canfield_train.benchmark.statistics import Interval
+Row = Mapping[str, Any]
+Format = Callable[[Any], str]
 
-WIDTH = 80
+PROSE_WIDTH = 80
 
 _SMALLEST_P = 1e-6
-_NAMES_WIDTH = 56
-_NAME_COLUMNS = ("agent", "against", "runs")
-_TERMS = ("rules", "view", "stock")
-_WORD_COLUMNS = _NAME_COLUMNS + _TERMS
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]|^[-+#](?=[ #])")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Column:
+    """A format, with the keys of a row that it shows. Two keys make a range: `1% to 2%`."""
+
+    def __init__(self, format_value: Format, *keys: str) -> None:
+        self.format_value, self.keys = format_value, keys
+
+    def values(self, row: Row) -> list[Any]:
+        return [row[key] for key in self.keys if row.get(key) is not None]
+
+    def cell(self, row: Row) -> str:
+        """Return a row's cell. Text, such as `failed` among numbers, is shown as it is."""
+        values = self.values(row)
+        texts = [value if isinstance(value, str) else self.format_value(value) for value in values]
+        return printable(" to ".join(texts))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of plain values, and how to show them.
+
+    Attributes:
+        title: Goes above the table.
+        rows: A key that is missing or None gives a blank cell.
+        columns: Maps each heading to a `Column`, or to just a format if the heading is also the
+            row's key. A column that is blank throughout is left out.
+        notes: Sentences that go below the table.
+    """
+
+    title: str
+    rows: Sequence[Row]
+    columns: Mapping[str, Format | Column]
+    notes: Sequence[str] = ()
+
+    def only(self, *headings: str) -> Self:
+        """Return the table with only these columns, to keep it short in a terminal."""
+        return replace(self, columns={heading: self.columns[heading] for heading in headings})
+
+    def with_shared_in_title(self, *headings: str) -> Self:
+        """Move to the title each of these columns whose filled cells are all the same."""
+        shared = {}
+        for heading in headings:
+            cells = {self.column(heading).cell(row) for row in self.rows} - {""}
+            if len(cells) == 1:
+                shared[heading] = cells.pop()
+        terms = ", ".join(f"{heading} {cell}" for heading, cell in shared.items())
+        table = self.only(*(heading for heading in self.columns if heading not in shared))
+        return replace(table, title=f"{self.title}, with {terms}" if terms else self.title)
+
+    def column(self, heading: str) -> Column:
+        column = self.columns[heading]
+        return column if isinstance(column, Column) else Column(column, heading)
+
+
+def as_cells(table: Table) -> list[list[str]]:
+    """Format a table's cells, row by row, with the headings first."""
+    return _grid(table)[0]
+
+
+def as_text(table: "Table | TextTable") -> str:
+    """Lay out a table for a terminal. The title and notes are wrapped, but never a row."""
+    table = getattr(table, "table", table)
+    grid, sides = _grid(table)
+    # The headings go in as a row, since tabulate would widen each by two spaces.
+    rows = _tabulate(grid, sides, tablefmt="plain")
+    notes = "\n".join(wrapped(printable(note)) for note in table.notes)
+    return f"{wrapped(printable(table.title))}\n\n{rows}\n\n{notes}".strip("\n")
+
+
+def as_markdown(table: Table) -> str:
+    """Lay out a table as a section of a Markdown page."""
+    table = getattr(table, "table", table)
+    grid, sides = _grid(table)
+    headings, *cells = ([_escape_markdown(cell) for cell in row] for row in grid)
+    rows = _tabulate(cells, sides, headers=headings, tablefmt="pipe")
+    notes = "\n".join(f"- {_escape_markdown(printable(note))}" for note in table.notes)
+    return f"## {_escape_markdown(printable(table.title))}\n\n{rows}\n\n{notes}".rstrip()
+
+
+def as_csv(rows: Sequence[Row]) -> str:
+    """Write every key of the rows, with its numbers in full."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: _csv_cell(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _grid(table: Table) -> tuple[list[list[str]], list[str]]:
+    """Return the rows of cells, headings first, and each column's side: numbers go right."""
+    columns, sides = [], []
+    for heading in table.columns:
+        column = table.column(heading)
+        if values := [value for row in table.rows for value in column.values(row)]:
+            columns.append([printable(heading), *map(column.cell, table.rows)])
+            has_numbers = any(isinstance(value, int | float | tuple) for value in values)
+            sides.append("right" if has_numbers else "left")
+    return [list(row) for row in zip(*columns, strict=True)], sides
+
+
+def _tabulate(rows: list[list[str]], sides: list[str], **options: Any) -> str:
+    return tabulate(
+        rows, colalign=sides, disable_numparse=True, preserve_whitespace=True, **options
+    )
+
+
+def _escape_markdown(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, dict | list | tuple):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    # A spreadsheet would run such a name as a formula.
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def thousands(number: float) -> str:
+    """Format a count: `20,000`."""
+    return f"{number:,.0f}"
+
+
+def percent(share: float | None) -> str:
+    """Format a share of 1, with a second decimal where one would read as 0% or 100%."""
+    if share is None:
+        return ""
+    return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
+
+
+def percent_range(interval: tuple[float, float]) -> str:
+    """Format two shares as `1.0% to 2.0%`, or as one if they read the same."""
+    return " to ".join(dict.fromkeys(map(percent, interval)))
+
+
+def p_text(p: float | None) -> str:
+    """Format a p-value to two figures."""
+    if p is None:
+        return ""
+    return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Format a count with its noun: `1 game`, `2,000 games`."""
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def printable(text: str) -> str:
+    """Escape control characters, which could steer a terminal or break a row."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def wrapped(text: str) -> str:
+    """Wrap prose at spaces only, so that names and paths stay whole."""
+    return textwrap.fill(text, PROSE_WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def shell_quote(word: object) -> str:
+    """Quote a word, such as a path, for this platform's shell."""
+    if sys.platform == "win32":
+        return subprocess.list2cmdline([str(word)])
+    return shlex.quote(str(word))
+
+
+for_the_shell = shell_quote  # MOVED
+span = percent_range  # MOVED
 
 
 class TextTable(NamedTuple):
-    """Rows by column name. A cell that a row lacks is blank."""
+    """Rows of ready-made text. It goes once its last user builds a `Table`."""
 
     title: str
     rows: list[dict[str, str]]
@@ -31,99 +212,15 @@ class TextTable(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        """The first row's columns, but for those that are blank throughout."""
-        return [name for name in self.rows[0] if any(row.get(name) for row in self.rows)]
+        return as_cells(self.table)[0]
 
     @property
     def cells(self) -> list[list[str]]:
-        return [[row.get(name, "") for name in self.columns] for row in self.rows]
+        return as_cells(self.table)[1:]
 
-
-def as_text(table: TextTable) -> str:
-    """It fits `WIDTH`: terms that all rows share go above, and columns that do not fit go below."""
-    table = _with_folder_in_title(table)
-    values = {name: {row[name] for row in table.rows if name in row} for name in table.columns}
-    shared = [name for name in _TERMS if len(values.get(name, ())) == 1]
-    terms = ", ".join(f"{name} {values[name].pop()}" for name in shared)
-    keys = [name for name in table.columns if name in _NAME_COLUMNS]
-    blocks = [keys]
-    for name in (name for name in table.columns if name not in keys + shared):
-        if max(map(len, _grid(table, [*blocks[-1], name], keys).splitlines())) > WIDTH:
-            blocks.append(keys)
-        blocks[-1] = [*blocks[-1], name]
-    parts = [wrapped(table.title + (f", with {terms}" if terms else ""))]
-    parts += [_grid(table, block, keys) for block in blocks]
-    return "\n\n".join([*parts, "\n".join(map(wrapped, table.notes))]).rstrip()
-
-
-def _with_folder_in_title(table: TextTable) -> TextTable:
-    """Pairs of long paths leave no room for figures, so a folder that all share is said once."""
-    keys = [name for name in table.columns if name in _NAME_COLUMNS]
-    names = [row[key] for row in table.rows for key in keys if key in row]
-    folder = re.sub(r"[^/\\]*$", "", os.path.commonprefix(names))  # noqa: RUF071
-    if len(keys) < 2 or not folder or max(map(len, names)) <= _NAMES_WIDTH // 3:
-        return table
-    rows = [row | {key: row[key][len(folder) :] for key in keys} for row in table.rows]
-    return table._replace(title=f"{table.title}, in {folder}", rows=rows)
-
-
-def _grid(table: TextTable, columns: list[str], keys: list[str]) -> str:
-    rows = [row for row in table.rows if any(row.get(name) for name in columns[len(keys) :])]
-    width = _NAMES_WIDTH // max(len(keys), 1)
-    cells = [[wrapped(row.get(name, ""), width) for name in columns] for row in rows]
-    return _laid_out([columns, *cells], columns, tablefmt="plain")
-
-
-def wrapped(text: str, width: int = WIDTH) -> str:
-    return textwrap.fill(text, width, break_on_hyphens=False)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
-
-
-def as_markdown(table: TextTable) -> str:
-    header, *rows = ([*map(_escaped, row)] for row in (table.columns, *table.cells))
-    grid = _laid_out(rows, table.columns, headers=header, tablefmt="pipe")
-    notes = "\n".join(f"- {_escaped(note)}" for note in table.notes)
-    return f"## {_escaped(table.title)}\n\n{grid}\n\n{notes}".rstrip()
-
-
-def _laid_out(rows: list[list[str]], columns: list[str], **options: Any) -> str:
-    sides = ["left" if name in _WORD_COLUMNS else "right" for name in columns]
-    return tabulate(
-        rows, colalign=sides, disable_numparse=True, preserve_whitespace=True, **options
-    )
-
-
-def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", text)
-
-
-def printable(text: str) -> str:
-    """Names come from files too, and must not steer a terminal or break a row."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def percent(share: float | None) -> str:
-    """With a digit more where a share would pass for none or all."""
-    if share is None:
-        return ""
-    return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
-
-
-def span(interval: Interval) -> str:
-    return " to ".join(dict.fromkeys(map(percent, interval)))
-
-
-def p_text(p: float | None) -> str:
-    if p is None:
-        return ""
-    return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
-
-
-def for_the_shell(word: object) -> str:
-    """cmd keeps single quotes."""
-    return (
-        subprocess.list2cmdline([str(word)]) if sys.platform == "win32" else shlex.quote(str(word))
-    )
+    @property
+    def table(self) -> Table:
+        rows = [{key: cell for key, cell in row.items() if cell} for row in self.rows]
+        columns = dict.fromkeys(self.rows[0], str)
+        table = Table(self.title, rows, columns, self.notes)
+        return table.with_shared_in_title(*(k for k in ("rules", "view", "stock") if k in columns))

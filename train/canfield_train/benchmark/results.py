@@ -134,6 +134,8 @@ class Result(Entry):
     """Actions that the mask did not offer, in all games. Each did what it does in training."""
     repeated: int = 0
     """Games that are left out, as their deal had come up before."""
+    partial: bool = False
+    """Whether the evaluation was stopped, so that these are only its first games."""
     outcomes: Array = field(repr=False, compare=False)
 
     @property
@@ -260,6 +262,7 @@ class Result(Entry):
             "seed": self.seed,
             "deterministic": self.deterministic,
             "version": self.version,
+            "partial": self.partial,
         }
 
     def __str__(self) -> str:
@@ -322,7 +325,7 @@ def distinct_labels(results: Sequence[Result]) -> list[str]:
     return names
 
 
-def _label(entry: Entry) -> str:
+def _label(entry: Result) -> str:
     """An entry's name, with what must always be said beside it."""
     marks = {
         f"budget {entry.budget or 0:,}": entry.budget is not None,
@@ -333,6 +336,7 @@ def _label(entry: Entry) -> str:
         LATE_NAME: entry.late_starts,
         "trained on these deals": entry.seen_in_training,
         "unfinished run": entry.unfinished_run,
+        "partial": entry.partial,
     }
     said = ", ".join(mark for mark, applies in marks.items() if applies)
     return printable(entry.agent)[:_LONGEST_NAME] + (f" ({said})" if said else "")
@@ -353,9 +357,7 @@ def _row(result: Result, name: str) -> dict[str, str]:
         "95% interval": span(result.interval),
         "of winnable": percent(result.share_of_winnable),
         "p > 1/14": p_text(result.p_value),
-        "cards home": f"{result.mean_cards_home:.1f}",
         "dollars a game": _dollars_text(result),
-        "time a game": _time_a_game(result),
     }
 
 
@@ -370,6 +372,8 @@ def _notes(result: Result, name: str) -> list[str]:
             f"Ceiling: {span(result.ceiling)} of the {counted(result.games, 'deal')} can be won "
             f"under {result.rules} with all cards known."
         )
+    if result.partial:
+        notes.append(f"Partial: stopped after the first {counted(result.games, 'game')}.")
     if result.late_starts:
         notes.append("Late starts began in mid-game, so they say nothing of whole games.")
     if result.view == "oracle":

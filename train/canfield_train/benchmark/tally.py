@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
     error: str | None = None
     opening: str = ""
     """The moves that a late start began after. They make it another game."""
+    actions: int = 0
+    """How many the player took, masked ones included."""
 
 
 class Tally:
