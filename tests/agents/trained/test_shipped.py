@@ -1,8 +1,11 @@
+import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import canfield_agents
@@ -22,6 +25,51 @@ from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
 
 FROM_THEIR_RECIPES = {"general", "rainfall", "ppo-recurrent"}
+
+# How the first validation deals end: W282 is a win in 282 moves, and L23 a loss after 23.
+PINNED = json.loads(Path(__file__).with_name("shipped_games.json").read_text())
+# Another CPU rounds differently, which can change a move that is nearly tied with another.
+MAX_SHARE_CHANGED = 0.1
+
+
+def share_changed(records_of, agent, name):
+    """The share of the pinned games of the weights `name` that `agent` plays differently."""
+    rules, pinned = PINNED[name]["rules"], PINNED[name]["games"].split()
+    records = records_of(agent, rules=rules, split="validation", games=len(pinned))
+    played = [f"{'W' if each['won'] else 'L'}{len(each['moves'])}" for each in records]
+    return np.mean(np.array(played) != pinned)
+
+
+def with_noise(name, scale, folder):
+    """A file of the shipped weights, in which each matrix entry has a relative error of `scale`."""
+    weights = read_shipped(name)
+    matrices = weights.tensors["network.matrices"]
+    noise = np.random.default_rng(0).normal(1, scale, matrices.shape).astype(np.float32)
+    tensors = weights.tensors | {"network.matrices": matrices * noise}
+    path = folder / "noisy.safetensors"
+    replace(weights, path=path, tensors=tensors).write()
+    return path
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if name == "ppo-recurrent" else [])
+        for name in SHIPPED_NAMES
+    ],
+)
+def test_shipped_weights_play_their_pinned_games(records_of, name):
+    assert share_changed(records_of, name, name) <= MAX_SHARE_CHANGED
+
+
+def test_the_pinned_games_allow_for_rounding(records_of, tmp_path):
+    rounded = with_noise("strict", 1e-5, tmp_path)
+    assert share_changed(records_of, rounded, "strict") <= MAX_SHARE_CHANGED / 2
+
+
+def test_slightly_different_weights_fail_the_pinned_games(records_of, tmp_path):
+    changed = with_noise("strict", 0.05, tmp_path)
+    assert share_changed(records_of, changed, "strict") > 2 * MAX_SHARE_CHANGED
 
 
 @pytest.mark.parametrize("name", SHIPPED_NAMES)
