@@ -1,25 +1,35 @@
-"""`run.json`: what a run was, and how it has gone so far. Reading it needs no torch."""
+"""What a run's folder stores about the run: its `History`, in `run.json`. It needs no torch."""
 
+import hashlib
 import json
 import re
-import time
-from dataclasses import asdict, dataclass, field
+import zipfile
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Annotated, Any, Self, TypedDict
 
 import msgspec
+from msgspec import Meta, Struct, field
 
 from canfield_agents.network.checkpoints import ADDED_KEYS
 from canfield_env.errors import CanfieldError
-from canfield_env.io import FilePath, check_format, read_json, write_atomically
+from canfield_env.io import FilePath, check_format, is_file, read_json, write_atomically
 
 FORMAT = 1
 FILE_NAME = "run.json"
 
-# The keys of a config in which true repeats may differ.
+# What a `ValidationCallback` saves of its best model.
+BEST_MODEL = "best.zip"
+BEST_STATISTICS = "best_vecnormalize.pkl"
+BEST_WRAPPERS = "best_wrappers.pkl"
+ZIP_FOLDER = "canfield/"
+
+# The keys of a config in which two runs of one experiment may differ.
 _SEEDS = ("seed", "env_seed")
 _WITHOUT_EFFECT = ("device", "threads", "save_seconds", "final_games")
+
+Steps = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class SourceFile(TypedDict):
@@ -27,22 +37,30 @@ class SourceFile(TypedDict):
     text: str
 
 
-class Point(NamedTuple):
+class Point(Struct, frozen=True):
     """One validation. `seconds` is the time spent on the run so far, validations included."""
 
-    steps: int
+    steps: Steps
     seconds: float
     win_rate: float
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(msgspec.structs.astuple(self))
 
-@dataclass
-class History:
+    def _asdict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+
+class History(Struct):
+    """A run's config, progress and learning curve. Its weights files hold a copy."""
+
     config: dict[str, Any]
-    steps: int = 0
+    steps: Steps
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     started_from: dict[str, Any] | None = None
-    sessions: list[dict[str, Any]] = field(default_factory=list)
+    """The history of the weights that the run began with, and their `sha256`."""
+    sessions: list[dict[str, Any]] = field(default_factory=list, name="sittings")
     """The plan, hardware and versions at the start, and at each resumption that changed them."""
     curve: list[Point] = field(default_factory=list)
     game: dict[str, Any] | None = None
@@ -50,83 +68,57 @@ class History:
     source: dict[str, SourceFile] = field(default_factory=dict)
     """The modules of a user's own network, by name."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.config.get("steps", 0), int):
+            raise ValueError("the steps of its config are no whole number")
+
     @property
     def finished(self) -> bool:
-        """Whether it has taken all its steps. One that recorded no total counts as finished."""
+        """Whether the run has taken all its steps. One that recorded no total is finished."""
         return bool(self.steps >= self.config.get("steps", 0))
 
     @property
-    def experiment(self) -> str:
-        """Text that is equal for runs that repeat one experiment, and for no others."""
-        left_out = (*_SEEDS, *_WITHOUT_EFFECT, "start_from")
-        config = ADDED_KEYS | {"steps": self.steps, "control_variate": False}  # a key of 0.2.0
-        config = {k: v for k, v in (config | self.config).items() if k not in left_out}
-        # Files count by what they held, and not by where they lay.
+    def best(self) -> Point | None:
+        """The validation whose weights the run plays with: the latest of the highest."""
+        if self.config.get("reward") == "cards" and self.curve:  # wins do not rank such a run
+            return self.curve[-1]
+        return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """The config without its seeds and the keys that change no result.
+
+        Keys that the run's release did not have are filled in, and no value is a local path.
+        """
+        config = ADDED_KEYS | {"steps": self.steps, "control_variate": False} | self.config
         if self.source:
             config["policy"] = re.split(r"[/\\]", str(config.get("policy")))[-1]
         if pool := (self.game or {}).get("pool"):
             config["deals"] = pool
         start = self.started_from or {}
-        # More steps on resuming stretch the schedules, which a run planned whole does not repeat.
-        plans = groupby(self.sessions, lambda session: session.get("planned_steps"))
-        return json.dumps(
-            {
-                "config": config,
-                "start": start.get("sha256", start),
-                "source": {name: module["text"] for name, module in self.source.items()},
-                "plans": [(next(each).get("from_step"), steps) for steps, each in plans],
-            },
-            sort_keys=True,
-        )
+        config["start_from"] = start.get("sha256", start)
+        return {key: config[key] for key in config if key not in (*_SEEDS, *_WITHOUT_EFFECT)}
 
     @property
-    def best(self) -> Point | None:
-        """Of equally good validations, the latest. Wins do not rank a run that plays for cards."""
-        if self.config.get("reward") == "cards" and self.curve:
-            return self.curve[-1]
-        return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)
-
-    def advance(self, steps: int, since: tuple[float, float]) -> tuple[float, float]:
-        """Add the clock time and the CPU time `since` an earlier reading, and give a new one."""
-        wall, cpu = now = time.monotonic(), time.process_time()
-        self.steps = steps
-        self.seconds = round(self.seconds + wall - since[0], 3)
-        self.cpu_seconds = round(self.cpu_seconds + cpu - since[1], 3)
-        return now
-
-    def note_session(self, terms: dict[str, Any]) -> None:
-        if not (self.sessions and terms.items() <= self.sessions[-1].items()):
-            self.sessions.append({"from_step": self.steps} | terms)
+    def experiment(self) -> str:
+        """A key that is equal for runs that differ only in their seeds, and for no others."""
+        source = {name: module["text"] for name, module in self.source.items()}
+        # Adding steps on resuming stretches the schedules, so the earlier totals matter too.
+        by_total = groupby(self.sessions, lambda session: session.get("planned_steps"))
+        totals = [(next(sessions).get("from_step"), total) for total, sessions in by_total]
+        description = json.dumps([self.hyperparameters, source, totals], sort_keys=True)
+        return hashlib.sha256(description.encode()).hexdigest()[:16]
 
     def to_json(self) -> dict[str, Any]:
-        stored = {"format": FORMAT} | asdict(self) | {"curve": [p._asdict() for p in self.curve]}
-        stored["sittings"] = stored.pop("sessions")  # a stored key keeps its name
-        return stored
+        return {"format": FORMAT, **msgspec.to_builtins(self)}
 
     @classmethod
-    def from_json(cls, found: dict[str, Any], path: Path) -> Self:
-        check_format(found.get("format"), FORMAT, str(path))
+    def from_json(cls, stored: dict[str, Any], path: Path) -> Self:
+        """Check and convert what `to_json` gave. `path` is for the error message."""
+        check_format(stored.get("format"), FORMAT, str(path))
         try:
-            msgspec.convert(found["config"].get("steps", 0), int)
-            if not 0 <= found["steps"] < 2**62:
-                raise ValueError("its steps are out of range")
-            return cls(
-                config=dict(found["config"]),
-                steps=int(found["steps"]),
-                seconds=float(found["seconds"]),
-                cpu_seconds=float(found["cpu_seconds"]),
-                started_from=msgspec.convert(found["started_from"], dict[str, Any] | None),
-                sessions=[dict(each) for each in found["sittings"]],
-                curve=[
-                    Point(int(each["steps"]), float(each["seconds"]), float(each["win_rate"]))
-                    for each in found["curve"]
-                ],
-                game=msgspec.convert(found.get("game"), dict[str, Any] | None),
-                source=msgspec.convert(found.get("source", {}), dict[str, SourceFile]),
-            )
-        except KeyError as error:
-            raise CanfieldError(f"{path} has no {error}") from None
-        except (AttributeError, TypeError, ValueError, OverflowError) as error:
+            return msgspec.convert(stored, cls, strict=False)
+        except msgspec.ValidationError as error:
             raise CanfieldError(f"{path} is not the history of a run: {error}") from None
 
     def write(self, folder: Path) -> None:
@@ -134,6 +126,22 @@ class History:
 
 
 def read_history(path: FilePath) -> History:
-    """The history in a run's folder, or in a JSON file such as those beside the shipped weights."""
+    """Read the history in a run's folder, or in a JSON file such as those of shipped weights."""
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     return History.from_json(read_json(file), file)
+
+
+def files_saved_with(model: Path) -> dict[str, bytes]:
+    """Read what a `ValidationCallback` saved with the SB3 model in the zip file `model`.
+
+    The keys are `FILE_NAME`, `BEST_STATISTICS` and `BEST_WRAPPERS`, where there is such a file.
+    They are stored inside the zip, so that one rename replaces them all with the model. A
+    `best.zip` that holds none has them beside it.
+    """
+    names = FILE_NAME, BEST_STATISTICS, BEST_WRAPPERS
+    with zipfile.ZipFile(model) as archive:
+        members = archive.namelist()
+        inside = {n: archive.read(ZIP_FOLDER + n) for n in names if ZIP_FOLDER + n in members}
+    if inside or model.name != BEST_MODEL:
+        return inside
+    return {file.name: file.read_bytes() for file in map(model.with_name, names) if is_file(file)}

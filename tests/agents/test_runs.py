@@ -1,10 +1,12 @@
-"""Which runs repeat one experiment."""
+"""A run's history, and which runs repeat one experiment."""
 
-from dataclasses import replace
+import json
 
 import pytest
+from msgspec.structs import replace
 
-from canfield_agents.runs import History
+from canfield_agents.runs import History, Point, read_history
+from processes import ROOT
 
 CONFIG = {"seed": 0, "steps": 100, "threads": 1, "stall_limit": 16, "policy": "/a/net.py:Net"}
 RUN = History(
@@ -54,3 +56,16 @@ def test_true_repeats_are_one_experiment(changes):
 )
 def test_any_other_change_makes_another(changes):
     assert replace(RUN, **changes).experiment != RUN.experiment
+
+
+STORED = [*ROOT.glob("tests/release/*/*/run.json"), *ROOT.glob("agents/**/weights/*.json")]
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: "/".join(path.parts[-3:]))
+def test_a_stored_history_is_read_whole(path):
+    assert json.loads(path.read_text()).items() <= read_history(path).to_json().items()
+
+
+def test_a_point_of_the_curve_unpacks():
+    steps, seconds, win_rate = Point(1, 2.0, 0.5)
+    assert (steps, seconds, win_rate) == (1, 2.0, 0.5)

@@ -9,7 +9,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-from canfield_agents.runs import read_history
+from canfield_agents.runs import Point, read_history
 from canfield_env import CanfieldError, load_deals
 from canfield_env.wrappers import MaskInObservation
 from canfield_train import ValidationCallback, evaluate, make_sb3_env
@@ -80,7 +80,7 @@ def test_a_killed_job_goes_on(command):
     assert not read_history("run").finished
     assert "run (unfinished run)" in command("compare", "run", "--games=1").out
     history = read_history("run")
-    history.curve[0] = history.curve[0]._replace(win_rate=1.0)
+    history.curve[0] = Point(64, 0, win_rate=1.0)
     history.write(Path("run"))
     best = Path("run/best.zip").read_bytes()
 

@@ -286,5 +286,5 @@ def test_damaged_files_are_named(tmp_path):
     with pytest.raises(CanfieldError, match=f"{LAST}.*no checkpoint"):
         train(None, tmp_path, resume=True, overrides={"steps": 2048})
     (tmp_path / "run.json").write_text(json.dumps({"format": 1, "config": {}}))
-    with pytest.raises(CanfieldError, match=r"run\.json has no 'steps'"):
+    with pytest.raises(CanfieldError, match=r"run\.json is not the history.*`steps`"):
         read_history(tmp_path)

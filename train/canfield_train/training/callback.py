@@ -77,7 +77,7 @@ class ValidationCallback(BaseCallback):
         self._options = EvalOptions(
             rules=rules, env_wrapper=env_wrapper, vec_env_wrapper=vec_env_wrapper
         )
-        self._history = History({})
+        self._history = History({}, 0)
         self._claim: Claim | None = None
         self._source: dict[str, SourceFile] = {}
         # A callback whose `learn` was interrupted lives on, in a notebook or a traceback.
@@ -170,7 +170,11 @@ class ValidationCallback(BaseCallback):
         self.latest = result = evaluation.run(workers=1, map_chunks=None, progress=False)
         self.logger.record("validation/win_rate", result.win_rate)
         ours, self._validated_at = self._own_files(), self._steps_before + self.model.num_timesteps
-        self._clocks = history.advance(self._validated_at, self._clocks)
+        now = time.monotonic(), time.process_time()
+        history.steps = self._validated_at
+        history.seconds = round(history.seconds + now[0] - self._clocks[0], 3)
+        history.cpu_seconds = round(history.cpu_seconds + now[1] - self._clocks[1], 3)
+        self._clocks = now
         history.curve.append(Point(history.steps, history.seconds, result.win_rate))
         if history.best == history.curve[-1]:
             history.source = self._source

@@ -61,7 +61,7 @@ def train_in(
     With `pause`, this returns at the first checkpoint after `save_seconds`.
     """
     device, last = device_of(recipe), last_checkpoint(folder)
-    history = History({}) if last is None else History.from_json(last.about, last.path)
+    history = History({}, 0) if last is None else History.from_json(last.about, last.path)
     check_same_run(recipe, history.config, folder)
     if history.steps >= recipe.steps:
         history.write(folder)  # which a kill may have left behind the checkpoint
@@ -139,7 +139,9 @@ class _Trainer:
             if inputs.weights is None:
                 model.policy.pretrain(settings)
         plan = {"planned_steps": recipe.steps, "threads": recipe.threads}
-        history.note_session(plan | _describe_machine(model.device))
+        session = plan | _describe_machine(model.device)
+        if not (history.sessions and session.items() <= history.sessions[-1].items()):
+            history.sessions.append({"from_step": history.steps} | session)
         write_atomically(folder / CONFIG, recipe.to_toml())
         history.write(folder)
 
@@ -198,7 +200,12 @@ class _Trainer:
         self._history.write(self._folder)
 
     def _read_clocks(self) -> None:
-        self._clocks = self._history.advance(self.model.num_timesteps, self._clocks)
+        history = self._history
+        now = time.monotonic(), time.process_time()
+        history.steps = self.model.num_timesteps
+        history.seconds = round(history.seconds + now[0] - self._clocks[0], 3)
+        history.cpu_seconds = round(history.cpu_seconds + now[1] - self._clocks[1], 3)
+        self._clocks = now
 
     def _weights(self, name: str, state: dict[str, Array] | None = None) -> Weights:
         tensors = tensors_of(self.model.policy)
