@@ -1,10 +1,10 @@
-"""Reading files as people save them, and writing them whole or not at all."""
+"""Reading text files as people save them, and writing files whole or not at all."""
 
+import codecs
 import glob
 import hashlib
 import io
 import json
-import math
 import os
 import re
 import secrets
@@ -24,59 +24,82 @@ from canfield_env.errors import CanfieldError
 
 FilePath = str | os.PathLike[str]
 
-MAX_LINES = 10_000_000
-MAX_LINE_CHARACTERS = 4_000_000
-MAX_DOCUMENT_CHARACTERS = 4_000_000
+MAX_CHARACTERS = 500_000_000
+"""The most text that is held at once: one line, or one JSON or TOML document."""
 
-_SAMPLE_BYTES = 2**18
-_ADVICE = "Unpack an archive, and save a workbook or other text as CSV or plain text in UTF-8"
-_DOS_END_OF_FILE = "\x1a"
+MAX_LINE_CHARACTERS = MAX_CHARACTERS  # MOVED
 
 
-def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
-    """The error for a fault on one line of a file."""
-    return CanfieldError(f"{path}, line {line}: {cause}")
+@cache
+def cache_folder() -> Path | None:
+    """The first writable one of the usual cache folders, as the install may be read-only."""
+    places = map(os.environ.get, ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA"))
+    for place in filter(None, (*places, "~/.cache")):
+        with suppress(OSError, RuntimeError):
+            folder = Path(place).expanduser() / "canfield-env"
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
 
 
-def check_format(found: object, newest: int, what: str) -> int:
-    """A stored `format` number, if this version can read it. A data frame may write 1 as 1.0."""
-    if isinstance(found, bool) or not isinstance(found, int | float) or not found % 1 == 0 < found:
-        raise CanfieldError(f'{what} needs a "format" number such as {newest}, not {found!r:.40}')
-    if found > newest:
-        raise CanfieldError(
-            f"{what} has format {found!r:.20}, but this version reads up to format {newest}; "
-            "upgrade canfield-env"
-        )
-    return int(found)
+def is_file(path: FilePath) -> bool:
+    """Whether `path` is a file. Unlike `Path.is_file`, it never raises for an over-long name."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+# Reading
+
+# Excel and older Windows programs save "ANSI" text, whose accented letters are not valid UTF-8.
+_AS_WINDOWS_1252 = "canfield-windows-1252"
+codecs.register_error(
+    _AS_WINDOWS_1252,
+    lambda bad: (bad.object[bad.start : bad.end].decode("cp1252", "replace"), bad.end),  # type: ignore[union-attr]
+)
+# Files that were joined have a byte order mark, or DOS's end-of-file mark, at each seam.
+_LINE_MARKS = "\n\ufeff\x1a"
 
 
 def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
-    """Stream (line number, text), whatever the encoding and the line endings."""
+    """Stream (line number, text) from UTF-8, -16, -32 or Windows-1252, with any line endings."""
     if "\0" in os.fspath(path):
         raise CanfieldError(f"cannot read {path!r:.200}: no file has such a name")
     try:
-        with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as raw:
-            encoding = _encoding_of(path, _sample(raw))
-            _count_lines_ahead(path, raw)
-            with io.TextIOWrapper(raw, encoding, "replace") as text:
-                lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), "")
-                for number, line in enumerate(lines, 1):
-                    yield number, _clean(path, number, line.removesuffix("\n"))
+        with Path(path).open("rb") as raw:
+            text = io.TextIOWrapper(raw, json.detect_encoding(raw.peek()), _AS_WINDOWS_1252)
+            for number, line in enumerate(iter(lambda: text.readline(MAX_CHARACTERS + 1), ""), 1):
+                if "\0" in line:
+                    raise error_at(
+                        path,
+                        number,
+                        "binary data, which is not text. Unpack an archive, and save a workbook "
+                        "as CSV",
+                    )
+                _check_size(path, number, len(line))
+                yield number, line.strip(_LINE_MARKS)
     except OSError as error:
         raise CanfieldError(f"cannot read {path}: {error.strerror}") from None
 
 
 def read_text(path: FilePath) -> str:
-    """All of a small text file, with plain line endings."""
-    lines, size = [], 0
-    for _, line in read_lines(path):
-        size += len(line) + 1
-        if size > MAX_DOCUMENT_CHARACTERS:
-            raise CanfieldError(
-                f"{path} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters"
-            )
-        lines.append(line)
-    return "\n".join(lines)
+    """All of a text file, with plain line endings."""
+    return join_lines(path, read_lines(path))
+
+
+def join_lines(path: FilePath, lines: Iterable[tuple[int, str]]) -> str:
+    """Join numbered lines of `path` into one text."""
+    text, first = io.StringIO(), 0
+    for number, line in lines:
+        first = first or number
+        text.write(line if number == first else f"\n{line}")
+        _check_size(path, first, text.tell())
+    return text.getvalue()
+
+
+def _check_size(path: FilePath, line: int, characters: int) -> None:
+    if characters > MAX_CHARACTERS:
+        limit = f"{MAX_CHARACTERS:,} characters"
+        raise error_at(path, line, f"over the limit of {limit} for one line or document")
 
 
 def read_toml(path: FilePath) -> dict[str, Any]:
@@ -93,6 +116,7 @@ def read_toml(path: FilePath) -> dict[str, Any]:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    """The table in `text`. Raises `ValueError` or `RecursionError` if it is not valid."""
     table = tomllib.loads(text)
     repr(table)  # raises for a hexadecimal number that is too long for any message to show
     return table
@@ -107,78 +131,43 @@ def parse_json(text: str, path: FilePath, line: int) -> dict[str, Any]:
     """The JSON object in `text`, which starts on `line` of `path`."""
     try:
         value = json.loads(text)
-    except json.JSONDecodeError as error:
-        cut_short = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        cause = "it is cut short" if cut_short else f"{error.msg}, column {error.colno}"
-        raise error_at(path, line + error.lineno - 1, f"not valid JSON: {cause}") from None
-    except (RecursionError, ValueError):
-        raise error_at(path, line, "not valid JSON: too deep, or a number too long") from None
+    except (ValueError, RecursionError) as error:
+        raise json_error(error, path, line) from None
     if not isinstance(value, dict):
         raise error_at(path, line, f"expected a JSON object, not {value!r:.40}")
     return value
 
 
-@cache
-def cache_folder() -> Path | None:
-    """The first usual place that is writable. The install itself may be read-only."""
-    places = map(os.environ.get, ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA"))
-    for place in filter(None, (*places, "~/.cache")):
-        with suppress(OSError, RuntimeError):
-            folder = Path(place).expanduser() / "canfield-env"
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    return None
+def json_error(error: Exception, path: FilePath, line: int, start: int = 0) -> CanfieldError:
+    """Reword an error of `json` for a value at index `start` of its text, on `line` of `path`."""
+    if not isinstance(error, json.JSONDecodeError):
+        cause = "too deep, or a number too long"
+    elif error.doc[error.pos : error.pos + 1] in ("", "\n", "{") or "Unterminated" in error.msg:
+        cause = "it is cut short"  # by the end of the text or of the line, or by the next record
+    else:
+        line += error.doc.count("\n", start, error.pos)
+        cause = f"{error.msg}, column {error.colno}"
+    return error_at(path, line, f"not valid JSON: {cause}")
 
 
-def is_file(path: FilePath) -> bool:
-    """Unlike `Path.is_file`, this does not raise on text that is too long to be a name."""
-    return os.path.isfile(path)  # noqa: PTH113
+def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
+    """The error for a fault on one line of a file."""
+    return CanfieldError(f"{path}, line {line}: {cause}")
 
 
-def _sample(raw: "io.BufferedReader[io.FileIO]") -> bytes:
-    """The start of the file, cut between two characters."""
-    start = raw.peek()
-    if len(start) < _SAMPLE_BYTES:
-        return start.removesuffix(_DOS_END_OF_FILE.encode())
-    cuts = range(_SAMPLE_BYTES - 4, 0, -4)
-    return start[: next((at for at in cuts if start[at : at + 1].isascii()), None)]
+def check_format(found: object, newest: int, what: str) -> int:
+    """Return a stored `format` number, or raise if this version cannot read it.
 
-
-def _encoding_of(path: FilePath, sample: bytes) -> str:
-    from charset_normalizer import from_bytes  # which would slow the start of an environment
-
-    encodings = [json.detect_encoding(sample).removesuffix("-sig"), "cp1252"]
-    # With a threshold, a list of suit symbols would not pass for text.
-    found = from_bytes(sample, threshold=math.inf, cp_isolation=encodings).best()
-    if found is None:
-        raise CanfieldError(f"{path} is not text. {_ADVICE}")
-    return found.encoding
-
-
-def _count_lines_ahead(path: FilePath, raw: BinaryIO) -> None:
-    """Refuse a file over the limit in seconds, where reading it would take minutes."""
-    if os.fstat(raw.fileno()).st_size > MAX_LINES:  # never so for a pipe
-        lines = 0
-        while found := raw.read(MAX_LINE_CHARACTERS).count(b"\n"):
-            lines += found
-            _check_line_count(path, lines)
-        raw.seek(0)
-
-
-def _check_line_count(path: FilePath, lines: int) -> None:
-    if lines > MAX_LINES:
-        raise CanfieldError(f"{path} is over the limit of {MAX_LINES:,} lines")
-
-
-def _clean(path: FilePath, number: int, line: str) -> str:
-    _check_line_count(path, number)
-    if "\0" in line:
-        raise error_at(path, number, f"binary data, which is not text. {_ADVICE}")
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise error_at(path, number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters a line")
-    # Files that were joined keep a mark at each seam.
-    return line.lstrip("\ufeff").rstrip(_DOS_END_OF_FILE)
+    1.0 counts as 1, since a data frame may write it so.
+    """
+    if isinstance(found, bool) or not isinstance(found, int | float) or not found % 1 == 0 < found:
+        raise CanfieldError(f'{what} needs a "format" number such as {newest}, not {found!r:.40}')
+    if found > newest:
+        raise CanfieldError(
+            f"{what} has format {found!r:.20}, but this version reads up to format {newest}; "
+            "upgrade canfield-env"
+        )
+    return int(found)
 
 
 # Writing a file

@@ -13,22 +13,26 @@ from typing import Any, Literal
 from canfield_env.cards import parse_deal
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.io import (
-    MAX_LINE_CHARACTERS,
+    MAX_CHARACTERS,
     FileKind,
     FilePath,
     check_format,
-    error_at,
     is_file,
+    join_lines,
+    json_error,
+    parse_json,
     read_lines,
 )
 from canfield_env.rules import Rules, stored_rules
 
 RECORD_FORMAT = 1
 
+Entry = dict[str, Any] | str
+"""What a file of records or deals holds: a JSON object, or a line of other text."""
+
 _LINE_START = b'{"format": 1, "rules": '
 _DECODER = json.JSONDecoder()
-_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
-_REST_OF_THE_LINE = re.compile(r".*")
+_TOKEN = re.compile(r"[\[\]{]|[^\s,].*")
 _BY_A_PERSON = re.compile(r'"assisted"\s*:')  # a key that only `canfield play` writes
 _REQUIRED: dict[str, tuple[type | tuple[type, ...], str]] = {
     "rules": ((str, dict), "a preset's name or an object of rule fields"),
@@ -52,87 +56,90 @@ class Record:
 
 
 def read_records(path: FilePath) -> Iterator[Record]:
-    """Stream a file's records. Blank lines and comments are skipped; no record is an error."""
+    """Stream a file's records, skipping blank lines and comments. Raise if it holds none."""
     found = False
-    for number, entry in json_or_text(path, read_lines(path)):
-        if isinstance(entry, dict) or not entry.lstrip().startswith("#"):
+    for number, entry in read_entries(path, read_lines(path)):
+        if isinstance(entry, dict) or not entry.startswith("#"):
             found = True
-            yield checked_record(entry, path, number)
+            yield to_record(entry, path, number)
     if not found:
         raise CanfieldError(f"{path} holds no game record")
 
 
-def json_or_text(
-    path: FilePath, lines: Iterable[tuple[int, str]]
-) -> Iterator[tuple[int, dict[str, Any] | str]]:
-    """Each JSON object, alone or in a list, and each other line that is not blank, by its line."""
-    waiting: list[str] = []
-    first = size = retry_at = open_lists = 0
-    found: dict[str, Any] | str = ""
-    for number, line in chain(lines, [(0, "")]):  # line 0 is the end of the file
-        first, size = first if waiting else number, size + len(line) + 1
-        waiting.append(line)
-        if number and size < retry_at:  # trying at every line would take quadratic time
-            continue
-        text, at = "\n".join(waiting), 0
-        while (start := _BETWEEN_OBJECTS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            open_lists += text.count("[", at, start) - text.count("]", at, start)
-            first, at = first + text.count("\n", at, start), start
-            if text[at] != "{":
-                found = _REST_OF_THE_LINE.match(text, at)[0]  # type: ignore[index]
-                end = at + len(found)
+def parse_record(line: str | bytes, path: FilePath, number: int) -> Record:
+    """The record on line `number` of a file that has one record a line."""
+    text = line.decode(errors="replace") if isinstance(line, bytes) else line
+    return to_record(parse_json(text, path, number), path, number)
+
+
+def to_record(entry: Entry, path: FilePath, line: int) -> Record:
+    """Check that an entry is a well-formed record. An error names the file and the line."""
+    with blamed_on(f"{path}, line {line}"):
+        if isinstance(entry, str):
+            raise CanfieldError(f"expected a game record (a JSON object), not {entry!r:.40}")
+        _check_fields(entry)
+        rules, deal = stored_rules(entry["rules"]), parse_deal(entry["deal"])
+    return Record(rules, deal, entry["moves"], entry["won"], entry, line)
+
+
+def _check_fields(fields: dict[str, Any]) -> None:
+    if not fields.keys() & {"format", "deal"}:
+        raise CanfieldError(
+            f'this JSON is no game record, which has a "deal" of 52 cards in one string; its keys '
+            f"are {list(fields)!r:.120}"
+        )
+    check_format(fields.get("format"), RECORD_FORMAT, "the record")
+    for key, (kind, wanted) in _REQUIRED.items():
+        if key not in fields:
+            raise CanfieldError(f'the record has no "{key}"')
+        if not isinstance(fields[key], kind):
+            raise CanfieldError(f'"{key}" must be {wanted}, not {fields[key]!r:.40}')
+    if not set(map(type, fields["moves"])) <= {str}:
+        raise CanfieldError('"moves" must hold text only, such as "draw" or "7H-8S"')
+
+
+def read_entries(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Entry]]:
+    """Yield (line number, entry) for each JSON object, and each other line that is not blank.
+
+    Objects may be in a list. They are streamed for as long as each is on one line. From the first
+    that is indented over several lines, the rest of the file is read as one text.
+    """
+    lines, open_lists, last = iter(lines), 0, None
+    for first, line in lines:
+        try:
+            tokens: Iterable[tuple[int, Entry]] = list(_tokens(path, first, line))
+        except CanfieldError:
+            tokens = _tokens(path, first, join_lines(path, chain([(first, line)], lines)))
+        for number, token in tokens:
+            if token in ("[", "]"):
+                open_lists += 1 if token == "[" else -1
             else:
-                may_go_on = bool(number) and len(text) - at <= MAX_LINE_CHARACTERS
-                if (decoded := _decoded(text, at, path, first, may_go_on)) is None:
-                    break
-                found, end = decoded
-            yield first, found
-            first, at = first + text.count("\n", at, end), end
-        else:
-            open_lists += text.count("[", at) - text.count("]", at)
-            at = len(text)
-        waiting, size = [text[at:]] if at < len(text) else [], len(text) - at
-        retry_at = 2 * size
-    if open_lists > 0 and isinstance(found, dict):
+                last = token
+                yield number, token
+    if open_lists > 0 and isinstance(last, dict):
         raise CanfieldError(f"{path}: not valid JSON: its list of records is cut short")
 
 
-def _decoded(
-    text: str, at: int, path: FilePath, line: int, may_go_on: bool
-) -> tuple[dict[str, Any], int] | None:
-    """The object that starts `at`, and where it ends; or None if more lines may complete it."""
-    try:
-        return _DECODER.raw_decode(text, at)
-    except json.JSONDecodeError as error:
-        ends_early = not text[error.pos :].strip()
-        if ends_early and may_go_on:
-            return None
-        if ends_early and len(text) - at > MAX_LINE_CHARACTERS:
-            cause = f"it is over the limit of {MAX_LINE_CHARACTERS:,} characters"
-        elif ends_early or text.startswith(("\n", "{"), error.pos) or "Unterminated" in error.msg:
-            cause = "it is cut short"
-        else:
-            line, cause = (
-                line + text.count("\n", at, error.pos),
-                f"{error.msg}, column {error.colno}",
-            )
-    except (RecursionError, ValueError):
-        cause = "too deep, or a number too long"
-    raise error_at(path, line, f"not valid JSON: {cause}")
+def _tokens(path: FilePath, line: int, text: str) -> Iterator[tuple[int, Entry]]:
+    """Split `text`, which starts on `line`, into brackets, JSON objects and lines of other text."""
+    start = end = 0
+    while match := _TOKEN.search(text, end):
+        line += text.count("\n", start, match.start())
+        token, (start, end) = match[0], match.span()
+        if token == "{":
+            try:
+                token, end = _DECODER.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                raise json_error(error, path, line, start) from None
+        yield line, token
 
 
-def checked_record(fields: dict[str, Any] | str, path: FilePath, line: int) -> Record:
-    """The record that `json_or_text` has found."""
-    if isinstance(fields, str):
-        raise error_at(path, line, f"expected a game record (a JSON object), not {fields!r:.40}")
-    with blamed_on(f"{path}, line {line}"):
-        _check_fields(fields)
-        rules, deal = stored_rules(fields["rules"]), tuple(parse_deal(fields["deal"]))
-    return Record(rules, deal, fields["moves"], fields["won"], fields, line)
+json_or_text = read_entries  # MOVED
+checked_record = to_record  # MOVED
 
 
 def record_line(record: Mapping[str, Any]) -> bytes:
-    """A record as a line of a file."""
+    """Encode a record as one line of a file."""
     return json.dumps(record).encode() + b"\n"
 
 
@@ -153,7 +160,7 @@ def _holds_only(kind: str, path: Path) -> bool:
     """Whether each line is a record of this kind of player. A kill may have cut the last short."""
     found = False
     with path.open("rb") as file:
-        for line in iter(partial(file.readline, MAX_LINE_CHARACTERS), b""):
+        for line in iter(partial(file.readline, MAX_CHARACTERS), b""):
             if line.isspace():
                 continue
             try:
@@ -184,19 +191,3 @@ def refuse_a_persons_games(path: FilePath) -> None:
             found = any(_BY_A_PERSON.search(line) for _, line in read_lines(path))
         if found:
             raise CanfieldError(f"{path} holds a person's games; write to another file")
-
-
-def _check_fields(fields: dict[str, Any]) -> None:
-    if not fields.keys() & {"format", "deal"}:
-        raise CanfieldError(
-            f'this JSON is no game record, which has a "deal" of 52 cards in one string; its keys '
-            f"are {list(fields)!r:.120}"
-        )
-    check_format(fields.get("format"), RECORD_FORMAT, "the record")
-    for key, (kind, wanted) in _REQUIRED.items():
-        if key not in fields:
-            raise CanfieldError(f'the record has no "{key}"')
-        if not isinstance(fields[key], kind):
-            raise CanfieldError(f'"{key}" must be {wanted}, not {fields[key]!r:.40}')
-    if not set(map(type, fields["moves"])) <= {str}:
-        raise CanfieldError('"moves" must hold text only, such as "draw" or "7H-8S"')

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import threading
@@ -5,8 +6,8 @@ import tracemalloc
 
 import pytest
 
-from canfield_env import CanfieldError, io
-from canfield_env.deals.streams import choose_deals, split_deals
+from canfield_env import CanfieldError
+from canfield_env.deals import choose_deals, split_deals
 from canfield_env.game.records import read_records
 from games import DATA
 
@@ -34,6 +35,10 @@ AS_PEOPLE_SAVE_THEM = {
     "UTF-16 with symbols and no mark": f"{A}\n{B}".translate(SYMBOLS).encode("utf-16-le"),
     "Windows title": f"Donnes préférées\n{A}\n{B}".encode("cp1252"),
     "symbols after a long start": "# x\n" * 100_000 + f"{A}\n{B}".translate(SYMBOLS),
+    "Windows with no-break spaces": f"{A}\n{B}".replace(" ", "\xa0").encode("cp1252"),
+    "joined by DOS": f"{A}\r\n\ufeff{B}\r\n\x1a",
+    "JSON lists of cards": f"{json.dumps(A.split())}\n{json.dumps(B.split())}",
+    "an indented JSON list of deals": json.dumps(DEALS, indent=2),
     "commas": f"{A}\n{B}".replace(" ", ", "),
     "tens in lower case": f"{A}\n{B}".replace("T", "10").lower(),
     "suit symbols": f"{A}\n{B}".translate(SYMBOLS).replace("♥", "♥\ufe0f"),
@@ -87,7 +92,10 @@ FAULTS = {
     "header alone": ("deal,verdict\n", "holds no deal"),
     "workbook": (b"PK\x03\x04\x14\0\0\0", "workbook"),
     "binary": (b"\x01\x02\0\0\x03\x04", "is not text"),
-    "endless line": ("x" * (io.MAX_LINE_CHARACTERS + 1), "line 1: over the limit"),
+    "a list cut short": (f"[\n{record(A)},\n{record(B)},\n", "its list of records is cut short"),
+    "a record cut short": (f"{record(A)[:-17]}\n{record(B)}\n{record(B)}", "line 1: .*cut short"),
+    "a fault in indented JSON": (f'{record(A)}\n{{\n"a": 1\n"b": 2}}', "line 4: not valid JSON"),
+    "a bad record in a list": (f"[{{\n{record(A)[1:]},\n{record(B, won=1)}]", "line 3: .*true or"),
 }
 
 
@@ -119,9 +127,20 @@ def test_a_faulty_record_names_its_line(tmp_path, line, message):
         list(read_records(saved(tmp_path, f"{record()}\n{line}\n")))
 
 
-def test_too_many_lines_are_refused_before_any_is_parsed(tmp_path):
-    with pytest.raises(CanfieldError, match="limit of 10,000,000 lines"):
-        choose_deals(saved(tmp_path, "7H\n" + "\n" * io.MAX_LINES))
+def test_too_many_deals_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("canfield_env.deals.MAX_DEALS", 2)
+    assert len(choose_deals(saved(tmp_path, f"{A}\n" * 2))) == 2
+    for deals in (saved(tmp_path, f"{A}\n" * 3), itertools.repeat(A)):
+        with pytest.raises(CanfieldError, match="over the limit of 2"):
+            choose_deals(deals)
+
+
+def test_the_limit_of_size_is_for_a_line_or_a_document_and_not_for_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("canfield_env.io.MAX_CHARACTERS", 1000)
+    assert len(choose_deals(saved(tmp_path, f"{record()}\n" * 100))) == 100
+    for too_long in ("x" * 1001, json.dumps([json.loads(record())] * 100, indent=1)[2:]):
+        with pytest.raises(CanfieldError, match="line 2: over the limit of 1,000 characters"):
+            choose_deals(saved(tmp_path, f"{A}\n{too_long}"))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from canfield_env import CanfieldError
-from canfield_env.deals.streams import choose_deals, split_deals, suite_index
+from canfield_env.deals import choose_deals, split_deals, suite_index
 
 
 def test_version_1_of_the_suite_never_changes():
