@@ -6,6 +6,7 @@ This uses only what is public, so that it runs under every release.
 import argparse
 import hashlib
 import inspect
+import json
 import random
 from contextlib import suppress
 from enum import IntEnum
@@ -15,37 +16,94 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 
+import canfield_env  # noqa: F401  # registers the ids
 from canfield_train.cli import main
 
-IDS = ("Canfield-v0", "CanfieldStrict-v0", "CanfieldMoves-v0")
+TEXT_ID = "CanfieldText-v0"
 OPTIONS = {
     "default": {},
-    "table": {"view": "table"},
+    "table": {"view": "table", "stock": "press"},
     "press": {"stock": "press", "reward": "win"},
     "oracle": {"view": "oracle", "repeats": "allow", "stall_limit": 10},
     "house": {"rules": {"preset": "published-whole", "auto_fill": False, "worry_back": True}},
+    "extended": {"extended": True},
+    "mixed": {"rules": ["standard", "classic", "superior"]},
 }
+INFO_KEYS = ("action_mask", "cards_home", "illegal_action", "is_success")
 MODULES = ("canfield_env", "canfield_env.wrappers", "canfield_agents", "canfield_train")
-ENV_CLASSES = ("canfield_env.envs.single:CanfieldEnv", "canfield_env.envs.vector:CanfieldVectorEnv")
+ENV_CLASSES = (
+    "canfield_env.envs.single:CanfieldEnv",
+    "canfield_env.envs.text:CanfieldTextEnv",
+    "canfield_env.envs.vector:CanfieldVectorEnv",
+)
+NOT_IN_THE_MANUAL = (
+    "Agent.__init__",
+    "CardPolicy.logits_and_values",
+    "Result.checked",
+    "Result.is_random_sample",
+    "Result.labels",
+    "Result.of",
+    "Result.outcomes",
+    "Result.track",
+    "Turn.of",
+)
 COMMANDS = ("train", "eval", "compare", "solve", "play", "replay", "speed", "sweep", "export")
 
 
+def registered_ids():
+    return [
+        env_id
+        for env_id, spec in gym.registry.items()
+        if str(spec.entry_point).startswith("canfield_env.")
+    ]
+
+
+def spaces_digest(env_id, options):
+    """Hash the bounds of the spaces. SB3 loads a model only into the spaces that it saved."""
+    env = gym.make(env_id, **options)
+    seen, actions = env.observation_space, env.action_space
+    if env_id == TEXT_ID:
+        bounds = [(space.min_length, space.max_length) for space in (seen, actions)]
+    else:
+        bounds = [str(seen.dtype), seen.low.tolist(), seen.high.tolist(), int(actions.n)]
+    return hashlib.sha256(json.dumps(bounds).encode()).hexdigest()[:16]
+
+
 def episodes_digest(env_id, options):
-    """Of 8 games side by side for 400 steps, with a masked action now and then."""
-    envs, rng = gym.make_vec(f"canfield_env:{env_id}", 8, **options), random.Random(0)
-    digest, actions = hashlib.sha256(), envs.single_action_space.n
+    """Hash all that seeded random play is shown, with an illegal action now and then."""
+    steps = _text_steps if env_id == TEXT_ID else _array_steps
+    return hashlib.sha256(b"".join(steps(env_id, options, random.Random(0)))).hexdigest()
+
+
+def _array_steps(env_id, options, rng):
+    envs = gym.make_vec(env_id, 8, **options)
+    actions, keys = range(envs.single_action_space.n), [f"_{key}" for key in INFO_KEYS]
     *shown, infos = envs.reset(seed=0)
     for _ in range(400):
-        for array in (*shown, *(infos[key] for key in sorted(infos))):
-            digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-        offered = [np.flatnonzero(mask).tolist() for mask in infos["action_mask"]]
-        choices = [range(actions) if rng.random() < 0.03 else each for each in offered]
+        for array in (*shown, *(infos[key] for key in (*keys, *INFO_KEYS))):
+            yield f"{array.dtype}{array.shape}".encode() + array.tobytes()
+        legal = [np.flatnonzero(mask).tolist() for mask in infos["action_mask"]]
+        choices = [actions if rng.random() < 0.03 else each for each in legal]
         *shown, infos = envs.step([each[int(rng.random() * len(each))] for each in choices])
-    return digest.hexdigest()
+
+
+def _text_steps(env_id, options, rng):
+    env = gym.make(env_id, **options)
+    anywhere = ["draw", "KS-home", "2H-3C", "9D-space"]  # mostly refused, each for its own reason
+    for seed in range(4):
+        (*shown, info), ended = env.reset(seed=seed), False
+        while True:
+            facts = [info[key] for key in ("moves", *INFO_KEYS[1:])]
+            yield json.dumps([*shown, *facts]).encode()
+            if ended:
+                break
+            choices = info["moves"] if info["moves"] and rng.random() > 0.1 else anywhere
+            *shown, info = env.step(choices[int(rng.random() * len(choices))])
+            ended = shown[2]
 
 
 def parameters_of(function):
-    """Each parameter's name, kind, and default where that is a plain value."""
+    """List each parameter's name and kind, and its default if that is a plain value."""
     found = []
     for each in inspect.signature(function).parameters.values():
         plain = each.default is None or isinstance(each.default, str | int | float)
@@ -55,7 +113,7 @@ def parameters_of(function):
 
 
 def public_names():
-    """From each name, and each public member of a class, to its parameters or its value."""
+    """Map each public name, and each member of a class, to its parameters or its value."""
     objects = {
         f"{module}.{name}": getattr(import_module(module), name)
         for module in MODULES
@@ -69,7 +127,7 @@ def public_names():
         found[name] = parameters_of(value) if inspect.isfunction(value) else None
         if isinstance(value, type):
             found |= {f"{name}.{member}": each for member, each in _members(value).items()}
-    return found
+    return {name: each for name, each in found.items() if not name.endswith(NOT_IN_THE_MANUAL)}
 
 
 def _members(kind):
@@ -90,7 +148,7 @@ def _members(kind):
 
 
 def flags_of(command):
-    """From each flag or positional argument to how many values it takes."""
+    """Map each flag or positional argument to the number of values that it takes."""
     found = {}
 
     def note(parser):

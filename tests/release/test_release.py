@@ -2,7 +2,10 @@
 
 import io
 import json
+import pickle
 import shutil
+import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,10 +13,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.numpy import load_file
-from sb3_contrib import MaskablePPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
+from canfield_agents import MaskedLstmPolicy
 from canfield_env import Game, Rules
+from canfield_env.wrappers import MaskInObservation
 from canfield_train import ValidationCallback, evaluate, make_sb3_env
 from canfield_train.cli import main
 from release import surface
@@ -23,18 +31,25 @@ EXPECTED = {path.parent.name: json.loads(path.read_text()) for path in HERE.glob
 RELEASES = sorted(EXPECTED)
 NEWEST = EXPECTED[RELEASES[-1]]
 
+BREAKS: set[str] = set()
+"""All that has broken since the newest pinned release, in the forms `Result.errors`,
+`evaluate(seed)` and `solve --threads`. Empty it when you pin the next one."""
+
 every_release = pytest.mark.parametrize("release", RELEASES)
 
 
 def cases_of(key):
-    return [(release, case) for release in RELEASES for case in EXPECTED[release][key]]
+    return [(release, case) for release in RELEASES for case in EXPECTED[release].get(key, ())]
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch, release):
     """Work in a copy of the release's files."""
     monkeypatch.chdir(shutil.copytree(HERE / release, tmp_path / "files"))
-    return HERE / release
+    monkeypatch.setattr("sys.path", [*sys.path])
+    yield HERE / release
+    for module in (HERE / release).glob("*.py"):  # two releases have a module of one name
+        sys.modules.pop(module.stem, None)
 
 
 def lines_of(path):
@@ -43,47 +58,103 @@ def lines_of(path):
 
 @pytest.mark.gymnasium
 @pytest.mark.parametrize("case", NEWEST["episodes"])
-def test_episodes_are_the_same_to_the_byte(case):
-    env_id, options = case.split()
+def test_spaces_and_episodes_are_the_same_to_the_byte(case):
+    env_id, options = case.split()[0], surface.OPTIONS[case.split()[1]]
     digests = {each["episodes"][case] for each in EXPECTED.values() if case in each["episodes"]}
-    assert digests == {surface.episodes_digest(env_id, surface.OPTIONS[options])}
+    assert digests == {surface.episodes_digest(env_id, options)}
+    assert surface.spaces_digest(env_id, options) == NEWEST["spaces"][case]
 
 
-def is_announced(name):
-    """A break is allowed only with its upgrade step."""
-    return f"`{name}`" in (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
+def broken_names(before, now):
+    """Name what a program that used the names `before` can no longer use, as `BREAKS` does."""
+    for name, was in before.items():
+        short = name.split(".", 1)[1]
+        if name not in now or (isinstance(was, int) and now[name] != was):
+            yield short
+        elif isinstance(was, list):
+            yield from (f"{short}({each})" for each in broken_parameters(was, now[name] or []))
 
 
-def test_public_names_keep_their_arguments():
-    now = surface.public_names()
-    gone = NEWEST["names"].keys() - now.keys()
-    assert [name for name in gone if not is_announced(name.split(".", 1)[1])] == []
-    for name, before in NEWEST["names"].items():
-        if name in gone:
-            continue
-        if not isinstance(before, list):
-            assert before is None or now[name] == before, name
-            continue
-        positional = [each for each in before if each[1].startswith("POSITIONAL")]
-        assert now[name][: len(positional)] == positional, name
-        changed = [each[0] for each in before if each not in now[name]]
-        assert all(map(is_announced, changed)), name
-        required = [each for each in now[name] if each[2] == "required" and each not in before]
-        assert required == [], name
+def broken_parameters(before, now):
+    """Name the parameters that are gone, moved, have another default, or are newly required."""
+    for index, (name, kind, _) in enumerate(before):
+        candidates = now[index : index + 1] if kind.startswith("POSITIONAL") else now
+        if before[index] not in candidates:
+            yield name
+    known = {name for name, _, _ in before}
+    for name, kind, default in now:
+        if name not in known and default == "required" and not kind.startswith("VAR"):
+            yield name
 
 
-@pytest.mark.parametrize("command", NEWEST["flags"])
-def test_commands_keep_their_flags(command):
-    changed = NEWEST["flags"][command].items() - surface.flags_of(command).items()
-    assert all(is_announced(f"{command} {flag}") for flag, _ in changed)
+def test_every_kind_of_break_is_found():
+    a, b = (["a", "POSITIONAL_OR_KEYWORD", "required"], ["b", "POSITIONAL_OR_KEYWORD", "0"])
+    optional, required = ["c", "KEYWORD_ONLY", "None"], ["c", "KEYWORD_ONLY", "required"]
+    cases = {
+        "gone": (None, None),
+        "Row.TOP": (6, 7),
+        "swapped": ([a, b], [b, a]),
+        "default": ([a, b], [a, [*b[:2], "1"]]),
+        "stricter": ([a], [a, required]),
+        "grown": ([a], [a, b, optional]),
+    }
+    before = {f"package.{name}": was for name, (was, _) in cases.items()}
+    now = {f"package.{name}": now for name, (_, now) in cases.items() if name != "gone"}
+    expected = ["gone", "Row.TOP", "swapped(a)", "swapped(b)", "default(b)", "stricter(c)"]
+    assert list(broken_names(before, now)) == expected
+
+
+def test_names_and_flags_break_only_as_listed():
+    found = set(broken_names(NEWEST["names"], surface.public_names()))
+    for command, flags in NEWEST["flags"].items():
+        changed = flags.items() - surface.flags_of(command).items()
+        found |= {f"{command} {flag}" for flag, _ in changed}
+    assert found == BREAKS
+
+
+def test_the_changelog_names_each_break_above_the_last_pinned_release():
+    changelog = (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
+    since, heading, _ = changelog.partition(f"\n## {RELEASES[-1]}\n")
+    assert heading
+    assert {name for name in BREAKS if f"`{name}`" not in since} == set()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "canfield_agents.network.module:CardNetwork",
+        "canfield_env.envs.encodings.card_features:CardRow",
+        "canfield_env.envs.encodings.card_features:Global",
+        "canfield_env.envs.encodings.extras:ExtraGlobal",
+        "canfield_env.envs.encodings.move_features:MoveGlobal",
+        "canfield_env.envs.encodings.move_features:MoveRow",
+    ],
+)
+def test_classes_that_a_scripts_network_uses_unpickle_by_their_old_paths(path):
+    """SB3 saves a network that a script defines with the path of each class that it uses."""
+    module, name = path.split(":")
+    package = import_module(module.partition(".")[0])
+    assert pickle.loads(f"c{module}\n{name}\n.".encode()) is getattr(package, name)
 
 
 @pytest.mark.parametrize(("release", "agent"), cases_of("cards_home"))
-def test_agents_play_as_they_did(stored, release, agent):
+def test_agents_bring_as_many_cards_home_as_they_did(stored, release, agent):
     game = {"rules": "standard"} if agent.endswith(".zip") else {}  # which these did not record
     result = evaluate(agent, games=20, deterministic=True, **game)
     assert (result.errors, result.illegal_moves) == (0, 0)
     assert result.mean_cards_home == pytest.approx(EXPECTED[release]["cards_home"][agent], abs=0.5)
+
+
+@pytest.mark.parametrize(("release", "agent"), cases_of("cards_home_by_game"))
+def test_agents_play_each_game_as_they_did(stored, release, agent):
+    for module in Path().glob("*.py"):  # a run keeps the source of its network
+        if agent != "wrapped-run":  # but not that of its wrappers
+            module.unlink()
+    options = EXPECTED[release]["evaluate_options"].get(agent, {})
+    result = evaluate(agent, games=20, deterministic=True, **options)
+    same = result.per_game["cards_home"] == EXPECTED[release]["cards_home_by_game"][agent]
+    assert result.errors == 0
+    assert same.sum() >= 19  # another CPU's rounding may break a near tie the other way
 
 
 @pytest.mark.slow
@@ -160,8 +231,9 @@ def test_solve_extends_its_records(stored):
     assert lines_of("solve.jsonl")[:-1] == lines_of(stored / "solve.jsonl")
 
 
-def test_play_goes_on_with_an_unfinished_game(tmp_path, monkeypatch):
-    before = lines_of(shutil.copy(HERE / "0.2.0/play.jsonl", tmp_path))
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_play_goes_on_with_an_unfinished_game(release, tmp_path, monkeypatch):
+    before = lines_of(shutil.copy(HERE / release / "play.jsonl", tmp_path))
     monkeypatch.setattr("sys.stdin", io.StringIO("d\nq\n"))
     assert main(["play", "--terminal", f"--records={tmp_path}/play.jsonl", "--against=greedy"]) == 0
     *others, last = lines_of(tmp_path / "play.jsonl")
@@ -169,13 +241,13 @@ def test_play_goes_on_with_an_unfinished_game(tmp_path, monkeypatch):
     assert json.loads(last)["moves"] == [*json.loads(before[-1])["moves"], "draw"]
 
 
-@pytest.mark.parametrize("release", ["0.2.0"])
+@pytest.mark.parametrize("release", RELEASES[1:])
 def test_a_report_is_replaced_whole(stored):
     assert main(["compare", "eval.jsonl", "--out", "old-report"]) == 0
     assert not Path("old-report/pairs.csv").exists()
 
 
-@pytest.mark.parametrize("release", ["0.2.0"])
+@pytest.mark.parametrize("release", RELEASES[1:])
 def test_a_callbacks_run_goes_on(stored):
     before = json.loads(Path("callback-run/run.json").read_text())["curve"]
     env = make_sb3_env(4, seed=0, encoding="moves", rules="strict")
@@ -183,6 +255,57 @@ def test_a_callbacks_run_goes_on(stored):
     MaskablePPO.load("callback-run/best.zip", env).learn(64, callback, reset_num_timesteps=False)
     *kept, added = json.loads(Path("callback-run/run.json").read_text())["curve"]
     assert (kept, added["steps"]) == (before, 256 + 64)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_callbacks_run_with_wrappers_goes_on(stored, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    from my_sb3 import flatten, stack
+
+    before = json.loads(Path("wrapped-run/run.json").read_text())["curve"]
+    env = stack(make_vec_env("CanfieldMoves-v0", 4, 0, wrapper_class=flatten))
+    env = VecNormalize.load("wrapped-run/best_vecnormalize.pkl", env)
+    wrappers = {"env_wrapper": flatten, "vec_env_wrapper": stack}
+    callback = ValidationCallback("wrapped-run", games=10, resume=True, **wrappers)
+    MaskablePPO.load("wrapped-run/best.zip", env).learn(64, callback, reset_num_timesteps=False)
+    *kept, added = json.loads(Path("wrapped-run/run.json").read_text())["curve"]
+    assert (kept, added["steps"]) == (before, 256 + 64)
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_an_lstm_model_and_its_policy_load_and_keep_to_the_mask(stored):
+    env = MaskInObservation(gym.make("CanfieldMoves-v0", view="table"))
+    observation, info = env.reset(seed=1)
+    model = RecurrentPPO.load("lstm-run/best.zip", env)
+    for player in (model, MaskedLstmPolicy.load("lstm-policy.pth")):
+        actions = [player.predict(observation)[0] for _ in range(20)]
+        assert info["action_mask"][actions].all()
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_finished_sweep_is_kept_and_its_seeds_are_averaged(stored):
+    runs = sorted(map(str, Path("sweep").glob("seed-*")))
+    again = ["sweep", f"{runs[0]}/config.toml", "--seeds=0-1", "--workers=1", "--out=sweep"]
+    assert main([*again, "--resume"]) == 0
+    for run in runs:
+        weights = Path(run, "best.safetensors")
+        assert weights.read_bytes() == (stored / weights).read_bytes()
+    assert main(["compare", *runs, "--games=5", "--out=report"]) == 0
+    assert (len(runs), len(lines_of("report/seeds.csv"))) == (2, 2)  # a header and one method
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_scorecards_records_are_compared(stored):
+    assert main(["compare", "scorecard.jsonl", "--out", "report"]) == 0
+    [result] = json.loads(Path("report/comparison.json").read_text())["results"]
+    assert (result["agent"], result["rules"], result["games"]) == ("mine", "casino", 3)
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_games_gif_is_replaced(stored):
+    assert main(["replay", "play.jsonl", "--last", "--gif=game.gif", "--width=400"]) == 0
+    assert Image.open(io.BytesIO(Path("game.gif").read_bytes())).width == 400
 
 
 @pytest.mark.parametrize("release", ["0.1.0"])
