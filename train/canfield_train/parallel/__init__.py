@@ -1,5 +1,147 @@
-"""Spreading work over processes, or over Ray. Only the `ray_` modules import Ray."""
+"""Running chunks of work on this machine's cores, with the results in the order given."""
 
+import os
+import pickle
 import re
+import signal
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain, islice
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cloudpickle
+import psutil
+
+from canfield_env.errors import CanfieldError, whole_number
+
+Item = TypeVar("Item")
+
+ChunkMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""Anything like the built-in `map`: it reads only a little ahead, and keeps the order."""
+
+MAX_WORKERS = 1024
+
+# A slow chunk holds up the results behind it, so the other workers need more chunks in hand.
+CHUNKS_PER_WORKER = 8
 
 RAY_ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\w:.]+\]):(?P<port>[0-9]{1,5})")
+
+_CGROUP_MEMORY_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+# A worker's function. It is sent once, since it may hold a network's weights.
+_pickled_function = b""
+_function: Callable[[Any], Any] | None = None
+
+
+def available_memory() -> int:
+    """Return the bytes that the machine has to spare, or its container's limit if that is lower."""
+    limits = [psutil.virtual_memory().available]
+    for file in _CGROUP_MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # with no limit it reads "max"
+            limits.append(int(Path(file).read_text()))
+    return int(min(limits))
+
+
+def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Yield lists of `size` items. The last may be shorter."""
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+@contextmanager
+def local_map(workers: int) -> Iterator[ChunkMap]:
+    """Give a `map` that runs on `workers` processes, or in this process if that is 1.
+
+    The workers end with the block, or when this process is killed. They do not import the main
+    script, so it needs no `if __name__ == "__main__"`.
+    """
+    if whole_number("workers", workers, 1, MAX_WORKERS) == 1:
+        yield map
+        return
+    with ExitStack() as stack:
+        # loky replaces a worker that has grown by 300 MB, as a solver may, and warns of a leak.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        yield lambda function, chunks: stack.enter_context(
+            closing(_map_on_processes(pickled(function), iter(chunks), workers))
+        )
+
+
+def pickled(
+    function: Callable[[Any], Any], dumps: Callable[..., bytes] = cloudpickle.dumps
+) -> bytes:
+    """Pickle `function` for another process, or raise `CanfieldError`."""
+    try:
+        return dumps(function)
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        raise CanfieldError(
+            f"cannot copy this to other processes ({error}); use 1 worker"
+        ) from None
+
+
+def _map_on_processes(
+    function: bytes, chunks: Iterator[Any], workers: int
+) -> Generator[Any, None, None]:
+    """Yield each chunk's result in order, from a pool that lives as long as this generator.
+
+    The pool is joblib's. `joblib.Parallel` itself would keep its workers for the next call, with
+    the folder and the modules of this one, and would not limit how many results wait in memory.
+    """
+    from joblib.externals.loky import ProcessPoolExecutor  # which would slow every command's start
+
+    if not (first := list(islice(chunks, workers))):
+        return
+    lifeline, held_end = Pipe(duplex=False)
+    pool = ProcessPoolExecutor(
+        max_workers=len(first),
+        initializer=_start_worker,
+        initargs=(function, lifeline),
+        env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")},
+    )
+    pending: deque[Future[Any]] = deque()
+    try:
+        for chunk in chain(first, chunks):
+            pending.append(pool.submit(_work, chunk))
+            if len(pending) >= workers * CHUNKS_PER_WORKER:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenExecutor:
+        raise CanfieldError(
+            "a worker process died. It may have been killed, or have run out of memory"
+        ) from None
+    except BaseException:
+        held_end.close()  # busy workers stop at once
+        raise
+    finally:
+        pool.shutdown()
+        held_end.close()
+        lifeline.close()
+
+
+def _start_worker(function: bytes, lifeline: Connection) -> None:
+    global _pickled_function
+    _pickled_function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
+    threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
+
+
+def _exit_when_closed(lifeline: Connection) -> None:
+    """End this worker when its parent closes the pipe, or dies. loky's would outlive a kill."""
+    try:
+        lifeline.poll(None)
+    finally:
+        os._exit(1)
+
+
+def _work(chunk: Any) -> Any:
+    global _function
+    if _function is None:  # not in the initializer, whose errors never reach the caller
+        _function = pickle.loads(_pickled_function)
+    return _function(chunk)

@@ -16,6 +16,7 @@ from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_env import CanfieldError
 from canfield_train.cli import main
+from canfield_train.ray import on_ray
 from networks import NETWORKS
 from processes import (
     CANFIELD,
@@ -196,15 +197,13 @@ def test_an_agent_that_no_node_can_load_ends_the_run(on_arrival, cause, cluster,
 
 def test_a_client_server_that_dies_at_its_start_is_tried_again(monkeypatch):
     ray = pytest.importorskip("ray", reason="needs the extra 'ray'")
-    from canfield_train.parallel.ray_connection import connected
-
     died = ConnectionAbortedError("Traceback (most recent call last):\nRuntimeError: died\n")
     monkeypatch.setattr(ray, "init", init := Mock(side_effect=[died, None, *[died] * 4]))
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"ray://127.0.0.1:{server.getsockname()[1]}"
-        with connected(address):
+        with on_ray(address, 1):
             assert init.call_count == 2
-        with pytest.raises(CanfieldError, match=r"\d: RuntimeError: died$"), connected(address):
+        with pytest.raises(CanfieldError, match=r"\d: RuntimeError: died$"), on_ray(address, 1):
             pass
 
 
