@@ -53,6 +53,21 @@ def test_a_dead_worker_is_an_error_and_not_a_hang():
         list(map_chunks(os._exit, [1]))
 
 
+@pytest.mark.slow
+def test_a_worker_that_grows_as_a_solver_does_is_kept():
+    held = []
+
+    def grow(number):
+        if len(held) == 1:
+            held.append(b"x" * 350 * 10**6)
+            time.sleep(1.1)  # loky looks for leaks once a second
+        held.append(None)
+        return os.getpid()
+
+    with local_map(2) as map_chunks:
+        assert len(set(map_chunks(grow, range(8)))) <= 2
+
+
 def test_work_that_cannot_be_copied_says_so():
     lock = threading.Lock()
     with pytest.raises(CanfieldError, match="use 1 worker"), local_map(2) as map_chunks:

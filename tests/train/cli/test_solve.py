@@ -1,6 +1,7 @@
 """`canfield solve`: its records, and taking them up again after a stop."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -8,13 +9,13 @@ import time
 
 import pytest
 
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.game.replay import replay
 from canfield_train.cli import main
+from processes import CANFIELD, PATIENCE
 
 GAMES = 40
 SOLVE = ["solve", "--rules", "published", "--max-nodes", "3000", "--workers", "1"]
-PATIENCE = 300  # seconds, for a cold compile cache on a busy machine
 
 
 def solve_into(path, *more):
@@ -35,7 +36,7 @@ def start(tmp_path):
     processes, out = [], tmp_path / "out.jsonl"
 
     def started(*words):
-        command = [sys.executable, "-m", "canfield_train", *words, "--out", str(out)]
+        command = [*CANFIELD, *words, "--out", str(out)]
         processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         deadline = time.monotonic() + PATIENCE
         while not (out.exists() and out.stat().st_size):
@@ -63,9 +64,9 @@ def test_there_is_one_record_a_deal_and_the_wins_replay(whole):
 def test_the_summary_counts_resumed_deals_too(whole, tmp_path, capsys):
     (tmp_path / "out.jsonl").write_bytes(whole)
     assert solve_into(tmp_path / "out.jsonl") == 0
-    _, won, *_, share = capsys.readouterr().out.splitlines()
-    assert won.split()[:2] == ["won", str(whole.count(b'"won": true'))]
-    assert "95% interval" in share
+    printed = capsys.readouterr().out
+    assert int(re.search(r"^won +(\d+)", printed, re.MULTILINE)[1]) == whole.count(b'"won": true')
+    assert "95% interval" in printed
 
 
 @pytest.mark.parametrize(
@@ -82,11 +83,11 @@ def test_the_workers_fit_the_cpus_and_the_memory(monkeypatch, cpus, gigabytes, f
     def local_map(count):
         raise SystemExit(count)
 
-    monkeypatch.setattr("canfield_train.benchmark.solving.available_cpus", lambda: cpus)
+    monkeypatch.setattr("canfield_train.benchmark.solve.available_cpus", lambda: cpus)
     monkeypatch.setattr(
-        "canfield_train.benchmark.solving.available_memory", lambda: gigabytes * 10**9
+        "canfield_train.benchmark.solve.available_memory", lambda: gigabytes * 10**9
     )
-    monkeypatch.setattr("canfield_train.parallel.processes.local_map", local_map)
+    monkeypatch.setattr("canfield_train.benchmark.solve.local_map", local_map)
     with pytest.raises(SystemExit) as stop:
         main(["solve", "--games", "100", *flags])
     assert stop.value.code == workers
@@ -113,9 +114,11 @@ def test_a_file_cut_anywhere_is_completed(whole, tmp_path):
         (lambda whole: whole, ["--max-nodes", "4000"], "--max-nodes 3000 --memory 1000"),
         (lambda whole: whole, ["--games", "10"], "line 11: the file holds more deals"),
         (lambda whole: whole.partition(b"\n")[2], [], "line 1: this is another deal"),
-        (lambda whole: whole.replace(b"verdict", b"remark"), [], "the solver did not write"),
-        (lambda whole: whole[:100] + b"\n" + whole, [], "line 1: not valid JSON"),
-        (lambda whole: b"my notes", [], "expected a game record"),
+        (lambda whole: whole.replace(b"verdict", b"remark"), [], "not a file of the solver's"),
+        (lambda whole: whole.replace(b'"lost"', b'"dull"'), [], "the solver did not write"),
+        (lambda whole: whole[:100] + b"\n" + whole, [], "not a file of the solver's"),
+        (lambda whole: b"my notes", [], "not a file of the solver's"),
+        (lambda whole: whole.partition(b"\n")[0], ["--rules", "strict"], "the rules are"),
     ],
 )
 def test_the_file_of_anything_else_is_left_alone(whole, tmp_path, capsys, spoil, more, cause):
@@ -126,12 +129,24 @@ def test_the_file_of_anything_else_is_left_alone(whole, tmp_path, capsys, spoil,
     assert path.read_bytes() == spoil(whole)
 
 
-def test_the_deals_file_is_not_written_over(whole, tmp_path, capsys):
-    path = tmp_path / "deals.jsonl"
-    path.write_bytes(whole)
-    assert main([*SOLVE, "--deals", str(path), "--out", str(path)]) == 1
-    assert "is also an input" in capsys.readouterr().err
-    assert path.read_bytes() == whole
+@pytest.mark.parametrize("kind", ["deals", "records"])
+def test_the_deals_file_is_not_written_over(kind, whole, tmp_path):
+    path = tmp_path / "deals"
+    content = whole if kind == "records" else "\n".join(split_deals("test", 3)).encode()
+    path.write_bytes(content)
+    assert main([*SOLVE, "--max-nodes=9", "--deals", str(path), "--out", str(path)]) == 1
+    assert path.read_bytes() == content
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="has no /dev/stdout")
+def test_records_on_stdout_are_appended_and_the_table_goes_to_stderr(whole, tmp_path):
+    path, first = tmp_path / "all.jsonl", whole[: whole.index(b"\n") + 1]
+    path.write_bytes(first)
+    with path.open("ab") as out:
+        words = [*CANFIELD, *SOLVE, "--games=1", "--out=/dev/stdout"]
+        done = subprocess.run(words, stdout=out, stderr=subprocess.PIPE, check=True)
+    assert path.read_bytes() == first * 2 and b"95% interval" in done.stderr
 
 
 @pytest.mark.slow

@@ -1,14 +1,16 @@
 import re
 
-from canfield_train.benchmark import throughput
+from canfield_train.benchmark import speed
 from canfield_train.cli import main
 
 
 def test_it_prints_a_rate_for_each_run(capsys, monkeypatch):
-    monkeypatch.setattr(throughput, "SINGLE_STEPS", 100)
-    monkeypatch.setattr(throughput, "BATCH_STEPS", 10)
+    monkeypatch.setattr(speed, "SINGLE_STEPS", 100)
+    monkeypatch.setattr(speed, "VECTOR_STEPS", 10)
     assert main(["speed", "--envs", "4", "--repeats", "1", "--rules", "casino"]) == 0
-    rows = re.findall(r"^  (\S.*?) +[1-9][\d,]* \(", capsys.readouterr().out, re.MULTILINE)
+    rows = re.findall(
+        r"^(\S.*?) +[1-9][\d,]* +[\d,]+ to [\d,]+ +[\d.]+x$", capsys.readouterr().out, re.MULTILINE
+    )
     ours = [
         "CanfieldMoves-v0",
         "rules=casino",

@@ -25,35 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from tqdm import tqdm
-
-    from canfield_env.envs.settings import Settings
     from canfield_env.rules import load_rules
-    from canfield_train.export.dataset import free_folder, rules_named, write_dataset
-    from canfield_train.export.selection import ChosenRecords, dataset_info
-    from canfield_train.tables import counted
+    from canfield_train.export import ChosenRecords, export_to_minari
 
-    folder = free_folder(args.id)
-    given = {name: vars(args)[name] for name in ("view", "stock", "encoding") if vars(args)[name]}
-    Settings.choose(**given)  # now, so that a wrong option is not blamed on a record
     files = [*map(Path, arguments.expanded(args.files))]
     records = ChosenRecords(files, args.rules and load_rules(args.rules), args.won)
-    info = dataset_info(records, given)
-    with tqdm(records, unit="game", leave=False, disable=None) as games:
-        counts = write_dataset(args.id, (record for _, record in games), info)
-
-    settings, usual = info.settings, info.played_under
-    size = f"{counted(counts['episodes'], 'episode')} of {counted(counts['steps'], 'step')}"
-    print(f"Wrote {size} in all to {folder}")
-    print(f"Rules {rules_named(settings)}, view {settings.view}, stock {settings.stock}.")
-    if settings.view == "oracle":
-        print("The observations show hidden cards; --view memory gives fair ones.")
-    if settings.repeats != usual.repeats:
-        print("The masks allow repeated positions, so that every game is whole.")
-    if settings.stall_limit != usual.stall_limit:
-        print(f"The stall limit of {usual.stall_limit} is lifted, so that every game is whole.")
-    if counts["past_dead_end"]:
-        print(f"Games that go on past a dead end, and are whole: {counts['past_dead_end']:,}.")
-    if counts["empty"]:
-        print(f"Games left out, as they have no step: {counts['empty']:,}.")
-    print(f'Load it with minari.load_dataset("{args.id}")')
+    options = {name: vars(args)[name] for name in ("view", "stock", "encoding") if vars(args)[name]}
+    print(*export_to_minari(records, args.id, options), sep="\n")

@@ -4,8 +4,8 @@ import os
 import pickle
 import re
 import signal
+import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -65,9 +65,6 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
         yield map
         return
     with ExitStack() as stack:
-        # loky replaces a worker that has grown by 300 MB, as a solver may, and warns of a leak.
-        stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         yield lambda function, chunks: stack.enter_context(
             closing(_map_on_processes(pickled(function), iter(chunks), workers))
         )
@@ -126,8 +123,12 @@ def _map_on_processes(
 
 
 def _start_worker(function: bytes, lifeline: Connection) -> None:
+    from joblib.externals.loky import process_executor
+
     global _pickled_function
     _pickled_function = function
+    # loky would restart a worker that has grown by 300 MB, as one does on a hard deal to solve.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # noqa: SLF001
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
 

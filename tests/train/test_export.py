@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from canfield_env import Game, Global
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_train import evaluate
 from canfield_train.cli import main

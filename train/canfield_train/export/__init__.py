@@ -1,1 +1,0 @@
-"""Game records as data for offline learning."""
