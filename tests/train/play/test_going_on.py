@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.rules import PRESETS
+from canfield_train.play.saved_games import read_games
 from canfield_train.play.session import Session
 
 FIRST, SECOND, THIRD = split_deals("test", 3)
@@ -111,3 +112,23 @@ def test_it_goes_on_after_an_editor_has_saved_the_file(begin, left, records, sav
     with begin() as session:
         session.play("3C-home")
     assert [game["moves"] for game in saved()] == [["2C-home", "3C-home"]]
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r", "\n\n"])
+def test_the_other_games_are_kept_whatever_ends_the_lines(begin, left, records, saved, ending):
+    (game,) = saved()
+    other = game | {"id": "0" * 16, "deal": FIRST, "unfinished": False}
+    records.write_text(f"{json.dumps(other)}{ending}{json.dumps(game)}{ending}", newline="")
+    with begin() as session:
+        session.play("3C-home")
+    assert [each.moves for each in read_games(records)] == [["2C-home"], ["2C-home", "3C-home"]]
+
+
+def test_it_goes_on_in_a_file_that_was_joined_to_its_own_copy(begin, left, records):
+    line = records.read_text()
+    records.write_text(f"{line}{line}# {line}")
+    with begin() as session:
+        session.play("3C-home")
+    with begin() as session:
+        assert session.game.moves == ["2C-home", "3C-home"]
+    assert records.read_text().endswith(f"# {line}")

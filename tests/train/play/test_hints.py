@@ -3,11 +3,11 @@ import random
 import pytest
 
 from canfield_env import Game, Rules
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.game.game import engine_state
 from canfield_env.rules import PRESETS
-from canfield_train.play import advice, hints
-from canfield_train.play.hints import Hinter
+from canfield_train.play import advice
+from canfield_train.play.advice import Hinter
 
 HOUSE = Rules(worry_back=False, auto_home=True, build_on_base=False)
 MIXED = Rules(draw=2, passes=2, open_reserve=True)
@@ -15,7 +15,7 @@ MIXED = Rules(draw=2, passes=2, open_reserve=True)
 
 @pytest.fixture
 def untrained(monkeypatch):
-    monkeypatch.setattr(hints, "TRAINED", ())
+    monkeypatch.setattr(advice, "TRAINED", ())
 
 
 def first_move_hint(rules, deal):
@@ -110,7 +110,7 @@ def test_with_limited_passes_a_hint_turns_no_card_unseen_but_with_its_last_draw(
 
 
 def test_hints_come_from_tips_where_no_other_agent_can_play(monkeypatch, easy):
-    monkeypatch.setattr(hints, "TRAINED", ("no such agent",))
+    monkeypatch.setattr(advice, "TRAINED", ("no such agent",))
     assert "from tips" in first_move_hint(HOUSE, easy["deal"]).text
 
 
@@ -126,7 +126,7 @@ def test_standard_hints_come_from_a_trained_agent_and_win(easy):
     game, givers = Game(easy["deal"]), set()
     while not game.won:
         hint = advice.hint(game)
-        givers.update(name for name in (*hints.TRAINED, "tips") if name in hint.text)
+        givers.update(name for name in (*advice.TRAINED, "tips") if name in hint.text)
         game.play(hint.move)
     assert len(givers) == 1
-    assert givers <= set(hints.TRAINED)
+    assert givers <= set(advice.TRAINED)

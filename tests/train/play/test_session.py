@@ -5,14 +5,15 @@ from itertools import islice
 import pytest
 
 from canfield_env import CanfieldError, Rules
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.game.replay import replay
 from canfield_env.rules import PRESETS
 from canfield_train import evaluate
 from canfield_train.play import saved_games
-from canfield_train.play.hints import Advice
+from canfield_train.play.advice import Advice
 from canfield_train.play.score import score_of
 from canfield_train.play.session import FINISHED_FOR_YOU, Session
+from canfield_train.tables import as_cells
 
 
 def begin(records, *deals, rules=PRESETS["standard"]):
@@ -96,7 +97,7 @@ def test_a_file_of_something_else_is_refused_and_left_alone(records, monkeypatch
         begin(records / "games.jsonl")
     with pytest.raises(CanfieldError, match="is a folder"):
         begin(records.parent)
-    monkeypatch.setattr(saved_games, "MAX_BYTES", 3)
+    monkeypatch.setattr(saved_games, "MAX_CHARACTERS", 3)
     with pytest.raises(CanfieldError, match="over the limit"):
         begin(records)
     assert records.read_text() == "my notes\n"
@@ -117,7 +118,8 @@ def test_the_score_counts_each_kind_of_game_apart(records, easy):
     begin(records, rules=PRESETS["strict"]).play("draw")
 
     sheet = score_of(records, session.rules, ["greedy", "nobody"], session.game_id)
-    rows = [(row["agent"].strip(), row.get("games"), row.get("won")) for row in sheet.rows]
+    cells = as_cells(sheet)[1:]
+    rows = [(who.strip(), games, won) for who, games, won, *_ in cells]
     greedy = evaluate("greedy", view="table", deals=[easy["deal"], abandoned])
     assert rows[:3] == [
         ("you, unaided", "2", "1"),
@@ -125,14 +127,14 @@ def test_the_score_counts_each_kind_of_game_apart(records, easy):
         ("you, with undo or help", "1", "0"),
     ]
     assert rows[4] == ("you, on later tries", "1", "1")
-    assert sheet.rows[0]["95% interval"] == "9.5% to 90.5%"
-    assert sheet.rows[5]["win rate"] == "7.1%"
+    assert cells[0][4] == "9.5% to 90.5%"
+    assert cells[5][3] == "7.1%"
     notes = " ".join(sheet.notes)
     assert "nobody is left out" in notes
     assert "other rules, not shown: 1" in notes
     assert "Of 3 first tries, you won 1 with no undo or help." in notes
     after_quitting = score_of(records, session.rules, [])
-    assert after_quitting.rows[0]["games"] == "3"
+    assert after_quitting.rows[0]["games"] == 3
     assert "1 unfinished game counts as lost for now." in after_quitting.notes
 
 
@@ -168,9 +170,10 @@ def test_under_casino_the_score_is_in_dollars(records, easy):
     session.play("2C-home")
     session.deal_next()
     session.deal_next()
-    you, greedy = score_of(records, session.rules, ["greedy"]).rows
-    assert (you["a game"], you["in all"]) == ("-$44.50", "-$89")  # 2 and 1 cards, at $5 for $52
-    assert "$" in greedy["in all"]
+    headings, you, greedy = as_cells(score_of(records, session.rules, ["greedy"]))
+    assert headings[3:] == ["a game", "in all"]
+    assert tuple(you[3:]) == ("-$44.50", "-$89")  # 2 and 1 cards, at $5 for $52
+    assert "$" in greedy[4]
 
 
 @pytest.mark.parametrize("leave", [Session.deal_next, Session.deal_again])

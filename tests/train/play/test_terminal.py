@@ -34,9 +34,9 @@ def play(typing, records):
     return lambda options, *lines: typing([*words, *options], *lines)
 
 
-def too_wide(out, records=""):
-    """A path cannot be wrapped."""
-    return [line for line in out.splitlines() if len(line) > 80 and line != str(records)]
+def too_wide(out):
+    """The lines over 80 columns, apart from a path or a name alone, which stays whole."""
+    return [line for line in out.splitlines() if len(line) > 80 and " " in line]
 
 
 @pytest.mark.slow
@@ -77,12 +77,12 @@ def test_many_draws_are_typed_as_a_hint_words_them(play, saved, easy):
     assert saved()[0]["moves"] == ["draw"] * 11 + ["2C-home"]
 
 
-def test_draws_that_run_out_or_lead_to_no_move_stay_made(play, records, saved, easy):
+def test_draws_that_run_out_or_lead_to_no_move_stay_made(play, saved, easy):
     _, out = play(["--deal", easy["deal"], "--rules=casino"], "d 3, then KS-home", "2c", "d 99")
     assert saved()[0]["moves"] == ["draw"] * 3 + ["2C-home"] + ["draw"] * 31
     assert "KS-home is not a legal move" in out and "draw is not a legal move" in out
     assert "-$47" in out and "-$42" in out
-    assert too_wide(out, records) == []
+    assert too_wide(out) == []
 
 
 def test_mistakes_are_explained_and_change_nothing(play, records, easy):
@@ -98,7 +98,7 @@ def test_mistakes_are_explained_and_change_nothing(play, records, easy):
     status, out = play(["--deal", easy["deal"]], *explained)
     assert status == 0
     assert [message for message in explained.values() if message not in out] == []
-    assert too_wide(out, records) == []
+    assert too_wide(out) == []
     assert not records.exists()
 
 
@@ -109,7 +109,7 @@ def test_help_is_given_and_counted(play, saved, easy):
     assert [(g["help"], g["attempt"]) for g in saved()] == [({"solver": 1, "undo": 1}, 1), ({}, 2)]
 
 
-def test_a_game_goes_on_after_quitting_and_finishes_on_request(play, records, saved, easy):
+def test_a_game_goes_on_after_quitting_and_finishes_on_request(play, saved, easy):
     _, out = play(["--deal", easy["deal"]], "f", *["d"] * 13, *easy["moves"][:12], "q")
     assert "finishes by itself only when" in out
     assert "counts as lost until you finish it" in out
@@ -118,11 +118,11 @@ def test_a_game_goes_on_after_quitting_and_finishes_on_request(play, records, sa
     assert "You won in" in out
     assert "until you finish it" not in out
     assert [(game["won"], game["assisted"]) for game in saved()] == [(True, False)]
-    assert too_wide(out, records) == []
+    assert too_wide(out) == []
 
 
 @pytest.mark.slow
-def test_notes_rules_and_a_standing_hint(play, records, tmp_path, easy):
+def test_notes_rules_and_a_standing_hint(play, tmp_path, easy):
     house = tmp_path / "house.toml"
     house.write_text("worry_back = false")
     options = ["--deal", easy["deal"], "--rules", house, "--notes", "--against", "greedy", "x" * 99]
@@ -132,7 +132,7 @@ def test_notes_rules_and_a_standing_hint(play, records, tmp_path, easy):
     assert "No card comes back from a foundation" in out
     assert "Hint: draw 12 times." in out
     assert "Hint: draw once." in out
-    assert too_wide(out, records) == []
+    assert too_wide(out) == []
 
 
 def test_a_deal_with_no_card_move_is_announced_once_its_stock_is_seen(play, saved):
@@ -165,7 +165,7 @@ def test_replay_steps_both_ways(typing, records, easy, longest):
 def test_replay_with_no_display_and_no_input_prints_the_whole_game(
     typing, records, easy, monkeypatch
 ):
-    monkeypatch.setattr("canfield_train.play.display.has_display", lambda: False)
+    monkeypatch.setattr("canfield_train.play.console.has_display", lambda: False)
     records.write_text(json.dumps(easy | {"rules": "superior"}))
     status, out = typing(["replay", records, "--last"])
     assert (status, out.count("Move ")) == (0, 64)
@@ -176,7 +176,7 @@ def test_replay_with_no_display_and_no_input_prints_the_whole_game(
     ("change", "options", "message"),
     [
         ({"moves": ["draw", "KS-home"]}, [], "line 1: move 2: KS-home is not a legal move"),
-        ({"moves": ["draw"]}, [], "leave 1 of 52 cards home"),
+        ({"moves": ["draw"]}, [], "leave 1 cards home"),
         ({}, ["--game", 2], "has no game 2"),
         ({}, ["--speed", 500], "--speed must be"),
     ],
@@ -215,3 +215,16 @@ def test_a_gif_replaces_nothing_but_the_gif_of_a_game(typing, records, tmp_path,
     assert typing(["replay", records, "--gif", game, "--width", 160])[0] == 0
     with Image.open(game) as gif:
         assert gif.n_frames == 2
+
+
+def test_a_gif_of_no_moves_has_one_frame_and_one_too_large_is_refused(
+    typing, records, tmp_path, easy, monkeypatch
+):
+    monkeypatch.setattr("canfield_train.play.gif.MAX_PIXELS", 10 * 160 * 120)
+    records.write_text(json.dumps(easy | {"moves": [], "won": False}) + json.dumps(easy))
+    words = ["replay", records, "--gif", tmp_path / "a.gif", "--width", 160]
+    assert typing(words)[0] == 0
+    status, out = typing([*words, "--last"])
+    assert status == 1 and "at most 10 moves, and this game has 63" in out
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert (gif.n_frames, gif.info["duration"]) == (1, 3000)

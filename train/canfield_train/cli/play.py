@@ -43,12 +43,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_env.rules import load_rules
-    from canfield_train.play import play_terminal, saved_games
-    from canfield_train.play.display import has_display
-    from canfield_train.play.printing import say
+    from canfield_train.play import saved_games
+    from canfield_train.play.console import has_display, say
+    from canfield_train.play.score import print_score
     from canfield_train.play.session import Session
+    from canfield_train.play.terminal import play_in_terminal
 
-    rules, records = load_rules(args.rules), args.records or saved_games.usual_path()
+    rules, records = load_rules(args.rules), args.records or saved_games.default_path()
     if not args.score:
         with closing(Session(rules, records, _chosen_deals(args), args.notes)) as session:
             if not args.terminal and has_display():
@@ -57,25 +58,23 @@ def run(args: Namespace) -> None:
                 say("Opening the window. The first start compiles, and so takes longer.")
                 PlayWindow(session, args.against).run()
             else:
-                play_terminal.play(session, args.against)
+                play_in_terminal(session, args.against)
         if session.unfinished:
             say(
                 "Your game counts as lost until you finish it. It goes on when you next play "
                 "under these rules, without --deal, --deals or --seed."
             )
     print(f"Your games are kept in\n{records}\n", flush=True)
-
-    from canfield_train.play.score import print_score
-
     print_score(records, rules, args.against)
 
 
 def _chosen_deals(args: Namespace) -> Iterable[tuple[str, str]]:
-    from canfield_env.deals.streams import choose_deals
-    from canfield_train.play.session import stream
+    """The (name, deal) pairs that the options ask for."""
+    from canfield_env.deals import choose_deals
+    from canfield_train.play.session import named_deals
 
     if args.seed is not None:
-        return stream(f"Seed {args.seed}, deal", "env", args.seed)
+        return named_deals(f"Seed {args.seed}, deal", "env", args.seed)
     if args.deals is not None:
         return ((f"Your deal {at}", deal) for at, deal in enumerate(choose_deals(args.deals), 1))
     return [] if args.deal is None else [("Your deal", args.deal)]

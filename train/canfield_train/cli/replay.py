@@ -29,14 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_env.errors import whole_number
-    from canfield_env.io import refuse_to_overwrite
-    from canfield_train.play import replay_terminal
-    from canfield_train.play.display import has_display
-    from canfield_train.play.recording import Recording
+    from canfield_train.play.console import has_display
+    from canfield_train.play.replay import Recording, replay_in_terminal
 
     speed = whole_number("--speed", args.speed, 1, _FASTEST)
     width = whole_number("--width", args.width, *_WIDTHS)
-    refuse_to_overwrite(args.gif, args.records)
     recording = Recording(args.records, None if args.last else args.game or 1)
     if args.gif:
         from canfield_train.play.gif import write_gif
@@ -47,4 +44,4 @@ def run(args: Namespace) -> None:
 
         ReplayWindow(recording, speed).run()
     else:
-        replay_terminal.replay(recording)
+        replay_in_terminal(recording)

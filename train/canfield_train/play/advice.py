@@ -1,33 +1,70 @@
 """What a person can ask: a hint, whether the game can be won, and the score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from functools import cache
+from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
-from canfield_env.game.game import Game
+import numpy as np
+
+from canfield_agents.loading import load_agent
+from canfield_agents.protocol import Agent, Turn
+from canfield_env.deals import split_deals
+from canfield_env.engine.stock import look_presses
+from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.settings import Settings
+from canfield_env.errors import CanfieldError
+from canfield_env.game.game import Game, engine_state
 from canfield_env.rules import Rules
-from canfield_train.play.hints import Advice, Hinter
+from canfield_env.solver.solving import solve
 from canfield_train.play.score import score_of
-from canfield_train.play.warm_up import spare_game
+from canfield_train.tables import as_cells, printable
+
+TRAINED = ("planner", "ppo")
+UNTRAINED = "tips"
 
 _SOLVER_NODES = 20_000_000  # a few seconds, which is as long as a person will wait
 
 
+class Advice(NamedTuple):
+    """An answer to show to the player."""
+
+    text: str
+    moves: tuple[str, ...] = ()
+    """The steps of a hint: any draws, and at most one other move after them."""
+    rows: Sequence[Sequence[str]] = ()
+    """The cells of a table that goes with the text, with the headings first."""
+
+    @property
+    def move(self) -> str | None:
+        """The next step of a hint."""
+        return self.moves[0] if self.moves else None
+
+    def after(self, move: str) -> "Advice | None":
+        """What is left of a hint once a move is made; None if it is done, or was not followed."""
+        rest = self.moves[1:]
+        if move != self.move or not rest:
+            return None
+        return Advice(self.text.replace(_in_words(self.moves), _in_words(rest)), rest)
+
+
 def hint(game: Game) -> Advice:
+    """What the strongest fair agent would do next."""
     return _hinter(game.rules)(game)
 
 
 def compile_hints(rules: Rules) -> None:
-    """Follow the hints through a whole game, as its end needs other code than its start."""
-    game = spare_game(rules)
+    """Compile all that hints need, by following them through a game that no person plays."""
+    game = Game(split_deals("validation", 1).deal_at(0), rules)
     while not game.won and (move := hint(game).move):
         game.play(move)
 
 
 def can_be_won(game: Game) -> Advice:
     """The solver's verdict. It knows the face-down cards, but gives no move away."""
-    from canfield_env.solver.solving import solve
-
     verdicts = {
         "won": "Yes: with all cards known, this game can still be won.",
         "lost": "No: this game cannot be won from here, however it is played.",
@@ -37,10 +74,108 @@ def can_be_won(game: Game) -> Advice:
 
 
 def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> Advice:
-    sheet = score_of(records, rules, rivals, in_play)
-    return Advice("\n".join([sheet.title, "", *sheet.notes]), rows=[sheet.columns, *sheet.cells])
+    """The person's score, as the window shows it."""
+    table = score_of(records, rules, rivals, in_play)
+    notes = map(printable, table.notes)
+    return Advice("\n".join([table.title, "", *notes]), rows=as_cells(table))
 
 
-@cache
-def _hinter(rules: Rules) -> Callable[[Game], Advice]:
-    return Hinter(rules)
+def answer_of(question: Future[Advice]) -> Advice:
+    """Wait for the answer from a worker. A failure becomes a message, so that the game goes on."""
+    try:
+        return question.result()
+    except CanfieldError as error:
+        return Advice(str(error))
+    except BrokenExecutor:
+        return Advice("That went wrong before it was answered. Ask again.")
+    except Exception as error:
+        return Advice(f"That went wrong: {error!r:.200}")
+
+
+class Hinter:
+    """Gives hints from the strongest fair agent that can play the rules.
+
+    While the person follows the hints, the agent plays one episode, so that its mask of repeated
+    positions keeps it from going round in circles.
+    """
+
+    def __init__(self, rules: Rules) -> None:
+        stock = "press" if rules.passes else "reach"
+        self._name, self._agent = _strongest_agent(rules, stock)
+        self._episodes = EpisodeBatch(Settings.choose(rules, "memory", stock, "mask"), 1)
+        self._deal = ""
+        self._line: list[str] = []  # the person's moves, and those that the agent has added
+        self._taken_over_at = 0
+
+    def __call__(self, game: Game) -> Advice:
+        # The agent is shown a deal that fits what the person has seen, never the true one.
+        guess, rules = game.sample_hidden(0), game.rules
+        position, _ = engine_state(guess)
+        may_look = position.unturned and not rules.passes
+        if may_look and position.waste % rules.draw == 0:
+            look = ("draw",) * ceil(len(guess.layout().stock) / rules.draw)
+            return Advice(f"Hint: {_in_words(look)}. Seeing the whole stock costs nothing.", look)
+        ahead = self._plan(guess)
+        if may_look and ahead[:1] in ([], ["draw"]):
+            return Advice("Hint: draw, to see the rest of the stock.", ("draw",))
+        if not ahead:
+            return Advice(f"The {self._name} agent sees no way forward from here.")
+        return Advice(f"Hint from {self._name}: {_in_words(ahead)}", tuple(ahead))
+
+    def _plan(self, guess: Game) -> list[str]:
+        """The agent's next draws, up to a card move or a card that the person has not seen.
+
+        It is empty if the agent's episode is over.
+        """
+        episodes, moves = self._episodes, guess.moves
+        followed = len(moves) >= self._taken_over_at and self._line[: len(moves)] == moves
+        if guess.deal != self._deal or not followed:
+            opening = moves if guess.rules.passes else _with_a_first_pass(guess).moves
+            episodes.start(0, episodes.checked_start(guess.deal, opening))
+            self._deal, self._line, self._taken_over_at = guess.deal, moves, len(moves)
+        unseen = engine_state(guess)[0].unturned if guess.rules.passes else 0
+        while True:
+            ahead = self._line[len(moves) :]
+            for at, move in enumerate(ahead):
+                if move != "draw":
+                    return ahead[: at + 1]
+            if ahead and episodes.field("position")["unturned"][0] < unseen:
+                return ahead
+            if episodes.finished[0]:
+                return []
+            self._line = self._line + self._step()
+
+    def _step(self) -> list[str]:
+        """Let the agent take one step, and return the moves that it made."""
+        episodes = self._episodes
+        shown, before = episodes.show(), episodes.game(0)
+        turn = Turn.of(episodes, shown, np.arange(1), lambda _, seed: before.sample_hidden(seed))
+        episodes.step(np.reshape(self._agent.act(turn), 1))
+        return episodes.game(0).moves[len(before.moves) :]
+
+
+_hinter = cache(Hinter)
+
+
+def _in_words(moves: Sequence[str]) -> str:
+    """Word the steps of a hint: `draw 3 times, then 7H-8S`."""
+    draws = moves.count("draw")
+    drawing = [f"draw {'once' if draws == 1 else f'{draws} times'}"] if draws else []
+    return ", then ".join([*drawing, *moves[draws:]])
+
+
+def _strongest_agent(rules: Rules, stock: str) -> tuple[str, Agent]:
+    for name in TRAINED:
+        with suppress(CanfieldError, ImportError):  # it cannot play these rules, or lacks an extra
+            return name, load_agent(name, rules=rules, view="memory", stock=stock)
+    return UNTRAINED, load_agent(UNTRAINED, rules=rules)
+
+
+def _with_a_first_pass(game: Game) -> Game:
+    """The same position, reached by a player who went through the stock first, as agents do."""
+    looked = Game(game.deal, game.rules)
+    for move in ["draw"] * look_presses(game.rules.draw) + game.moves:
+        # That pass sets off the automatic move, which may take a card that the person moved.
+        if move in looked.legal_moves():
+            looked.play(move)
+    return looked

@@ -1,4 +1,4 @@
-"""The file of a person's games."""
+"""The file of a person's games: one record a line, each updated in place as its game goes on."""
 
 import os
 import re
@@ -7,20 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from canfield_env.errors import CanfieldError
-from canfield_env.game.records import Record, json_or_text, read_records, record_line
-from canfield_env.io import Claim, claim_file, is_file, is_stream, read_lines, write_atomically
+from canfield_env.game.records import Record, player_kind, read_entries, read_records, record_line
+from canfield_env.io import (
+    MAX_CHARACTERS,
+    Claim,
+    claim_file,
+    is_file,
+    is_stream,
+    read_lines,
+    write_atomically,
+)
 from canfield_env.rules import Rules
 
-PERSON = "person"
-MAX_BYTES = 50_000_000
 _WAIT_SECONDS = 5
 _ID = re.compile("[0-9a-f]{16}")
-_OUR_LINE = re.compile(rb'(\{".*\}|#.*)?')
+_PLAIN_LINE = re.compile(rb'(\{"[^\r]*\}|#[^\r]*)?\r?')
 _TWO_RECORDS = re.compile(rb"\}[ \t,]*\{")
 _NEEDED_TO_GO_ON = {"id": str, "deal_name": str, "attempt": int, "help": dict}
 
 
-def usual_path() -> Path:
+def default_path() -> Path:
+    """Where a person's games are kept without `--records`."""
     folder = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA")
     return Path(folder or Path.home() / ".local" / "share", "canfield-env", "games.jsonl")
 
@@ -29,9 +36,9 @@ def read_games(path: Path) -> list[Record]:
     """The games that a person played. A file of anything but records is an error."""
     if path.is_dir():
         raise CanfieldError(f"{path} is a folder, not a file of game records")
-    if not _content(path).strip():
+    if not any(map(bytes.strip, _lines(path))):
         return []
-    return [record for record in read_records(path) if record.fields.get("agent") == PERSON]
+    return [record for record in read_records(path) if player_kind(record.fields) == "person"]
 
 
 def unfinished(games: list[Record], rules: Rules) -> list[Record]:
@@ -45,25 +52,23 @@ def unfinished(games: list[Record], rules: Rules) -> list[Record]:
 
 
 def claim(path: Path, game_id: str) -> Claim:
-    """Keep other sessions from going on with a game. It raises if one has it already."""
+    """Claim one game, so that no other session goes on with it. Raise if one has it."""
     return claim_file(path if is_stream(path) else path.resolve().with_name(game_id))
 
 
 def save_game(path: Path, record: Mapping[str, Any]) -> None:
     """Append a record or, if one with its `id` is there, bring that line up to date."""
     with claim_file(path, _WAIT_SECONDS):  # two sessions may share a file
-        content = _content(path)
-        if content and not content.endswith(b"\n"):
-            content += b"\n"
-        start = end = len(content)
-        if same_id := re.search(rf'"id"\s*:\s*"{record["id"]}"'.encode(), content):
-            found = same_id.start()
-            start, end = content.rfind(b"\n", 0, found) + 1, content.index(b"\n", found) + 1
-        write_atomically(path, content[:start] + record_line(record) + content[end:])
+        lines, own_id = [] if is_stream(path) else _lines(path), f'"{record["id"]}"'.encode()
+        own = [at for at, line in enumerate(lines) if own_id in line and line.startswith(b"{")]
+        # Files that were joined may hold a game twice, and `unfinished` takes the last.
+        at = own[-1] if own else len(lines)
+        lines[at : at + 1] = [record_line(record)]
+        write_atomically(path, b"".join(lines))
 
 
 def check_writable(path: Path) -> None:
-    """Find out before the game what would otherwise stop it at the first move."""
+    """Raise now if the file cannot be written, and not only at the first move."""
     target = path.resolve()
     if target.exists() and not target.is_file():
         return
@@ -75,6 +80,7 @@ def check_writable(path: Path) -> None:
 
 
 def _can_go_on(game: Record) -> bool:
+    """Whether a game is unfinished, and its record has all that a session needs."""
     fields = game.fields
     return (
         fields.get("unfinished") is True
@@ -85,17 +91,18 @@ def _can_go_on(game: Record) -> bool:
     )
 
 
-def _content(path: Path) -> bytes:
+def _lines(path: Path) -> list[bytes]:
+    """The file as lines of UTF-8 with their endings, and at most one record on each."""
     if not is_file(path):
-        return b""
-    if path.stat().st_size > MAX_BYTES:
-        raise CanfieldError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a person's games")
+        return []
+    if path.stat().st_size > MAX_CHARACTERS:
+        raise CanfieldError(f"{path} is over the limit of {MAX_CHARACTERS:,} bytes for play")
     content = path.read_bytes()
-    if all(map(_OUR_LINE.fullmatch, content.splitlines())) and not _TWO_RECORDS.search(content):
-        return content
-    # Another program has saved it, perhaps indented or as UTF-16, and no line could be added.
-    entries = (entry for _, entry in json_or_text(path, read_lines(path)))
-    return b"".join(
+    lines = content.removesuffix(b"\n").split(b"\n") if content else []
+    # This runs at every move, so a file as we write it is not parsed.
+    if all(map(_PLAIN_LINE.fullmatch, lines)) and not _TWO_RECORDS.search(content):
+        return [line + b"\n" for line in lines]
+    return [
         record_line(entry) if isinstance(entry, dict) else f"{entry}\n".encode()
-        for entry in entries
-    )
+        for _, entry in read_entries(path, read_lines(path))
+    ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from canfield_env.cards import RANKS, deal_text
-from canfield_env.deals.streams import stream_deal, stream_key
+from canfield_env.deals import stream_deal, stream_key
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
 from canfield_env.game.notation import move_names, parse_move
@@ -19,8 +19,8 @@ from canfield_env.game.refusals import why_refused
 from canfield_env.game.replay import replay
 from canfield_env.rules import Rules
 from canfield_train.play import saved_games
-from canfield_train.play.hints import Advice
-from canfield_train.play.outlook import finishing_moves, has_no_way_forward
+from canfield_train.play.advice import Advice
+from canfield_train.play.deductions import finishing_moves, has_no_way_forward
 from canfield_train.tables import printable
 
 NamedDeal = tuple[str, str]
@@ -35,7 +35,7 @@ CAN_FINISH = "This game is as good as won. Finish (F) sends the rest home."
 
 
 class Session:
-    """Each move is saved as it is made, so that no way of leaving can lose a game.
+    """The game in play, and the deals to come. Each move is saved to `records` as it is made.
 
     The `chosen` deals come first. With none, a game that was left in the middle goes on. Then
     come the test deals that the person has not yet played.
@@ -63,7 +63,7 @@ class Session:
 
     @property
     def news(self) -> str:
-        """What there is to say about the position."""
+        """The message for this position: a win, a dead end, the hint or an offer to finish."""
         if self.game.won:
             return f"You won in {len(self.game.moves):,} moves!"
         if self._stuck_since is not None:
@@ -80,7 +80,7 @@ class Session:
         return self._saved and not self.game.won and self._stuck_since is None
 
     def check(self, move: str) -> str:
-        """A legal move as records write it. For any other, the error names the rule."""
+        """Return a move as records write it. If it is not legal, raise and name the rule."""
         base_rank = RANKS.index(self.game.layout().base_rank)
         move = move_names(base_rank)[parse_move(move, base_rank)]
         if move not in self.game.legal_moves():
@@ -101,6 +101,7 @@ class Session:
         self.note_help("undo")
 
     def note_help(self, kind: Help) -> None:
+        """Count one use of help, which marks the game as assisted."""
         self._refuse_if_won()
         self._help[kind] += 1
         self._save()
@@ -112,6 +113,7 @@ class Session:
             self._save()
 
     def moves_to_finish(self) -> list[str]:
+        """The moves that play out a sure win. Raise if the win is not sure."""
         self._refuse_if_won()
         if not self._finish:
             raise CanfieldError(
@@ -121,12 +123,16 @@ class Session:
         return self._finish.copy()
 
     def deal_again(self) -> None:
+        """Give the game up, and start another try at the same deal."""
         finished = self._saved and self._leave_game()
         self._start(self._deal_name, self.game.deal)
         self._finished_the_last = finished
 
     def deal_next(self) -> None:
-        # Passing over a deal loses it, or a rate would be of the good deals only.
+        """Give the game up, and start the next deal.
+
+        Even an untouched deal counts as lost, or the win rate would be of the good deals only.
+        """
         finished = self._leave_game()
         self._read_games()
         self._start(*next(self._deals))
@@ -146,6 +152,7 @@ class Session:
         return bool(finish)
 
     def _start(self, name: str, deal: str) -> None:
+        """Begin a game. It is first saved at its first move."""
         game = Game(deal, self.rules)
         self.close()
         fields = {
@@ -158,7 +165,7 @@ class Session:
         self._open(game, fields, saved=False)
 
     def _reopen(self, record: Record) -> bool:
-        """False if another session has the game, or its moves are damaged."""
+        """Go on with a saved game. Return False if another session has it, or it is damaged."""
         with suppress(CanfieldError), ExitStack() as claim:
             claim.enter_context(saved_games.claim(self.records, record.fields["id"]))
             # The session that had it may have moved on since the file was read.
@@ -172,6 +179,7 @@ class Session:
         return False
 
     def _open(self, game: Game, fields: dict[str, Any], saved: bool) -> None:
+        """Make `game` the one in play, with the other fields of its record."""
         self.game, self._fields = game, fields
         self.reopened = self._saved = saved
         self.game_id: str = fields["id"]
@@ -183,21 +191,23 @@ class Session:
         self._on_new_position()
 
     def _on_new_position(self, hint: Advice | None = None) -> None:
-        """Only an undo leads out of a dead end."""
+        """Work out the news of the position."""
         made = len(self.game.moves)
+        # Only an undo leads out of a dead end.
         if self._stuck_since is None or made < self._stuck_since:
             self._stuck_since = made if has_no_way_forward(self.game) else None
         self.hint, self._finish = hint, finishing_moves(self.game)
         self._finished_the_last = False
 
     def _save(self, given_up: bool = False) -> None:
+        """Write the game's record, and keep any keys that the user has added to it."""
         if not self._saved:
             self._read_games()  # another session may have begun the same deal meanwhile
             self._attempt = self._tries[self.game.deal] + 1
             self._claim.enter_context(saved_games.claim(self.records, self.game_id))
             self._tries[self.game.deal], self._saved = self._attempt, True
         progress = {
-            "agent": saved_games.PERSON,
+            "agent": "person",
             "assisted": bool(self._help),
             "help": self._help,
             "attempt": self._attempt,
@@ -209,7 +219,7 @@ class Session:
         saved_games.save_game(self.records, record | others)
 
     def _read_games(self) -> list[Record]:
-        """The saved games. Their deals are noted as tried."""
+        """Read the saved games, and count their deals as tried."""
         games = saved_games.read_games(self.records)
         self._tries |= Counter(deal_text(game.deal) for game in games)
         return games
@@ -219,10 +229,13 @@ class Session:
             raise CanfieldError("this game is won; deal a new one")
 
     def _deals_after(self, chosen: Iterable[NamedDeal]) -> Iterator[NamedDeal]:
+        """The chosen deals, and then the test deals that have not been tried."""
         yield from chosen
-        yield from (named for named in stream("Test deal", "test") if named[1] not in self._tries)
+        test_deals = named_deals("Test deal", "test")
+        yield from (named for named in test_deals if named[1] not in self._tries)
 
 
-def stream(label: str, name: str, seed: int = 0) -> Iterator[NamedDeal]:
-    key = stream_key(name, seed)
+def named_deals(label: str, stream: str, seed: int = 0) -> Iterator[NamedDeal]:
+    """The deals of a stream, named `label 1`, `label 2` and so on."""
+    key = stream_key(stream, seed)
     return ((f"{label} {index + 1}", stream_deal(key, index)) for index in count())

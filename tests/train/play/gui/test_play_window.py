@@ -16,9 +16,9 @@ from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, STOCK, 
 from canfield_env.rendering.scene import pixels
 from canfield_env.rendering.words import write
 from canfield_env.rules import PRESETS
-from canfield_train.play.gui import board, play_window
+from canfield_train.play.advice import Advice
+from canfield_train.play.gui import play_window
 from canfield_train.play.gui.play_window import HINTED, PICKED, PlayWindow
-from canfield_train.play.hints import Advice
 from canfield_train.play.session import Session
 from games import deal_with
 from processes import complaints
@@ -43,7 +43,7 @@ class Person:
         return self.session.game.moves
 
     def mouse(self, kind, point):
-        self.window._handle(pygame.event.Event(kind, pos=point, button=pygame.BUTTON_LEFT))
+        self.window.handle(pygame.event.Event(kind, pos=point, button=pygame.BUTTON_LEFT))
 
     def click(self, *targets, pause=1):
         for target in targets:
@@ -61,21 +61,21 @@ class Person:
     def point_at(self, target):
         if isinstance(target, places.Place):
             return target.rect.center
-        return places.run_from(self.window._resting(), target)[0].rect.move(20, 3).topleft
+        return places.run_from(self.window.resting(), target)[0].rect.move(20, 3).topleft
 
     def key(self, key):
-        self.window._handle(pygame.event.Event(pygame.KEYDOWN, key=key))
+        self.window.handle(pygame.event.Event(pygame.KEYDOWN, key=key))
 
     def wait(self, seconds):
         for _ in range(seconds):
             self.clock.now += 1
-            self.window._tick()
+            self.window.tick()
 
     def glowing(self, colour):
-        return [spot.card for spot, glow in self.window._marks() if glow == colour]
+        return [spot.card for spot, glow in self.window.marks() if glow == colour]
 
     def sees(self, point):
-        self.window._show()
+        self.window.show()
         return pygame.display.get_surface().get_at(point)[:3]
 
 
@@ -105,7 +105,7 @@ def test_a_double_click_sends_a_card_home_and_two_slow_clicks_do_not(sit_down):
     person.click(RESERVE, RESERVE, RESERVE, pause=0.1)
     assert (person.moves, person.glowing(PICKED)) == (["8H-home"], ["7D"])
     person.click("TC", "TC", pause=0.1)
-    assert "builds up in suit from the base rank, and 7C is next" in person.window._message
+    assert "builds up in suit from the base rank, and 7C is next" in person.window.message
 
 
 @pytest.mark.parametrize("card", ["9D", "8S"])
@@ -116,7 +116,7 @@ def test_under_strict_any_card_picks_its_whole_column(sit_down, card):
     person.click("TC")
     assert person.moves[-1] == "9D-TC"
     person.drag("8S", "9H")
-    assert "only a whole column moves" in person.window._message
+    assert "only a whole column moves" in person.window.message
 
 
 def test_under_strict_a_top_card_still_goes_home_alone(sit_down):
@@ -154,9 +154,9 @@ def test_refusals_name_the_rule_and_leave_a_hint_standing(sit_down):
     person = sit_down()
     person.session.hint = Advice("draw once, then 8S-9H", ("draw", "8S-9H"))
     person.click("9D", "9H")
-    assert "columns build down in alternating colours" in person.window._message
+    assert "columns build down in alternating colours" in person.window.message
     person.drag("8S", WASTE)
-    assert "only to columns and foundations" in person.window._message
+    assert "only to columns and foundations" in person.window.message
     person.click(STOCK)
     assert person.glowing(HINTED) == ["8S", "9H"]
     person.click("8S", "9H")
@@ -178,7 +178,7 @@ def test_finish_plays_the_game_out_and_a_click_stops_it(sit_down, saved, easy):
 def test_the_rules_and_the_notes_are_one_key_away(sit_down):
     person = sit_down()
     for key, point, colour in [
-        (pygame.K_r, (940, 690), board.BOARD_COLOUR),
+        (pygame.K_r, (940, 690), play_window.BOARD_COLOUR),
         (pygame.K_m, places.NOTEPAD.move(2, 20).topleft, SHEET),
     ]:
         for shown in (True, False):
@@ -189,18 +189,18 @@ def test_the_rules_and_the_notes_are_one_key_away(sit_down):
 @pytest.mark.parametrize("rules", [PRESETS["casino"], PRESETS["superior"], WORDIEST], ids=str)
 def test_the_wordiest_rules_fit_their_board(sit_down, monkeypatch, rules):
     ends = []
-    monkeypatch.setattr(board, "write", lambda *words: ends.append(write(*words)) or ends[-1])
+    monkeypatch.setattr(play_window, "write", lambda *words: ends.append(write(*words)) or ends[-1])
     person = sit_down(rules=rules)
     person.key(pygame.K_r)
-    person.window._show()
-    assert ends[-1].top < board._BOARD.bottom
+    person.window.show()
+    assert ends[-1].top < play_window.BOARD.bottom
 
 
 def test_a_large_window_is_drawn_at_its_size(sit_down):
     person = sit_down()
     screen = pygame.display.set_mode((1920, 1440))
-    person.window._show()
-    drawn, _ = person.window._picture(2)
+    person.window.show()
+    drawn, _ = person.window.picture(2)
     assert np.array_equal(pixels(screen)[:1200], pixels(drawn.surface)[:1200])
 
 

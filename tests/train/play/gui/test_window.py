@@ -19,8 +19,7 @@ from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, SIDE, S
 from canfield_env.rendering.scene import base_suit_of, pixels
 from canfield_env.rendering.words import write
 from canfield_train.play import advice
-from canfield_train.play.gui.board import BOARD_COLOUR
-from canfield_train.play.gui.play_window import HINTED, PICKED
+from canfield_train.play.gui.play_window import BOARD_COLOUR, HINTED, PICKED
 from canfield_train.play.gui.screen import button_rect
 from processes import PATIENCE, complaints
 

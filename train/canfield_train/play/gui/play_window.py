@@ -2,28 +2,41 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import partial
 
 import pygame
 
 from canfield_env.errors import CanfieldError
+from canfield_env.game.game import Game
 from canfield_env.game.rules_text import rules_text, sentence
-from canfield_env.rendering.canvas import GOLD, PAPER, Colour, Page
+from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Colour, Page
 from canfield_env.rendering.notepad import draw_notepad
-from canfield_env.rendering.places import COLUMNS, STOCK, Spot, message_area, run_from, spots_of
+from canfield_env.rendering.places import (
+    COLUMNS,
+    HEIGHT,
+    SIDE,
+    STOCK,
+    WIDTH,
+    Spot,
+    message_area,
+    run_from,
+    spots_of,
+)
 from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
 from canfield_env.rendering.words import write
 from canfield_train.play import advice
+from canfield_train.play.advice import Advice
 from canfield_train.play.background import Background
-from canfield_train.play.gui.board import draw_board
-from canfield_train.play.gui.hand import Hand
-from canfield_train.play.gui.pointing import Point, card_at, ends_of, place_at
+from canfield_train.play.deductions import notes_on
+from canfield_train.play.gui.pointing import Hand, Point, card_at, ends_of, place_at
 from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
-from canfield_train.play.hints import Advice
-from canfield_train.play.notes import notes_on
 from canfield_train.play.session import Help, Session
 
 PICKED, HINTED = (70, 200, 255), (255, 110, 220)
+BOARD_COLOUR = (8, 44, 30)
+BOARD = pygame.Rect(SIDE.right + 16, 12, WIDTH - SIDE.right - 28, HEIGHT - 24)
+"""Where the score and the rules are shown, over the cards."""
 
 _WELCOME = "Click a card, then where it goes. Click the stock to draw. R shows the rules."
 _WELCOME_BACK = "This is the game that you left in the middle. New deal gives it up."
@@ -35,20 +48,21 @@ _CONTROLS = (
 _NO_MOVE_THERE = "Cards go only to columns and foundations."
 _DOUBLE_CLICK_SECONDS = 0.4
 _SECONDS_PER_FINISHING_MOVE = 0.08
+_RIGHT_EDGES = (270, 320, 405, 572)
+_ROW_HEIGHT, _ROOM_FOR_ROWS = 26, 420
 
 
 class PlayWindow(Screen):
+    """Plays a session by clicks and keys. `rivals` are the agents in the score."""
+
     def __init__(self, session: Session, rivals: Sequence[str]) -> None:
         self._session, self._rivals = session, rivals
-        self._advisers = {
-            "hint": Background(advice.hint, partial(advice.compile_hints, session.rules)),
-            "solver": Background(advice.can_be_won),
-            "score": Background(advice.score),
-        }
+        # One for each kind of question, so that none waits for another to compile.
+        self._workers = {kind: Background() for kind in ("hint", "solver", "score")}
         buttons: list[tuple[str, tuple[int, ...], Callable[[], None]]] = [
             ("Undo", (pygame.K_u, pygame.K_z, pygame.K_BACKSPACE), self._undo),
-            ("Hint", (pygame.K_h,), partial(self._ask_for, "hint")),
-            ("Winnable?", (pygame.K_w,), partial(self._ask_for, "solver")),
+            ("Hint", (pygame.K_h,), partial(self._ask_for, "hint", advice.hint)),
+            ("Winnable?", (pygame.K_w,), partial(self._ask_for, "solver", advice.can_be_won)),
             ("Score", (pygame.K_s,), self._toggle_score),
             ("Same deal", (pygame.K_a,), partial(self._deal, session.deal_again)),
             ("New deal", (pygame.K_n,), partial(self._deal, session.deal_next)),
@@ -61,39 +75,40 @@ class PlayWindow(Screen):
         )
         self._hand: Hand | None = None
         self._last_click: tuple[str | None, float] = None, 0  # the card, and when
-        self._awaited: str | None = None  # the adviser whose answer is wanted
+        self._question: Future[Advice] | None = None
         self._board: Advice | None = None
-        self._message = _WELCOME_BACK if session.reopened else _WELCOME
+        self.message = _WELCOME_BACK if session.reopened else _WELCOME
         self._finishing: list[str] = []
         self._next_move_at = 0.0
-        self._motion.jump(self._resting())
+        self._motion.jump(self.resting())
 
     def run(self) -> None:
         try:
-            self._advisers["hint"].start()
+            self._workers["hint"].submit(advice.compile_hints, self._session.rules)
             super().run()
         finally:
-            for adviser in self._advisers.values():
-                adviser.close()
+            for worker in self._workers.values():
+                worker.close()
 
-    def _picture(self, scale: float) -> tuple[Page, str]:
+    def picture(self, scale: float) -> tuple[Page, str]:
         session = self._session
-        page = draw_spots(session.game.layout(), self._motion.now(), self._marks(), scale)
+        page = draw_spots(session.game.layout(), self._motion.now(), self.marks(), scale)
         draw_title(page, session.title)
         if session.shows_notes:
             draw_notepad(page, notes_on(session.game), session.rules.draw)
-        news = session.news if session.hint or not self._message else ""
+        news = session.news if session.hint or not self.message else ""
         write(
             page,
-            "\n\n".join(filter(None, (self._message, news))),
+            "\n\n".join(filter(None, (self.message, news))),
             message_area(session.rules),
             PAPER,
         )
         if self._board:
-            draw_board(page, self._board)
+            _draw_board(page, self._board)
         return page, session.title
 
-    def _marks(self) -> list[tuple[Spot, Colour]]:
+    def marks(self) -> list[tuple[Spot, Colour]]:
+        """The spots that glow, with their colours: the last move, the hint and the held cards."""
         spots, game, hint = self._motion.spots, self._session.game, self._session.hint
         marked = {
             GOLD: moved(spots, game.moves[-1] if game.moves else None),
@@ -102,20 +117,21 @@ class PlayWindow(Screen):
         }
         return [(spot, colour) for colour, chosen in marked.items() for spot in chosen]
 
-    def _tick(self) -> None:
-        if self._awaited and (answer := self._advisers[self._awaited].answer()):
+    def tick(self) -> None:
+        if self._question and self._question.done():
+            answer = advice.answer_of(self._question)
             if answer.rows:
-                self._message, self._board = "", answer
+                self.message, self._board = "", answer
             elif answer.move:
-                self._message, self._session.hint = "", answer
+                self.message, self._session.hint = "", answer
             else:
-                self._message = answer.text
-            self._awaited, self._stale = None, True
+                self.message = answer.text
+            self._question, self._stale = None, True
         if self._finishing and time.monotonic() >= self._next_move_at:
             self._try(self._make_finishing_move)
             self._stale = True
 
-    def _on_key(self, key: int) -> None:
+    def on_key(self, key: int) -> None:
         if self._board:
             self._board = None
         elif key == pygame.K_ESCAPE:
@@ -123,24 +139,25 @@ class PlayWindow(Screen):
         elif key in (pygame.K_SPACE, pygame.K_d):
             self._try(partial(self._play, "draw"))
 
-    def _on_mouse(self, event: pygame.event.Event, point: Point) -> None:
+    def on_mouse(self, event: pygame.event.Event, point: Point) -> None:
         if self._board or self._finishing:
             if event.type == pygame.MOUSEBUTTONDOWN:
                 self._board, self._finishing = None, []
         elif is_press(event, pygame.BUTTON_LEFT):
             self._try(partial(self._click, point))
-        elif is_press(event, pygame.BUTTON_RIGHT) and (card := card_at(self._resting(), point)):
+        elif is_press(event, pygame.BUTTON_RIGHT) and (card := card_at(self.resting(), point)):
             self._try(partial(self._play, f"{card}-home"))
         elif self._hand and self._hand.grip:
             if event.type == pygame.MOUSEMOTION:
-                if dragged := self._hand.drag(point, self._session.game, self._resting()):
+                if dragged := self._hand.drag(point, self._session.game, self.resting()):
                     self._motion.jump(dragged)
                     self._stale = True
             elif event.type == pygame.MOUSEBUTTONUP and event.button == pygame.BUTTON_LEFT:
                 self._try(partial(self._let_go, self._hand, point))
 
     def _click(self, point: Point) -> None:
-        spots, hand, game = self._resting(), self._hand, self._session.game
+        """Draw, put the held cards down or pick one up. A double click sends a card home."""
+        spots, hand, game = self.resting(), self._hand, self._session.game
         place, card = place_at(spots, point), card_at(spots, point)
         (last_card, then), now = self._last_click, time.monotonic()
         if card and card == last_card and now - then < _DOUBLE_CLICK_SECONDS:
@@ -156,7 +173,8 @@ class PlayWindow(Screen):
         self._last_click = card, now
 
     def _let_go(self, hand: Hand, point: Point) -> None:
-        spots, hand.grip = self._resting(), None
+        """End a drag. After a mere click, the cards stay picked up."""
+        spots, hand.grip = self.resting(), None
         if not hand.dragging:
             return
         place = place_at(spots, point)
@@ -165,14 +183,15 @@ class PlayWindow(Screen):
             return
         self._put_down()
         if place not in (None, run_from(spots, hand.card)[0].place):
-            self._message = _NO_MOVE_THERE
+            self.message = _NO_MOVE_THERE
 
     def _play(self, move: str) -> None:
+        """Play a move, or say which rule forbids it."""
         try:
             self._session.check(move)
         except CanfieldError as refusal:
             self._put_down()
-            self._message = sentence(str(refusal))
+            self.message = sentence(str(refusal))
         else:
             self._session.play(move)
             self._settle(drawn=move == "draw")
@@ -205,33 +224,51 @@ class PlayWindow(Screen):
         if self._board and self._board.rows:
             self._board = None
         else:
-            self._ask("score", session.records, session.rules, self._rivals, session.game_id)
+            asked = session.records, session.rules, self._rivals, session.game_id
+            self._await(self._workers["score"].submit(advice.score, *asked))
 
-    def _ask_for(self, kind: Help) -> None:
+    def _ask_for(self, kind: Help, adviser: Callable[[Game], Advice]) -> None:
         self._session.note_help(kind)
-        self._ask(kind, self._session.game.clone())
+        self._await(self._workers[kind].submit(adviser, self._session.game.clone()))
 
-    def _ask(self, kind: str, *question: object) -> None:
-        self._advisers[kind].ask(*question)
-        self._awaited, self._board, self._finishing = kind, None, []
-        self._message = "Thinking... The first time takes longer. You can play on."
+    def _await(self, question: Future[Advice]) -> None:
+        """Have `tick` show the answer when it comes, in place of that to any earlier question."""
+        self._question, self._board, self._finishing = question, None, []
+        self.message = "Thinking... The first time takes longer. You can play on."
 
     def _settle(self, *, drawn: bool = False) -> None:
         """Show the game as it now stands. An answer that is on its way is no longer wanted."""
         self._put_down(drawn=drawn)
-        self._message, self._board, self._awaited, self._finishing = "", None, None, []
+        self.message, self._board, self._question, self._finishing = "", None, None, []
 
     def _put_down(self, *, drawn: bool = False) -> None:
         self._hand, self._last_click = None, (None, 0)
-        self._motion.slide(self._resting(), drawn=drawn)
+        self._motion.slide(self.resting(), drawn=drawn)
 
-    def _resting(self) -> list[Spot]:
+    def resting(self) -> list[Spot]:
+        """Where the cards of the position lie once they have stopped sliding."""
         game = self._session.game
         return spots_of(game.layout(), base_suit_of(game))
 
     def _try(self, action: Callable[[], None]) -> None:
+        """Run an action, and show any error as a message."""
         try:
             action()
         except (CanfieldError, OSError) as error:  # the game may have moved on, and not been saved
             self._settle()
-            self._message = sentence(str(error))
+            self.message = sentence(str(error))
+
+
+def _draw_board(page: Page, content: Advice) -> None:
+    """Show the text's first line as a title, then any rows, then the rest of the text."""
+    page.panel(BOARD_COLOUR, BOARD, 10)
+    area = BOARD.inflate(-44, -36)
+    title, _, rest = content.text.partition("\n")
+    y = write(page, title, area, GOLD).top + _ROW_HEIGHT // 2
+    for number, (who, *figures) in enumerate(content.rows):
+        colour = GOLD if number == 0 else CHALK if who.startswith(" ") else PAPER
+        page.letter(who, 16, colour, (area.left, y), "topleft")
+        for edge, figure in zip(_RIGHT_EDGES, figures, strict=False):
+            page.letter(figure, 16, colour, (area.left + edge, y), "topright")
+        y += min(_ROW_HEIGHT, _ROOM_FOR_ROWS // len(content.rows))
+    write(page, rest, area.move(0, y - area.top))

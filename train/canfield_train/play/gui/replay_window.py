@@ -10,12 +10,14 @@ from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
 from canfield_env.rendering.words import write
 from canfield_train.play.gui.pointing import Point
 from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
-from canfield_train.play.recording import Recording
+from canfield_train.play.replay import Recording
 
 _KEY_REPEAT_MS = 300, 60
 
 
 class ReplayWindow(Screen):
+    """Steps through a recording, by hand or at `speed` moves a second."""
+
     def __init__(self, recording: Recording, speed: int) -> None:
         super().__init__(
             [
@@ -28,13 +30,13 @@ class ReplayWindow(Screen):
         )
         self._recording, self._seconds_per_move = recording, 1 / speed
         self._next_move_at: float | None = None
-        self._motion.jump(self._resting())
+        self._motion.jump(self.resting())
 
     def run(self) -> None:
         pygame.key.set_repeat(*_KEY_REPEAT_MS)
         super().run()
 
-    def _picture(self, scale: float) -> tuple[Page, str]:
+    def picture(self, scale: float) -> tuple[Page, str]:
         recording = self._recording
         marks = [(spot, GOLD) for spot in moved(self._motion.spots, recording.last_move)]
         page = draw_spots(recording.game.layout(), self._motion.now(), marks, scale)
@@ -42,17 +44,17 @@ class ReplayWindow(Screen):
         write(page, recording.progress, message_area(recording.game.rules), PAPER)
         return page, f"{recording.title}. {recording.progress}"
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         if self._next_move_at is not None and time.monotonic() >= self._next_move_at:
             self._step(1)
             if not self._recording.at_the_end:
                 self._next_move_at = time.monotonic() + self._seconds_per_move
 
-    def _on_key(self, key: int) -> None:
+    def on_key(self, key: int) -> None:
         if key in (pygame.K_PAGEUP, pygame.K_PAGEDOWN):
             self._step(10 if key == pygame.K_PAGEDOWN else -10)
 
-    def _on_mouse(self, event: pygame.event.Event, point: Point) -> None:
+    def on_mouse(self, event: pygame.event.Event, point: Point) -> None:
         if is_press(event, pygame.BUTTON_LEFT) or is_press(event, pygame.BUTTON_WHEELDOWN):
             self._step(1)
         elif is_press(event, pygame.BUTTON_RIGHT) or is_press(event, pygame.BUTTON_WHEELUP):
@@ -62,10 +64,11 @@ class ReplayWindow(Screen):
         recording = self._recording
         recording.go_to(recording.at + moves)
         drawn = moves == 1 and recording.last_move == "draw"
-        self._motion.slide(self._resting(), drawn=drawn)
+        self._motion.slide(self.resting(), drawn=drawn)
         self._next_move_at, self._stale = None, True
 
-    def _resting(self) -> list[Spot]:
+    def resting(self) -> list[Spot]:
+        """Where the cards of the position lie once they have stopped sliding."""
         game = self._recording.game
         return spots_of(game.layout(), base_suit_of(game))
 

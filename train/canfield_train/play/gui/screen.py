@@ -1,5 +1,6 @@
 """What the windows of `play` and `replay` share: the event loop, buttons and sliding cards."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -7,15 +8,20 @@ from typing import NamedTuple
 
 import pygame
 
+from canfield_env.deals import split_deals
+from canfield_env.engine.state import card_on
+from canfield_env.engine.stock import look_presses
+from canfield_env.game.game import Game, engine_state
+from canfield_env.game.piles import FACE_DOWN
 from canfield_env.rendering import window
 from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Canvas, Page
-from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, SIDE
-from canfield_train.play.gui.motion import Motion
+from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, SIDE, STOCK, WASTE, Spot
+from canfield_train.play.deductions import has_no_way_forward
 from canfield_train.play.gui.pointing import Point
-from canfield_train.play.warm_up import compile_moves
 
 _FRAME_MS, _IDLE_MS = 16, 50
 _BUTTON_HEIGHT, _BUTTON_GAP = 30, 5
+_SLIDE_SECONDS = 0.16
 
 
 class Button(NamedTuple):
@@ -25,7 +31,7 @@ class Button(NamedTuple):
 
 
 def button_rect(index: int) -> pygame.Rect:
-    """Nine buttons fit at the foot of the side, three in a row."""
+    """Where a button is. Nine fit at the foot of the side panel, three in a row."""
     width, pitch = (SIDE.width - 2 * _BUTTON_GAP) // 3, _BUTTON_HEIGHT + _BUTTON_GAP
     left = SIDE.left + index % 3 * (width + _BUTTON_GAP)
     top = SIDE.bottom + _BUTTON_GAP - (3 - index // 3) * pitch
@@ -33,11 +39,56 @@ def button_rect(index: int) -> pygame.Rect:
 
 
 def draw_title(page: Page, title: str) -> None:
-    """Between the foundations and the columns."""
+    """Write the title between the foundations and the columns."""
     page.letter(title, 16, GOLD, FOUNDATIONS[0].rect.union(COLUMNS[-1].rect).center)
 
 
+class Motion:
+    """Cards sliding from one position to the next."""
+
+    def __init__(self) -> None:
+        self.spots: list[Spot] = []
+        """Where the cards will come to rest. Clicks go by these, so that they need not wait."""
+        self._starts: dict[str | None, tuple[int, int]] = {}
+        self._began = 0.0
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self._starts) and time.monotonic() - self._began < _SLIDE_SECONDS
+
+    def jump(self, spots: list[Spot]) -> None:
+        """Put the cards on `spots` at once."""
+        self.spots, self._starts = spots, {}
+
+    def slide(self, spots: list[Spot], *, drawn: bool = False) -> None:
+        """Start sliding to `spots`. After a draw, the waste's new cards come from the stock."""
+        known = {spot.card: spot.rect.topleft for spot in spots}
+        if drawn:
+            known |= {spot.card: STOCK.rect.topleft for spot in spots if spot.place == WASTE}
+        known |= {spot.card: spot.rect.topleft for spot in self.now()}
+        self.spots, self._began = spots, time.monotonic()
+        self._starts = {
+            spot.card: known[spot.card]
+            for spot in spots
+            if spot.card not in (None, FACE_DOWN) and known[spot.card] != spot.rect.topleft
+        }
+
+    def now(self) -> list[Spot]:
+        """The cards as they lie at this moment, with the moving ones on top."""
+        if not self.under_way:
+            return self.spots
+        left = (1 - (time.monotonic() - self._began) / _SLIDE_SECONDS) ** 2
+        moving = [
+            spot._replace(rect=spot.rect.move((pygame.Vector2(start) - spot.rect.topleft) * left))
+            for spot in self.spots
+            if (start := self._starts.get(spot.card))
+        ]
+        return [spot for spot in self.spots if spot.card not in self._starts] + moving
+
+
 class Screen(ABC):
+    """A window with buttons. A subclass gives the picture, and handles the other events."""
+
     def __init__(self, buttons: Sequence[Button]) -> None:
         self._buttons = buttons
         self._hovered: int | None = None
@@ -45,53 +96,55 @@ class Screen(ABC):
         self._stale = True
 
     def run(self) -> None:
-        """Until the window is closed or Q is pressed. The picture is redrawn only on a change."""
-        compile_moves()  # before the window opens, as it could not answer meanwhile
+        """Handle events until the window is closed or Q is pressed. Redraw only on a change."""
+        _compile_moves()  # before the window opens, as it could not answer meanwhile
         try:
             while True:
                 if self._stale:
                     self._stale = self._motion.under_way
-                    self._show()
+                    self.show()
                 first = pygame.event.wait(_FRAME_MS if self._stale else _IDLE_MS)
                 for event in [first, *pygame.event.get()]:
                     if event.type == pygame.QUIT or _key_of(event) == pygame.K_q:
                         return
-                    self._handle(event)
-                self._tick()
+                    self.handle(event)
+                self.tick()
         finally:
             window.close()
 
     @abstractmethod
-    def _picture(self, scale: float) -> tuple[Page, str]:
-        """The picture without its buttons, and the window's title."""
+    def picture(self, scale: float) -> tuple[Page, str]:
+        """Render the picture without its buttons, and return it with the window's title."""
 
     @abstractmethod
-    def _tick(self) -> None:
-        """Called many times a second."""
+    def tick(self) -> None:
+        """Do whatever is due by now. This is called many times a second."""
 
     @abstractmethod
-    def _on_key(self, key: int) -> None:
-        """A key that belongs to no button."""
+    def on_key(self, key: int) -> None:
+        """Handle a key that belongs to no button."""
 
     @abstractmethod
-    def _on_mouse(self, event: pygame.event.Event, point: Point) -> None:
-        """Anything but a press on a button."""
+    def on_mouse(self, event: pygame.event.Event, point: Point) -> None:
+        """Handle a mouse event that is not a press on a button."""
 
-    def _show(self) -> None:
-        page, title = self._picture(window.scale_to_fill())
+    def show(self) -> None:
+        """Redraw the window."""
+        page, title = self.picture(window.scale_to_fill())
         for index, button in enumerate(self._buttons):
             rect = button_rect(index)
-            page.stamp(_plate(rect.size, index == self._hovered, page.scale), rect.center)
+            page.stamp(_button_face(rect.size, index == self._hovered, page.scale), rect.center)
             page.letter(button.label, 14, PAPER, rect.center)
         window.show(page.surface, f"Canfield: {title}")
 
-    def _handle(self, event: pygame.event.Event) -> None:
+    def handle(self, event: pygame.event.Event) -> None:
+        """Pass an event to its button, or else to the subclass."""
         self._stale |= event.type not in (pygame.NOEVENT, pygame.MOUSEMOTION)
         if (key := _key_of(event)) is not None:
             if button := next((each for each in self._buttons if key in each.keys), None):
                 button.action()
             else:
-                self._on_key(key)
+                self.on_key(key)
         elif event.type in (pygame.MOUSEMOTION, pygame.MOUSEBUTTONDOWN, pygame.MOUSEBUTTONUP):
             point = window.point_in_picture(event.pos)
             under = [at for at in range(len(self._buttons)) if button_rect(at).collidepoint(point)]
@@ -101,7 +154,7 @@ class Screen(ABC):
             if under and is_press(event, pygame.BUTTON_LEFT):
                 self._buttons[under[0]].action()
             else:
-                self._on_mouse(event, point)
+                self.on_mouse(event, point)
 
 
 def is_press(event: pygame.event.Event, button: int) -> bool:
@@ -113,8 +166,17 @@ def _key_of(event: pygame.event.Event) -> int | None:
 
 
 @lru_cache(maxsize=4)
-def _plate(size: tuple[int, int], lit: bool, scale: float) -> pygame.Surface:
+def _button_face(size: tuple[int, int], lit: bool, scale: float) -> pygame.Surface:
     canvas = Canvas(*size, CHALK, scale)
     canvas.box((36, 132, 88) if lit else (10, 58, 40), (0, 0, *size), 8)
     canvas.box((96, 160, 124), (0, 0, *size), 8, outline=1.25)
     return canvas.finish()
+
+
+def _compile_moves() -> None:
+    """Compile each kernel that dealing, moving and showing a position need."""
+    game = Game(split_deals("validation", 1).deal_at(0))
+    for _ in range(look_presses(game.rules.draw)):
+        game.play("draw")
+    has_no_way_forward(game)
+    card_on(engine_state(game)[0], 0)  # which a layout first calls at a column of two cards

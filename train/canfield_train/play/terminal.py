@@ -10,9 +10,8 @@ from canfield_env.game.rules_text import rules_text
 from canfield_env.game.typed_moves import moves_meant
 from canfield_train.play import advice
 from canfield_train.play.background import Background
-from canfield_train.play.notes import notes_on
-from canfield_train.play.printing import say, say_items
-from canfield_train.play.prompts import typed_lines
+from canfield_train.play.console import say, say_items, typed_lines
+from canfield_train.play.deductions import notes_on
 from canfield_train.play.score import print_score
 from canfield_train.play.session import Session
 
@@ -25,16 +24,13 @@ again (a): the same deal   new (n)     score (s)
 rules (r)   help (?)       quit (q): the game goes on at the next start"""
 _COMMANDS = ("draw", "undo", "hint", "winnable", "finish", "again", "new", "score", "rules", "quit")
 _SHORT_FORMS = {name[0]: name for name in _COMMANDS} | {"m": "notes", "?": "help", "exit": "quit"}
-_WAIT_SECONDS = 1
 
 
-def play(session: Session, rivals: Sequence[str]) -> None:
-    # Piped input does not pause to think, so there is no time to compile in.
-    typed = sys.stdin is not None and sys.stdin.isatty()
-    prepare = partial(advice.compile_hints, session.rules) if typed else None
-    with closing(Background(advice.hint, prepare)) as hinter:
-        if typed:
-            hinter.start()
+def play_in_terminal(session: Session, rivals: Sequence[str]) -> None:
+    """Obey typed moves and commands until `quit` or the end of the input."""
+    with closing(Background()) as hinter:
+        if sys.stdin is not None and sys.stdin.isatty():  # a person pauses, which leaves time
+            hinter.submit(advice.compile_hints, session.rules)
         print(_HELP)
         if session.reopened:
             say("\nThis is the game that you left in the middle. `new` gives it up.")
@@ -49,6 +45,7 @@ def play(session: Session, rivals: Sequence[str]) -> None:
 
 
 def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Background) -> None:
+    """Carry out a command. Any other text is read as moves."""
     changes: dict[str, Callable[[], None]] = {
         "undo": session.undo,
         "again": session.deal_again,
@@ -63,11 +60,8 @@ def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Backgro
             say(rules_text(session.rules))
         case "hint":
             session.note_help("hint")
-            hinter.ask(session.game)
-            while not (hint := hinter.answer(_WAIT_SECONDS)):
-                pass
-            session.hint = hint
-            say(hint.text)
+            session.hint = advice.answer_of(hinter.submit(advice.hint, session.game))
+            say(session.hint.text)
         case "winnable":
             session.note_help("solver")
             say("Solving...")
@@ -89,6 +83,7 @@ def _finish(session: Session) -> None:
 
 
 def _show(session: Session) -> None:
+    """Print the position, the notes if they are on, the legal moves and any news."""
     say(f"\n{session.title}\n\n{session.game}")
     if session.shows_notes:
         draw = session.rules.draw
@@ -103,7 +98,7 @@ def _show(session: Session) -> None:
 
 
 def _play_typed(text: str, session: Session) -> None:
-    """One move at a time, as checking them all first would tell of cards not yet drawn."""
+    """Play typed moves one at a time, since checking them all first would reveal cards."""
     game, made = session.game, len(session.game.moves)
     moves = moves_meant(text, game.legal_moves(), game.layout())
     if not moves:

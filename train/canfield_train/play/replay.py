@@ -1,0 +1,93 @@
+"""A recorded game that can be stepped through, and `canfield replay` in the terminal."""
+
+import re
+import sys
+from pathlib import Path
+
+from canfield_env.cards import deal_text
+from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.game.records import Record, read_records
+from canfield_env.game.replay import cards_home_after, replay
+from canfield_train.play.console import typed_lines
+
+_HELP = "Enter: next move   b: back   a number: go to that move   e: the end   q: quit"
+
+
+class Recording:
+    """Game `number` of a file of records, from 1, or its last if `number` is None.
+
+    Its moves are checked against the rules. `game` is the position after the first `at` of them.
+    """
+
+    def __init__(self, path: Path, number: int | None) -> None:
+        number, record = _find(path, number)
+        with blamed_on(f"{path}, line {record.line}"):
+            cards_home_after(record)
+        self.game = replay(deal_text(record.deal), record.rules, record.moves)
+        self.moves = self.game.moves
+        outcome = "won" if record.won else "not won"
+        self.title = f"Game {number}, {record.rules.name or 'house'} rules, {outcome}"
+        self.at = len(self.moves)
+        self.go_to(0)
+
+    @property
+    def last_move(self) -> str | None:
+        return self.moves[self.at - 1] if self.at else None
+
+    @property
+    def at_the_end(self) -> bool:
+        return self.at == len(self.moves)
+
+    @property
+    def progress(self) -> str:
+        return f"Move {self.at} of {len(self.moves)}" + (f": {self.last_move}" if self.at else "")
+
+    def go_to(self, moves_made: int) -> None:
+        """Go to the position after so many moves, or to the nearer end of the game."""
+        while self.at > max(moves_made, 0):
+            self.game.undo()
+            self.at -= 1
+        while self.at < min(moves_made, len(self.moves)):
+            self.game.play(self.moves[self.at])
+            self.at += 1
+
+
+def _find(path: Path, wanted: int | None) -> tuple[int, Record]:
+    """The record with this number, or the last one, with its number."""
+    for number, record in enumerate(read_records(path), 1):
+        if number == wanted:
+            return number, record
+    if wanted is not None:
+        raise CanfieldError(f"{path} has no game {wanted:,}: its last is game {number:,}")
+    return number, record
+
+
+def replay_in_terminal(recording: Recording) -> None:
+    """Step through the game as the person types. If piped input ends, print the rest."""
+    print(f"{recording.title}\n{_HELP}")
+    _show(recording)
+    for line in typed_lines("> "):
+        match line:
+            case "q" | "quit":
+                return
+            case "" | "n" | "next" if recording.at_the_end:
+                return
+            case "" | "n" | "next":
+                recording.go_to(recording.at + 1)
+            case "b" | "back":
+                recording.go_to(recording.at - 1)
+            case "e" | "end":
+                recording.go_to(len(recording.moves))
+            case _ if re.fullmatch(r"\d{1,18}", line):
+                recording.go_to(int(line))
+            case _:
+                print(_HELP)
+                continue
+        _show(recording)
+    while not (recording.at_the_end or (sys.stdin and sys.stdin.isatty())):
+        recording.go_to(recording.at + 1)
+        _show(recording)
+
+
+def _show(recording: Recording) -> None:
+    print(f"\n{recording.progress}\n\n{recording.game}")
