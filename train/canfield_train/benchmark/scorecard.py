@@ -1,44 +1,59 @@
 """The benchmark as an environment, for a loop of the user's own."""
 
-import json
 import os
-import tempfile
-import weakref
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
 from canfield_env import ENV_IDS
-from canfield_env.deals.streams import DealsLike, choose_deals
+from canfield_env.cards import parse_deal
+from canfield_env.deals import Deals, DealsLike, choose_deals, splits_by_deal
+from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.settings import Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of
-from canfield_env.game.records import record_line, refuse_a_persons_games
-from canfield_env.io import FilePath, atomic_writer, claim_file, refuse_to_overwrite
+from canfield_env.game.records import AGENT_RECORDS, record_line
+from canfield_env.io import FilePath, open_output
+from canfield_env.jit.structs import Array
 from canfield_train.benchmark.results import Entry, Result
-from canfield_train.benchmark.scored_games import Dealer, ScoredGames
+from canfield_train.benchmark.scored_games import Dealer, Report, ScoredGames
 from canfield_train.benchmark.tally import Outcome, Tally, winnable_among
+from canfield_train.parallel import chunked
+from canfield_train.tables import counted
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
+MAX_IDLE_STEPS = 20_000
+"""How many steps in games that do not count may go by while no scored game is played."""
+
 _BATCH_OPTIONS = ("threads", "max_episode_steps")
+_REPLAYED_AT_ONCE = 500
+_ONE_PROCESS = (
+    "a scorecard and its environments cannot be copied, or used in another process: use its "
+    "make_vec or make_sb3_env, or threads"
+)
 
 
 class Scorecard:
     """Deals the benchmark's games to its environments, each once and in order, and scores them.
 
-    A game that is cut short is lost, but a `reset` before a game's first step deals it again. Once
-    all are dealt, the environments get training deals, which do not count.
+    A card scores one agent. Its environments may be played in several threads, one in each. Once
+    all games are dealt, they get training deals that do not count, and `info["scored"]` is false.
 
     Args:
         env_id: Such as `CanfieldMoves-v0`.
         split: `test` by default. Choose among agents on `validation`.
         games: How many of the split's first deals to play; 20,000 by default.
         deals: A deals file or a list of deals, in place of a split.
-        winnable_only: Pass over the deals that are not known to be winnable.
+        winnable_only: Skip the deals that are not known to be winnable.
+        unfinished: What becomes of a game that a `reset` or a `close` cuts short. With `raise`,
+            the card gives no result. With `lose`, that game is lost. A game that has had no step
+            is dealt again.
         **options: Those of the environment, such as `rules` and `view`.
     """
 
@@ -50,63 +65,76 @@ class Scorecard:
         games: int | None = None,
         deals: DealsLike | None = None,
         winnable_only: bool = False,
+        unfinished: str = "raise",
         **options: Any,
     ) -> None:
         self._env_id = one_of("id", str(env_id).removeprefix("canfield_env:"), tuple(ENV_IDS))
+        self._unfinished = one_of("unfinished", unfinished, ("raise", "lose"))
         self._options: dict[str, Any] = options | {"deals": "winnable" if winnable_only else "any"}
-        self._settings = settings = _fit_to_score(ENV_IDS[self._env_id] | self._options)
+        self._settings = _benchmark_settings(ENV_IDS[self._env_id] | self._options)
         if isinstance(deals, list | tuple) and any(isinstance(each, Mapping) for each in deals):
             raise CanfieldError("a scorecard plays whole games, not a pool: give plain deals")
-        self._inputs = deals, options.get("rules")
         chosen = choose_deals(deals, games, split)
-        self._deals = winnable_among(chosen, settings.rules) if winnable_only else chosen
-        self._entry = Entry.of("agent", settings)
+        self._splits = [split or "test"] if deals is None else _splits_that_hold(chosen)
+        self._deals = winnable_among(chosen, self._settings.rules) if winnable_only else chosen
+        self._entry = Entry.of("agent", self._settings)
         self._tally = Tally(self._entry)
-        # Games end in any order, so their records wait on disk.
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the scorecard)
-        weakref.finalize(self, self._spool.close)
-        self._offsets = np.zeros(len(self._deals), np.int64)
-        self._dealer = Dealer(self._deals, self._keep, wants_records=True)
+        # A byte a step. Whole records are slow to make and large, so `save` replays these.
+        self._actions: dict[int, bytes] = {}
+        self._dealer = _SharedDealer(self._deals, self._add_game)
 
     @property
     def done(self) -> bool:
         """Whether every game has ended."""
         return self._dealer.done
 
+    @property
+    def undealt(self) -> int:
+        """How many games no environment has begun. At 0, another `reset` gets no scored game."""
+        return self._dealer.undealt
+
     def make(self, **options: Any) -> gym.Env[Any, Any]:
-        """An environment, as from `gym.make`. The `options` are such as `render_mode`."""
-        env = gym.make(self._env_id, **self._with(options))
+        """Make an environment, as `gym.make` does, with `options` such as `render_mode`."""
+        env = gym.make(self._env_id, **self._env_options(options))
         self._deal_to(env.unwrapped, {})
-        return env
+        return _LoseWhenTruncated(env) if options.get("max_episode_steps") else env
 
     def make_vec(self, num_envs: int, **options: Any) -> gym.vector.VectorEnv[Any, Any, Any]:
-        """A batch, as from `gym.make_vec`. The `options` are such as `autoreset_mode`."""
+        """Make a vector environment, as `gym.make_vec` does, with `options` such as `threads`."""
         if gym.spec(self._env_id).vector_entry_point is None:
             modes = {name: options.pop(name) for name in {"autoreset_mode"} & options.keys()}
             return gym.vector.SyncVectorEnv([lambda: self.make(**options)] * num_envs, **modes)
-        mode = "vector_entry_point"
-        envs = gym.make_vec(self._env_id, num_envs, mode, **self._with(options))
+        envs = gym.make_vec(
+            self._env_id, num_envs, "vector_entry_point", **self._env_options(options)
+        )
         self._deal_to(envs, options)
         return envs
 
     def make_sb3_env(self, num_envs: int, **options: Any) -> "VecEnv":
-        """A batch, as from `make_sb3_env`. The `options` are such as `dtype`."""
+        """Make an SB3 `VecEnv`, as `make_sb3_env` does, with `options` such as `dtype`."""
         from canfield_train.sb3_env import make_sb3_env  # needs torch
 
         if gym.spec(self._env_id).vector_entry_point is None:
-            raise CanfieldError(f"{self._env_id} has no batch for SB3")
-        of_the_id: dict[str, Any] = ENV_IDS[self._env_id]
-        envs = make_sb3_env(num_envs, **of_the_id | self._with(options))
+            raise CanfieldError(f"{self._env_id} has no vector environment for SB3")
+        defaults: dict[str, Any] = ENV_IDS[self._env_id]
+        envs = make_sb3_env(num_envs, **defaults | self._env_options(options))
         self._deal_to(envs, options)
         return envs
 
     def result(self, name: str | None = None, **how: Any) -> Result:
-        """What `evaluate` would return. It is an error before `done`.
+        """Return the score, as `evaluate` would. It is an error before `done`.
 
         Args:
             name: The agent's name, here and in the records that `save` writes.
             **how: The `seed` of your loop, and whether it was `deterministic`, for the record.
         """
+        if self._dealer.cut_short and self._unfinished == "raise":
+            raise CanfieldError(
+                f"a reset or a close cut {counted(self._dealer.cut_short, 'game')} short, so the "
+                "score would be too low. A vector environment begins each new game by itself, so "
+                "reset it only once, and call evaluate_policy only once. To count such games as "
+                'lost, make the Scorecard with unfinished="lose"'
+            )
         if not self.done:
             raise CanfieldError(
                 f"only {self._dealer.finished:,} of the {len(self._deals):,} games have ended: "
@@ -118,34 +146,60 @@ class Scorecard:
         return replace(self._tally.result(deals=self._deals.name), **vars(self._entry))
 
     def save(self, path: FilePath, name: str | None = None, **how: Any) -> None:
-        """Write one record a deal, in order, for `canfield compare`. See `result` for the rest."""
+        """Write one record a deal, in order, for `canfield compare`. The rest is as in `result`."""
         labels = self.result(name, **how).labels()
-        refuse_to_overwrite(path, *self._inputs)
-        with claim_file(path):
-            refuse_a_persons_games(path)
-            with atomic_writer(path) as file:
-                for offset in map(int, self._offsets):
-                    self._spool.seek(offset)
-                    file.write(record_line(json.loads(self._spool.readline()) | labels))
+        with open_output(path, AGENT_RECORDS) as file:
+            for indices in chunked(range(len(self._deals)), _REPLAYED_AT_ONCE):
+                file.writelines(record_line(record | labels) for record in self._replay(indices))
 
-    def _with(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        for name in options.keys() & vars(self._settings).keys() | options.keys() & {"rules"}:
+    def __reduce__(self) -> NoReturn:
+        raise CanfieldError(_ONE_PROCESS)
+
+    def _env_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options for a new environment of this card, or raise if it can have none."""
+        self._dealer.check_process()
+        if self.done:
+            raise CanfieldError(
+                "every game of this scorecard has been played: make a new Scorecard for each agent"
+            )
+        for name in options.keys() & {"rules", *vars(self._settings)}:
             raise CanfieldError(f"{name} is part of the task: give it to Scorecard itself")
         return self._options | dict(options)
 
     def _deal_to(self, env: Any, options: Mapping[str, Any]) -> None:
-        batch = {name: options[name] for name in _BATCH_OPTIONS if name in options}
-        usual = env.episodes
-        env.episodes = ScoredGames(self._dealer, usual.settings, usual.count, **batch)
-        usual.close()
+        """Put the card's games in the place of an environment's own."""
+        batch_options = {name: options[name] for name in _BATCH_OPTIONS if name in options}
+        own = env.episodes
+        env.episodes = _CardGames(self._dealer, own.settings, own.count, **batch_options)
+        own.close()
+        # A model keeps this stamp, so one that learns here is marked as trained on these deals.
+        env.episodes.stamp = stamp = own.stamp | {"seen_splits": self._splits}
+        for name in ("observation_space", "action_space"):
+            getattr(env, f"single_{name}", getattr(env, name)).canfield = stamp
 
-    def _keep(self, place: int, outcome: Outcome, record: dict[str, Any] | None) -> None:
-        self._tally.add(outcome, self._deals.number_at(place))
-        self._offsets[place] = self._spool.seek(0, os.SEEK_END)
-        self._spool.write(record_line(record or {}))
+    def _add_game(self, index: int, outcome: Outcome, actions: bytes) -> None:
+        self._tally.add(outcome, self._deals.number_at(index))
+        self._actions[index] = actions
+
+    def _replay(self, indices: list[int]) -> Iterator[dict[str, Any]]:
+        """Take the same actions again, and return those games' records in order."""
+        records: dict[int, dict[str, Any]] = {}
+
+        def keep(index: int, _: Outcome, record: dict[str, Any]) -> None:
+            records[index] = record
+
+        dealer = Dealer(self._deals.only(indices), keep, wants_records=True)
+        games = ScoredGames(dealer, self._settings, len(indices))
+        games.may_warn = False
+        games.deal(np.arange(games.count))
+        for actions in zip_longest(*(self._actions[i] for i in indices), fillvalue=NOTHING):
+            games.advance(np.array(actions, np.int64))
+        games.close()  # which ends the games that were cut short
+        return (records[index] for index in range(games.count))
 
 
-def _fit_to_score(options: Mapping[str, Any]) -> Settings:
+def _benchmark_settings(options: Mapping[str, Any]) -> Settings:
+    """Return an environment's settings, or raise if they are not a task of the benchmark."""
     settings = Settings.choose(**options)
     if len(set(settings.rule_sets)) > 1:
         raise CanfieldError("a scorecard is for one set of rules, not a list of them")
@@ -155,3 +209,106 @@ def _fit_to_score(options: Mapping[str, Any]) -> Settings:
             f"the benchmark's stall_limit is {usual} for every agent, not {settings.stall_limit}"
         )
     return settings
+
+
+def _splits_that_hold(deals: Deals) -> list[str]:
+    splits = (splits_by_deal().get(bytes(parse_deal(deal))) for deal in deals)
+    return sorted(set(filter(None, splits)))
+
+
+class _SharedDealer(Dealer):
+    """A dealer for environments in the user's hands: in any thread, and perhaps abandoned."""
+
+    def __init__(self, deals: Deals, report: Report) -> None:
+        super().__init__(deals, report, wants_records=True)
+        self.cut_short = 0
+        """How many games a reset or a close has ended."""
+        self._lock = threading.Lock()
+        self._process = os.getpid()
+        self._players: dict[int, threading.Thread] = {}  # by the index of each game in play
+        self._idle_steps = 0
+
+    @property
+    def undealt(self) -> int:
+        with self._lock:
+            return len(self.deals) - self.finished - len(self._players)
+
+    def take(self) -> tuple[int, str] | None:
+        self.check_process()
+        with self._lock:
+            if taken := super().take():
+                self._players[taken[0]] = threading.current_thread()
+            return taken
+
+    def give_back(self, index: int) -> None:
+        with self._lock:
+            super().give_back(index)
+            del self._players[index]
+
+    def finish(self, index: int, outcome: Outcome, record: Any) -> None:
+        with self._lock:
+            super().finish(index, outcome, record)
+            del self._players[index]
+
+    def count_cut_short(self, games: int) -> None:
+        with self._lock:
+            self.cut_short += games
+
+    def count_step(self, scored: bool) -> None:
+        """Raise if a loop waits for a game that nobody plays, since it would never end."""
+        self._idle_steps = 0 if scored or self.done else self._idle_steps + 1
+        if self._idle_steps > MAX_IDLE_STEPS and not self._is_played_in_another_thread():
+            raise CanfieldError(
+                "the scorecard waits for games in an environment that is no longer played: "
+                "play them, or close that environment"
+            )
+
+    def check_process(self) -> None:
+        if os.getpid() != self._process:  # a fork makes a copy without pickling
+            raise CanfieldError(_ONE_PROCESS)
+
+    def __reduce__(self) -> NoReturn:
+        raise CanfieldError(_ONE_PROCESS)
+
+    def _is_played_in_another_thread(self) -> bool:
+        with self._lock:
+            others = set(self._players.values()) - {threading.current_thread()}
+        return self.done or any(thread.is_alive() for thread in others)
+
+
+class _CardGames(ScoredGames):
+    """The games of a scorecard's environment. Each is reported with its actions as its record."""
+
+    _dealer: _SharedDealer
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._counts = np.zeros(self.count, np.bool_)  # as `scored`, but also once it has ended
+
+    def deal(self, rows: Array) -> None:
+        super().deal(rows)
+        self._counts[rows] = self.scored[rows]
+
+    def extra_infos(self) -> dict[str, Array]:
+        return super().extra_infos() | {"scored": self._counts.copy()}
+
+    def _cut_short(self, rows: Array) -> None:
+        self._dealer.count_cut_short(len(self._in_progress(rows)))
+        super()._cut_short(rows)
+
+    def _report_finished(self) -> None:
+        self._dealer.count_step(bool(self.scored.any()))
+        super()._report_finished()
+
+    def _record_to_report(self, row: int, outcome: Outcome, forfeit: dict[str, str]) -> bytes:
+        return self.actions_of(row).tobytes()
+
+
+class _LoseWhenTruncated(gym.Wrapper[Any, Any, Any, Any]):
+    """Ends a game at the card's own `max_episode_steps`, which only `TimeLimit` knows of."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if truncated:
+            self.get_wrapper_attr("episodes").forfeit(0, "truncated")
+        return observation, reward, terminated, truncated, info

@@ -1,13 +1,12 @@
-"""Games that deal the benchmark's deals and report how each ends, whoever plays them."""
+"""Games that take their deals from the benchmark and report how each ends, whoever plays them."""
 
 import heapq
-import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from canfield_env.deals.streams import Deals
+from canfield_env.deals import Deals
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings
@@ -15,79 +14,66 @@ from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 from canfield_train.benchmark.tally import Outcome
 
-Report = Callable[[int, Outcome, dict[str, Any] | None], None]
-"""Takes a finished game's place among the deals, its outcome and its record."""
-
-_UNSCORED = -1
-_MOST_IDLE_STEPS = 20_000
-_ONE_PROCESS = "a scorecard's environments cannot be copied, or used in another process"
+Report = Callable[[int, Outcome, Any], None]
+"""Takes a finished game's index among the deals, its outcome, and its record or None."""
 
 
 class Dealer:
-    """Hands out each deal once, in order, to any number of batches."""
+    """Hands out each deal once, in order, to any number of `ScoredGames`, and collects results."""
 
     def __init__(self, deals: Deals, report: Report, wants_records: bool) -> None:
         self.deals, self.wants_records = deals, wants_records
         self.finished = 0
-        self._report, self._dealt, self._returned = report, 0, list[int]()
-        self._idle_steps, self._process = 0, os.getpid()
+        self._report = report
+        self._next_index = 0
+        self._given_back: list[int] = []  # a heap
 
     @property
     def done(self) -> bool:
         return self.finished == len(self.deals)
 
-    def take(self) -> int:
-        if os.getpid() != self._process:
-            raise CanfieldError(_ONE_PROCESS)
-        if self._returned:
-            return heapq.heappop(self._returned)
-        if self._dealt == len(self.deals):
-            return _UNSCORED
-        self._dealt += 1
-        return self._dealt - 1
+    def take(self) -> tuple[int, str] | None:
+        """Return the next deal's index and the deal, or None if all have been dealt."""
+        if self._given_back:
+            index = heapq.heappop(self._given_back)
+        elif self._next_index < len(self.deals):
+            index = self._next_index
+            self._next_index += 1
+        else:
+            return None
+        return index, self.deals.deal_at(index)
 
-    def give_back(self, place: int) -> None:
-        heapq.heappush(self._returned, place)
+    def give_back(self, index: int) -> None:
+        """Deal this game again later. It must not have had a step."""
+        heapq.heappush(self._given_back, index)
 
-    def finish(self, place: int, outcome: Outcome, record: dict[str, Any] | None) -> None:
-        self._report(place, outcome, record)
+    def finish(self, index: int, outcome: Outcome, record: Any) -> None:
+        self._report(index, outcome, record)
         self.finished += 1
-
-    def note_step(self, scored: bool) -> None:
-        """A loop that waits for a game in an abandoned environment would never end."""
-        self._idle_steps = 0 if scored or self.done else self._idle_steps + 1
-        if self._idle_steps > _MOST_IDLE_STEPS:
-            raise CanfieldError(
-                "the scorecard waits for games in an environment that is no longer played: "
-                "play them, or close that environment"
-            )
-
-    def __reduce__(self) -> NoReturn:
-        raise CanfieldError(_ONE_PROCESS)
 
 
 class ScoredGames(EpisodeBatch):
-    """Takes the place of an environment's games. After the last deal, it deals as they would."""
+    """An `EpisodeBatch` that plays a dealer's deals, and then training deals that do not count.
+
+    It can take the place of any environment's `episodes`.
+    """
 
     def __init__(self, dealer: Dealer, settings: Settings, count: int, **options: Any) -> None:
         super().__init__(settings, count, **options)
         self._dealer = dealer
-        self._places = np.full(count, _UNSCORED)
-        self._masked_before = np.zeros(count, np.int64)
-
-    @property
-    def scored(self) -> Array:
+        self._taken: dict[int, tuple[int, str]] = {}  # by row: what the dealer gave it
+        self._masked_before = np.zeros(count, np.int64)  # a row's count runs on over its games
+        self.scored = np.zeros(count, np.bool_)
         """Which rows hold a game that counts, and has not ended."""
-        return np.asarray(self._places != _UNSCORED)
 
     def deal(self, rows: Array) -> None:
+        """Start the next game in each of `rows`. A game that has had no step starts again."""
         self._cut_short(rows)
         self._masked_before[rows] = self.field("actions_masked")[rows]
         for row in rows.tolist():
-            if self._places[row] == _UNSCORED:
-                self._places[row] = self._dealer.take()
-            if (place := int(self._places[row])) != _UNSCORED:
-                super().start(row, self.checked_start(self._dealer.deals.deal_at(place)))
+            if taken := self._taken.get(row) or self._dealer.take():
+                self._taken[row], self.scored[row] = taken, True
+                super().start(row, self.checked_start(taken[1]))
         if len(unscored := rows[~self.scored[rows]]):
             super().deal(unscored)
 
@@ -100,60 +86,70 @@ class ScoredGames(EpisodeBatch):
         )
 
     def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
+        # The kernel would deal from its own stream, so the dealer's deals are dealt afterwards.
         ended = np.flatnonzero(self.finished & redeal)
         shown = super().step(actions, into=into)
-        self._score_the_finished()
+        self._report_finished()
         if len(ended):
             self.deal(ended)
-            self.show(ended, into=shown)
+            self.observe_all(ended, into=shown)
         return shown
 
     def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
         shown = super().step_alone(action)
-        self._score_the_finished()
+        self._report_finished()
         return shown
 
     def advance(self, actions: Array) -> Array:
         rewards = super().advance(actions)
-        self._score_the_finished()
+        self._report_finished()
         return rewards
 
     def forfeit(self, row: int, ending: str, **details: str) -> None:
+        """Lose a row's game now, with this `ending` and these `details` in its record."""
         if self.scored[row]:
-            self._score(np.array([row]), {"ending": ending} | details)
+            self._report(np.array([row]), {"ending": ending} | details)
 
     def close(self) -> None:
+        """Lose the games in progress, and give back those that have had no step."""
         self._cut_short(np.arange(self.count))
-        for place in self._places[self.scored].tolist():
-            self._dealer.give_back(place)
-        self._places[:] = _UNSCORED
+        for index, _ in self._taken.values():
+            self._dealer.give_back(index)
+        self._taken.clear()
+        self.scored[:] = False
         super().close()
 
     def _cut_short(self, rows: Array) -> None:
-        """A game that has had a step is lost. One that has had none can be dealt again."""
-        begun = self.scored & (self.field("steps") > 0)
-        self._score(rows[begun[rows]], {"ending": "truncated"})
+        """Lose the games in `rows` that have had a step, or a player could try a deal twice."""
+        self._report(self._in_progress(rows), {"ending": "truncated"})
 
-    def _score_the_finished(self) -> None:
-        scored = self.scored
-        self._dealer.note_step(bool(scored.any()))
-        self._score(np.flatnonzero(scored & self.finished), {})
+    def _in_progress(self, rows: Array) -> Array:
+        return np.asarray(rows[self.scored[rows] & (self.field("steps")[rows] > 0)])
 
-    def _score(self, rows: Array, forfeit: dict[str, str]) -> None:
+    def _report_finished(self) -> None:
+        self._report(np.flatnonzero(self.scored & self.finished), {})
+
+    def _report(self, rows: Array, forfeit: dict[str, str]) -> None:
+        """Give the dealer the games in `rows`. `forfeit` gives the ending of forfeited ones."""
         if len(rows) == 0:
             return
-        homes = self.field("position")["home"]
+        homes, steps = self.field("position")["home"], self.field("steps")
         masked = self.field("actions_masked") - self._masked_before
         for row in rows.tolist():
-            place, self._places[row] = int(self._places[row]), _UNSCORED
+            index, deal = self._taken[row]
             outcome = Outcome(
-                deal=self._dealer.deals.deal_at(place),
+                deal=deal,
                 cards_home=int(homes[row]).bit_count(),
                 ending=forfeit.get("ending") or self.ending(row),
                 masked_actions=int(masked[row]),
                 error=forfeit.get("error"),
+                actions=int(steps[row]),
             )
-            record = None
-            if self._dealer.wants_records:
-                record = self.record(row) | forfeit | {"masked_actions": outcome.masked_actions}
-            self._dealer.finish(place, outcome, record)
+            self._dealer.finish(index, outcome, self._record_to_report(row, outcome, forfeit))
+            del self._taken[row]
+            self.scored[row] = False
+
+    def _record_to_report(self, row: int, outcome: Outcome, forfeit: dict[str, str]) -> Any:
+        if not self._dealer.wants_records:
+            return None
+        return self.record(row) | forfeit | {"masked_actions": outcome.masked_actions}
