@@ -6,11 +6,11 @@ Each run has one thread, and its schedules follow its CPU time. It is scored on 
 import argparse
 import time
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from scipy import stats
 from stable_baselines3.common.logger import Logger
 

@@ -6,10 +6,9 @@ import pytest
 from canfield_agents.network.module import CardNetwork
 from canfield_agents.network.shipped import find_weights
 from canfield_env.envs.settings import Settings
-from canfield_train.training.adjudication import PLAYED_OUT
+from canfield_train.training.env import PLAYED_OUT, TrainingEnv
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
-from canfield_train.training.shaped_env import ShapedVecEnv
 
 SMALL = {"envs": 16, "rollout_steps": 32, "minibatch": 64, "validation_games": 5}
 RECIPE = SMALL | {"layers": 6, "plan_features": True, "progress_reward": 0, "adjudicate_at": 0.8}
@@ -38,13 +37,15 @@ def test_a_sure_game_ends_and_earns_its_value_unless_it_is_played_out():
 
 
 def test_a_critic_sees_the_games_that_take_their_place():
-    model, ended = rollout_of(critic_view="memory")
+    alone, _ = rollout_of()
+    model, ended = rollout_of(critic_view="memory")  # the policy's own view and weights
     assert ended.sum() > 10
-    assert np.array_equal(model._critic._observations[:-1], model.rollout_buffer.observations)
+    # The critic is made after the policy, so it changes none of the rollout's random numbers.
+    np.testing.assert_allclose(model.rollout_buffer.values, alone.rollout_buffer.values, atol=1e-5)
 
 
 def test_the_best_return_is_what_a_win_earns():
-    games = ShapedVecEnv(Settings.choose(), 32, skip_forced=True, step_cost=0)
+    games = TrainingEnv(Settings.choose(), 32, skip_forced=True, step_cost=0)
     games.seed(0)
     games.progress_reward = 0.5
     observations, network = games.reset(), CardNetwork.from_pretrained("standard")

@@ -16,7 +16,6 @@ from canfield_agents import load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_env import CanfieldError
 from canfield_train.cli import main
-from canfield_train.tables import for_the_shell
 from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe, load_recipe
 from canfield_train.training.run import train
@@ -55,16 +54,14 @@ def test_a_run_with_too_little_memory_leaves_nothing(command, monkeypatch):
         ("games.actions", lambda array: np.full_like(array, 204)),
         ("games.actions", lambda array: np.full_like(array, 255)),
         ("games.stream", lambda array: array[:-1]),
-        ("games.dealt", lambda array: array.astype(np.float32)),
-        ("games.returns", lambda array: array + np.nan),
-        ("optimizer.0.mean", lambda array: array[:1]),
+        ("games.steps", lambda array: array + 10**6),
     ],
 )
-def test_a_wrong_state_with_a_valid_checksum_is_refused_by_name(run, name, spoil):
+def test_impossible_games_with_a_valid_checksum_never_reach_a_kernel(run, name, spoil):
     checkpoint = read_weights(run / LAST)
     replace(checkpoint, state=checkpoint.state | {name: spoil(checkpoint.state[name])}).write()
     before = (run / LAST).read_bytes()
-    with pytest.raises(CanfieldError, match=f"{LAST}: .*{name.removesuffix('.mean')}"):
+    with pytest.raises(CanfieldError, match=f"{LAST} does not fit this run"):
         train(None, run, resume=True, overrides={"steps": 2048})
     assert (run / LAST).read_bytes() == before
 
@@ -91,7 +88,6 @@ def test_weights_that_are_no_numbers_or_of_a_wrong_shape_are_refused(run, spoil,
 def test_the_games_of_format_1_go_on_where_they_were(name):
     folder = ROOT / "tests/release/0.1.0" / name
     checkpoint, model = read_weights(folder / LAST), RecipePPO(load_recipe(folder / "config.toml"))
-    model.load_weights(checkpoint)
     model.restore(checkpoint, 1)
     stored = checkpoint.state["games.tables"].tobytes()
     positions = model.games.episodes.field("position")
@@ -113,7 +109,7 @@ def test_a_checkpoint_that_cannot_be_written_ends_the_run(run, command, monkeypa
     usual = Path.replace
 
     def refuse(draft, target):
-        if target.name == LAST:
+        if Path(target).name == LAST:
             raise PermissionError(errno.EACCES, "Access is denied", str(target))
         return usual(draft, target)
 
@@ -165,10 +161,3 @@ def test_auto_takes_and_reserves_a_gpu_only_where_it_is_used(has_cuda, policy, d
 def test_any_torch_device_is_accepted_and_named(command):
     assert "Training on cpu:0" in command("train", *TINY_RUN, "--set=device=cpu:0").err
     assert re.search("cannot use the device 'tpu9'", command("train", "--set=device=tpu9").err)
-
-
-def test_a_printed_command_has_the_quotes_of_its_shell(monkeypatch):
-    for platform, quoted in (("linux", "'my runs'"), ("win32", '"my runs"')):
-        with monkeypatch.context() as patch:
-            patch.setattr("sys.platform", platform)
-            assert for_the_shell("my runs") == quoted

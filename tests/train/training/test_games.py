@@ -10,12 +10,11 @@ from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_env import CanfieldError, Rules, load_deals
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate
-from canfield_train.training.flags import parse_setting
+from canfield_train.training.env import TrainingEnv
 from canfield_train.training.inputs import training_deals
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.recipe import load_recipe
+from canfield_train.training.recipe import load_recipe, parse_setting
 from canfield_train.training.run import train
-from canfield_train.training.shaped_env import ShapedVecEnv
 from processes import TINY_RUN
 
 TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
@@ -66,7 +65,7 @@ def test_the_defaults_follow_the_rules(rules, expected):
 
 
 def test_the_casino_pays_for_cards_home_whatever_the_shaping():
-    games = ShapedVecEnv(Settings.choose("casino", reward="cards"), 8, True, step_cost=0.1)
+    games = TrainingEnv(Settings.choose("casino", reward="cards"), 8, True, step_cost=0.1)
     games.seed(0)
     games.progress_reward = 0
     games.reset()

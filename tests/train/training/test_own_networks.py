@@ -14,7 +14,7 @@ from canfield_agents import load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_train import evaluate
-from canfield_train.training.flags import parse_setting
+from canfield_train.training.recipe import parse_setting
 from canfield_train.training.run import train
 from canfield_train.training.sweep.grid import plan_runs
 from canfield_train.training.sweep.runs import train_in_segments

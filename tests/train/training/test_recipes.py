@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, Rules
-from canfield_train.training.flags import parse_setting
 from canfield_train.training.inputs import starting_weights
-from canfield_train.training.recipe import Recipe, load_recipe, shipped_recipes
+from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
 
 RELEASED = Path(__file__).parent / "recipes-0.2.0"
 
@@ -38,14 +37,14 @@ def test_a_copy_of_a_released_recipe_loads_and_each_change_is_said(path, recwarn
 
 
 def test_a_numbered_name_in_code_is_an_error_that_gives_the_new_one():
-    with pytest.raises(CanfieldError, match="'strict-4' is now 'strict'"):
+    with pytest.raises(CanfieldError, match=r"'strict-4'.*'strict'"):
         load_recipe("strict-4")
-    with pytest.raises(CanfieldError, match="'strict-4' is now 'strict'"):
+    with pytest.raises(CanfieldError, match=r"'strict-4'.*'strict'"):
         starting_weights(load_recipe({"start_from": "strict-4"}))
 
 
 def test_a_removed_method_in_code_is_an_error():
-    with pytest.raises(CanfieldError, match="control_variate has been removed"):
+    with pytest.raises(CanfieldError, match="unknown key 'control_variate'"):
         load_recipe("quick", {"control_variate": True})
 
 
@@ -53,13 +52,19 @@ def test_a_folder_with_a_shipped_name_does_not_change_a_recipe(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     Path("strict-table").mkdir()
     assert starting_weights(load_recipe({"start_from": "strict-table", "layers": 6})).tensors
-    with pytest.raises(CanfieldError, match="not the folder of a trained run"):
-        starting_weights(load_recipe({"start_from": "./strict-table"}))
+    Path("mine.toml").write_text('start_from = "./strict-table"')
+    for recipe in (
+        {"start_from": "./strict-table"},
+        {"start_from": Path("strict-table")},
+        "mine.toml",
+    ):
+        with pytest.raises(CanfieldError, match="not the folder of a trained run"):
+            starting_weights(load_recipe(recipe))
 
 
 def test_a_dict_is_a_recipe_and_may_hold_numpy_numbers_and_paths():
     given = {"steps": np.int64(5), "learning_rate": np.linspace(1, 0, 2), "start_from": Path("a")}
-    assert load_recipe(given) == Recipe(steps=5, learning_rate=(1, 0), start_from="a")
+    assert load_recipe(given) == Recipe(steps=5, learning_rate=(1, 0), start_from="./a")
 
 
 def test_the_default_recipe_is_quick():
@@ -130,7 +135,7 @@ def test_a_key_that_the_user_wrote_stays_when_the_view_changes(tmp_path):
         ("learning_rate = []", "line 1: learning_rate must be a number"),
         ('policy = "card"', "line 1: .*Did you mean 'cards'"),
         ('rules = "standart"', "line 1: .*Did you mean 'standard'"),
-        ("skip_forced = 1", "line 1: skip_forced must be true or false"),
+        ("skip_forced = 2", "line 1: skip_forced must be true or false"),
         ("seed = 1\nSEED = 2", "line 2: seed is given twice"),
         ("seed = 1\n[ppo]\ngamma = 1", "line 2: unknown key 'ppo'"),
         ("seed = 1\nlearning_rate = [0.1,", "line 2"),

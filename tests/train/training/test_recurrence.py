@@ -60,7 +60,7 @@ def test_an_update_sees_each_step_once_with_the_state_that_it_was_played_with(mo
     batches = list(model.rollout_buffer.minibatches(48))
     assert [len(batch.actions) for batch in batches] == [48, 48, 32]
     for batch in batches:
-        values, log_probs, *_ = model._evaluate(batch)
+        values, log_probs, *_ = model.evaluate_batch(batch)
         torch.testing.assert_close(log_probs, batch.log_probs)
         torch.testing.assert_close(values.flatten(), batch.returns - batch.advantages)
     network = model.policy.network

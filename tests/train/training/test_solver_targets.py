@@ -7,11 +7,11 @@ import torch
 from canfield_env import solve
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.game.game import play_action
+from canfield_train.training.env import TrainingEnv
 from canfield_train.training.move_verdicts import MOVES_PER_STEP, MoveVerdicts
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
-from canfield_train.training.shaped_env import ShapedVecEnv
-from canfield_train.training.solver_targets import solver_loss
+from canfield_train.training.solver_targets import solver_losses
 
 pytestmark = pytest.mark.heavy  # it compiles the solver once more
 
@@ -20,18 +20,18 @@ SMALL = {"envs": 32, "minibatch": 64, "layers": 1, "solver_weight": 0.2}
 
 def test_verdicts_are_the_solvers_under_each_games_own_rules():
     settings = load_recipe({"rules": ["standard", "strict"]}).settings()
-    games, checked = ShapedVecEnv(settings, 64, skip_forced=True, step_cost=0), []
+    games, checked = TrainingEnv(settings, 64, skip_forced=True, step_cost=0), []
     games.seed(0)
     games.reset()
     episodes, verdicts_of = games.episodes, MoveVerdicts(settings.rule_sets)
     for _ in range(8):
         masks = games.action_masks()
-        chances = (masks / masks.sum(axis=1, keepdims=True)).astype(np.float32)
+        probs = (masks / masks.sum(axis=1, keepdims=True)).astype(np.float32)
         fields = map(episodes.field, ("position", "deal", "rule_set"))
-        verdicts, blunders = verdicts_of(*fields, chances)
+        verdicts, losing = verdicts_of(*fields, probs)
         assert not verdicts[masks == 0].any() and abs(verdicts).sum(axis=1).max() <= MOVES_PER_STEP
         assert np.array_equal(verdicts.max(axis=1), -verdicts.min(axis=1))
-        np.testing.assert_allclose(blunders, (verdicts < 0).sum(axis=1) / masks.sum(axis=1), 1e-6)
+        np.testing.assert_allclose(losing, (verdicts < 0).sum(axis=1) / masks.sum(axis=1), 1e-6)
         for row, action in zip(*verdicts.nonzero(), strict=True):
             game = episodes.game(row)
             play_action(game, action)
@@ -42,10 +42,10 @@ def test_verdicts_are_the_solvers_under_each_games_own_rules():
     assert checked.count((1, True)) > 20 and checked.count((-1, False)) > 10
 
 
-def test_the_loss_moves_chance_only_among_the_moves_with_a_verdict():
+def test_the_loss_moves_probability_only_among_the_moves_with_a_verdict():
     logits, verdicts = torch.zeros(2, ACTIONS, requires_grad=True), torch.zeros(2, ACTIONS)
     verdicts[0, :3] = torch.tensor([1, -1, -1])
-    losses = solver_loss(logits, verdicts)
+    losses = solver_losses(logits, verdicts)
     assert losses.tolist() == pytest.approx([3 / ACTIONS * np.log(3), 0], abs=1e-6)
     losses.sum().backward()
     assert logits.grad[0, :3].sign().tolist() == [-1, 1, 1]
@@ -71,9 +71,9 @@ def test_the_solver_rests_once_its_weight_has_fallen_to_zero():
     model.learn_one_rollout()
     assert model.rollout_buffer.verdicts.any()
     model.learn_one_rollout()
-    assert model.rollout_buffer.verdicts is None and model.rollout_buffer.blunder_chances == 0
+    assert model.rollout_buffer.verdicts is None and model.rollout_buffer.solver_priorities == 0
 
 
 @pytest.mark.parametrize("changes", [{"view": "table"}, {"rules": "rainfall"}, {"policy": "mlp"}])
 def test_it_applies_only_to_the_card_network_under_reach(changes):
-    assert not load_recipe(SMALL, changes).asks_the_solver
+    assert not load_recipe(SMALL, changes).uses_solver

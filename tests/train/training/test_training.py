@@ -18,12 +18,12 @@ from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
-from canfield_train.training.buffer import draw_by_size
+from canfield_train.training.buffer import priority_sample
+from canfield_train.training.env import TrainingEnv
 from canfield_train.training.folder import claiming
 from canfield_train.training.ppo import RecipePPO, scheduled
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
-from canfield_train.training.shaped_env import ShapedVecEnv
 
 TINY = {
     "steps": 1024,
@@ -56,8 +56,8 @@ def test_subsampling_favours_large_advantages_and_has_no_bias():
     np.random.seed(0)
     sizes, totals, drawn = np.array([0, 0.1, 0.2, 0.3, 0.5, 1, 1, 9]), np.zeros(8), np.zeros(8)
     for _ in range(6000):
-        kept, chances = draw_by_size(sizes, 4)
-        totals[kept] += sizes[kept] / chances
+        kept, probs = priority_sample(sizes, 4)
+        totals[kept] += sizes[kept] / probs
         drawn[kept] += 1
     np.testing.assert_allclose(totals / 6000, sizes, rtol=0.1)
     assert drawn[0] == 0 < drawn[1] < drawn[4] < drawn[7]
@@ -108,7 +108,7 @@ def test_with_every_step_kept_the_update_is_that_of_maskable_ppo(monkeypatch):
 @pytest.mark.parametrize("view", ["memory", "table"])
 def test_skipping_forced_moves_plays_the_same_game_for_the_same_reward(view):
     plain = make_sb3_env(1, seed=5, view=view, stall_limit=20)
-    skipping = ShapedVecEnv(Settings.choose(view=view, stall_limit=20), 1, True, step_cost=0.01)
+    skipping = TrainingEnv(Settings.choose(view=view, stall_limit=20), 1, True, step_cost=0.01)
     skipping.seed(5)
     skipping.progress_reward = 0.5
     assert np.array_equal(plain.reset(), skipping.reset())

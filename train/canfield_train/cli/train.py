@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from canfield_train.training.flags import parse_setting
+    from canfield_train.training.recipe import parse_setting
     from canfield_train.training.run import train
 
     overrides = dict(map(parse_setting, args.set))

@@ -1,4 +1,4 @@
-"""The rollout buffer, which trains on a sample of its steps."""
+"""The rollout buffer, which can train on a weighted sample of its steps."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ from torch import Tensor
 
 from canfield_env.jit.structs import Array
 
-# This share of the mean advantage is added to each, so that no step's chance is close to zero.
+# This share of the mean priority is added to each, so that no importance weight is huge.
 _PRIORITY_FLOOR = 0.1
 
 
 class Minibatch(NamedTuple):
+    """Steps of a rollout. The first axis of each tensor is the step, unless it says otherwise."""
+
     observations: Tensor
     masks: Tensor
     actions: Tensor
@@ -21,81 +23,90 @@ class Minibatch(NamedTuple):
     advantages: Tensor
     returns: Tensor
     weights: Tensor
-    """Importance weights: 1 over the chance that each step had of being drawn."""
+    """Importance weights: 1 over each step's probability of being sampled."""
     verdicts: Tensor | None = None
-    """The solver's, by action, as `MoveVerdicts` gives them."""
+    """The solver's verdict on each action, as `MoveVerdicts` gives them."""
     first_states: Tensor | None = None
-    """For a recurrent network, of each game. The steps then go by time, and then by game."""
+    """A recurrent network's state, (games, ...). The steps are then ordered by time, then game."""
     starts: Tensor | None = None
-    """With `first_states`: whether a deal begins, by time and game."""
+    """With `first_states`: whether a deal begins, (time, games)."""
 
     def value_errors(self, values: Tensor) -> Tensor:
-        """Squared and weighted, so that the values which suit a sample suit the whole rollout."""
+        """Return the squared error of each value, times its importance weight."""
         return self.weights * (self.returns - values.flatten()).square()
 
 
 class SubsampledBuffer(MaskableRolloutBuffer):
-    """Trains on the share `keep` of a rollout, drawn by the size of the advantage.
+    """Gives each epoch the share `keep` of a rollout, sampled by the size of each step's gradient.
 
-    The gradients of both losses grow with the advantage, so steps that went as expected teach
-    little. That of the solver's loss grows with the chance of a blunder.
+    The policy's and the value's gradients grow with the advantage, and that of the solver's loss
+    with the probability of a losing move. Steps that went as expected teach little.
+
+    Attributes:
+        verdicts: Set by `SolverTargets`, (rollout steps, envs, actions).
+        solver_priorities: Set by `SolverTargets`, (rollout steps, envs).
+        first_states: Set by `CarryState`, (envs, ...).
     """
 
     def __init__(self, *args: Any, keep: float, **kwargs: Any) -> None:
         self._keep = keep
-        self.solver_weight = 0.0
-        self.verdicts: Array | None = None
-        self.blunder_chances: Array | float = 0.0
-        self.first_states: Tensor | None = None
         super().__init__(*args, **kwargs)
 
+    def reset(self) -> None:
+        super().reset()
+        self.verdicts: Array | None = None
+        self.solver_priorities: Array | float = 0.0
+        self.first_states: Tensor | None = None
+
     def minibatches(self, size: int) -> Iterator[Minibatch]:
-        """Those of one epoch."""
+        """Yield the minibatches of one epoch."""
         if self.first_states is not None:
             yield from self._sequences(self.first_states, max(size // self.buffer_size, 1))
             return
         total = self.advantages.size
         if self._keep == 1:
-            drawn, chances = np.random.permutation(total), np.ones(total, np.float32)
+            sampled, probs = np.random.permutation(total), np.ones(total, np.float32)
         else:
-            wanted = min(max(round(self._keep * total / size), 1) * size, total)
-            sizes = (np.abs(self.advantages) + self.solver_weight * self.blunder_chances).T.ravel()
-            drawn, chances = draw_by_size(sizes + _PRIORITY_FLOOR * sizes.mean(), wanted)
-        for start in range(0, len(drawn), size):
-            games, steps = np.divmod(drawn[start : start + size], self.buffer_size)
-            yield self._minibatch((steps, games), chances[start : start + size])
+            count = min(max(round(self._keep * total / size), 1) * size, total)
+            priorities = (np.abs(self.advantages) + self.solver_priorities).T.ravel()
+            priorities = priorities + _PRIORITY_FLOOR * priorities.mean()
+            sampled, probs = priority_sample(priorities, count)
+        for start in range(0, len(sampled), size):
+            games, steps = np.divmod(sampled[start : start + size], self.buffer_size)
+            yield self._minibatch((steps, games), probs[start : start + size])
 
-    def _sequences(self, first_states: Tensor, games_at_once: int) -> Iterator[Minibatch]:
-        """A recurrent network trains on all the steps of a game's rollout, in their order."""
+    def _sequences(self, first_states: Tensor, games_per_batch: int) -> Iterator[Minibatch]:
+        """Yield whole rollouts of a few games at a time, for a recurrent network."""
         order = np.random.permutation(self.n_envs)
-        for games in np.split(order, range(games_at_once, self.n_envs, games_at_once)):
-            steps, places = np.indices((self.buffer_size, len(games))).reshape(2, -1)
-            batch = self._minibatch((steps, games[places]), np.ones(len(steps), np.float32))
+        for games in np.split(order, range(games_per_batch, self.n_envs, games_per_batch)):
+            steps, columns = np.indices((self.buffer_size, len(games))).reshape(2, -1)
+            batch = self._minibatch((steps, games[columns]), np.ones(len(steps), np.float32))
             starts = self.to_torch(self.episode_starts[:, games] > 0)
             yield batch._replace(first_states=first_states[games], starts=starts)
 
-    def _minibatch(self, at: tuple[Array, Array], chances: Array) -> Minibatch:
+    def _minibatch(self, index: tuple[Array, Array], probs: Array) -> Minibatch:
         arrays = (
-            self.observations[at],
-            self.action_masks[at],
-            self.actions[at].astype(np.int64).ravel(),
-            self.log_probs[at],
-            self.advantages[at],
-            self.returns[at],
-            1 / chances,
-            *(() if self.verdicts is None else (self.verdicts[at],)),
+            self.observations[index],
+            self.action_masks[index],
+            self.actions[index].astype(np.int64).ravel(),
+            self.log_probs[index],
+            self.advantages[index],
+            self.returns[index],
+            1 / probs,
+            *(() if self.verdicts is None else (self.verdicts[index],)),
         )
         return Minibatch(*(self.to_torch(each, copy=False) for each in arrays))
 
 
-def draw_by_size(sizes: Array, wanted: int) -> tuple[Array, Array]:
-    """`wanted` indices in random order, and the chance that each had.
+def priority_sample(priorities: Array, count: int) -> tuple[Array, Array]:
+    """Sample `count` different indices, and return them shuffled, with the probability of each.
 
-    This is priority sampling (Duffield, Lund and Thorup), under which size / chance is unbiased.
+    This is priority sampling (Duffield, Lund and Thorup): a sum over the sample, weighted by 1 over
+    those probabilities, is an unbiased estimate of the whole sum.
     """
-    sizes = sizes.astype(np.float64) + np.finfo(np.float32).tiny
-    priorities = sizes / (1 - np.random.random(len(sizes)))
-    ranked = np.argsort(-priorities, kind="stable")
-    threshold = priorities[ranked[wanted]] if wanted < len(sizes) else sizes.min()
-    kept = np.random.permutation(ranked[:wanted])
-    return kept, np.minimum(sizes[kept] / threshold, 1).astype(np.float32)
+    priorities = priorities.astype(np.float64) + np.finfo(np.float32).tiny
+    scores = priorities / (1 - np.random.random(len(priorities)))
+    ranked = np.argsort(-scores, kind="stable")
+    threshold = scores[ranked[count]] if count < len(priorities) else priorities.min()
+    sampled = np.random.permutation(ranked[:count])
+    return sampled, np.minimum(priorities[sampled] / threshold, 1).astype(np.float32)

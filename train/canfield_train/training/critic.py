@@ -11,18 +11,18 @@ from stable_baselines3.common.utils import update_learning_rate
 
 from canfield_env.jit.structs import Array
 from canfield_train.training.buffer import SubsampledBuffer
-from canfield_train.training.shaped_env import ShapedVecEnv
+from canfield_train.training.env import TrainingEnv
 
 
 class Critic(BaseCallback):
-    """Its values take the place of the policy's own in each rollout's advantages.
+    """Replaces the policy's values in each rollout's advantages, and then learns their returns.
 
     The policy never sees its view, and it is no part of the trained agent.
     """
 
     model: MaskablePPO
 
-    def __init__(self, model: MaskablePPO, games: ShapedVecEnv, view: str) -> None:
+    def __init__(self, model: MaskablePPO, games: TrainingEnv, view: str) -> None:
         super().__init__()
         self._games, self._view = games, view
         self.learning_rate = 0.0
@@ -39,7 +39,7 @@ class Critic(BaseCallback):
 
     @torch.no_grad()
     def _on_step(self) -> bool:
-        self._observations.append(self._games.observe(self._view))
+        self._observations.append(self._games.episodes.observe(self._view))
         observations = torch.as_tensor(self._observations[-1], device=self.model.device)
         masks = self._games.action_masks()
         self._values.append(self.policy(observations, True, masks)[1].flatten())
@@ -52,6 +52,7 @@ class Critic(BaseCallback):
         self._learn()
 
     def _learn(self) -> None:
+        """Fit the values to the rollout's returns, with the policy's own minibatch settings."""
         model, policy = self.model, self.policy
         rollout: SubsampledBuffer = copy(self.locals["rollout_buffer"])
         rollout.observations = np.stack(self._observations[:-1])

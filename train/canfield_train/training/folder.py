@@ -3,15 +3,16 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from canfield_agents.network.checkpoints import BEST, LAST, Weights, read_weights
-from canfield_agents.network.shipped import without_number
 from canfield_agents.runs import FILE_NAME, read_history
 from canfield_env.errors import CanfieldError
 from canfield_env.io import claim_folder, claim_new_folder, highest_number, is_file, names_in
+from canfield_train.migrations import current_weights_name
 from canfield_train.tables import for_the_shell
 from canfield_train.training.recipe import DEFAULT_RECIPE, Recipe, RecipeLike, load_recipe
 
@@ -46,7 +47,7 @@ def keeping_plan_features(recipe: Recipe, of_weights: Mapping[str, Any]) -> Reci
 
 
 def check_same_run(recipe: Recipe, began_with: Mapping[str, Any], folder: Path) -> None:
-    if without_number(str(began_with.get("start_from"))) == recipe.start_from:
+    if current_weights_name(str(began_with.get("start_from"))) == recipe.start_from:
         began_with = {**began_with, "start_from": recipe.start_from}
     for key, value in keeping_plan_features(recipe, began_with).to_json().items():
         if key not in MAY_CHANGE_ON_RESUME and began_with.get(key, value) != value:

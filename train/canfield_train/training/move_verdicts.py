@@ -1,4 +1,7 @@
-"""Short searches of the solver after a policy's likeliest moves. It needs no torch."""
+"""Short searches by the solver after a policy's likeliest moves.
+
+This module imports no torch, so that a second process can compile it while the first imports that.
+"""
 
 from collections.abc import Sequence
 
@@ -16,14 +19,14 @@ from canfield_env.solver.shortcuts import proved_shortcuts
 from canfield_env.solver.workspace import Workspace, new_workspace
 
 MOVES_PER_STEP = 4
-LEAST_CHANCE = 0.01
+MIN_PROBABILITY = 0.01
 NODES_PER_MOVE = 300  # a win that takes more to find counts as none
 
 
 class MoveVerdicts:
-    """Compares moves from the reserve and the stock alone.
+    """Asks the solver which of a policy's likeliest moves from the reserve and the stock can win.
 
-    Others can mostly be undone, and so never lose: a policy that was taught so would only shuffle.
+    Other moves can mostly be undone, and so never lose. Rewarding them would teach only shuffling.
     """
 
     def __init__(self, rule_sets: Sequence[Rules]) -> None:
@@ -32,21 +35,22 @@ class MoveVerdicts:
         self._workspace, self._after = new_workspace(NODES_PER_MOVE), Position.array(1)
 
     def __call__(
-        self, positions: Array, deals: Array, rule_sets: Array, chances: Array
+        self, positions: Array, deals: Array, rule_sets: Array, probs: Array
     ) -> tuple[Array, Array]:
-        """For each action 1 if it wins, -1 if not, or 0; and each game's chance of a -1.
+        """Return the verdicts, int8 (games, actions), and the probability of a -1, (games,).
 
-        A game whose moves all fare alike gets only zeros.
+        A verdict is 1 for a win, -1 for none found, and 0 for a move that was not searched. A game
+        whose searched moves all have the same verdict gets only zeros.
         """
-        verdicts = np.zeros(chances.shape, np.int8)
+        verdicts = np.zeros(probs.shape, np.int8)
         games = positions, deals, self._rules[rule_sets], self._shortcuts[rule_sets]
-        _solve_moves(*games, chances, verdicts, NODES_PER_MOVE, self._after, self._workspace)
+        _solve_moves(*games, probs, verdicts, NODES_PER_MOVE, self._after, self._workspace)
         verdicts[(verdicts.max(axis=1) < 1) | (verdicts.min(axis=1) > -1)] = 0
-        return verdicts, (chances * (verdicts < 0)).sum(axis=1)
+        return verdicts, (probs * (verdicts < 0)).sum(axis=1)
 
 
 def compile_move_verdicts() -> None:
-    """Run the kernel on no games."""
+    """Compile the kernel, by running it on no games."""
     games = Position.array(0), Deal.array(0), np.zeros(0, np.int64)
     MoveVerdicts([Rules()])(*games, np.zeros((0, ACTIONS), np.float32))
 
@@ -57,14 +61,14 @@ def _solve_moves(
     deals: Array,
     rules: Array,
     shortcuts: Array,
-    chances: Array,
+    probs: Array,
     verdicts: Array,
     max_nodes: int,
     after: Array,
     workspace: Workspace,
 ) -> None:
     for row in range(len(positions)):
-        if _mark_likeliest(positions[row], chances[row], verdicts[row]) < 2:
+        if _mark_likeliest(positions[row], probs[row], verdicts[row]) < 2:
             continue
         for action in range(DRAW):
             if verdicts[row, action]:
@@ -75,13 +79,14 @@ def _solve_moves(
 
 
 @inline
-def _mark_likeliest(position: Position, chances: Array, marks: Array) -> int:
+def _mark_likeliest(position: Position, probs: Array, marks: Array) -> int:
+    """Mark the likeliest moves of cards from the reserve and the stock, and return how many."""
     played = tableau(position) | position.home
     for marked in range(MOVES_PER_STEP):
-        best, highest = -1, LEAST_CHANCE
+        best, highest = -1, MIN_PROBABILITY
         for action in range(DRAW):
-            if chances[action] > highest and not (marks[action] or has(played, card_of(action))):
-                best, highest = action, chances[action]
+            if probs[action] > highest and not (marks[action] or has(played, card_of(action))):
+                best, highest = action, probs[action]
         if best < 0:
             return marked
         marks[best] = 1

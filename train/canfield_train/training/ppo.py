@@ -1,5 +1,7 @@
-"""sb3-contrib's MaskablePPO, set up from a recipe."""
+"""sb3-contrib's MaskablePPO, set up from a recipe, with our own update."""
 
+import random
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,38 +13,43 @@ import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import explained_variance, set_random_seed
+from torch import Tensor
 
-from canfield_agents.network.checkpoints import Weights, check_numbers
+from canfield_agents.network.checkpoints import Weights
 from canfield_agents.policy import ModulePolicy, log_probs_and_entropy
 from canfield_agents.runs import SourceFile
 from canfield_agents.trained.own_policy import OwnPolicy
 from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
-from canfield_agents.user_code import failing_as
-from canfield_env.errors import CanfieldError, blamed_on
+from canfield_agents.user_code import cause_of, failing_as
+from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
-from canfield_train.training.adjudication import Adjudication
+from canfield_train.migrations import migrate_games
 from canfield_train.training.buffer import Minibatch, SubsampledBuffer
 from canfield_train.training.critic import Critic
-from canfield_train.training.migration import games_of_format_1
-from canfield_train.training.optimizer_state import optimizer_state, restore_optimizer
+from canfield_train.training.env import Adjudication, TrainingEnv
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.recurrence import CarryState
-from canfield_train.training.shaped_env import ShapedVecEnv
 from canfield_train.training.soap import Soap
-from canfield_train.training.solver_targets import SolverTargets, solver_loss
+from canfield_train.training.solver_targets import SolverTargets, solver_losses
 
 _RANKED_SLOTS = 8
-_LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
 def scheduled(points: tuple[float, ...], progress_remaining: float) -> float:
-    """The value on the straight lines through `points`, which are spread evenly over the run."""
+    """Interpolate linearly between `points`, which are spread evenly over the run."""
     return float(np.interp(1 - progress_remaining, np.linspace(0, 1, len(points)), points))
 
 
 class RecipePPO(MaskablePPO):
-    """Adds two schedules, and random streams that depend on the seed and the step count alone."""
+    """PPO that runs one rollout at a time, and can be saved and restored exactly between them.
+
+    Args:
+        recipe: The hyperparameters.
+        deals: The environment's option of that name.
+        source: The modules of a user's network. Those that it lacks are read, and added.
+    """
 
     rollout_buffer: SubsampledBuffer
 
@@ -53,10 +60,10 @@ class RecipePPO(MaskablePPO):
         source: dict[str, SourceFile] | None = None,
     ) -> None:
         self.recipe = recipe
-        self._callback: BaseCallback | None = None
-        self.games = ShapedVecEnv(
+        self.games = TrainingEnv(
             recipe.settings(deals), recipe.envs, recipe.skip_forced, recipe.step_cost
         )
+        self.games.seed(recipe.seed)
         policy_class, options = policy_of(recipe.to_json(), source)
         super().__init__(
             policy_class,
@@ -78,96 +85,131 @@ class RecipePPO(MaskablePPO):
             device=device_of(recipe),
             seed=_hashed(recipe.seed),
         )
-        self.games.seed(recipe.seed)
-        if recipe.policy == "mlp" and not self.games.episodes.encoding.names_cards:
-            _favour_early_slots(self.policy.action_net.bias, recipe.slot_prior)
-        if isinstance(self.policy, OwnPolicy):  # SB3 asks for a rollout's last values with no masks
-            self.policy.current_masks = self.games.action_masks
-        view, self._recurrent = recipe.critic_view, None
-        if isinstance(self.policy, OwnPolicy) and self.policy.is_recurrent:
-            if view != "none":
+        policy: Any = self.policy
+        if recipe.policy == "mlp" and recipe.encoding == "moves":
+            _favour_early_slots(policy.action_net.bias, recipe.slot_prior)
+        if recipe.has_own_network:  # SB3 asks for a rollout's last values with no masks
+            policy.current_masks = self.games.action_masks
+        self.recurrent: OwnPolicy | None = None
+        if recipe.has_own_network and policy.is_recurrent:
+            if recipe.critic_view != "none":
                 raise CanfieldError("critic_view is for a network without a state")
-            self._recurrent, self.games.skip_forced = self.policy, False  # it must see every step
-            self.policy.state = self.policy.initial_state(recipe.envs).detach()
-        self._critic = None if view == "none" else Critic(self, self.games, view)
+            self.recurrent, self.games.skip_forced = policy, False  # it must see every step
+            policy.state = policy.initial_state(recipe.envs).detach()
+        self.critic: Critic | None = None
+        if recipe.critic_view != "none":
+            self.critic = Critic(self, self.games, recipe.critic_view)
+        self.solver: SolverTargets | None = None
+        if recipe.uses_solver:
+            self.solver = SolverTargets(
+                self.games, policy.network, self.rollout_buffer, recipe.threads
+            )
+
+    def set_random_seed(self, seed: Any = None) -> None:
+        """Seed the global generators. Unlike SB3's, this leaves the deals and unused GPUs alone."""
+        if self.device.type == "cpu":
+            random.seed(seed)
+            np.random.seed(seed)
+            torch.default_generator.manual_seed(seed)
+        else:
+            set_random_seed(seed, using_cuda=self.device.type == "cuda")
 
     def learn_one_rollout(self) -> None:
-        """One turn of `learn`'s loop, after which the run can be validated, saved or stopped."""
-        recipe = self.recipe
-        if self._callback is None:
-            steps_left = recipe.steps - self.num_timesteps
-            _, self._callback = self._setup_learn(
-                steps_left, self._callbacks(), reset_num_timesteps=False
-            )
-        seed = _hashed(recipe.seed, self.num_timesteps + 1)
-        np.random.seed(seed)
-        torch.manual_seed(seed)
+        """Collect one rollout and update on it, as one turn of `learn`'s loop does."""
+        recipe, rollout = self.recipe, self.rollout_buffer
+        if self.ep_info_buffer is None:
+            self._setup_learn(recipe.steps - self.num_timesteps, reset_num_timesteps=False)
+        # The random numbers depend only on the seed and the step, so a checkpoint needs none.
+        self.set_random_seed(_hashed(recipe.seed, self.num_timesteps + 1))
         self._current_progress_remaining = remaining = 1 - self.num_timesteps / recipe.steps
         self.ent_coef = scheduled(recipe.entropy_weight, remaining)
-        self.rollout_buffer.solver_weight = scheduled(recipe.solver_weight, remaining)
+        self.solver_coef = scheduled(recipe.solver_weight, remaining)
         self.games.progress_reward = scheduled(recipe.progress_reward, remaining)
-        if self._critic:
-            self._critic.learning_rate = self.lr_schedule(remaining)
-        self.collect_rollouts(self.games, self._callback, self.rollout_buffer, self.n_steps)
+
+        # Each callback sees the games and the rewards as those before it left them.
+        callbacks: list[BaseCallback] = []
+        if recipe.adjudicate_at:
+            callbacks.append(Adjudication(self.games, recipe.adjudicate_at))
+        if self.critic:
+            self.critic.learning_rate = self.lr_schedule(remaining)
+            callbacks.append(self.critic)
+        if self.solver and self.solver_coef:
+            self.solver.weight = self.solver_coef
+            callbacks.append(self.solver)
+        if self.recurrent:
+            callbacks.append(CarryState(self.recurrent, rollout))
+        self.collect_rollouts(self.games, self._init_callback(callbacks), rollout, self.n_steps)
         self.train()
 
     def train(self) -> None:
-        """MaskablePPO's update, with importance weights. Where all are 1, it is just that."""
-        policy, rollout = self.policy, self.rollout_buffer
+        """Update the policy on the rollout. With importance weights of 1, this is MaskablePPO's."""
+        policy, rollout, clip = self.policy, self.rollout_buffer, self.recipe.clip_range
         policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
-        sums, weight = torch.zeros(len(_LOGGED), device=self.device), 0.0
+        logs = _WeightedMeans()
         epochs = (rollout.minibatches(self.recipe.minibatch) for _ in range(self.n_epochs))
         for batch in chain.from_iterable(epochs):
-            loss, kl, logged = self._loss(batch)
-            sums += logged
-            weight += float(batch.weights.sum())
-            if self.target_kl is not None and kl > 1.5 * self.target_kl:
+            values, log_probs, entropy, logits = self.evaluate_batch(batch)
+            weights = batch.weights
+            log_ratio = log_probs - batch.log_probs
+            ratio = log_ratio.exp()
+
+            advantages = weights * batch.advantages
+            std = advantages.std() + 1e-8
+            advantages = (advantages - advantages.mean()) / std
+
+            clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
+            pg_loss = -torch.min(advantages * ratio, advantages * clipped_ratio).mean()
+            v_loss = batch.value_errors(values).mean()
+            # Not weighted, so that the bonus goes mostly to the steps whose choice mattered.
+            entropy_loss = -entropy.mean()
+            loss = pg_loss + self.ent_coef * entropy_loss + self.vf_coef * v_loss
+            if batch.verdicts is not None:
+                # Scaled like the advantages, so that its coefficient is in units of reward.
+                solver_loss = (weights * solver_losses(logits, batch.verdicts)).mean()
+                loss = loss + self.solver_coef * solver_loss / std
+
+            with torch.no_grad():
+                kl = ratio - 1 - log_ratio
+                approx_kl = kl.mean()
+                logs.add(
+                    weights,
+                    policy_gradient_loss=pg_loss,
+                    value_loss=v_loss,
+                    entropy_loss=-(weights * entropy).mean(),
+                    approx_kl=(weights * kl).mean(),
+                    clip_fraction=(weights * (ratio != clipped_ratio)).mean(),
+                )
+            if self.target_kl is not None and approx_kl > 1.5 * self.target_kl:
                 break
+
             policy.optimizer.zero_grad()
-            with failing_as("backward failed") if isinstance(policy, OwnPolicy) else nullcontext():
+            with failing_as("backward failed") if self.recipe.has_own_network else nullcontext():
                 loss.backward()
             torch.nn.utils.clip_grad_norm_(policy.parameters(), self.max_grad_norm)
             policy.optimizer.step()
-        for name, total in zip(_LOGGED, sums.tolist(), strict=True):
-            self.logger.record(f"train/{name}", total / weight)
+
+        for name, mean in logs.means().items():
+            self.logger.record(f"train/{name}", mean)
         explained = explained_variance(rollout.values.ravel(), rollout.returns.ravel())
         self.logger.record("train/explained_variance", explained)
 
-    def _loss(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The loss, the KL divergence on these steps, and the weighted sums of `_LOGGED`."""
-        values, log_probs, entropy, logits = self._evaluate(batch)
-        clip, weights = self.recipe.clip_range, batch.weights
-        advantages = weights * batch.advantages
-        spread = advantages.std() + 1e-8
-        advantages = (advantages - advantages.mean()) / spread
-        log_ratio = log_probs - batch.log_probs
-        ratio = log_ratio.exp()
-        surrogate = -torch.min(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
-        errors = batch.value_errors(values)
-        # The bonus is not weighted: it goes to the steps whose choice mattered.
-        loss = surrogate.mean() - self.ent_coef * entropy.mean() + self.vf_coef * errors.mean()
-        if batch.verdicts is not None:  # scaled as the advantages are, so its weight is a reward
-            blunders = weights * solver_loss(logits, batch.verdicts)
-            loss = loss + self.rollout_buffer.solver_weight * blunders.mean() / spread
-        with torch.no_grad():
-            kl, clipped = ratio - 1 - log_ratio, (ratio - 1).abs() > clip
-            logged = surrogate, errors, -weights * entropy, weights * kl, weights * clipped
-            return loss, kl.mean(), torch.stack(logged).sum(1)
+    def evaluate_batch(self, batch: Minibatch) -> tuple[Tensor, Tensor, Tensor, Any]:
+        """Return the values, the actions' log probabilities, the entropies and the logits.
 
-    def _evaluate(self, batch: Minibatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, Any]:
-        """The values, the actions' log probabilities, the entropies, and a module's logits."""
+        SB3's own `MlpPolicy` gives no logits.
+        """
         policy: Any = self.policy
         if not isinstance(policy, ModulePolicy):
             values, log_probs, entropy = policy.evaluate_actions(
                 batch.observations, batch.actions, batch.masks
             )
             return values, log_probs, entropy, None
-        if self._recurrent is None:
+        if self.recurrent is None:
             logits, values = policy.logits_and_values(batch.observations, batch.masks)
         else:
             assert batch.first_states is not None and batch.starts is not None
-            logits, values = self._recurrent.unroll(
+            logits, values = self.recurrent.unroll(
                 batch.observations.unflatten(0, batch.starts.shape),
                 batch.masks.unflatten(0, batch.starts.shape).bool(),
                 batch.first_states,
@@ -176,75 +218,92 @@ class RecipePPO(MaskablePPO):
             logits = logits.flatten(0, 1)
         return values, *log_probs_and_entropy(logits, batch.actions), logits
 
-    def _callbacks(self) -> list[BaseCallback]:
-        """In this order, each sees the games and the rewards as those before it left them."""
-        recipe = self.recipe
-        callbacks: list[BaseCallback] = []
-        if recipe.adjudicate_at:
-            callbacks.append(Adjudication(self.games, recipe.adjudicate_at))
-        if self._critic:
-            callbacks.append(self._critic)
-        if recipe.asks_the_solver:
-            network: Any = self.policy.network
-            callbacks.append(
-                SolverTargets(self.games, network, self.rollout_buffer, recipe.threads)
-            )
-        if self._recurrent:
-            callbacks.append(CarryState(self._recurrent, self.rollout_buffer))
-        return callbacks
-
     def is_finite(self) -> bool:
-        networks = [self.policy, self._critic.policy] if self._critic else [self.policy]
+        """Whether no weight of the policy or the critic is NaN or infinite."""
+        networks = [self.policy, self.critic.policy] if self.critic else [self.policy]
         return all(each.isfinite().all() for network in networks for each in network.parameters())
 
     def load_weights(self, weights: Weights) -> None:
+        """Load `weights` into the policy, and into any critic."""
         load_tensors(self.policy, weights)
-        if self._critic:
-            load_tensors(self._critic.policy, weights)
+        if self.critic:
+            load_tensors(self.critic.policy, weights)
 
     def state(self) -> dict[str, Array]:
-        """All that the next rollout depends on, but for the weights and the step count."""
-        parts = {"games": self.games.state(), "optimizer": optimizer_state(self.policy)}
-        if self._critic:
-            parts["critic"] = tensors_of(self._critic.policy)
-            parts["critic_optimizer"] = optimizer_state(self._critic.policy)
-        if self._recurrent and self._recurrent.state is not None:
-            parts["games"]["network_state"] = self._recurrent.state.numpy(force=True)
+        """Return all that the next rollout depends on, but for the weights and the step count."""
+        parts = {"games": self.games.state(), "optimizer": _optimizer_state(self.policy)}
+        if self.critic:
+            parts["critic"] = tensors_of(self.critic.policy)
+            parts["critic_optimizer"] = _optimizer_state(self.critic.policy)
+        if self.recurrent and self.recurrent.state is not None:
+            parts["games"]["network_state"] = self.recurrent.state.numpy(force=True)
         return {f"{part}.{key}": each for part in parts for key, each in parts[part].items()}
 
     def restore(self, checkpoint: Weights, steps: int) -> None:
-        names = "games", "optimizer", *(("critic", "critic_optimizer") if self._critic else ())
-        parts: dict[str, dict[str, Array]] = {name: {} for name in names}
-        with blamed_on(checkpoint.path):
-            for name, array in checkpoint.state.items():
-                part, _, key = name.partition(".")
-                if part not in parts:
-                    raise CanfieldError(f"{name!r:.60} is no part of a checkpoint")
-                parts[part][key] = array
-            restore_optimizer(self.policy, parts["optimizer"], "optimizer")
-            if self._critic:
-                check_numbers(parts["critic"])
-                restore_optimizer(
-                    self._critic.policy, parts["critic_optimizer"], "critic_optimizer"
-                )
-            games = parts["games"]
-            if self._recurrent and (blank := self._recurrent.state) is not None:
-                state = torch.tensor(games.get("network_state", ()), device=self.device)
-                if (state.shape, state.dtype) != (blank.shape, blank.dtype) or state.isnan().any():
-                    raise CanfieldError("games.network_state does not fit the network")
-                self._recurrent.state = state
-            self._last_obs = self.games.restore(
-                games_of_format_1(games) if checkpoint.format == 1 else games
-            )
-        if self._critic:
-            load_tensors(self._critic.policy, replace(checkpoint, tensors=parts["critic"]))
+        """Go back to the weights and the `state` of a checkpoint."""
+        load_tensors(self.policy, checkpoint)
+        parts: dict[str, dict[str, Array]] = defaultdict(dict)
+        for name, array in checkpoint.state.items():
+            part, _, key = name.partition(".")
+            parts[part][key] = array
+        if self.critic:
+            load_tensors(self.critic.policy, replace(checkpoint, tensors=parts["critic"]))
+        try:
+            _load_optimizer_state(self.policy, parts["optimizer"])
+            if self.critic:
+                _load_optimizer_state(self.critic.policy, parts["critic_optimizer"])
+            games = migrate_games(parts["games"], checkpoint.format)
+            if self.recurrent:
+                self.recurrent.state = torch.tensor(games["network_state"], device=self.device)
+            self._last_obs = self.games.restore(games)
+        except (LookupError, TypeError, ValueError) as error:
+            raise CanfieldError(
+                f"{checkpoint.path} does not fit this run: {cause_of(error):.200}"
+            ) from None
         self._last_episode_starts = games["lengths"] == 0
         self.num_timesteps = steps
 
 
+class _WeightedMeans:
+    """Means over an update's steps, from each minibatch's mean of `weights * value`."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, float] = defaultdict(float)
+        self._weight = 0.0
+
+    def add(self, weights: Tensor, **means: Tensor) -> None:
+        self._weight += weights.sum().item()
+        for name, mean in means.items():
+            self._sums[name] += mean.item() * len(weights)
+
+    def means(self) -> dict[str, float]:
+        return {name: total / self._weight for name, total in self._sums.items()}
+
+
+def device_of(recipe: Recipe) -> torch.device:
+    """Return the device to train on.
+
+    `auto` keeps the card network on the CPU, as no GPU has been measured to beat its kernels.
+    """
+    if recipe.device == "auto":
+        use_cuda = recipe.policy != "cards" and torch.cuda.is_available()
+        return torch.device("cuda" if use_cuda else "cpu")
+    try:
+        torch.ones(1, device=recipe.device).item()
+    except Exception as error:  # torch has several kinds for a device that it lacks
+        cause = str(error).partition("\n")[0]
+        raise CanfieldError(
+            f"torch cannot use the device {recipe.device!r}: {cause:.200}. Try 'auto' or 'cpu'"
+        ) from None
+    return torch.device(recipe.device)
+
+
 @torch.no_grad()
-def _favour_early_slots(bias: Any, per_slot: float) -> None:
-    """Uniform play never wins, so a policy that starts with it may never learn to go home."""
+def _favour_early_slots(bias: Tensor, per_slot: float) -> None:
+    """Lower each slot's logit by `per_slot` more than the one before it, under `moves`.
+
+    Uniform play never wins, so a policy that starts with it may never learn to go home.
+    """
     ranks = torch.arange(len(bias)).clamp(max=_RANKED_SLOTS)
     ranks[-1] = 1  # the draw
     bias -= per_slot * ranks.to(bias)
@@ -259,20 +318,21 @@ def _optimizer_options(recipe: Recipe) -> dict[str, Any]:
     return {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": adam}
 
 
-def device_of(recipe: Recipe) -> torch.device:
-    """No GPU has been measured to beat the card network's compiled passes, so `auto` takes none."""
-    if recipe.device == "auto":
-        return torch.device(
-            "cuda" if recipe.policy != "cards" and torch.cuda.is_available() else "cpu"
-        )
-    try:
-        torch.ones(1, device=recipe.device).item()
-    except Exception as error:  # torch has several kinds for a device that it lacks
-        cause = str(error).partition("\n")[0]
-        raise CanfieldError(
-            f"torch cannot use the device {recipe.device!r}: {cause:.200}. Try 'auto' or 'cpu'"
-        ) from None
-    return torch.device(recipe.device)
+def _optimizer_state(policy: BasePolicy) -> dict[str, Array]:
+    """Return the optimiser's state as arrays named `PARAMETER_INDEX.KEY`."""
+    return {
+        f"{index}.{key}": tensor.cpu().numpy()
+        for index, moments in policy.optimizer.state_dict()["state"].items()
+        for key, tensor in moments.items()
+    }
+
+
+def _load_optimizer_state(policy: BasePolicy, arrays: dict[str, Array]) -> None:
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for name, array in arrays.items():
+        index, _, key = name.partition(".")
+        state[int(index)][key] = torch.tensor(array)
+    policy.optimizer.load_state_dict(policy.optimizer.state_dict() | {"state": dict(state)})
 
 
 def _hashed(*numbers: int) -> int:

@@ -1,42 +1,37 @@
-"""A recipe: every hyperparameter of a run, read from TOML and checked. It needs no torch."""
+"""A recipe: every hyperparameter of a run, read from TOML or `--set`. It needs no torch."""
 
+import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.resources import as_file, files
 from importlib.resources.abc import Traversable
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, get_type_hints
+from typing import Annotated, Any, TypeAlias
 
+import msgspec
 import tomli_w
-from msgspec import Meta
+from msgspec import Meta, Struct, field, inspect
+from msgspec.structs import asdict, replace
 
 from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
-from canfield_agents.network.shipped import refuse_numbered
 from canfield_agents.user_code import REFERENCE
 from canfield_env.envs.encodings.registry import ENCODINGS
-from canfield_env.envs.settings import (
-    MAX_STALL_LIMIT,
-    REPEATS,
-    REWARDS,
-    STOCKS,
-    VIEWS,
-    Settings,
-)
+from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, REWARDS, STOCKS, VIEWS, Settings
 from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name
 from canfield_env.io import (
     FilePath,
     check_format,
     error_at,
     is_file,
+    parse_toml,
     read_text,
     read_toml,
 )
 from canfield_env.rules import PRESETS, Rules, load_rule_sets
-from canfield_train.training.conversion import converted, plain_table
-from canfield_train.training.migration import REMOVED_METHODS, migrated_recipe
+from canfield_train.migrations import migrate_recipe
 
 FORMAT = 1
 DEFAULT_RECIPE = "quick"
@@ -51,14 +46,15 @@ Count = Annotated[int, Meta(ge=1, le=10**15)]
 Games = Annotated[int, Meta(ge=1, le=1_000_000)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0, le=100)]
+Schedule = Annotated[tuple[Weight, ...], Meta(min_length=1)]
 Text = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f\ud800-\udfff]*\Z")]
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The keys of a config. A default never changes, so that an old config means what it did.
+class Recipe(Struct, frozen=True):
+    """The hyperparameters of a run. docs/training.md explains each.
 
     A tuple of numbers is a schedule: they are spread evenly over the run, and joined by lines.
+    A default here never changes, so that an old recipe means what it did.
     """
 
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
@@ -76,7 +72,7 @@ class Recipe:
     reward: str = "progress"
     stall_limit: Annotated[int, Meta(ge=1, le=MAX_STALL_LIMIT)] = 16
     skip_forced: bool = True
-    progress_reward: tuple[Weight, ...] = (1.0, 0.0)
+    progress_reward: Schedule = (1.0, 0.0)
     step_cost: Share = 0.001
     adjudicate_at: Share = 0.0
 
@@ -98,12 +94,12 @@ class Recipe:
     gae_lambda: Share = 0.7
     clip_range: Annotated[float, Meta(ge=0, le=10)] = 0.2
     target_kl: Weight = 0.1
-    entropy_weight: tuple[Weight, ...] = (0.03, 0.005)
+    entropy_weight: Schedule = (0.03, 0.005)
     value_weight: Annotated[float, Meta(ge=0, le=1000)] = 1.0
-    solver_weight: tuple[Weight, ...] = (0.0,)
+    solver_weight: Schedule = (0.0,)
 
     optimizer: str = "soap"
-    learning_rate: tuple[Share, ...] = (0.004, 0.0)
+    learning_rate: Annotated[tuple[Share, ...], Meta(min_length=1)] = (0.004, 0.0)
     weight_decay: Share = 0.1
     max_grad_norm: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
 
@@ -113,12 +109,17 @@ class Recipe:
     save_seconds: Annotated[float, Meta(ge=0, le=10**6)] = 30.0
 
     @property
-    def asks_the_solver(self) -> bool:
-        """Only under `reach` is there a choice of stock cards for it to judge."""
+    def has_own_network(self) -> bool:
+        """Whether `policy` names a user's class."""
+        return self.policy not in POLICIES
+
+    @property
+    def uses_solver(self) -> bool:
+        """Whether the solver gives targets. Only `reach` has a choice of stock cards to judge."""
         return any(self.solver_weight) and (self.policy, self.stock) == ("cards", "reach")
 
     def settings(self, deals: str | Sequence[str] = "any") -> Settings:
-        """The environment's options in training. `training_deals` reads those that it names."""
+        """Return the options of the training environment, which plays `deals`."""
         return Settings.choose(
             self.rules,
             self.view,
@@ -138,7 +139,7 @@ class Recipe:
         return tomli_w.dumps({"format": FORMAT} | self.to_json())
 
 
-_TYPES = get_type_hints(Recipe, include_extras=True)
+_TYPES = {each.name: inspect.type_info(each.type) for each in msgspec.structs.fields(Recipe)}
 _CHOICES = {
     "view": VIEWS,
     "stock": STOCKS,
@@ -150,8 +151,6 @@ _CHOICES = {
     "critic_view": ("none", *VIEWS),
     "optimizer": ("soap", "adam"),
 }
-# Keys whose files are named by their whole path, as the run may go on from another folder.
-_KEPT_IN_FULL = ("policy", "deals")
 # Names that SB3's users will try, and that are not spelled like ours.
 _SB3_NAMES = {
     "total_timesteps": "steps",
@@ -162,131 +161,218 @@ _SB3_NAMES = {
     "vf_coef": "value_weight",
     "lr": "learning_rate",
 }
+_STRING_BRACKET_OR_COMMA = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'|[][{},]""")
 
 
 def shipped_recipes() -> dict[str, Traversable]:
+    """Return the file of each shipped recipe, by name."""
     folder = files("canfield_configs") / "recipes"
     names = sorted(each.name for each in folder.iterdir() if each.name.endswith(".toml"))
     return {name.removesuffix(".toml"): folder / name for name in names}
 
 
 def load_recipe(config: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """The recipe in `config`, with `overrides` in place of its own values."""
+    """Read and check the recipe in `config`, with `overrides` in place of its own values."""
     config = DEFAULT_RECIPE if config is None else config
     if isinstance(config, Mapping):
-        values, source = _checked_overrides(config, {}), "the recipe"
+        values, source = _parse(_flatten(config, {})), "the recipe"
     else:
-        with _file_of(config) as path:
+        with _recipe_file(config) as path:
             values, source = _read(path), str(config)
-    changes = _checked_overrides(overrides or {}, values.get("policy_kwargs", {}))
+    values |= _parse(_flatten(overrides or {}, values.get("policy_kwargs", {})))
     with blamed_on(f"{source}{', as overridden' if overrides else ''}"):
-        return _combined(values | changes)
+        return _combined(values)
 
 
-def _file_of(config: FilePath) -> AbstractContextManager[Path]:
+def normal_key(key: str) -> str:
+    """Spell a key in lower case with underscores. A user's own name after a dot is kept."""
+    head, dot, name = key.partition(".")
+    return head.lower().replace("-", "_") + dot + name
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """Parse the `KEY=VALUE` of `--set`. The value is TOML, in which a word needs no quotes."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise CanfieldError(f"expected KEY=VALUE, not {text!r:.40}")
+    parsed = _toml_or_word(value)
+    if isinstance(parsed, str) and re.fullmatch(r"\s*\[.+\]\s*", value):  # [standard, strict]
+        parsed = list(map(_toml_or_word, split_array(parsed[1:-1])))
+    return key.strip(), parsed
+
+
+def split_array(text: str) -> list[str]:
+    """Split what stands between the brackets of a TOML array into the text of each item."""
+    cuts, depth = [-1], 0
+    for token in _STRING_BRACKET_OR_COMMA.finditer(text):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if token[0] == "," and depth == 0:
+            cuts.append(token.start())
+    return [text[after + 1 : end].strip() for after, end in pairwise([*cuts, len(text)])]
+
+
+def _toml_or_word(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        is_flag = text.lower() in ("true", "false")
+        return parse_toml(f"value = {text.lower() if is_flag else text}")["value"]
+    return text.strip()
+
+
+def _recipe_file(config: FilePath) -> AbstractContextManager[Path]:
+    """Find a recipe's file. A shipped name always means the shipped recipe."""
     if not isinstance(config, str | os.PathLike):
         raise CanfieldError(f"expected a recipe's name, a file or a dict, not {config!r:.40}")
     if isinstance(config, str):
         if config in (shipped := shipped_recipes()):
             return as_file(shipped[config])
         if re.fullmatch(r"[\w-]{0,80}", config) and not is_file(config):
-            refuse_numbered(config)
             raise unknown_name("recipe", config, shipped)
     return nullcontext(Path(config))
 
 
 def _read(path: Path) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+    """Read and check the keys that a recipe file sets."""
     table = read_toml(path)
-    for written, value in migrated_recipe(table, path).items():
-        try:
-            if (key := plain_key(written)) in values:
-                raise CanfieldError(f"{key} is given twice")
-            values[key] = _checked(key, _beside(path, key, value))
-        except CanfieldError as error:
-            raise _located(path, written, error) from None
-    values.pop("format", None)
+    values = _parse(migrate_recipe(table, path), path)
     if table.keys() <= {"format"}:
         raise CanfieldError(f"{path} sets nothing; the keys are {', '.join(_TYPES)}")
     return values
 
 
-def _checked_overrides(overrides: Mapping[str, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """`policy_kwargs.NAME` changes one of `kwargs`."""
-    checked: dict[str, Any] = {}
+def _flatten(overrides: Mapping[str, Any], policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Turn each key `policy_kwargs.NAME` into a change of `policy_kwargs`."""
+    table: dict[str, Any] = {}
     for written, value in overrides.items():
-        key, _, name = plain_key(str(written)).partition(".")
-        if name and key == "policy_kwargs":
-            value = checked.get(key, kwargs) | {name: value}
-        elif name:
-            raise unknown_name("key", written, _TYPES)
-        checked[key] = _checked(key, _beside(Path(), key, value) if key in _KEPT_IN_FULL else value)
-    checked.pop("format", None)
-    return checked
+        key = normal_key(str(written))
+        if key.startswith("policy_kwargs."):
+            key, _, name = key.partition(".")
+            value = _normal_value(key, table.get(key, policy_kwargs), Path()) | {name: value}
+        table[key] = value
+    return table
 
 
-def plain_key(key: str) -> str:
-    """What follows a dot is the user's own name for an argument, and is left as it is."""
-    head, dot, name = key.partition(".")
-    return head.lower().replace("-", "_") + dot + name
+def _parse(table: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]:
+    """Check each key and value of a table, and return them with the types of `Recipe`."""
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        with _located(file, written):
+            if (key := normal_key(written)) in values:
+                raise CanfieldError(f"{key} is given twice")
+            if key == "format":
+                check_format(value, FORMAT, "the config")
+            else:
+                values[key] = _normal_value(key, value, file.parent if file else Path())
+    rules = {"rules": values.pop("rules")} if "rules" in values else {}
+    try:
+        # Only lax conversion takes 1e6 for a whole number.
+        recipe = msgspec.convert(values, Recipe, strict=False)
+    except msgspec.ValidationError as error:
+        key = re.findall(r"`\$\.(\w+)", str(error))[-1]
+        written = next(each for each in table if normal_key(each) == key)
+        with _located(file, written):
+            raise _wrong_value(key, table[written]) from None
+    return {key: getattr(recipe, key) for key in values} | rules
 
 
-def _beside(config: Path, key: str, value: Any) -> Any:
-    """A file that a config names is looked for beside the config first."""
-    if key == "rules" and isinstance(value, list):
-        return [_beside(config, key, each) if isinstance(each, str) else each for each in value]
-    if not isinstance(value, str | os.PathLike):
-        return value
-    file, name = os.fspath(value), ""
-    if key == "policy" and ".py:" in file:
-        file, name = file[: file.rindex(":")], file[file.rindex(":") :]
-    if not re.search(r"[./\\]", file):
-        return value
-    if key in _KEPT_IN_FULL:
-        found = next(filter(is_file, (config.parent / file, Path(file))), None)
-        return f"{found.resolve()}{name}" if found else value
-    is_beside = key in ("rules", "start_from") and os.path.exists(config.parent / file)  # noqa: PTH110
-    return str(config.parent / file) if is_beside else value
+@contextmanager
+def _located(file: Path | None, key: str) -> Iterator[None]:
+    """Add to an error the file, and the line in it that sets `key`."""
+    try:
+        yield
+    except CanfieldError as error:
+        if file is None:
+            raise
+        for number, line in enumerate(read_text(file).split("\n"), 1):
+            if re.match(rf"""[\s\["']*{re.escape(key)}["']?\s*[=.\]]""", line):
+                raise error_at(file, number, error) from None
+        raise CanfieldError(f"{file}: {error}") from None
 
 
-def _located(path: Path, key: str, error: CanfieldError) -> CanfieldError:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if re.match(rf"""[\s\["']*{re.escape(key)}["']?\s*[=.\]]""", line):
-            return error_at(path, number, error)
-    return CanfieldError(f"{path}: {error}")
-
-
-def _checked(key: str, value: Any) -> Any:
-    if key == "format":
-        return check_format(value, FORMAT, "the config")
+def _normal_value(key: str, value: Any, folder: Path) -> Any:
+    """Bring a value from the forms that people write to the one that `Recipe` takes."""
     if key in _SB3_NAMES:
         raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
-    if key in REMOVED_METHODS:
-        raise CanfieldError(f"{key} has been removed, as it won no more games")
     if key not in _TYPES:
         raise unknown_name("key", key, _TYPES)
+    value = _find_file(key, value, folder)
     if key == "rules":
         rule_sets = load_rule_sets(value)
         return rule_sets if len(set(rule_sets)) > 1 else rule_sets[0]
-    if key == "policy_kwargs":
-        return plain_table(value)
-    value = converted(key, value, _TYPES[key])
-    if key in _CHOICES and not (key == "policy" and REFERENCE.fullmatch(value)):
+    try:
+        value = msgspec.to_builtins(value, enc_hook=_numpy_or_path)
+        if key == "policy_kwargs":  # which has to be stored both as TOML and as JSON
+            tomli_w.dumps(value).encode()
+            return dict(json.loads(json.dumps(value, allow_nan=False)))
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        raise _wrong_value(key, value) from None
+    if isinstance(_TYPES[key], inspect.VarTupleType) and not isinstance(value, list | tuple):
+        return [value]
+    if not isinstance(value, str) or (key == "policy" and REFERENCE.fullmatch(value)):
+        return value
+    if key in _CHOICES:
         return one_of(key, value.lower(), _CHOICES[key])
     return value.lower() if key == "device" else value
 
 
+def _numpy_or_path(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
+def _wrong_value(key: str, value: Any) -> CanfieldError:
+    return CanfieldError(f"{key} must be {_describe(_TYPES[key])}, not {value!r:.40}")
+
+
+def _describe(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.IntType():
+            return f"a whole number from {kind.ge} to {kind.le:,}"
+        case inspect.FloatType():
+            return f"a number from {kind.ge} to {kind.le}"
+        case inspect.VarTupleType():
+            return f"{_describe(kind.item_type)}, or a list of them"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.DictType():
+            return "a table of numbers, text and lists"
+    return "printable text"
+
+
+def _find_file(key: str, value: Any, folder: Path) -> Any:
+    """Look for a file that a key names in the recipe's `folder`, and then in the current one.
+
+    Text with no dot or slash is a name, such as that of a preset or of shipped weights.
+    """
+    if key == "rules" and isinstance(value, list):
+        return [_find_file(key, each, folder) for each in value]
+    if isinstance(value, os.PathLike) and Path(value).parent == Path():
+        value = f"./{Path(value)}"
+    if not isinstance(value, str | os.PathLike):
+        return value
+    file, suffix = os.fspath(value), ""
+    if key == "policy" and ".py:" in file:
+        file, suffix = file[: file.rindex(":")], file[file.rindex(":") :]
+    if not re.search(r"[./\\]", file):
+        return value
+    if key in ("policy", "deals"):  # stored in full, as the run may resume from another folder
+        found = next(filter(is_file, (folder / file, Path(file))), None)
+        # The file itself may be a link to one with no suffix, as in a model hub's cache.
+        return f"{found.parent.resolve() / found.name}{suffix}" if found else value
+    if key in ("rules", "start_from") and folder != Path() and os.path.exists(folder / file):  # noqa: PTH110 (never raises)
+        return str(folder / file)
+    return value
+
+
 def _combined(values: dict[str, Any]) -> Recipe:
-    """Check the keys against each other, and give those that follow the game their defaults."""
+    """Fill in the defaults that depend on the game, and check the keys against each other."""
     game = Settings.choose(
         **{key: values[key] for key in ("rules", "view", "stock", "repeats") if key in values}
     )
-    following: dict[str, Any] = {"stock": game.stock, "repeats": game.repeats}
+    defaults = Recipe(stock=game.stock, repeats=game.repeats)
     if game.stock == "press" and any(each.passes or each.draw < 3 for each in game.rule_sets):
-        following["stall_limit"] = _STALL_LIMIT_FOR_LONG_PASSES
+        defaults = replace(defaults, stall_limit=_STALL_LIMIT_FOR_LONG_PASSES)
     if game.rule_sets == (PRESETS["casino"],):
-        following["reward"] = "cards"
-    recipe = Recipe(**following | values)
+        defaults = replace(defaults, reward="cards")
+    recipe = replace(defaults, **values)
     if recipe.critic_view != "none":
         with blamed_on("critic_view"):
             Settings.choose(view=recipe.critic_view, stock=recipe.stock)
@@ -296,7 +382,7 @@ def _combined(values: dict[str, Any]) -> Recipe:
             raise CanfieldError(
                 "the card network reads the encoding 'cards': set policy to 'mlp' or to your own"
             )
-    if recipe.policy_kwargs and recipe.policy in POLICIES:
+    if recipe.policy_kwargs and not recipe.has_own_network:
         raise CanfieldError(
             f"policy_kwargs is for a network of your own, not for {recipe.policy!r}"
         )
@@ -305,6 +391,6 @@ def _combined(values: dict[str, Any]) -> Recipe:
         raise CanfieldError(
             f"envs * rollout_steps is {rollout:,}, over the limit of {MAX_ROLLOUT:,}"
         )
-    if rollout % recipe.minibatch == 1:  # SB3 would divide by the spread of one advantage
+    if rollout % recipe.minibatch == 1:  # one advantage has no standard deviation
         raise CanfieldError("envs * rollout_steps leaves a last minibatch of one step")
     return recipe

@@ -69,7 +69,7 @@ def train(
     with claiming(folder, resume, name) as folder:
         inputs = read_inputs(chosen, folder)
         if chosen.policy == "cards":
-            _compile_on_two_cores(with_solver=chosen.asks_the_solver)
+            _compile_on_two_cores(with_solver=chosen.uses_solver)
         from canfield_train.training.trainer import train_in  # needs torch
 
         return Run(folder, train_in(folder, chosen, inputs, on_validation, progress=progress))
@@ -90,10 +90,10 @@ def _prepare_all_but_the_forward_pass() -> None:
     """Imports and compiling, which together take about as long as that pass alone."""
     from canfield_agents.network.cpu.backward import compile_backward_pass
     from canfield_env.envs.settings import Settings
-    from canfield_train.training.shaped_env import ShapedVecEnv
+    from canfield_train.training.env import TrainingEnv
 
     import_module("canfield_train.training.trainer")
     compile_backward_pass()
-    games = ShapedVecEnv(Settings.choose(), 1, skip_forced=False, step_cost=0)
+    games = TrainingEnv(Settings.choose(), 1, skip_forced=False, step_cost=0)
     games.reset()
     games.step(games.action_masks().argmax(axis=1))

@@ -16,9 +16,10 @@ _LONGEST_SIDE = 2048  # a longer one is not rotated, as its basis would take min
 
 
 class Soap(torch.optim.Optimizer):
-    """A stack of matrices is rotated on both sides, and any other weights by their last axis.
+    """SOAP with decoupled weight decay.
 
-    So the row of an embedding that is never used stays exactly as it began.
+    A stack of matrices is rotated on both sides, and any other tensor only along its last axis, so
+    that an unused row of an embedding gets no step.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Soap(torch.optim.Optimizer):
 
 
 def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> Tensor:
+    """Update the moments in `state`, and return Adam's direction in the gradients' eigenbases."""
     sides = {"right": gradient.mT @ gradient} if gradient.shape[-1] <= _LONGEST_SIDE else {}
     if gradient.ndim > 2 and gradient.shape[-2] <= _LONGEST_SIDE:
         sides["left"] = gradient @ gradient.mT
@@ -65,9 +67,9 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
 
     state["mean"].lerp_(gradient, 1 - mean_decay)
     state["square"].lerp_(rotated(gradient).square(), 1 - square_decay)
-    spread = (state["square"] / (1 - square_decay**step)).sqrt_().add_(group["eps"])
-    direction: Tensor = rotated(state["mean"]) / (1 - mean_decay**step) / spread
-    # Just after a change of basis the spread lags behind, and may be far too small.
+    std = (state["square"] / (1 - square_decay**step)).sqrt_().add_(group["eps"])
+    direction: Tensor = rotated(state["mean"]) / (1 - mean_decay**step) / std
+    # Just after a change of basis the std lags behind, and may be far too small.
     direction.clamp_(-1, 1)
     if "left" in sides:
         direction *= _damping(state["square"])
@@ -76,18 +78,19 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
 
 
 def _damping(square: Tensor) -> Tensor:
-    """Shortens the steps along inputs that are stronger than the median one, as K-FAC would.
+    """Return factors that shorten the steps along the strongest input directions, as K-FAC would.
 
-    The strongest is their mean. A full step along it shifts a unit for all cards, and may kill it.
+    The strongest is the inputs' mean. A full step along it shifts a unit for all cards at once,
+    and may kill it.
     """
     strength = square.mean(-1, keepdim=True) + torch.finfo(square.dtype).tiny
     return (strength.median(-2, keepdim=True).values / strength).sqrt_().clamp_(_SHORTEST_STEP, 1)
 
 
 def _eigenbasis(covariance: Tensor) -> Tensor:
-    """On the CPU, as MPS has no `eigh`.
+    """Return the eigenvectors as columns. They are computed on the CPU, as MPS has no `eigh`.
 
-    Where many inputs are constant, single precision may raise or give NaN, by the processor.
+    Where many inputs are constant, single precision may fail, so double precision is the fallback.
     """
     with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
         basis: Tensor = torch.linalg.eigh(covariance.cpu()).eigenvectors

@@ -129,7 +129,6 @@ class _Trainer:
             raise CanfieldError(f"cannot resume {folder}: the deals in {recipe.deals} have changed")
         history.game = settings.stamp()
         if last is not None:
-            model.load_weights(last)
             model.restore(last, history.steps)
         elif inputs.weights is not None:
             model.load_weights(inputs.weights.extended(recipe.plan_features))

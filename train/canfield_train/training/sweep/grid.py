@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canfield_env.errors import CanfieldError
-from canfield_train.training.flags import array_items, parse_setting
 from canfield_train.training.folder import check_free, choose_recipe
 from canfield_train.training.inputs import read_inputs
-from canfield_train.training.recipe import Recipe, plain_key
+from canfield_train.training.recipe import Recipe, normal_key, parse_setting, split_array
 
 MAX_RUNS = 10_000
 
@@ -41,7 +40,7 @@ def plan_runs(
     """A run for each mix of the `varied` values and the `seeds`. All are checked first."""
     settings = list(map(parse_setting, fixed))
     axes = [*map(_values_in, varied), *([] if seeds is None else [_seeds_in(seeds)])]
-    keys = [plain_key(key) for key, _ in settings] + [axis[0].key for axis in axes]
+    keys = [normal_key(key) for key, _ in settings] + [axis[0].key for axis in axes]
     if twice := [key for key in keys if keys.count(key) > 1]:
         raise CanfieldError(f"{twice[0]} is given twice; to try several values: --vary KEY=A,B")
     if not axes:
@@ -69,7 +68,7 @@ def _values_in(text: str) -> list[_Choice]:
     key, equals, values = text.partition("=")
     if not equals:
         raise CanfieldError(f"expected KEY=VALUE,VALUE, not {text!r:.40}")
-    return [_choice(key, each) for each in array_items(values)]
+    return [_choice(key, each) for each in split_array(values)]
 
 
 def _seeds_in(text: str) -> list[_Choice]:
@@ -86,7 +85,7 @@ def _seeds_in(text: str) -> list[_Choice]:
 def _choice(written_key: str, text: str) -> _Choice:
     key, value = parse_setting(f"{written_key}={text}")
     word = "_".join(re.findall(r"[\w.+-]+", text))[-_LONGEST_LABEL:]
-    return _Choice(plain_key(key), value, f"{plain_key(key)}-{word}")
+    return _Choice(normal_key(key), value, f"{normal_key(key)}-{word}")
 
 
 def _check_size(runs: int) -> None:
