@@ -16,3 +16,9 @@ def test_a_long_file_reads_wherever_its_buffer_ends(tmp_path, encoding, shift):
 def test_a_very_short_file_is_not_mistaken(tmp_path, encoding, text):
     (tmp_path / "file").write_text(text, encoding)
     assert list(read_lines(tmp_path / "file")) == [(1, text)]
+
+
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    text = '{"agent": "瓷败汲畴瓷败汲畴", "note": "première"}'
+    (tmp_path / "file").write_text(text, "utf-8")
+    assert list(read_lines(tmp_path / "file")) == [(1, text)]

@@ -132,3 +132,10 @@ def test_it_goes_on_in_a_file_that_was_joined_to_its_own_copy(begin, left, recor
     with begin() as session:
         assert session.game.moves == ["2C-home", "3C-home"]
     assert records.read_text().endswith(f"# {line}")
+
+
+def test_it_goes_on_after_a_data_frame_has_saved_its_numbers(begin, left, records, saved):
+    floats = {"format": 1.0, "attempt": 2.0, "help": {"hint": 1.0}}
+    records.write_text(json.dumps(saved()[0] | floats))
+    with begin() as session:
+        assert (session.title, session.game.moves) == ("Mine, try 2, standard rules", ["2C-home"])
