@@ -19,6 +19,7 @@ cache, cached = DynamicCache(), []
 
 
 def reply_to(rules: str, position: str) -> str:
+    """Return the model's reply to a position."""
     # Reading is most of the cost, so the model gets the table and the moves, without the notes.
     shown = re.sub(r"(?s)stock, in the order.*(?=Moves on offer)", "", position)
     chat = [
@@ -30,7 +31,7 @@ def reply_to(rules: str, position: str) -> str:
         chat, continue_final_message=True, return_dict=True, return_tensors="pt"
     )
     tokens = prompt["input_ids"][0].tolist()
-    # It reads again only from where this prompt differs from the last.
+    # Keep the cache up to the first token at which this prompt differs from the last.
     same = next((at for at, token in enumerate(tokens[:-1]) if cached[at : at + 1] != [token]), 0)
     cache.crop(same - cache.get_seq_length())
     cached[:] = tokens
@@ -44,10 +45,10 @@ replies = refused = first = 0
 while not card.done:
     text, info = env.reset()
     rules, position = re.split(r"(?m)^(?=stock \d)", text)  # only the first text has the rules
-    over = False
-    while not over:
+    terminated = False
+    while not terminated:
         reply, moves = reply_to(rules, position), info["moves"]
-        position, _, over, _, info = env.step(reply)
+        position, _, terminated, _, info = env.step(reply)
         replies, refused = replies + 1, refused + info["illegal_action"]
         first += moves[0] in reply or "[1]" in reply
 

@@ -36,7 +36,7 @@ class MLP(nn.Module):
 torch.manual_seed(args.seed)
 torch.set_num_threads(1)
 encoding = "moves" if args.network == "mlp" else "cards"
-# With same-step resets, every step is a move. A short stall limit wastes few on dead games.
+# With same-step autoreset, every step is a move. A short stall limit ends hopeless games early.
 envs = gym.make_vec(
     "canfield_env:Canfield-v0", ENVS, encoding=encoding, autoreset_mode="SameStep", stall_limit=16
 )
@@ -47,12 +47,12 @@ else:
 optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE, betas=(0.9, 0.99))
 
 
-def tensors(observations, infos):
+def to_tensors(observations, infos):
     return torch.tensor(observations), torch.tensor(infos["action_mask"]).bool()
 
 
 # Env i is seeded with seed + i, so this keeps the deals of two seeds apart.
-observations, masks = tensors(*envs.reset(seed=args.seed * ENVS))
+observations, masks = to_tensors(*envs.reset(seed=args.seed * ENVS))
 updates, wins = args.steps // (ENVS * ROLLOUT_STEPS), []
 for update in range(updates):
     optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - update / updates)
@@ -65,8 +65,8 @@ for update in range(updates):
             policy = Categorical(logits=logits, validate_args=False)
             actions = policy.sample()
             rollout.append((observations, masks, actions, policy.log_prob(actions), values))
-            after, rewards, terminated, _, infos = envs.step(actions.numpy())
-            observations, masks = tensors(after, infos)
+            next_observations, rewards, terminated, _, infos = envs.step(actions.numpy())
+            observations, masks = to_tensors(next_observations, infos)
             outcomes.append((torch.tensor(rewards).float(), torch.tensor(~terminated), values))
             if terminated.any():
                 wins += infos["final_info"]["is_success"][terminated].tolist()
@@ -74,23 +74,24 @@ for update in range(updates):
 
     # Generalised advantage estimation. Every game ends, so there is no discount.
     advantages = [torch.zeros(ENVS)]
-    for rewards, goes_on, values in reversed(outcomes):
-        later = next_values + GAE_LAMBDA * advantages[0]
-        advantages.insert(0, rewards + goes_on * later - values)
+    for rewards, not_done, values in reversed(outcomes):
+        bootstrap = next_values + GAE_LAMBDA * advantages[0]
+        advantages.insert(0, rewards + not_done * bootstrap - values)
         next_values = values
     batch = [*map(torch.cat, zip(*rollout, strict=True)), torch.cat(advantages[:-1])]
 
     # One epoch of clipped updates.
     for rows in torch.randperm(ENVS * ROLLOUT_STEPS).split(MINIBATCH):
-        seen, offered, actions, old_log_probs, old_values, advantage = (
+        mb_observations, mb_masks, actions, old_log_probs, old_values, advantage = (
             each[rows] for each in batch
         )
-        logits, values = network(seen, offered)
+        logits, values = network(mb_observations, mb_masks)
         policy = Categorical(logits=logits, validate_args=False)
         ratio = (policy.log_prob(actions) - old_log_probs).exp()
-        scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        gain = torch.min(ratio * scaled, ratio.clamp(1 - CLIP, 1 + CLIP) * scaled)
-        loss = (values - old_values - advantage).square() - gain - ENTROPY_WEIGHT * policy.entropy()
+        normalized = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+        pg_loss = -torch.min(ratio * normalized, ratio.clamp(1 - CLIP, 1 + CLIP) * normalized)
+        v_loss = (values - old_values - advantage).square()  # the return is value plus advantage
+        loss = v_loss + pg_loss - ENTROPY_WEIGHT * policy.entropy()
         optimizer.zero_grad()
         loss.mean().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -100,12 +101,12 @@ for update in range(updates):
         print(f"{(update + 1) * ENVS * ROLLOUT_STEPS:,} steps: wins {sum(wins) / len(wins):.1%}")
         wins.clear()
 
-# The benchmark deals the games and keeps the score, and the same loop plays them.
+# A scorecard deals the benchmark's games and keeps the score. Reset it only once.
 card = Scorecard("Canfield-v0", encoding=encoding, split=args.split, games=args.games)
 envs = card.make_vec(ENVS)
-observations, masks = tensors(*envs.reset())
+observations, masks = to_tensors(*envs.reset())
 with torch.no_grad():
     while not card.done:
-        after, *_, infos = envs.step(network(observations, masks)[0].argmax(1).numpy())
-        observations, masks = tensors(after, infos)
+        next_observations, *_, infos = envs.step(network(observations, masks)[0].argmax(1).numpy())
+        observations, masks = to_tensors(next_observations, infos)
 print(card.result("one_file_ppo"))

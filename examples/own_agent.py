@@ -7,7 +7,7 @@ from canfield_train import evaluate
 
 
 class HomeFirst:
-    """Sends a card home where it can, and else makes any move."""
+    """Sends a card home if it can, and otherwise makes a random legal move."""
 
     view = "memory"
     stock = "reach"
@@ -15,8 +15,9 @@ class HomeFirst:
     def act(self, turn: Turn) -> list[int]:
         actions = []
         for mask, seed in zip(turn.masks, turn.seeds().tolist(), strict=True):
-            offered = np.flatnonzero(mask).tolist()
-            choices = [action for action in offered if action % 4 == 0] or offered
+            legal = np.flatnonzero(mask).tolist()
+            # An action is 4 * card + destination, and destination 0 is home.
+            choices = [action for action in legal if action % 4 == 0] or legal
             actions.append(choices[seed % len(choices)])
         return actions
 

@@ -35,18 +35,18 @@ algorithm = (
     .build_algo()
 )
 for _ in range(iterations):
-    played = algorithm.train()["env_runners"]
-    steps, mean_return = played["num_env_steps_sampled_lifetime"], played["episode_return_mean"]
+    metrics = algorithm.train()["env_runners"]
+    steps, mean_return = metrics["num_env_steps_sampled_lifetime"], metrics["episode_return_mean"]
     print(f"{steps:,.0f} steps: mean return {mean_return:.3f}")
 module = algorithm.get_module()
 
-# The benchmark deals the games and keeps the score, and the module plays behind the same wrapper.
+# A scorecard deals the benchmark's games and keeps the score. It needs the training's wrapper.
 card = Scorecard("CanfieldMoves-v0", games=games)
 envs = MaskInObservation(card.make_vec(128))
 observations, _ = envs.reset()
 while not card.done:
-    seen = {key: torch.tensor(values) for key, values in observations.items()}
-    logits = module.forward_inference({"obs": seen})["action_dist_inputs"]
+    tensors = {key: torch.tensor(values) for key, values in observations.items()}
+    logits = module.forward_inference({"obs": tensors})["action_dist_inputs"]
     observations, *_ = envs.step(logits.argmax(1).numpy())
 print(card.result("rllib_ppo"))
 algorithm.stop()

@@ -10,7 +10,7 @@ from canfield_train import evaluate, make_sb3_env
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 500_000
 games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
 
-# A short stall limit wastes few steps on dead games.
+# A short stall limit ends hopeless games early.
 env = make_sb3_env(128, seed=0, encoding="moves", stall_limit=16)
 model = MaskablePPO(
     "MlpPolicy",

@@ -1,4 +1,4 @@
-"""TorchRL's PPO on the compiled batch. Usage: python torchrl_ppo.py [STEPS] [GAMES]"""
+"""TorchRL's PPO on the vector environment. Usage: python torchrl_ppo.py [STEPS] [GAMES]"""
 
 import sys
 
@@ -18,23 +18,23 @@ games = int(sys.argv[2]) if len(sys.argv) > 2 else 2000
 ENVS, ROLLOUT_STEPS, MINIBATCH, LEARNING_RATE = 128, 16, 256, 2e-3
 
 
-def for_torchrl(batch):
+def for_torchrl(envs):
     # TorchRL fills the key "action_mask" from the info, as int8, so the bool mask needs another.
-    masked = MaskInObservation(batch, mask_key="mask", mask_dtype="bool")
+    masked = MaskInObservation(envs, mask_key="mask", mask_dtype="bool")
     return GymWrapper(masked, categorical_action_encoding=True)
 
 
 torch.manual_seed(0)
-batch = gym.make_vec("CanfieldMoves-v0", ENVS, autoreset_mode="SameStep", stall_limit=16)
-env = for_torchrl(batch)
+envs = gym.make_vec("CanfieldMoves-v0", ENVS, autoreset_mode="SameStep", stall_limit=16)
+env = for_torchrl(envs)
 env.set_seed(0)
 
-inputs, actions = batch.single_observation_space.shape[0], int(batch.single_action_space.n)
+inputs, actions = envs.single_observation_space.shape[0], int(envs.single_action_space.n)
 logits, value = (
     MLP(inputs, outputs, num_cells=[128, 128], activation_class=torch.nn.ReLU)
     for outputs in (actions, 1)
 )
-# Uniform play never wins, so it starts with a liking for the early slots.
+# Uniform play never wins, so the policy starts with a bias towards the first slots.
 logits[-1].bias.data -= 0.5 * torch.arange(actions).clamp(max=8)
 actor = ProbabilisticActor(
     TensorDictModule(logits, ["observations"], ["logits"]),
@@ -51,11 +51,11 @@ updates, current = steps // (ENVS * ROLLOUT_STEPS), env.reset()
 for update in range(updates):
     optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - update / updates)
     with torch.no_grad():
-        taken = []
+        transitions = []
         for _ in range(ROLLOUT_STEPS):
             step, current = env.step_and_maybe_reset(actor(current))
-            taken.append(step)
-        rollout = estimate_advantages(torch.stack(taken, dim=1)).reshape(-1)
+            transitions.append(step)
+        rollout = estimate_advantages(torch.stack(transitions, dim=1)).reshape(-1)
     for _ in range(2):
         for rows in torch.randperm(len(rollout)).split(MINIBATCH):
             losses = ppo(rollout[rows])
@@ -64,9 +64,9 @@ for update in range(updates):
             torch.nn.utils.clip_grad_norm_(ppo.parameters(), 0.5)
             optimizer.step()
 
-# The benchmark deals the games and keeps the score, and the actor plays behind the same wrappers.
+# A scorecard deals the benchmark's games and keeps the score. It needs the training's wrappers.
 card = Scorecard("CanfieldMoves-v0", games=games)
-# In any other mode, TorchRL would try the batch with random steps, and so lose its first games.
+# In any other mode, TorchRL would take random steps and reset, and the card would refuse.
 env = for_torchrl(card.make_vec(ENVS, autoreset_mode="Disabled"))
 current = env.reset()
 with torch.no_grad(), set_exploration_type(ExplorationType.MODE):
