@@ -1,6 +1,9 @@
 """Minari loads what `canfield export` writes, and the environment agrees with every step."""
 
+import cProfile
+import itertools
 import json
+import pstats
 import random
 from pathlib import Path
 
@@ -199,6 +202,23 @@ def test_the_games_of_an_env_with_mixed_rules_and_masked_actions(flags):
     np.testing.assert_equal([each.observations[0] for each in dataset], [at for _, at in played])
 
 
+def test_the_work_grows_with_the_games_and_not_with_games_times_sets_of_rules():
+    def calls_to_export(games):
+        write(Game(deal, rules).record() | {"moves": ["draw"]} for rules in rule_sets[:games])
+        with cProfile.Profile() as profile:
+            assert main(["export", "games.jsonl", f"--id=games-v{next(versions)}"]) == 0
+        return pstats.Stats(profile).total_calls
+
+    deal, versions = next(iter(split_deals("test", 1))), itertools.count()
+    rule_sets = [
+        {"passes": passes, "draw": draw, "worry_back": worry_back}
+        for passes, draw, worry_back in itertools.product(range(1, 10), (1, 2, 3), (True, False))
+    ]
+    calls_to_export(2)  # which imports and compiles
+    few, some, many = map(calls_to_export, (10, 30, 50))
+    assert many - some < 1.05 * (some - few)
+
+
 def test_one_game_with_limited_passes_makes_every_press_a_step():
     evaluate("greedy", games=1, out="games.jsonl")
     records = [*read(), wanderer(read()[0]["deal"], "rainfall", 30)]
@@ -219,8 +239,12 @@ def test_one_game_with_limited_passes_makes_every_press_a_step():
         ({"moves": ["draw"] * 100_001}, [], "over the limit"),
         ({}, ["--won"], "no game is left"),
         ({}, ["--view=table", "--stock=reach"], "error: stock 'reach' needs a view with memory"),
-        ({}, ["--id=../up-v0"], "not a Minari id"),
-        ({}, ["--id=games"], "not a Minari id"),
+        ({}, ["--id=../up-v0"], "but not '.'"),
+        ({}, ["--id=my games-v0"], "but not ' '"),
+        ({}, ["--id=games"], "must end in a version"),
+        ({}, ["--id=mine/-v0"], "needs a name"),
+        ({}, ["--id=t/a-v0"], "namespace must have at least two characters"),
+        ({}, ["--id=/mine/a-v0"], "no / at either end"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(change, flags, cause, capsys):

@@ -4,6 +4,7 @@ A first pass checks the records and finds the one environment that can play them
 each game in that environment, and writes what it shows.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -44,6 +45,7 @@ FORMAT = 1
 MAX_STEPS = 100_000
 
 _MAX_PLAYERS_NAMED = 100
+_MAX_RULES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,27 @@ def _namespace_of(dataset_id: str) -> str | None:
     try:
         namespace: str | None = parse_dataset_id(dataset_id)[0]
     except (TypeError, ValueError):
+        cause = _fault_in_id(dataset_id)
         raise CanfieldError(
-            f"{dataset_id!r:.60} is not a Minari id, which ends in a version: canfield/solver-v0"
+            f"{dataset_id!r:.60} is not a Minari id such as canfield/solver-v0: {cause}"
         ) from None
     return namespace
 
 
+def _fault_in_id(dataset_id: str) -> str:
+    """Say why Minari refused an id, which its own message does not."""
+    if other := re.search(r"[^-\w/]", dataset_id):
+        return f"it may hold letters, digits, -, _ and /, but not {other[0]!r}"
+    if not re.search(r"-v\d+$", dataset_id):
+        return "it must end in a version"
+    if re.fullmatch(r"-v\d+", dataset_id.rpartition("/")[2]):
+        return "it needs a name before its version"
+    return "its namespace must have at least two characters, and no / at either end"
+
+
 def _notes(info: _DatasetInfo, counts: Counter[str]) -> Iterator[str]:
     settings, as_played = info.settings, info.as_played
-    yield f"Rules {_rules_text(settings)}, view {settings.view}, stock {settings.stock}."
+    yield f"Under {_rules_text(settings)}, with view {settings.view} and stock {settings.stock}."
     if settings.view == "oracle":
         yield "The observations show hidden cards; --view memory gives fair ones."
     if settings.repeats != as_played.repeats:
@@ -128,6 +142,8 @@ def _notes(info: _DatasetInfo, counts: Counter[str]) -> Iterator[str]:
 
 
 def _rules_text(settings: Settings) -> str:
+    if len(settings.rule_sets) > _MAX_RULES_NAMED:
+        return f"{len(settings.rule_sets):,} sets of rules"
     return " and ".join(map(str, settings.rule_sets))
 
 
@@ -204,7 +220,8 @@ class _Episode(NamedTuple):
 
 def _play(record: Record, settings: Settings) -> _Episode:
     """Play all of a record's moves, which must be legal, and collect what the environment shows."""
-    game = EpisodeBatch(settings, 1)
+    # Making a batch takes time for each of its sets of rules, and this game needs only its own.
+    game = EpisodeBatch(replace(settings, rule_sets=(record.rules,)), 1)
     game.start(0, game.checked_start(deal_text(record.deal), rules=record.rules))
     moves = _moves_that_are_steps(record, settings, no_move=bool(game.field("no_move")[0]))
     actions, steps, past_dead_end = [], [game.observe_all()], False
