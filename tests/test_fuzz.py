@@ -9,7 +9,7 @@ import shutil
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -27,10 +27,8 @@ from canfield_env.game.typed_moves import moves_meant
 from canfield_env.rules import load_rules
 from canfield_train.benchmark.recorded import results_in
 from canfield_train.benchmark.results import results_table
-from canfield_train.training.flags import parse_setting
-from canfield_train.training.folder import check_same_run
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.recipe import Recipe, load_recipe, shipped_recipes
+from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
 from canfield_train.training.run import train
 from games import random_deal
 from processes import ROOT
@@ -192,7 +190,7 @@ def test_recipes(tmp_path):
 
     own = 'policy = "a.py:B"\nsteps = 5\nrules = "a.toml"\n[policy_kwargs]\nx = [1, 2]'
     texts = damaged(shipped_recipes()["strict"].read_text(), own, "gamma = 1")
-    keys = st.sampled_from([each.name for each in fields(Recipe)])
+    keys = st.sampled_from(Recipe.__struct_fields__)
     flags = st.builds("{}={}".format, keys, damaged("1", "[0.1, 0]", "a.py:B", "{a = 1}"))
     overrides = st.dictionaries(keys, VALUES, max_size=2)
     fuzz(from_file(tmp_path / "recipe.toml", read), saved(texts) | flags | overrides)
@@ -233,7 +231,6 @@ def test_the_state_in_a_checkpoint(tmp_path):
             checkpoint = read_weights(checkpoint.path)
             checkpoint.network()
         history = History.from_json(checkpoint.about, checkpoint.path)
-        check_same_run(recipe, history.config, folder)
         model.restore(checkpoint, history.steps)
         for _ in range(3):
             model.games.step(model.games.action_masks().argmax(axis=1))

@@ -55,7 +55,7 @@ def write_gif(recording: Recording, path: Path, width: int, speed: int) -> None:
 
 def _has_our_comment(path: Path) -> bool:
     with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["GIF"]) as gif:
-        return gif.info.get("comment") == _COMMENT
+        return bool(gif.info.get("comment") == _COMMENT)
     return False
 
 
