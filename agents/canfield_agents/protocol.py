@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
+from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
@@ -18,8 +19,9 @@ from canfield_env.rules import Rules
 class Agent(Protocol):
     """A player of many games at once.
 
-    More attributes are optional: `rules` and `repeats`, which it plays unless told otherwise, the
-    `encoding` that it reads, and `batch_size`, the most games that it wants in one turn.
+    Four more attributes are optional, and no others are read: `rules` and `repeats`, which it plays
+    unless it is told otherwise, the `encoding` that it reads, and `batch_size`, the most games that
+    it wants in one turn.
     """
 
     @property
@@ -34,40 +36,16 @@ class Agent(Protocol):
         """One action for each row of `turn`. Each does what it does in the environment."""
 
 
-@dataclass(frozen=True)
-class FunctionAgent:
-    """A plain function from observations and masks to actions."""
-
-    function: Callable[[NDArray[Any], NDArray[np.bool_]], ArrayLike]
-    view: str = "memory"
-    stock: str | None = None
-
-    def act(self, turn: "Turn") -> ArrayLike:
-        return self.function(turn.observations, turn.masks)
-
-
-def is_model(agent: object) -> bool:
-    """Whether it is a `trained.models.Model`, which `isinstance` would import torch to tell."""
-    return hasattr(agent, "wrappers") and hasattr(agent, "behind")
-
-
-def check_agent(agent: object) -> None:
-    missing = [name for name in ("view", "stock", "act") if not hasattr(agent, name)]
-    if missing:
-        raise CanfieldError(
-            f"an agent needs view, stock and act(turn), but {agent!r:.60} has no "
-            + " and no ".join(missing)
-        )
-
-
 @dataclass(frozen=True, eq=False)
 class Turn:
-    """What the player knows in each unfinished game, one game a row. The arrays are its own."""
+    """What the player knows in each unfinished game, one game a row. It may change the arrays."""
 
     observations: NDArray[Any]
+    """Of shape (games, observation size), as the environment gives them."""
     masks: NDArray[np.bool_]
+    """Of shape (games, actions), and true for the legal actions."""
     slots: NDArray[np.intp]
-    """Each game's index in the batch. It keeps it to the end, so an agent can file notes by it."""
+    """Each game's index in the batch, which stays the same until the game ends."""
     steps: NDArray[np.intp]
     """Actions taken so far. At 0, a new game has taken the slot."""
     rules: Rules
@@ -90,7 +68,7 @@ class Turn:
         seed: int = 0,
         deterministic: bool | None = None,
     ) -> Self:
-        """For the benchmark. Where repeats are allowed, the best move could go in circles."""
+        """The turn of the games at `slots` of a batch, whose observations are in `shown`."""
         settings = episodes.settings
         return cls(
             observations=shown.observations[slots],
@@ -101,7 +79,7 @@ class Turn:
             view=settings.view,
             stock=settings.stock,
             encoding=settings.encoding,
-            deterministic=settings.repeats == "mask" if deterministic is None else deterministic,
+            deterministic=is_deterministic(settings) if deterministic is None else deterministic,
             _sample_game=sample_game,
             _episodes=episodes,
             _seed=seed,
@@ -144,20 +122,26 @@ class Turn:
         return self._episodes.text(int(self.slots[row]))
 
     def moves(self, row: int) -> list[str]:
-        """The moves that the row's mask offers, as text for `action_of`."""
-        offered = np.flatnonzero(self.masks[row]).tolist()
-        return [self._episodes.describe(int(self.slots[row]), action) for action in offered]
+        """The row's legal moves, as text for `action_of`."""
+        legal = np.flatnonzero(self.masks[row]).tolist()
+        return [self._episodes.describe(int(self.slots[row]), action) for action in legal]
+
+
+def is_deterministic(settings: Settings) -> bool:
+    """Whether a policy takes its best move by default. With repeats, that could go in circles."""
+    return settings.repeats == "mask"
 
 
 def _digest(observations: NDArray[Any], steps: NDArray[np.intp], seed: int) -> NDArray[np.uint64]:
+    """Hash each row's observation and step, with `seed`, to 64 bits."""
     observations = np.ascontiguousarray(observations).view(np.uint8)
     rows, width = observations.shape
     padded = np.zeros((rows, -(-width // 8) * 8), np.uint8)
     padded[:, :width] = observations
     words = padded.view("<u8")
     salts = _mix(np.arange(1, words.shape[1] + 1, dtype=np.uint64))
-    seen = _mix(words ^ salts).sum(axis=1, dtype=np.uint64)
-    return _mix(_mix(seen + steps.astype(np.uint64)) ^ np.uint64(seed % 2**64))
+    mixed = _mix(words ^ salts).sum(axis=1, dtype=np.uint64)
+    return _mix(_mix(mixed + steps.astype(np.uint64)) ^ np.uint64(seed % 2**64))
 
 
 def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -165,3 +149,7 @@ def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
+
+
+def is_model(agent: Any) -> bool:  # TEMPORARY
+    return bool(agent.is_model)

@@ -10,8 +10,10 @@ import pytest
 
 from canfield_env import __version__
 from canfield_env.deals.streams import split_deals
+from processes import CANFIELD, ROOT
 
 (DEAL,) = split_deals("test", 1)
+OLD_RECORDS = (ROOT / "tests/release/0.1.0/eval.jsonl").read_text()
 OWN_AGENT = """
 class First:
     view, stock = "table", "press"
@@ -28,10 +30,10 @@ def quitting(): return lambda observations, masks: exit(0)
 
 
 def test_eval_prints_the_terms_and_the_quoted_figures(command):
-    ran = command("eval", "greedy", "--games", "20", "--rules", "strict")
+    ran = command("eval", "greedy", "--games", "20")
     row = next(line for line in ran.out.splitlines() if line.startswith("greedy"))
     assert row.split()[:2] == ["greedy", "20"]
-    assert "rules strict, view memory, stock reach" in " ".join(ran.out.split())
+    assert "rules standard, view memory, stock reach" in " ".join(ran.out.split())
     assert max(map(len, ran.out.splitlines())) <= 80
     assert "people, 1 in 14 (quoted)" in ran.out
     assert (ran.status, ran.err) == (0, "")
@@ -72,12 +74,13 @@ def test_a_users_agent_is_found_in_the_current_folder(command, name):
         ("mine.py:hollow", "an agent needs"),
         ("mine.py:failing --games 2", "the agent failed: IndexError: index 99"),
         ("mine.py:quitting --games 2", "the agent failed: SystemExit"),
-        ("standard-3", "is now 'standard'"),
+        ("standard-3", "Did you mean 'standard'"),
         ("greedy --env-wrapper mine.py:make", "wrappers are for a model"),
         ("greedy --env-wrapper mine.py", "write file.py:name"),
         ("greedy --view tabel", "Did you mean 'table'"),
         ("greedy --view table --stock reach", "needs a view with memory"),
         ("greedy --rules stict", "Did you mean 'strict'"),
+        ("greedy --rules strict --rules published", "--rules is given twice"),
         ("greedy --games 0", "whole number"),
         ("greedy --workers 5000", "from 1 to 1,024"),
         ("greedy --deals mine.py", "mine.py, line 3"),
@@ -85,11 +88,11 @@ def test_a_users_agent_is_found_in_the_current_folder(command, name):
 )
 def test_bad_input_names_the_cause_and_keeps_the_old_records(command, words, message):
     Path("mine.py").write_text(OWN_AGENT)
-    Path("old.jsonl").write_text("old")
+    Path("old.jsonl").write_text(OLD_RECORDS)
     ran = command("eval", *words.split(), "--out", "old.jsonl")
     assert ran.status != 0
     assert message in ran.err
-    assert (ran.out, Path("old.jsonl").read_text()) == ("", "old")
+    assert (ran.out, Path("old.jsonl").read_text()) == ("", OLD_RECORDS)
     assert list(Path().glob(".*")) == []
 
 
@@ -103,20 +106,60 @@ def test_an_exception_can_lose_the_game_instead(command):
     "words",
     [
         "greedy --deals deals.txt --out link.txt",
+        "greedy --deals old.jsonl --out old.jsonl",
         "greedy --rules rules.toml --out ./rules.toml",
         "mine:make --out mine.py",
-        "run --out run/best.safetensors",
+        "greedy --out notes.txt",
+        "greedy --out run/best.safetensors",
     ],
 )
-def test_an_input_is_never_overwritten(command, words):
+def test_it_replaces_no_input_and_no_file_of_another_kind(command, words):
     Path("run").mkdir()
     files = {"deals.txt": DEAL, "rules.toml": "worry_back = false", "mine.py": OWN_AGENT}
-    files["run/best.safetensors"] = "weights"
+    files |= {"run/best.safetensors": "weights", "notes.txt": "notes", "old.jsonl": OLD_RECORDS}
     for name, text in files.items():
         Path(name).write_text(text)
     Path("link.txt").symlink_to("deals.txt")
-    assert "is also an input" in command("eval", *words.split()).err
+    assert "write to another file" in command("eval", *words.split()).err
+    sys.modules.pop("mine", None)
     assert {name: Path(name).read_text() for name in files} == files
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdout")
+def test_records_go_to_a_redirected_stdout_and_nothing_else_is_touched(tmp_path):
+    records, log = tmp_path / "all.jsonl", tmp_path / "err.log"
+    records.write_text(OLD_RECORDS)
+    log.write_text("earlier\n")
+    with records.open("a") as stdout, log.open("a") as stderr:
+        words = *CANFIELD, "eval", "random", "--games=2", "--out=/dev/stdout"
+        subprocess.run(words, stdout=stdout, stderr=stderr, cwd=tmp_path, check=True)
+    added = records.read_text().removeprefix(OLD_RECORDS).splitlines()
+    assert [json.loads(line)["agent"] for line in added] == ["random"] * 2
+    assert log.read_text().startswith("earlier\n") and "win rate" in log.read_text()
+    assert sorted(tmp_path.iterdir()) == [records, log]
+
+
+STOPPED = """
+class Agent:
+    view, stock, batch_size, chunks = "memory", "reach", 2, 0
+    def act(self, turn):
+        self.chunks += turn.steps.max() == 0
+        if self.chunks > 2:
+            raise KeyboardInterrupt
+        return turn.masks.argmax(axis=1)
+"""
+
+
+@pytest.mark.parametrize("out", [[], ["--out=games.jsonl"]])
+def test_ctrl_c_prints_the_first_games_as_partial_and_says_how_to_go_on(command, out):
+    Path("stopped.py").write_text(STOPPED)
+    ran = command("eval", "stopped.py:Agent", "--games=10", "--json", *out)
+    result = json.loads(ran.out)
+    assert (ran.status, result["games"], result["partial"]) == (130, 4, True)
+    assert "--resume" in ran.err and ("give --out" in ran.err) == (not out)
+    assert "partial" in command("eval", "stopped.py:Agent", "--games=10", *out).out.lower()
+    assert not Path("games.jsonl").exists()
 
 
 def test_a_missing_extra_is_named_with_a_command_that_works_in_a_clone(command, monkeypatch):
@@ -145,7 +188,7 @@ class Sleeper:
 def test_workers_end_with_the_command_and_old_records_stay(tmp_path, name):
     stop = signal.Signals[name]
     (tmp_path / "sleeper.py").write_text(SLEEPER)
-    (tmp_path / "old.jsonl").write_text("old")
+    (tmp_path / "old.jsonl").write_text(OLD_RECORDS)
     words = "-m canfield_train eval sleeper:Sleeper --games 1 --workers 2 --out old.jsonl"
     process = subprocess.Popen(
         [sys.executable, *words.split()], cwd=tmp_path, stderr=subprocess.PIPE, text=True
@@ -156,7 +199,7 @@ def test_workers_end_with_the_command_and_old_records_stay(tmp_path, name):
     _, err = process.communicate(timeout=120)  # the workers hold this pipe too
     assert process.returncode in (128 + stop, -stop)
     assert "Traceback" not in err
-    assert (tmp_path / "old.jsonl").read_text() == "old"
+    assert (tmp_path / "old.jsonl").read_text() == OLD_RECORDS
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

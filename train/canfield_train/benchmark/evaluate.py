@@ -1,44 +1,47 @@
-"""The benchmark: one agent plays a fixed list of deals to the end."""
+"""The benchmark: one agent plays a fixed list of deals to the end. All scoring comes here."""
 
-import hashlib
-import json
-import os
+import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from canfield_agents.loading import as_agent, files_of, load_agent
-from canfield_agents.protocol import Agent, is_model
-from canfield_env.deals.streams import Deals, DealsLike, choose_deals, suite_index
+from canfield_agents.loading import load_agent
+from canfield_agents.protocol import Agent, is_deterministic
+from canfield_agents.spec import AgentSpec
+from canfield_env.cards import deal_text
+from canfield_env.deals import Deals, DealsLike, choose_deals
+from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.game.records import record_line, refuse_a_persons_games
+from canfield_env.game.records import AGENT_RECORDS, Record, parse_record, record_line
 from canfield_env.io import (
     FilePath,
-    atomic_writer,
-    claim_file,
-    hidden_beside,
-    is_file,
+    append_output,
     is_stream,
     refuse_to_overwrite,
+    resumable_output,
 )
 from canfield_env.rules import RulesLike
-from canfield_train.benchmark.journal import open_journal
-from canfield_train.benchmark.options import EvalOptions
+from canfield_train.benchmark.records import outcome_of
 from canfield_train.benchmark.results import SEEN_NAME, Entry, Result, error_notes
-from canfield_train.benchmark.resuming import played_and_kept, played_before
-from canfield_train.benchmark.rollout import Played, Rollout
-from canfield_train.benchmark.tally import Tally, winnable_among
-from canfield_train.benchmark.timing import write_timing
-from canfield_train.parallel.processes import ChunkMap, chunked, local_map
+from canfield_train.benchmark.rollout import Chunk, Rollout
+from canfield_train.benchmark.tally import Outcome, Tally, winnable_among
+from canfield_train.benchmark.timing import read_timing, write_timing
+from canfield_train.parallel import ChunkMap, chunked, local_map
+from canfield_train.tables import counted, printable
 
-BATCH_SIZE = 500
-MAX_BATCH_SIZE = 100_000
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C in an evaluation. `result` is that of the games that were finished."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__()
+        self.result = result
 
 
 def evaluate(
@@ -57,7 +60,9 @@ def evaluate(
     on_error: str = "raise",
     env_wrapper: Callable[[Any], Any] | None = None,
     vec_env_wrapper: Callable[[Any], Any] | None = None,
+    trust: bool = False,
     out: FilePath | None = None,
+    journal: FilePath | None = None,
     resume: bool = False,
     name: str | None = None,
     workers: int = 1,
@@ -67,8 +72,9 @@ def evaluate(
     """Play an agent on the benchmark.
 
     Args:
-        agent: An `Agent`, a name for `load_agent`, a model or policy with SB3's `predict`, or a
-            function from a batch of observations and masks to actions.
+        agent: An `Agent`, a name for `load_agent`, a model or policy with SB3's `predict`, a torch
+            module as `canfield train` takes one, or a function from a batch of observations and
+            masks to actions.
         rules: This, `view`, `stock` and `encoding` default to the agent's own, and else to the
             environment's.
         view: See `rules`.
@@ -77,179 +83,203 @@ def evaluate(
         split: `test` by default. Choose among agents on `validation`.
         deals: A deals file or a list of deals, in place of a split.
         games: How many of the split's first deals to play; 20,000 by default.
-        winnable_only: Pass over the deals that are not known to be winnable.
+        winnable_only: Skip the deals that are not known to be winnable.
         deterministic: Whether a policy takes its best move. By default it does, unless repeats
             are allowed, where it samples so as not to go round in a circle.
         seed: For sampling, and for random tie-breaks.
         on_error: With `raise`, an exception or an action outside the space stops the evaluation.
-            With `lose` it loses that game, and the agent gets one game at a time.
+            `explain` does so with a `CanfieldError` of one line. With `lose` it loses that game,
+            and the agent gets one game at a time.
         env_wrapper: For a model: wraps each environment, as in its training.
         vec_env_wrapper: For a model: wraps the `VecEnv`, as in its training.
-        out: Gets one record a deal, once all are played.
-        resume: Go on from where the same call, with the same `out`, was stopped.
+        trust: Run the Python code that someone else's run holds, now and from now on.
+        out: Gets one record a deal. It appears when all are played.
+        journal: In place of `out`: gets the records as they come, so `resume` finds even a
+            finished evaluation in it.
+        resume: Go on from where the same call, with the same `out` or `journal`, was stopped.
         name: The agent's name in the result and the records.
         workers: How many processes play. It changes no result.
         map_chunks: Spreads the games in place of `workers`, and works like `map`.
         progress: Whether to show a progress bar in a terminal.
     """
-    refuse_to_overwrite(out, rules, deals)
-    chosen, files = choose_deals(deals, games, split), []
-    if isinstance(agent, str | os.PathLike):
-        files = files_of(os.fspath(agent))
-        refuse_to_overwrite(out, *files)
-        name = name or os.fspath(agent)
-        agent = load_agent(agent, rules=rules, view=view, stock=stock)
-    options = EvalOptions(
-        rules=rules,
-        view=view,
-        stock=stock,
-        encoding=encoding,
-        winnable_only=winnable_only,
-        deterministic=deterministic,
-        seed=seed,
-        on_error=one_of("on_error", on_error, ("raise", "lose")),
-        env_wrapper=env_wrapper,
-        vec_env_wrapper=vec_env_wrapper,
+    one_of("on_error", on_error, ("raise", "explain", "lose"))
+    path = journal if out is None else out
+    is_stored = path is not None and not is_stream(path)
+    if resume and not is_stored:
+        raise CanfieldError("to resume, give --out, beside which the games so far are kept")
+    refuse_to_overwrite(path, deals)
+    chosen = choose_deals(deals, games, split)
+
+    game: dict[str, Any] = {"rules": rules, "view": view, "stock": stock}
+    spec = load_agent(
+        agent, **game, env_wrapper=env_wrapper, vec_env_wrapper=vec_env_wrapper, trust=trust
     )
-    evaluation = Evaluation.of(agent, name, options, chosen).writing(out, resume, files)
-    result = evaluation.run(workers, map_chunks, progress)
-    evaluation.finish()
+    settings = check_evaluation(spec, **game, encoding=encoding, winnable_only=winnable_only)
+    if deterministic is None:
+        deterministic = is_deterministic(settings) or not spec.samples
+    entry = Entry.of(
+        name or spec.name,
+        settings,
+        budget=spec.budget,
+        seed=whole_number("seed", seed, 0),
+        deterministic=deterministic,
+        seen_in_training=spec.seen_deals.overlap(chosen, settings.rules),
+        unfinished_run=spec.history is not None and not spec.history.finished,
+    )
+    labels = entry.labels() | ({"digest": spec.digest} if spec.digest else {})
+    rollout = _driver(spec)(
+        spec.player, settings, path is not None, seed, bool(deterministic), on_error
+    )
+
+    with ExitStack() as stack:
+        file = None
+        if path is not None:
+            open_records = append_output if out is None else resumable_output
+            file = stack.enter_context(open_records(path, AGENT_RECORDS))
+        if winnable_only:
+            chosen = winnable_among(chosen, settings.rules)
+        if entry.seen_in_training:
+            chosen = replace(chosen, name=SEEN_NAME)
+        score = _Score(entry, chosen)
+        # The chunks are the same however they are spread, and so are the agent's batches.
+        chunks = enumerate(chunked(chosen, spec.batch_size))
+        if file is not None and resume:
+            score.times = read_timing(file.name)
+            chunks = _resume(file, chunks, labels, settings, score)
+        elif file is not None and is_stored:
+            file.truncate(0)
+
+        spread = map_chunks or stack.enter_context(local_map(workers))
+        bar = stack.enter_context(_progress_bar(entry.agent, len(score), len(chosen), progress))
+        try:
+            for played in spread(rollout, chunks):
+                if file is not None:
+                    file.write(b"".join(record_line(each | labels) for each in played.records))
+                    file.flush()
+                score.add(played.outcomes)
+                score.add_times(len(played.outcomes), played.seconds, played.cpu_seconds)
+                bar.update(len(played.outcomes))
+        except KeyboardInterrupt:
+            if len(score) == 0:
+                raise
+            raise Interrupted(score.result()) from None
+
+    result = score.result()
+    if path is not None and is_stored and score.times:
+        write_timing(path, result)
+    for note in error_notes(result, result.agent):
+        warnings.warn(note, stacklevel=2)
     return result
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """One that has been checked, and is ready to run."""
+def check_evaluation(
+    spec: AgentSpec,
+    rules: RulesLike | None = None,
+    view: str | None = None,
+    stock: str | None = None,
+    encoding: str | None = None,
+    winnable_only: bool = False,
+) -> Settings:
+    """Return the game that `evaluate` would play, or raise if the agent cannot play it."""
+    settings = spec.settings(rules, view, stock, encoding, "winnable" if winnable_only else "any")
+    _driver(spec)(spec.player, settings).check()
+    return settings
 
-    entry: Entry
-    rollout: Rollout
-    deals: Deals
-    batch_size: int
-    out: FilePath | None = None
-    journal: Path | None = None
-    """Holds the games played so far, for `resume`."""
-    resume: bool = False
-    agent_files: tuple[Path, ...] = ()
 
-    @classmethod
-    def of(cls, player: Any, name: str | None, options: EvalOptions, deals: Deals) -> Self:
-        agent: Any = as_agent(player)
-        kind = Rollout
-        if is_model(agent):
-            from canfield_train.benchmark.model_rollout import ModelRollout  # needs torch
+def _driver(spec: AgentSpec) -> type[Rollout]:
+    if not spec.is_model:
+        return Rollout
+    from canfield_train.benchmark.model_rollout import ModelRollout  # needs torch
 
-            agent, kind = agent.behind(options.env_wrapper, options.vec_env_wrapper), ModelRollout
-        elif options.env_wrapper or options.vec_env_wrapper:
-            raise CanfieldError("wrappers are for a model with predict. Other agents get a Turn")
-        settings, budget = options.settings_for(agent), getattr(agent, "budget", None)
-        deterministic = options.deterministic
-        if deterministic is None:  # where repeats are allowed, the best move could go in circles
-            deterministic = settings.repeats == "mask" or not getattr(agent, "samples", True)
-        entry = Entry.of(
-            name or getattr(player, "__name__", type(player).__name__),
-            settings,
-            budget=budget if type(budget) is int else None,
-            seed=whole_number("seed", options.seed, 0),
-            deterministic=deterministic,
-            seen_in_training=_overlap(deals, getattr(agent, "seen_splits", ())),
-            unfinished_run=getattr(agent, "unfinished_run", False) is True,
-        )
-        if entry.seen_in_training:
-            deals = replace(deals, name=SEEN_NAME)
-        rollout = kind(agent, settings, False, options.seed, bool(deterministic), options.on_error)
-        rollout.check()
-        # The chunks are the same however they are spread, and so are the agent's batches.
-        size = getattr(agent, "batch_size", BATCH_SIZE)
-        return cls(entry, rollout, deals, whole_number("batch_size", size, 1, MAX_BATCH_SIZE))
+    return ModelRollout
 
-    def writing(self, out: FilePath | None, resume: bool, agent_files: Iterable[Path]) -> Self:
-        """The same, with its records written to `out`."""
-        can_resume = out is not None and not is_stream(out)
-        if resume and not can_resume:
-            raise CanfieldError("to resume, give --out, beside which the games so far are kept")
-        journal = hidden_beside(out, "unfinished") if out is not None and can_resume else None
-        rollout = replace(self.rollout, wants_records=out is not None)
-        return replace(self.keeping(journal, resume, agent_files), rollout=rollout, out=out)
 
-    def keeping(self, journal: Path | None, resume: bool, agent_files: Iterable[Path]) -> Self:
-        return replace(self, journal=journal, resume=resume, agent_files=tuple(agent_files))
+def _progress_bar(name: str, done: int, total: int, shown: bool) -> "tqdm[Any]":
+    disable = None if shown else True  # None hides it where stderr is not a terminal
+    return tqdm(desc=name, initial=done, total=total, unit="game", leave=False, disable=disable)
 
-    def run(self, workers: int, map_chunks: ChunkMap | None, progress: bool) -> Result:
-        with ExitStack() as stack:
-            file, deals = None, self.deals
-            if self.out is not None:
-                stack.enter_context(claim_file(self.out))
-                refuse_a_persons_games(self.out)
-                file = stack.enter_context(atomic_writer(self.out))
-            if self.entry.winnable_only:
-                deals = winnable_among(deals, self.entry.rules)
-            played = self._play(deals, map_chunks or stack.enter_context(local_map(workers)), stack)
-            hidden = None if progress else True  # None hides it where stderr is not a terminal
-            bar = tqdm(
-                total=len(deals), desc=self.entry.agent, unit="game", leave=False, disable=hidden
-            )
-            result = _gather(played, self.entry, deals, file, stack.enter_context(bar))
-        if self.out is not None:
-            write_timing(self.out, result)
-        for note in error_notes(result, result.agent):
-            warnings.warn(note, stacklevel=3)
-        return result
 
-    def finish(self) -> None:
-        """The result has been delivered, so there is nothing left to go on from."""
-        if self.journal is not None:
-            self.journal.unlink(missing_ok=True)
+class _Score:
+    """The games so far, which come in the order of the deals."""
 
-    def _play(self, deals: Deals, spread: ChunkMap, stack: ExitStack) -> Iterator[Played]:
-        chunks = enumerate(chunked(deals, self.batch_size))
-        if self.journal is None:
-            return spread(self.rollout, chunks)
-        stack.callback(_remove_if_empty, self.journal)
-        journal, about = stack.enter_context(open_journal(self.journal)), self._about()
-        earlier = played_before(journal, self.journal, about, chunks) if self.resume else ()
-        return chain(earlier, played_and_kept(journal, about, self.rollout, chunks, spread))
+    def __init__(self, entry: Entry, deals: Deals) -> None:
+        self._tally, self._deals = Tally(entry), deals
+        self._timed_games, self._seconds, self._cpu_seconds = 0, 0.0, 0.0
+        self.times: dict[str, float] = {}
 
-    def _about(self) -> dict[str, Any]:
-        """What must be the same for an evaluation to go on, by the name that a message uses."""
-        digest = hashlib.sha256()
-        for path in sorted(filter(is_file, self.agent_files)):
-            with path.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-        about = vars(self.entry) | {
-            "rules": self.entry.rules.to_json(),
-            "on_error": self.rollout.on_error == "lose",
-            "version of the agent's files": digest.hexdigest(),
+    def __len__(self) -> int:
+        return len(self._tally)
+
+    def add(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            self._tally.add(outcome, self._deals.number_at(len(self)))
+
+    def add_times(self, games: int, seconds: float, cpu_seconds: float) -> None:
+        """Records hold no times, so the means are of the games that this call has played."""
+        self._timed_games += games
+        self._seconds += seconds
+        self._cpu_seconds += cpu_seconds
+        self.times = {
+            "seconds_a_game": self._seconds / self._timed_games,
+            "cpu_seconds_a_game": self._cpu_seconds / self._timed_games,
         }
-        return dict(json.loads(json.dumps(about)))
+
+    def result(self) -> Result:
+        is_partial = len(self) < len(self._deals)
+        return self._tally.result(deals=self._deals.name, partial=is_partial, **self.times)
 
 
-def _remove_if_empty(journal: Path) -> None:
-    if is_file(journal) and journal.stat().st_size == 0:
-        journal.unlink()
+def _resume(
+    file: BinaryIO,
+    chunks: Iterator[Chunk],
+    labels: dict[str, Any],
+    settings: Settings,
+    score: _Score,
+) -> Iterator[Chunk]:
+    """Score the whole chunks that `file` holds, drop what follows them, and return the rest.
+
+    Records of another evaluation are refused before anything is dropped.
+    """
+    path, kept_bytes = Path(file.name), 0
+    with path.open("rb") as stored:
+        lines = (line for line in stored if line.endswith(b"\n"))  # a kill may cut the last short
+        for number, deals in chunks:
+            first, found = len(score) + 1, list(islice(lines, len(deals)))
+            records = [parse_record(line, path, at) for at, line in enumerate(found, first)]
+            for record, deal in zip(records, deals, strict=False):
+                if difference := _difference(record, deal, labels, settings):
+                    raise _cannot_resume(path, f"it was played with {difference}")
+            if len(records) < len(deals):
+                chunks = chain([(number, deals)], chunks)
+                break
+            score.add([outcome_of(record) for record in records])
+            kept_bytes += sum(map(len, found))
+        if next(lines, None):
+            raise _cannot_resume(path, "it holds more deals than were asked for")
+    file.truncate(kept_bytes)
+    said = f"going on after {counted(len(score), 'game')}" if len(score) else "nothing to resume"
+    print(f"{printable(labels['agent'])}: {said}", file=sys.stderr)
+    return chunks
 
 
-def _overlap(deals: Deals, seen_splits: Iterable[str]) -> bool:
-    """Whether these may be among the deals of the splits that an agent trained on."""
-    return any(
-        deals.name.startswith(f"{split} deals")
-        or (split == "test" and any(suite_index(deal) is not None for deal in deals))
-        for split in seen_splits
-    )
+def _difference(
+    record: Record, deal: str, labels: dict[str, Any], settings: Settings
+) -> str | None:
+    """How a record shows that it is of another evaluation, if it does."""
+    stored, options = record.fields, settings.to_json()
+    del options["rules"], options["illegal"]  # which a record's "env" leaves out
+    differs = {
+        "other rules": record.rules != settings.rules,
+        "other options": stored.get("env") != options,
+        "other deals": deal_text(record.deal) != deal,
+        **{f"another {key}": stored.get(key) != labels[key] for key in labels if key != "digest"},
+        "another version of the agent's files": stored.get("digest") != labels.get("digest"),
+    }
+    return next(filter(differs.get, differs), None)
 
 
-def _gather(
-    chunks: Iterable[Played], entry: Entry, deals: Deals, file: BinaryIO | None, bar: "tqdm[Any]"
-) -> Result:
-    tally, labels, seconds, cpu_seconds = Tally(entry), entry.labels(), 0.0, 0.0
-    for played in chunks:
-        for outcome in played.outcomes:
-            tally.add(outcome, deals.number_at(len(tally)))
-        if file is not None:
-            file.writelines(record_line(record | labels) for record in played.records)
-        seconds, cpu_seconds = seconds + played.seconds, cpu_seconds + played.cpu_seconds
-        bar.update(len(played.outcomes))
-    return tally.result(
-        deals=deals.name,
-        seconds_a_game=seconds / len(tally),
-        cpu_seconds_a_game=cpu_seconds / len(tally),
-    )
+def _cannot_resume(path: Path, cause: str) -> CanfieldError:
+    return CanfieldError(f"cannot resume from {path}: {cause}. Leave out --resume to start afresh")
+
+
+from canfield_train.benchmark.options import Evaluation as Evaluation  # noqa  # TEMPORARY

@@ -1,22 +1,17 @@
 """Playing a chunk of deals with a model's `predict`, behind its wrappers, as in its training."""
 
-import random
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from canfield_agents.trained.models import Model
-from canfield_agents.user_code import failing_as
-from canfield_env.deals.streams import split_deals
+from canfield_agents.sb3 import Model
+from canfield_env.deals import split_deals
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError
 from canfield_train.benchmark.rollout import Rollout, checked_actions
 from canfield_train.benchmark.scored_games import Dealer, ScoredGames
 from canfield_train.sb3_env import CanfieldVecEnv
@@ -25,19 +20,20 @@ _ENVS = 64
 
 
 class ModelRollout(Rollout):
-    agent: Model
+    """Plays a chunk in a `VecEnv`, since a model's wrappers and state need one."""
+
+    player: Model
 
     def check(self) -> None:
-        """It must fit these games behind its wrappers."""
-        with _seeded(self.agent, 0):
-            dealer = Dealer(split_deals("train", 1), lambda *_: None, wants_records=False)
-            self._make_env(dealer, 1)[0].close()
+        dealer = Dealer(split_deals("train", 1), lambda *_: None, wants_records=False)
+        with self.player.seeded(0), closing(self._make_env(dealer, 1)[0]) as env:
+            self.player.with_stored_wrappers().check_fits(env, self.settings)
 
     def play(self, dealer: Dealer, chunk_number: int) -> None:
-        # A failure of a whole batch could be pinned on one game only by a second try.
+        # To lose only the game that failed, without a second try, play one game at a time.
         count = 1 if self.on_error == "lose" else min(_ENVS, len(dealer.deals))
         seed = int(np.random.SeedSequence([self.seed, chunk_number]).generate_state(1)[0])
-        with _seeded(self.agent, seed):
+        with self.player.seeded(seed):
             env, games = self._make_env(dealer, count)
             with closing(env):
                 env.seed(seed)
@@ -50,30 +46,33 @@ class ModelRollout(Rollout):
 
     def _play_on(self, env: VecEnv, observations: Any, dealer: Dealer) -> None:
         state, starts = None, np.ones(env.num_envs, np.bool_)
+        predict, takes_masks = self.player.predictor.predict, self.player.takes_masks
         while not dealer.done:
-            masks = get_action_masks(env) if self.agent.takes_masks else None
-            actions, state = self.agent.predict(
-                observations, state, starts, self.deterministic, masks
+            masks = {"action_masks": get_action_masks(env)} if takes_masks else {}
+            actions, state = predict(
+                observations,
+                state=state,
+                episode_start=starts,
+                deterministic=self.deterministic,
+                **masks,
             )
             if isinstance(env.action_space, gym.spaces.Discrete):
                 actions = checked_actions(actions, env.num_envs, int(env.action_space.n))
             observations, _, starts, _ = env.step(actions)
 
     def _make_env(self, dealer: Dealer, count: int) -> tuple[VecEnv, ScoredGames]:
-        """The wrapped environments, and the games of the first."""
-        model, settings = self.agent, self.settings
+        """Make `count` environments behind the model's wrappers. Also return the first's games."""
+        wrappers = self.player.with_stored_wrappers().wrappers
         env: VecEnv
-        if (wrapper := model.wrappers.env_wrapper) is None:
-            games = ScoredGames(dealer, settings, count)
-            env = CanfieldVecEnv(games, dtype=model.float_dtype)
+        if wrappers.env_wrapper is None:
+            games = ScoredGames(dealer, self.settings, count)
+            is_float = getattr(self.player.observation_space, "dtype", None) == np.float32
+            env = CanfieldVecEnv(games, dtype="float32" if is_float else None)
         else:
-            singles = [_single_env(dealer, settings) for _ in range(count)]
+            singles = [_single_env(dealer, self.settings) for _ in range(count)]
             games = singles[0].unwrapped.episodes
-            with failing_as("env_wrapper failed"):
-                env = DummyVecEnv([partial(_wrapped, wrapper, each) for each in singles])
-        env = model.wrappers.around(env)
-        model.check_fits(env, settings)
-        return env, games
+            env = DummyVecEnv([partial(wrappers.around_env, each) for each in singles])
+        return wrappers.around_vec_env(env), games
 
 
 def _single_env(dealer: Dealer, settings: Settings) -> Any:
@@ -82,26 +81,3 @@ def _single_env(dealer: Dealer, settings: Settings) -> Any:
     )
     env.unwrapped.episodes = ScoredGames(dealer, settings, 1)
     return env
-
-
-def _wrapped(wrapper: Any, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    wrapped = wrapper(env)
-    if not isinstance(wrapped, gym.Env) or wrapped.unwrapped is not env.unwrapped:
-        raise CanfieldError("it must return a wrapper around the environment that it is given")
-    return wrapped
-
-
-@contextmanager
-def _seeded(model: Model, seed: int) -> Iterator[None]:
-    """`predict` samples from the global streams, which a training in progress needs back."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    try:
-        with torch.random.fork_rng(gpus), model.borrowed(seed):
-            random.seed(seed)
-            np.random.seed(seed)
-            torch.manual_seed(seed)
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

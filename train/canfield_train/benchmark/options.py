@@ -1,62 +1,57 @@
-"""What an evaluation is asked for, and the game that follows from that and from the agent."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
-
-from canfield_agents.protocol import Agent
-from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError
-from canfield_env.rules import Rules, RulesLike, load_rule_sets
+# ruff: noqa
+# TEMPORARY: until compare and the callback call `evaluate`.
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalOptions:
-    """The arguments of `evaluate`. None leaves the choice to the agent."""
+    rules: object = None
+    view: object = None
+    stock: object = None
+    encoding: object = None
+    winnable_only: object = False
+    seed: object = 0
+    on_error: object = "raise"
+    env_wrapper: object = None
+    vec_env_wrapper: object = None
 
-    rules: RulesLike | None = None
-    view: str | None = None
-    stock: str | None = None
-    encoding: str | None = None
-    winnable_only: bool = False
-    deterministic: bool | None = None
-    seed: int = 0
-    on_error: str = "raise"
-    env_wrapper: Callable[[Any], Any] | None = None
-    vec_env_wrapper: Callable[[Any], Any] | None = None
 
-    def settings_for(self, agent: Agent) -> Settings:
-        """What is asked for, else the agent's own choice, else the environment's default."""
-        for name, reason in getattr(agent, "must_be_given", {}).items():
-            if getattr(self, name) is None:
-                raise CanfieldError(f"{reason}: say which, with --{name} or {name}=")
-        encoding = getattr(agent, "encoding", None)
-        if None not in (encoding, self.encoding) and encoding != self.encoding:
-            raise CanfieldError(
-                f"this agent reads the encoding {encoding!r}, not {self.encoding!r}"
-            )
-        rules, view = self._rules_for(agent), agent.view if self.view is None else self.view
-        stock, repeats = agent.stock, getattr(agent, "repeats", None)
-        loses_memory = view == "table" != agent.view
-        if loses_memory or (stock == "reach" and rules.passes):
-            stock = repeats = None  # they went with a game that this is not
-        return Settings.choose(
-            rules=rules,
-            view=view,
-            stock=stock if self.stock is None else self.stock,
-            repeats=repeats,
-            deals="winnable" if self.winnable_only else "any",
-            encoding=self.encoding or encoding or "cards",
-            **getattr(agent, "env_options", {}),
+class Evaluation(SimpleNamespace):
+    @classmethod
+    def of(cls, player, name, options, deals):
+        from canfield_train.benchmark.evaluate import Entry, check_evaluation, load_agent
+
+        o = dict(vars(options))
+        spec = load_agent(
+            player, env_wrapper=o.pop("env_wrapper"), vec_env_wrapper=o.pop("vec_env_wrapper")
+        )
+        entry = Entry.of(
+            name or spec.name,
+            check_evaluation(spec, o["rules"], o["view"], o["stock"], o["encoding"]),
+        )
+        agent = SimpleNamespace(
+            is_model=spec.is_model, wrappers=getattr(spec.player, "wrappers", None)
+        )
+        return cls(
+            spec=spec,
+            entry=entry,
+            o=o | {"deals": deals, "name": name},
+            rollout=SimpleNamespace(agent=agent),
         )
 
-    def _rules_for(self, agent: Agent) -> Rules:
-        own = getattr(agent, "rules", None) or "standard"
-        first, *others = dict.fromkeys(load_rule_sets(own if self.rules is None else self.rules))
-        if others and self.rules is not None:
-            raise CanfieldError("an evaluation is under one set of rules, not a list of them")
-        if others:
-            raise CanfieldError(
-                "this agent learned several sets of rules: say which, with --rules or rules="
-            )
-        return first
+    def keeping(self, journal, resume, files):
+        self.o |= {"journal": journal, "resume": resume}
+        return self
+
+    def run(self, workers, map_chunks, progress):
+        from canfield_train.benchmark.evaluate import evaluate
+
+        return evaluate(
+            self.spec, workers=workers, map_chunks=map_chunks, progress=progress, **self.o
+        )
+
+    def finish(self):
+        if journal := self.o.get("journal"):
+            journal.unlink(missing_ok=True)
+            journal.with_name(journal.name + ".timing").unlink(missing_ok=True)

@@ -20,7 +20,7 @@ from canfield_train.benchmark.scored_games import Dealer, ScoredGames
 from canfield_train.benchmark.tally import Outcome
 
 Chunk = tuple[int, list[str]]
-"""Its number, and its deals."""
+"""The deals that one process plays together, with their chunk's number."""
 
 _LONGEST_ERROR = 500
 
@@ -41,14 +41,14 @@ class Played:
 
 @dataclass(frozen=True)
 class Rollout:
-    """A function from a chunk to its games, which can be pickled if the agent can."""
+    """A function that plays a chunk through the player's `act`. It pickles if the player does."""
 
-    agent: Any
+    player: Any
     settings: Settings
-    wants_records: bool
-    seed: int
-    deterministic: bool
-    on_error: str
+    wants_records: bool = False
+    seed: int = 0
+    deterministic: bool = True
+    on_error: str = "raise"
     """`raise`, `lose`, or `explain`, which raises a `CanfieldError` for a command to print."""
 
     def __call__(self, chunk: Chunk) -> Played:
@@ -67,25 +67,25 @@ class Rollout:
         return Played(list(outcomes), list(records) * self.wants_records, *times)
 
     def check(self) -> None:
-        """Raise now for what would stop every game. An `Agent` has been checked already."""
+        """Raise if the player cannot play these games. Only a model can be checked in advance."""
 
     def play(self, dealer: Dealer, chunk_number: int) -> None:
-        """All of the games side by side, one in each row."""
+        """Play all of the dealer's games side by side, one in each row."""
         games = ScoredGames(dealer, self.settings, len(dealer.deals))
         games.deal(np.arange(games.count))
-        shown, searched = games.show(), _SearchedGames(games)
+        shown, searched = games.observe_all(), _SearchedGames(games)
         while not dealer.done:
             rows, actions = np.flatnonzero(games.scored), np.full(games.count, NOTHING)
-            # A failure of a whole batch could be pinned on one game only by a second try.
+            # To lose only the game that failed, without a second try, ask one game at a time.
             for asked in rows[:, None] if self.on_error == "lose" else [rows]:
                 turn = Turn.of(games, shown, asked, searched.sample, self.seed, self.deterministic)
                 try:
-                    answer = self.agent.act(turn)
+                    answer = self.player.act(turn)
                     actions[asked] = checked_actions(answer, len(asked), games.encoding.actions)
                 except (Exception, SystemExit) as error:
                     self.fail(error, games, int(asked[0]))
             searched.follow(actions)
-            games.show(rows, into=shown)
+            games.observe_all(rows, into=shown)
 
     def fail(self, error: BaseException, games: ScoredGames, row: int) -> None:
         """Stop the evaluation, or lose the row's game."""
@@ -103,12 +103,13 @@ class Rollout:
 
 
 class _SearchedGames:
-    """The games that an agent has asked to search, kept up to date as that beats replaying them."""
+    """The games that an agent has asked to search. Following them is faster than replaying them."""
 
     def __init__(self, games: ScoredGames) -> None:
         self._games, self._copies = games, dict[int, Game]()
 
     def sample(self, row: int, seed: int) -> Game:
+        """A copy of the row's game, with the cards that the view hides shuffled."""
         if row not in self._copies:
             self._copies[row] = self._games.game(row)
         game = self._copies[row]
@@ -127,6 +128,7 @@ class _SearchedGames:
 
 
 def checked_actions(answer: Any, rows: int, limit: int) -> Array:
+    """An agent's answer as one action a row, each from 0 to `limit` - 1."""
     actions = np.asarray(answer)
     if actions.size != rows or actions.dtype.kind not in "iu":
         raise CanfieldError(f"expected one whole number for each game, not {answer!r:.60}")
@@ -136,4 +138,5 @@ def checked_actions(answer: Any, rows: int, limit: int) -> Array:
 
 
 def _clocks() -> Array:
+    """Wall time and CPU time, less the time spent compiling."""
     return np.asarray(np.subtract((time.perf_counter(), time.process_time()), compiling_time()))

@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 COMMANDS = {
     "train": "train a masked PPO agent",
@@ -76,6 +76,20 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
+class _StoreOnce(argparse.Action):
+    """The default action for a flag. argparse's own lets a second value replace the first."""
+
+    given = False
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None
+    ) -> None:
+        if self.given and values != getattr(namespace, self.dest):
+            parser.error(f"{flag} is given twice, but takes only one value")
+        self.given = True
+        setattr(namespace, self.dest, values)
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="canfield", description="Canfield solitaire for reinforcement learning."
@@ -90,6 +104,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         # Abbreviated flags would break whenever a flag is added.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.register("action", None, _StoreOnce)
         if name == chosen:
             module = import_module(f"canfield_train.cli.{name}")
             module.add_arguments(command)

@@ -7,12 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from canfield_train.parallel import RAY_ADDRESS
-
-if TYPE_CHECKING:
-    from canfield_train.benchmark.options import EvalOptions
+from typing import Any
 
 
 def count(text: str) -> int:
@@ -77,7 +72,7 @@ def add_evaluation(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--winnable",
         action="store_true",
-        help="pass over the deals that are not known to be winnable; the result is marked",
+        help="skip the deals that are not known to be winnable; the result is marked",
     )
     parser.add_argument(
         "--workers",
@@ -92,6 +87,7 @@ def add_evaluation(parser: ArgumentParser) -> None:
             metavar="FILE.py:NAME",
             help=f"for an SB3 model: what wrapped {what} in its training",
         )
+    add_trust(parser)
     parser.add_argument(
         "--on-error",
         choices=("raise", "lose"),
@@ -105,43 +101,37 @@ def add_evaluation(parser: ArgumentParser) -> None:
     )
 
 
-def eval_options(args: Namespace, seed: int = 0) -> "EvalOptions":
-    """From the arguments of `add_evaluation`."""
+def evaluation_options(args: Namespace) -> dict[str, Any]:
+    """The keywords of `evaluate` that the arguments of `add_evaluation` give."""
     from canfield_env.rules import load_rules
+
+    return {
+        "rules": None if args.rules is None else load_rules(args.rules),
+        "view": args.view,
+        "stock": args.stock,
+        "encoding": args.encoding,
+        "winnable_only": args.winnable,
+        "on_error": "lose" if args.on_error == "lose" else "explain",
+        "resume": args.resume,
+    }
+
+
+def eval_options(args: Namespace) -> Any:  # TEMPORARY
     from canfield_train.benchmark.options import EvalOptions
 
+    options = {k: v for k, v in evaluation_options(args).items() if k != "resume"}
     return EvalOptions(
-        rules=None if args.rules is None else load_rules(args.rules),
-        view=args.view,
-        stock=args.stock,
-        encoding=args.encoding,
-        winnable_only=args.winnable,
-        seed=seed,
-        on_error="lose" if args.on_error == "lose" else "explain",
-        env_wrapper=_wrapper(args.env_wrapper),
-        vec_env_wrapper=_wrapper(args.vec_env_wrapper),
+        **options, env_wrapper=args.env_wrapper, vec_env_wrapper=args.vec_env_wrapper
     )
 
 
-def wrapper_files(args: Namespace) -> list[Path]:
-    from canfield_agents.loading import files_of
-
-    references = filter(None, (args.env_wrapper, args.vec_env_wrapper))
-    return [file for reference in references for file in files_of(reference)]
-
-
-def _wrapper(reference: str | None) -> Any:
-    from canfield_agents.user_code import REFERENCE, failing_as, import_object
-    from canfield_env.errors import CanfieldError
-
-    if reference is None:
-        return None
-    with failing_as(f"cannot load the wrapper {reference}"):
-        if not REFERENCE.fullmatch(reference):
-            raise CanfieldError("write file.py:name or module:name")
-        if not callable(found := import_object(reference)):
-            raise CanfieldError("it is no function or class")
-    return found
+def add_trust(parser: ArgumentParser) -> None:
+    """`--trust`, for a run that holds code."""
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="run the Python code that someone else's run holds, now and from now on",
+    )
 
 
 def add_ray(parser: ArgumentParser) -> None:
@@ -157,7 +147,7 @@ def add_ray(parser: ArgumentParser) -> None:
 
 
 def expanded(names: Iterable[str | Path]) -> list[str]:
-    """Windows leaves a pattern such as `runs/*` to the program."""
+    """Expand patterns such as `runs/*`, which Windows leaves to the program."""
     return [
         found
         for name in map(str, names)
@@ -166,21 +156,29 @@ def expanded(names: Iterable[str | Path]) -> list[str]:
 
 
 @contextmanager
-def only_results_on_stdout() -> Iterator[None]:
-    """What a user's code prints, also in C or in a worker, goes to stderr."""
+def only_results_on_stdout(out: Path | None = None) -> Iterator[Path | None]:
+    """Send what a user's code prints, also in C or in a worker, to stderr.
+
+    This gives `out` back, by a name that still leads to the real stdout if `out` named that.
+    """
+    from canfield_env.io import descriptor_of
+
+    is_stdout = out is not None and descriptor_of(out) == 1
     sys.stdout.flush()
-    usual = os.dup(1)
+    real_stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
-            yield
+            yield Path(f"/dev/fd/{real_stdout}") if is_stdout else out
     finally:
         sys.stdout.flush()
-        os.dup2(usual, 1)
-        os.close(usual)
+        os.dup2(real_stdout, 1)
+        os.close(real_stdout)
 
 
 def _ray_address(text: str) -> str:
+    from canfield_train.parallel import RAY_ADDRESS
+
     parts = RAY_ADDRESS.fullmatch(text)
     if text != "auto" and not (parts and int(parts["port"]) < 2**16):
         raise ArgumentTypeError(

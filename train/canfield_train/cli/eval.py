@@ -1,8 +1,15 @@
 """`canfield eval`: one agent's win rate."""
 
+import json
+import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from canfield_train.cli import arguments
+
+if TYPE_CHECKING:
+    from canfield_train.benchmark.results import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,31 +36,54 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    import json
+    from canfield_agents.loading import load_agent
+    from canfield_train.benchmark.evaluate import Interrupted, evaluate
+    from canfield_train.ray import on_ray
 
-    from canfield_agents.loading import files_of, load_agent
-    from canfield_env.deals.streams import choose_deals
-    from canfield_env.io import refuse_to_overwrite
-    from canfield_train.benchmark.evaluate import Evaluation
-    from canfield_train.parallel.ray_option import on_ray
+    options = arguments.evaluation_options(args)
+    try:
+        with arguments.only_results_on_stdout(args.out) as out:
+            agent = load_agent(
+                args.agent,
+                **{name: options[name] for name in ("rules", "view", "stock")},
+                budget=args.budget,
+                network=args.network,
+                env_wrapper=args.env_wrapper,
+                vec_env_wrapper=args.vec_env_wrapper,
+                trust=args.trust,
+            )
+            with on_ray(args.ray, args.workers) as map_chunks:
+                result = evaluate(
+                    agent,
+                    **options,
+                    split=args.split,
+                    deals=args.deals,
+                    games=args.games,
+                    seed=args.seed,
+                    out=out,
+                    name=args.name,
+                    workers=args.workers or 1,
+                    map_chunks=map_chunks,
+                    progress=True,
+                )
+    except Interrupted as stop:
+        _print(stop.result, args)
+        print(_how_to_go_on(args.out), file=sys.stderr)
+        raise
+    _print(result, args)
 
-    files = files_of(args.agent) + arguments.wrapper_files(args)
-    files += files_of(args.network) if args.network else []
-    refuse_to_overwrite(args.out, *files, args.rules, args.deals)
-    deals = choose_deals(args.deals, args.games, args.split)
-    with arguments.only_results_on_stdout():
-        options = arguments.eval_options(args, args.seed)
-        agent = load_agent(
-            args.agent,
-            rules=options.rules,
-            view=args.view,
-            stock=args.stock,
-            budget=args.budget,
-            network=args.network,
-        )
-        evaluation = Evaluation.of(agent, args.name or args.agent, options, deals)
-        evaluation = evaluation.writing(args.out, args.resume, files)
-        with on_ray(args.ray, args.workers) as map_chunks:
-            result = evaluation.run(args.workers or 1, map_chunks, progress=True)
-    print(json.dumps(result.to_json(), indent=2) if args.json else result, flush=True)
-    evaluation.finish()
+
+def _print(result: "Result", args: Namespace) -> None:
+    """Print the result. It goes to stderr if the records have taken stdout."""
+    from canfield_env.io import descriptor_of
+
+    stream = sys.stderr if args.out and descriptor_of(args.out) == 1 else sys.stdout
+    print(json.dumps(result.to_json(), indent=2) if args.json else result, file=stream, flush=True)
+
+
+def _how_to_go_on(out: Path | None) -> str:
+    from canfield_env.io import is_stream
+
+    if out is None or is_stream(out):
+        return "To be able to go on after a stop, give --out FILE, and then add --resume."
+    return "To go on, give the same command with --resume."

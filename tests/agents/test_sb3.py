@@ -11,12 +11,12 @@ import pytest
 import torch
 from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
 from canfield_agents import CardNetwork, CardPolicy, load_agent
 from canfield_env import CanfieldError, load_deals
 from canfield_env.wrappers import MaskInObservation
-from canfield_train import evaluate, make_sb3_env
+from canfield_train import Scorecard, evaluate, make_sb3_env
 
 TINY = {"policy_kwargs": {"net_arch": [8]}, "seed": 0}
 SMALL = {"n_steps": 16, "batch_size": 16, "n_epochs": 1} | TINY
@@ -53,6 +53,11 @@ WRAPPERS = {
         "env_wrapper": lambda env: gym.wrappers.FrameStackObservation(env, 2)
     },
     "MaskInObservation": {"env_wrapper": MaskInObservation},
+    "TimeAwareObservation": {
+        "env_wrapper": lambda env: gym.wrappers.TimeAwareObservation(
+            gym.wrappers.TimeLimit(env, 99)
+        )
+    },
     "TimeLimit": {"env_wrapper": lambda env: gym.wrappers.TimeLimit(env, 6)},
     "both": {"env_wrapper": Reversed, "vec_env_wrapper": stack},
 }
@@ -111,6 +116,9 @@ def few_envs(monkeypatch):
         ("MaskablePPO", "MaskInObservation"),
         ("RecurrentPPO", "MaskInObservation"),
         ("QRDQN", "VecFrameStack"),
+        ("QRDQN", "MaskInObservation"),
+        ("DQN", "MaskInObservation"),
+        ("DQN", "TimeAwareObservation"),
     ],
 )
 def test_the_benchmarks_games_are_those_of_a_plain_loop(name, wrappers, records_of, tmp_path):
@@ -170,7 +178,7 @@ def test_a_model_of_several_rule_sets_must_be_told_which(how, tmp_path):
         env = make_sb3_env(2, rules=both if how == "a list" else "strict")
     model = trained("MaskablePPO", env)
     if how == "a later environment":
-        model.set_env(make_sb3_env(2))
+        model.set_env(DummyVecEnv([lambda: gym.make("Canfield-v0")] * 2))
         assert evaluate(model.learn(16), games=1).rules.name == "standard"
     model.save(tmp_path / "model")
     for player in [tmp_path / "model.zip"] + [model] * (how != "a later environment"):
@@ -249,9 +257,95 @@ def test_a_wrapper_must_wrap_what_it_is_given():
             evaluate(model, games=1, **wrapper)
 
 
-def test_normalising_rewards_alone_is_fine(tmp_path):
-    trained("PPO", VecNormalize(make_env(), norm_obs=False)).save(tmp_path / "rewards")
-    assert evaluate(tmp_path / "rewards.zip", games=2).games == 2
+@pytest.mark.parametrize("wrappers", ["none", "MaskInObservation"])
+def test_normalising_rewards_alone_is_fine(wrappers, tmp_path):
+    wrappers = WRAPPERS[wrappers]
+    model = trained("PPO", VecNormalize(make_env(**wrappers), norm_obs=False))
+    model.save(tmp_path / "rewards")
+    for player in (model, tmp_path / "rewards.zip"):
+        assert evaluate(player, games=2, **wrappers).games == 2
+
+
+def test_normalize_observation_plays_with_the_trainings_statistics_or_is_refused(records_of):
+    normalize = gym.wrappers.NormalizeObservation
+    model = trained("PPO", make_env(normalize))
+    with pytest.raises(CanfieldError, match="NormalizeObservation, whose statistics"):
+        evaluate(model, games=1, env_wrapper=normalize)
+    own = model.env.envs[0]
+    own.update_running_mean, count = False, own.obs_rms.count
+
+    def as_in_training(env):
+        env = normalize(env)
+        env.obs_rms = own.obs_rms
+        return env
+
+    assert_plays_as_in_a_plain_loop(records_of, model, model, model.env, env_wrapper=as_in_training)
+    assert own.obs_rms.count == count
+
+
+@pytest.mark.slow
+def test_a_model_plays_after_its_processes_are_closed():
+    env = SubprocVecEnv([lambda: gym.make("canfield_env:CanfieldMoves-v0", rules="strict")], "fork")
+    model = trained("PPO", env)
+    before = evaluate(model, games=2)
+    env.close()
+    after = evaluate(model, games=2)
+    assert after.rules.name == "strict" and np.array_equal(after.outcomes, before.outcomes)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_every_module_keeps_its_mode(training):
+    model = trained("DQN", make_env())
+    model.policy.set_training_mode(training)
+    before = [each.training for each in model.policy.modules()]
+    evaluate(model, games=1)
+    assert [each.training for each in model.policy.modules()] == before
+    assert not model.q_net_target.training
+
+
+def test_a_saved_model_plays_the_last_game_that_it_learned(tmp_path):
+    options = {"encoding": "moves", "stall_limit": 2, "extended": True}
+    model = trained("MaskablePPO", make_sb3_env(8, rules="casino", **options))
+    model.set_env(make_sb3_env(8, rules="draw-one", **options))
+    assert model.learn(512).ep_info_buffer
+    model.save(tmp_path / "model")
+    result = evaluate(tmp_path / "model", games=1)
+    assert (result.rules.name, result.stock, result.repeats) == ("draw-one", "reach", "mask")
+
+
+@pytest.mark.parametrize(
+    ("learned", "given", "expected"),
+    [
+        ({"rules": "casino"}, "draw-one", ("reach", "mask")),
+        ({"rules": "casino", "repeats": "mask"}, "draw-one", ("reach", "mask")),
+        ({"rules": "strict", "stock": "press"}, "published", ("press", "mask")),
+        ({"rules": ["casino", "standard"]}, "standard", ("press", "allow")),
+    ],
+)
+def test_given_rules_replace_what_only_followed_from_the_old_ones(learned, given, expected):
+    result = evaluate(trained("PPO", make_env(**learned)), games=1, rules=given)
+    assert (result.stock, result.repeats) == expected
+
+
+def test_the_mark_of_deals_seen_in_training_follows_the_deals():
+    model = trained("PPO", make_env(deals=load_deals("train", 3)))
+    assert evaluate(model, deals=load_deals("train", 2)).seen_in_training
+    assert not evaluate(model, deals=load_deals("validation", 2)).seen_in_training
+
+    own = [" ".join(reversed(deal.split())) for deal in load_deals("train", 3)]
+    model = trained("PPO", make_env(deals=own))
+    assert evaluate(model, deals=own).seen_in_training
+    assert not evaluate(model, deals=load_deals("train", 3)).seen_in_training
+
+
+@pytest.mark.parametrize("entry", ["make", "make_sb3_env"])
+def test_a_model_that_learned_on_a_scorecard_is_marked(entry, tmp_path):
+    card = Scorecard("CanfieldMoves-v0", games=5)
+    model = trained("PPO", card.make() if entry == "make" else card.make_sb3_env(2))
+    model.save(tmp_path / "model")
+    for player in (model, tmp_path / "model"):
+        assert evaluate(player, games=1).seen_in_training
+        assert not evaluate(player, games=1, split="validation").seen_in_training
 
 
 @pytest.mark.parametrize("name", ["PPO", "DQN"])

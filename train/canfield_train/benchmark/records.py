@@ -1,0 +1,149 @@
+"""Results from a file of game records. Every game is replayed, so no claim is taken on trust."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from canfield_env.cards import deal_text
+from canfield_env.deals import SUITE_NAME, Deals, suite_index
+from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.settings import (
+    REPEATS,
+    STOCKS,
+    VIEWS,
+    default_stall_limit,
+)
+from canfield_env.errors import CanfieldError, one_of, whole_number
+from canfield_env.game.records import Record, player_kind, read_records
+from canfield_env.game.replay import cards_home_after
+from canfield_env.io import error_at
+from canfield_env.rules import Rules
+from canfield_train.benchmark.results import LATE_NAME, SEEN_NAME, Entry, Result
+from canfield_train.benchmark.tally import Outcome, Tally, deal_key, winnable_among
+from canfield_train.benchmark.timing import read_timing
+from canfield_train.tables import printable
+
+MAX_ENTRIES = 100
+
+
+def results_in(path: Path, rules: Rules | None = None, deals: Deals | None = None) -> list[Result]:
+    """Score a file of records: one result for each player and set of options.
+
+    With `rules`, only games under those count. With `deals`, only games on those count, and each
+    player must have played them all.
+    """
+    wanted = None if deals is None else set(map(deal_key, deals))
+    tallies: dict[Entry, Tally] = {}
+    follows_suite: dict[Entry, bool] = defaultdict(lambda: True)
+    played: dict[Entry, set[int]] = defaultdict(set)
+    for record in read_records(path):
+        deal = deal_text(record.deal)
+        if rules not in (None, record.rules) or (wanted and deal_key(deal) not in wanted):
+            continue
+        try:
+            entry = entry_of(record, path.stem)
+            if entry not in tallies and len(tallies) == MAX_ENTRIES:
+                raise CanfieldError(f"over the limit of {MAX_ENTRIES} players in one file")
+            tally = tallies.setdefault(entry, Tally(entry))
+            follows_suite[entry] &= suite_index(deal) == len(tally)
+            tally.add(outcome_of(record), len(tally))
+        except CanfieldError as error:
+            raise error_at(path, record.line, error) from None
+        if wanted:
+            played[_player(entry, record)].add(deal_key(deal))
+    if not tallies:
+        raise CanfieldError(f"{path} holds no game under the chosen rules and on the chosen deals")
+    for player, keys in played.items() if deals else ():
+        _check_none_is_missing(path, player, keys, deals)  # type: ignore[arg-type]
+    timing = read_timing(path)
+    return [
+        tally.result(deals=_name_of_deals(entry, path, follows_suite[entry]), **timing)
+        for entry, tally in tallies.items()
+    ]
+
+
+def entry_of(record: Record, unnamed: str) -> Entry:
+    """Who played a record's game, and with what options."""
+    fields, kind = record.fields, player_kind(record.fields)
+    agent = fields.get("agent", "solver" if kind == "solver" else unnamed)
+    options = fields.get("env", {})
+    if not isinstance(agent, str) or not isinstance(options, dict):
+        raise CanfieldError('"agent" must be text, and "env" an object')
+    if kind == "solver":
+        options = {"view": "oracle", "stock": "reach"} | options
+    if kind == "person":
+        options = {"view": "memory" if fields.get("notes") else "table", "stock": "press"} | options
+    if fields.get("attempt", 1) != 1:
+        agent += " trying again"
+    elif fields.get("assisted"):
+        agent += " with undo or help"
+    stock, limit = _stated(options, "stock", STOCKS), options.get("stall_limit")
+    return Entry(
+        agent=agent,
+        rules=record.rules,
+        view=_stated(options, "view", VIEWS),
+        stock=stock,
+        repeats=_stated(options, "repeats", REPEATS),
+        encoding=_stated(options, "encoding", tuple(ENCODINGS)) or "cards",
+        winnable_only=options.get("deals") == "winnable",
+        stall_limit=None
+        if limit == default_stall_limit(stock or "reach", [record.rules])
+        else limit,
+        late_starts=bool(_own_opening(record)),
+        seen_in_training=fields.get("seen_in_training") is True,
+        unfinished_run=fields.get("unfinished_run") is True,
+        **{name: fields.get(name) for name in ("budget", "seed", "deterministic", "version")},
+    ).checked()
+
+
+def outcome_of(record: Record) -> Outcome:
+    """How a record's game ended, found by replaying it."""
+    fields, error, actions = record.fields, record.fields.get("error"), record.fields.get("actions")
+    return Outcome(
+        deal_text(record.deal),
+        cards_home_after(record),
+        fields.get("ending"),
+        whole_number("masked_actions", fields.get("masked_actions", 0), 0),
+        error if isinstance(error, str) else None,
+        " ".join(_own_opening(record)),
+        len(actions) if isinstance(actions, list) else 0,
+    )
+
+
+def _own_opening(record: Record) -> list[str]:
+    """The moves of a late start. The pass through the stock that `reach` begins with is none."""
+    opening = record.moves[: whole_number("opening", record.fields.get("opening", 0), 0)]
+    is_look = record.fields.get("env", {}).get("stock") != "press" and set(opening) == {"draw"}
+    return [] if is_look else opening
+
+
+def _player(entry: Entry, record: Record) -> Entry:
+    """Who must cover the requested deals. A person is one player, whatever help they had."""
+    if player_kind(record.fields) != "person":
+        return entry
+    return replace(entry, agent="person", view=None, stock=None, repeats=None)
+
+
+def _check_none_is_missing(path: Path, player: Entry, keys: set[int], deals: Deals) -> None:
+    """Raise if requested deals are missing, since dropped losses would inflate the win rate."""
+    if player.winnable_only:
+        deals = winnable_among(deals, player.rules)
+    if missing := sum(deal_key(deal) not in keys for deal in deals):
+        raise CanfieldError(
+            f"{path} has no game of {printable(player.agent):.80} on {missing:,} of the "
+            f"{len(deals):,} deals that were asked for. Ask for fewer, or for none to take all "
+            "that it holds"
+        )
+
+
+def _name_of_deals(entry: Entry, path: Path, follows_suite: bool) -> str:
+    if entry.late_starts:
+        return LATE_NAME
+    if entry.seen_in_training:
+        return SEEN_NAME
+    return SUITE_NAME if follows_suite else f"deals of {path}"
+
+
+def _stated(options: dict[str, Any], name: str, known: tuple[str, ...]) -> str | None:
+    return one_of(name, options[name], known) if name in options else None
