@@ -67,8 +67,8 @@ class Model:
 
     predictor: Any
     wrappers: Wrappers
-    unwrapped_encoding: Encoding
-    """What its game gives where no wrapper changes it."""
+    game: Settings
+    """That of its training, with the default `stock` and `repeats`."""
     wraps_actions: bool
     """Whether its live environment has an `ActionWrapper`."""
     stored_wrappers: bytes | None = None
@@ -162,7 +162,7 @@ class Model:
             return any(self._were_rescaled(trained_on[k], given[k], space[k]) for k in space)
         if not isinstance(space, gym.spaces.Box):
             return False
-        encoding = self.unwrapped_encoding
+        encoding = self.game.sized_encoding
         if _newest_frames(given, encoding) is not None:
             return _newest_frames(trained_on, encoding) is None
         return bool(trained_on.min() < space.low.min() <= given.min())
@@ -171,7 +171,7 @@ class Model:
         """Raise if a wrapper in its training changed the actions, or the observations' values."""
         if self.observation_space is None:
             return
-        encoding, last = self.unwrapped_encoding, _last_observations(self.predictor)
+        encoding, last = self.game.sized_encoding, _last_observations(self.predictor)
         high: Any = getattr(self.observation_space, "high", None)
         is_unchanged = np.array_equal(high, encoding.high) and (
             last is None or encoding.could_be(last)
@@ -230,7 +230,7 @@ def model_spec(
     wrappers = Wrappers(statistics=statistics or statistics_of(unwrap_vec_normalize(env)))
     wraps_actions = _is_open(env) and any(env.env_is_wrapped(gym.ActionWrapper))
     return AgentSpec(
-        player=Model(predictor, wrappers, defaults.sized_encoding, wraps_actions, stored_wrappers),
+        player=Model(predictor, wrappers, defaults, wraps_actions, stored_wrappers),
         name=type(predictor).__name__,
         is_model=True,
         samples=not _is_epsilon_greedy(predictor),
