@@ -31,7 +31,8 @@ ROWS = [
 def test_one_map_formats_the_terminal_and_markdown_and_csv_keeps_the_values():
     table = Table("Wins", ROWS, COLUMNS, ["A note."])
     assert as_text(table.with_shared_in_title("agent", "rules")).splitlines() == [
-        "Wins, with rules strict",
+        "Wins",
+        "with rules strict",
         "",
         "agent   games    95% interval",
         "tips    2,000  33.0% to 37.5%",

@@ -35,7 +35,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Column:
-    """A format, with the keys of a row that it shows. Two keys make a range: `1% to 2%`."""
+    """A format, with the keys of a row that it shows.
+
+    Two keys make a range, `1% to 3%`, and three a value with its range, `2% (1% to 3%)`.
+    """
 
     def __init__(self, format_value: Format, *keys: str) -> None:
         self.format_value, self.keys = format_value, keys
@@ -47,7 +50,8 @@ class Column:
         """Return a row's cell. Text, such as `failed` among numbers, is shown as it is."""
         values = self.values(row)
         texts = [value if isinstance(value, str) else self.format_value(value) for value in values]
-        return printable(" to ".join(texts))
+        pattern = ("", "{}", "{} to {}", "{} ({} to {})")[len(texts)]
+        return printable(pattern.format(*texts))
 
 
 @dataclass(frozen=True)
@@ -60,27 +64,29 @@ class Table:
         columns: Maps each heading to a `Column`, or to just a format if the heading is also the
             row's key. A column that is blank throughout is left out.
         notes: Sentences that go below the table.
+        subtitle: Goes below the title, in a terminal.
     """
 
     title: str
     rows: Sequence[Row]
     columns: Mapping[str, Format | Column]
     notes: Sequence[str] = ()
+    subtitle: str = ""
 
     def only(self, *headings: str) -> Self:
         """Return the table with only these columns, to keep it short in a terminal."""
         return replace(self, columns={heading: self.columns[heading] for heading in headings})
 
     def with_shared_in_title(self, *headings: str) -> Self:
-        """Move to the title each of these columns whose filled cells are all the same."""
+        """Move to the subtitle each of these columns whose filled cells are all the same."""
         shared = {}
-        for heading in headings:
+        for heading in filter(self.columns.__contains__, headings):
             cells = {self.column(heading).cell(row) for row in self.rows} - {""}
             if len(cells) == 1:
                 shared[heading] = cells.pop()
         terms = ", ".join(f"{heading} {cell}" for heading, cell in shared.items())
         table = self.only(*(heading for heading in self.columns if heading not in shared))
-        return replace(table, title=f"{self.title}, with {terms}" if terms else self.title)
+        return replace(table, subtitle=f"with {terms}" if terms else "")
 
     def column(self, heading: str) -> Column:
         column = self.columns[heading]
@@ -98,8 +104,11 @@ def as_text(table: "Table | TextTable") -> str:
     grid, sides = _grid(table)
     # The headings go in as a row, since tabulate would widen each by two spaces.
     rows = _tabulate(grid, sides, tablefmt="plain")
-    notes = "\n".join(wrapped(printable(note)) for note in table.notes)
-    return f"{wrapped(printable(table.title))}\n\n{rows}\n\n{notes}".strip("\n")
+    above, below = (
+        "\n".join(wrapped(printable(line)) for line in lines if line)
+        for lines in ((table.title, table.subtitle), table.notes)
+    )
+    return f"{above}\n\n{rows}\n\n{below}".strip("\n")
 
 
 def as_markdown(table: Table) -> str:

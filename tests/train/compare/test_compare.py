@@ -20,7 +20,8 @@ from canfield_env import load_deals, solve
 from canfield_train import evaluate
 from canfield_train.benchmark.recorded import results_in
 from canfield_train.compare import plots
-from canfield_train.compare.comparison import Comparison
+from canfield_train.compare.comparison import Comparison, method_rows, short_tables
+from canfield_train.tables import as_text
 from games import DATA
 
 WINS = DATA / "standard-wins.jsonl"
@@ -33,7 +34,7 @@ def write(path, records):
 @pytest.fixture
 def compared(command, monkeypatch):
     """The JSON of a comparison. Pictures are slow, and have tests of their own."""
-    monkeypatch.setattr(plots, "draw_plots", lambda _: {})
+    monkeypatch.setattr(plots, "render_plots", lambda _: {})
 
     def compare(*words):
         ran = command("compare", *words, "--out", "report")
@@ -139,7 +140,8 @@ def test_a_name_stays_text_in_every_output(command, records_of):
 
 def test_the_report_never_replaces_an_input(command, records_of):
     write("comparison.json", records_of("random", games=1))
-    assert "also an input" in command("compare", "comparison.json", "--out", ".").err
+    assert "was not written by" in command("compare", "comparison.json", "--out", ".").err
+    assert len(results_in(Path("comparison.json"))) == 1
 
 
 def history_of(seed, width, curve):
@@ -155,14 +157,33 @@ def test_seeds_are_pooled_and_their_curves_have_the_human_lines():
     results = [evaluate("greedy", games=games, name=f"run-{games}") for games in (20, 30, 40, 50)]
     curve = [(0, 0.0, 0.0), (1000, 60.0, 0.2)]
     trainings = [(1, 16), (2, 16), (2, 16), (3, 32)]
-    comparison = Comparison.of(results, {n: history_of(*t, curve) for n, t in enumerate(trainings)})
-    (group,) = comparison.seed_groups
+    comparison = Comparison(results, {n: history_of(*t, curve) for n, t in enumerate(trainings)})
+    (group,) = comparison.methods
     assert group.runs == [0, 1]
     assert group.mean == pytest.approx((results[0].win_rate + results[1].win_rate) / 2)
     lines = lines_of(plots.learning_curves(comparison).axes[1])
     assert lines["people, 1 in 14"].get_ydata()[0] == 1 / 14
     assert lines["skilled people"].get_ydata()[0] == 0.35
-    assert "run-* (2 seeds)" in lines and "ceiling" not in lines
+    assert "run-20 and others (2 seeds)" in lines and "ceiling" not in lines
+
+
+def test_a_curve_stands_beside_people_only_if_the_run_trained_on_their_game():
+    played_standard = evaluate("greedy", games=2)
+    history = History({"rules": "strict"}, steps=1, curve=[Point(1, 1.0, 0.5)])
+    figure = plots.learning_curves(Comparison([played_standard], {0: history}))
+    assert "people, 1 in 14" not in lines_of(figure.axes[1])
+
+
+def test_a_methods_name_fits_its_own_runs_and_no_others():
+    result, curve = evaluate("greedy", games=2), [(1, 1, 0)]
+
+    def names(*runs):
+        histories = {n: history_of(n, n // 2, curve) for n in range(4)}
+        comparison = Comparison([replace(result, agent=run) for run in runs], histories)
+        return [method.name.removesuffix(" (2 seeds)") for method in comparison.methods]
+
+    assert names("a/10", "a/11", "s-1-wide", "s-2-wide") == ["a/*", "s-*-wide"]
+    assert names("run-1", "run-2", "run-3", "run-4") == ["run-1 and others", "run-3 and others"]
 
 
 def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of, ship_verdicts):
@@ -175,7 +196,7 @@ def test_plots_draw_the_ceiling_and_win_rate_against_budget(tmp_path, records_of
     results = results_in(tmp_path / "budgets.jsonl")
     panels = [[("planner", result) for result in results]]
     others = [evaluate("random", games=2, split="validation"), evaluate("random", games=1)]
-    axes = plots.win_rates([panels[0] + [("random", each) for each in others]]).axes[0]
+    axes = plots.scores([panels[0] + [("random", each) for each in others]]).axes[0]
     marks = [(x, (low + high) / 2) for (x, low), (_, high) in axes.collections[-1].get_segments()]
     assert marks == [(0.95, 0), (0.95, 1), (others[1].ceiling[1], 3)]
     points = plots.budgets(panels).axes[0].lines[0].get_xydata().tolist()
@@ -207,7 +228,7 @@ def test_no_label_overlaps_another(monkeypatch):
 
     monkeypatch.setattr(RendererAgg, "draw_text", note)
     monkeypatch.setattr(plots, "_as_png", check)
-    assert list(plots.draw_plots(Comparison.of(results, trainings)).values()) == [[], [], []]
+    assert list(plots.render_plots(Comparison(results, trainings)).values()) == [[], [], []]
 
 
 def make_run(name, weights="standard", steps=100, **config):
@@ -235,18 +256,105 @@ def test_only_finished_runs_of_one_experiment_are_averaged(compared, command):
 
 
 def test_two_methods_are_tested_over_their_seeds():
-    rates = {16: (20, 30, 40), 32: (5, 10, 50)}
-    results = [evaluate("tips", games=games) for each in rates.values() for games in each]
+    results = [evaluate("tips", games=games) for games in (20, 30, 40, 5, 10, 50)]
+    results = [replace(result, agent=f"{'ab'[n // 3]}/{n}") for n, result in enumerate(results)]
     histories = {n: history_of(n, 16 if n < 3 else 32, [(1, 1, 0)]) for n in range(6)}
-    (pair,) = Comparison.of(results, histories).method_pairs
-    first, second = (pair.first.rates, pair.second.rates)
-    variances = [statistics.variance(each) / 3 for each in (first, second)]
+    comparison = Comparison(results, histories)
+    (pair,) = method_rows(comparison)
+    rates = [[result.win_rate for result in runs] for runs in (results[:3], results[3:])]
+    variances = [statistics.variance(each) / 3 for each in rates]
     freedom = sum(variances) ** 2 / sum(each**2 / 2 for each in variances)
-    t = pair.difference / sum(variances) ** 0.5
-    assert t > 0 and pair.p_value == pytest.approx(2 * scipy.stats.t.sf(t, freedom))
-    assert pair.interval[0] < pair.difference < pair.interval[1]
-    (same,) = Comparison.of([results[0]] * 6, histories).method_pairs
-    assert (same.difference, same.p_value) == (0, None)
+    assert pair["difference"] == pytest.approx(abs(sum(rates[0]) - sum(rates[1])) / 3)
+    t = pair["difference"] / sum(variances) ** 0.5
+    assert t > 0 and pair["p"] == pytest.approx(2 * scipy.stats.t.sf(t, freedom))
+    assert pair["difference_low"] < pair["difference"] < pair["difference_high"]
+    (text,) = map(as_text, short_tables(comparison))
+    (row,) = (line for line in text.splitlines() if line.startswith(pair["against_method"]))
+    assert f"{-100 * pair['difference']:.1f} ±" in row
+    (same,) = method_rows(Comparison([results[0]] * 6, histories))
+    assert (same["difference"], same["p"]) == (0, None)
+
+
+def test_a_terminal_gets_one_short_table_and_the_files_the_rest(compared, command, records_of):
+    write("table.jsonl", records_of("tips", games=30, view="table", name="a-long-name-of-an-agent"))
+    entries = "table.jsonl", "random", "greedy", "tips"
+    lines = command("compare", *entries).out.splitlines()
+    assert sum(line.startswith("agent") for line in lines) == 1 and max(map(len, lines)) <= 80
+    assert any(line.split()[:2] == ["a-long-name-of-an-agent", "table"] for line in lines)
+    pairs = compared(*entries)["pairs"]
+    (pair,) = (each for each in pairs if (each["agent"], each["against"]) == ("tips", "random"))
+    (row,) = (line for line in lines if line.startswith("random"))
+    assert f"{-100 * pair['difference']:.1f} ±" in row and len(pairs) == 6
+    assert "time a game" in Path("report/comparison.md").read_text()
+
+
+def test_each_row_says_which_house_rules(compared, command, records_of):
+    house = [{"draw": 2}, {"preset": "strict", "draw": 2}]
+    write("house.jsonl", [*(records_of("greedy", games=1, rules=rules)[0] for rules in house)])
+    compared("house.jsonl")
+    for text in (command("compare", "house.jsonl").out, Path("report/comparison.md").read_text()):
+        first, second = (line for line in text.splitlines() if "greedy" in line)
+        assert "standard + draw=2" in first and "strict + draw=2" in second
+
+
+def test_under_casino_the_paired_test_is_of_dollars(compared, command):
+    results = [evaluate(name, rules="casino", games=30) for name in ("greedy", "random")]
+    greedy, random = (5 * result.per_game["cards_home"] - 52 for result in results)
+    words = "random", "greedy", "--rules=casino", "--games=30"
+    (pair,) = compared(*words)["pairs"]
+    test = scipy.stats.ttest_rel(greedy, random)
+    assert (pair["agent"], pair["score"]) == ("greedy", "mean_dollars")
+    assert [pair[key] for key in ("difference", "difference_low", "difference_high", "p")] == (
+        pytest.approx([(greedy - random).mean(), *test.confidence_interval(), test.pvalue])
+    )
+    printed = command("compare", *words).out
+    assert f"{(random - greedy).mean():.2f} ±" in printed
+    assert "14" not in Path("report/comparison.md").read_text().partition("\n|:")[0]
+    assert "quoted" not in printed
+    axes = plots.scores([[("greedy", results[0])]]).axes[0]
+    assert axes.patches[0].get_width() == pytest.approx(greedy.mean())
+
+
+def test_under_casino_seeds_and_methods_are_compared_in_dollars():
+    players = [(name, games) for name in ("random", "greedy") for games in (10, 20)]
+    results = [evaluate(name, rules="casino", games=games) for name, games in players]
+    histories = {n: history_of(n, n // 2, [(1, 1, 0)]) for n in range(4)}
+    (pair,) = method_rows(Comparison(results, histories))
+    gains = [result.mean_dollars for result in results]
+    test = scipy.stats.ttest_ind(gains[2:], gains[:2], equal_var=False)
+    assert pair["difference"] == pytest.approx((sum(gains[2:]) - sum(gains[:2])) / 2)
+    assert (pair["difference_high"], pair["p"]) == pytest.approx(
+        (test.confidence_interval().high, test.pvalue)
+    )
+
+
+def test_records_under_moves_are_paired_with_first_once(compared):
+    for name in ("a", "b"):
+        evaluate("random", encoding="moves", games=20, name=name, out=f"{name}.jsonl")
+    report = compared("a.jsonl", "b.jsonl")
+    first = evaluate("first", games=20).win_rate
+    assert [row["baseline_win_rate"] for row in report["results"]] == [first, first]
+    pairs = [{pair["agent"], pair["against"]} for pair in report["pairs"]]
+    assert pairs == [{"a", "b"}, {"a", "first"}, {"b", "first"}]
+    assert len(compared("a.jsonl", "first")["pairs"]) == 1
+
+
+def test_a_report_that_is_stopped_between_its_files_is_still_replaced(compared, monkeypatch):
+    compared("greedy", "tips", "--games=2")
+    rename, renamed = os.replace, []
+
+    def stop_at_the_second(source, target):
+        if not Path(target).name.startswith("."):
+            renamed.append(target)
+            if len(renamed) == 2:
+                raise KeyboardInterrupt
+        rename(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="interrupted"):
+        patch.setattr(os, "replace", stop_at_the_second)
+        compared("random", "--games=2")
+    assert not Path("report/pairs.csv").exists()
+    assert compared("tips", "--games=2")["results"][0]["agent"] == "tips"
 
 
 def test_deals_that_were_asked_for_and_are_missing_are_an_error(command, records_of):
@@ -280,7 +388,7 @@ def test_late_starts_are_counted_apart(compared, command):
         pair[side] for pair in report["pairs"] for side in ("agent", "against")
     ]
     table = command("compare", "late.jsonl", "greedy").out.partition("Win rates on late starts")[2]
-    assert table and "quoted" not in table and "greedy" not in table.partition("Paired")[0]
+    assert table and "quoted" not in table and "greedy" not in table
 
 
 def test_namesakes_are_told_apart(compared, records_of):

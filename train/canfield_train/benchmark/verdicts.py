@@ -1,4 +1,4 @@
-"""The shipped verdicts of the benchmark's test deals. Reading them compiles nothing.
+"""The solver's verdicts of the suite's deals, which are shipped for every preset.
 
 `python -m canfield_train.benchmark.verdicts RECORDS` makes a preset's file from solved deals.
 """
@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from canfield_env.cards import deal_text
-from canfield_env.deals.streams import SUITE_SIZE, SUITE_VERSION, split_deals
+from canfield_env.deals import SUITE_SIZE, SUITE_VERSION, Deals, split_deals, suite_index
 from canfield_env.errors import CanfieldError
 from canfield_env.game.records import read_records
 from canfield_env.io import FilePath, check_format, error_at, write_atomically
 from canfield_env.rules import Rules
-from canfield_env.solver.solving import VERDICTS
+from canfield_env.solver.solving import VERDICTS, is_winnable
 
 FORMAT = 1
 FOLDER = files("canfield_train.benchmark") / "shipped_verdicts"
@@ -28,12 +28,34 @@ FOLDER = files("canfield_train.benchmark") / "shipped_verdicts"
 
 @cache
 def suite_verdicts(rules: Rules) -> Sequence[str] | None:
-    """One of `VERDICTS` for each deal of the suite, or None for house rules."""
+    """Return one of `VERDICTS` for each deal of the suite, or None under house rules."""
     return read_verdicts(FOLDER / f"{rules.name}.json") if rules.name else None
 
 
+def shipped_verdict(deal: str, rules: Rules) -> str | None:
+    """Look up a deal's verdict. There is none outside the suite, or under house rules."""
+    verdicts = suite_verdicts(rules)
+    if verdicts is None:
+        return None
+    index = suite_index(deal)
+    return verdicts[index] if index is not None and index < len(verdicts) else None
+
+
+def winnable_among(deals: Deals, rules: Rules) -> Deals:
+    """Keep the deals that are known to be winnable, solving those with no shipped verdict."""
+
+    def can_be_won(deal: str) -> bool:
+        verdict = shipped_verdict(deal, rules)
+        return verdict == "won" if verdict else is_winnable(deal, rules)
+
+    indices = np.flatnonzero(np.fromiter(map(can_be_won, deals), np.bool_))
+    if len(indices) == 0:
+        raise CanfieldError(f"none of the {deals.name} is known to be winnable")
+    return deals.only(indices)
+
+
 def read_verdicts(path: Traversable) -> tuple[str, ...]:
-    """The file holds a bit a deal, set for a win, and a list of the few that are unknown."""
+    """Read a preset's file: a bit for each deal, set for a win, and a list of the unknown deals."""
     stored = json.loads(path.read_bytes())
     check_format(stored.get("format"), FORMAT, str(path))
     if stored["suite"] != SUITE_VERSION:

@@ -31,12 +31,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from canfield_env.deals.streams import choose_deals
     from canfield_env.errors import CanfieldError, blamed_on
-    from canfield_env.io import claim_folder, refuse_to_overwrite
+    from canfield_env.io import claim_folder
     from canfield_train.benchmark.evaluate import Evaluation
-    from canfield_train.benchmark.results import Result
+    from canfield_train.benchmark.result import Result
+    from canfield_train.compare.comparison import short_tables
     from canfield_train.compare.entries import Request, compare
-    from canfield_train.compare.report import FILES, check_folder, write_report
-    from canfield_train.compare.summary import comparison_tables
+    from canfield_train.compare.report import replaceable_files, write_report
     from canfield_train.parallel.ray_option import on_ray
     from canfield_train.tables import as_text, wrapped
 
@@ -49,10 +49,8 @@ def run(args: Namespace) -> None:
         raise CanfieldError("to resume, give --out, in which the games so far are kept")
     with ExitStack() as stack:
         if args.out:
-            for name in FILES:
-                refuse_to_overwrite(args.out / name, *entries, args.rules, args.deals)
             stack.enter_context(claim_folder(args.out))
-            check_folder(args.out)
+            replaceable_files(args.out)
         with arguments.only_results_on_stdout(), on_ray(args.ray, args.workers) as map_chunks:
             options, deals = (
                 arguments.eval_options(args),
@@ -63,7 +61,7 @@ def run(args: Namespace) -> None:
             )
             comparison = stack.enter_context(compare(request, play))
         try:
-            print("\n\n".join(map(as_text, comparison_tables(comparison))), flush=True)
+            print("\n\n".join(map(as_text, short_tables(comparison))), flush=True)
         finally:  # the reader may have gone, as with `| head`
             written = write_report(comparison, args.out) if args.out else []
         if written:

@@ -21,8 +21,7 @@ from canfield_env.rules import load_rules
 from canfield_train.benchmark.evaluate import Evaluation
 from canfield_train.benchmark.options import EvalOptions
 from canfield_train.benchmark.recorded import MAX_ENTRIES, results_in
-from canfield_train.benchmark.results import Entry, Result
-from canfield_train.benchmark.tally import deal_key
+from canfield_train.benchmark.result import Entry, Result, deal_key
 from canfield_train.compare.comparison import Comparison
 
 
@@ -81,7 +80,7 @@ def compare(request: Request, play: Callable[[Evaluation], Result]) -> Iterator[
         results += recorded.get(entry, [])
         for result in map(play, evaluations.get(entry, [])):
             results.append(replace(result, winnable_only=True) if on_winnable_deals else result)
-    yield Comparison.of(results, histories)
+    yield Comparison(results, histories)
     for evaluation in everyone:
         evaluation.finish()
 

@@ -1,21 +1,33 @@
-"""A comparison as a folder of files: Markdown, CSV, JSON and plots."""
+"""A comparison as a folder of files: Markdown, CSV, JSON and plots.
 
-import csv
+`comparison.json` is also the folder's manifest: it holds the SHA-256 of each other file. A new
+report replaces only the files that still match, so it never destroys a user's work.
+"""
+
 import hashlib
-import io
 import json
-from dataclasses import asdict
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from canfield_env.io import check_replaceable, is_file, replace_files
-from canfield_train.benchmark.results import RESULT_FORMAT, distinct_labels
-from canfield_train.benchmark.statistics import QUOTED
-from canfield_train.compare.comparison import Comparison
-from canfield_train.compare.summary import comparison_tables
-from canfield_train.tables import as_markdown, printable
+from canfield_env.errors import CanfieldError
+from canfield_env.io import drafting, is_file, write_atomically
+from canfield_train.benchmark.result import RESULT_FORMAT
+from canfield_train.benchmark.stats import QUOTED
+from canfield_train.compare.comparison import (
+    Comparison,
+    curve_rows,
+    full_tables,
+    method_rows,
+    pair_rows,
+    seed_rows,
+)
+from canfield_train.migrations import files_of_old_report
+from canfield_train.tables import Row, as_csv, as_markdown
 
-_DATA, _PAGE = "comparison.json", "comparison.md"
+_MANIFEST, _PAGE = "comparison.json", "comparison.md"
+# Each CSV file, and the key of its rows in the JSON.
 _SHEETS = {
     "comparison.csv": "results",
     "pairs.csv": "pairs",
@@ -23,130 +35,89 @@ _SHEETS = {
     "methods.csv": "method_pairs",
     "learning-curves.csv": "learning_curves",
 }
-FILES = (_PAGE, _DATA, *_SHEETS, "win-rates.png", "learning-curves.png", "budget.png")
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-def check_folder(folder: Path) -> None:
-    """Find out before any game is played whether a report would replace a file of the user's."""
-    check_replaceable(folder, FILES, _earlier_report(folder))
+_FILES = (_PAGE, _MANIFEST, *_SHEETS, "win-rates.png", "learning-curves.png", "budget.png")
 
 
 def write_report(comparison: Comparison, folder: Path) -> list[str]:
-    """Replace the folder's earlier report, all or none. Hold the folder's claim."""
-    data = _as_data(comparison)
-    files = {name: _as_csv(data[key]).encode() for name, key in _SHEETS.items() if data[key]}
-    page = "\n\n".join(map(as_markdown, comparison_tables(comparison))) + "\n"
-    plots, missing = {}, None
+    """Replace the report in `folder`, and return the files' names. Hold the folder's claim.
+
+    Without Matplotlib, it writes all but the plots and then raises `ModuleNotFoundError`.
+    """
     try:
-        from canfield_train.compare.plots import draw_plots
-    except ModuleNotFoundError as error:  # the figures are written all the same
-        missing = error
-    else:
-        plots = draw_plots(comparison)
-    page += "".join(f"\n![{Path(name).stem}]({name})\n" for name in plots)
-    files = {_PAGE: page.encode()} | files | plots
-    data["files"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    files[_DATA] = json.dumps(data, indent=2).encode() + b"\n"
-    replace_files(folder, files, _earlier_report(folder))
-    if missing:
-        raise missing
+        from canfield_train.compare.plots import render_plots
+    except ModuleNotFoundError:
+        _replace_report(folder, _report_files(comparison, {}))
+        raise
+    files = _report_files(comparison, render_plots(comparison))
+    _replace_report(folder, files)
     return list(files)
 
 
-def _earlier_report(folder: Path) -> list[str]:
-    """The files that `comparison.json` vouches for, unless they have been changed since."""
-    try:
-        data = json.loads((folder / _DATA).read_bytes())
-        if not data.keys() >= {"format", "results", "pairs", "across_seeds"}:
-            return []
-        there = [name for name in FILES if is_file(folder / name)]
-        if "files" in data:
-            digests = {n: hashlib.sha256((folder / n).read_bytes()).hexdigest() for n in there}
-            return [_DATA, *(name for name in there if data["files"].get(name) == digests[name])]
-        # A report of release 0.2.0 has a sheet for each of its tables, and links to its plots.
-        page = (folder / _PAGE).read_text("utf-8") if _PAGE in there else ""
-        sheets = [name for name, key in _SHEETS.items() if data.get(key)]
-        return [_DATA, _PAGE, *sheets, *(name for name in there if f"]({name})" in page)]
-    except (OSError, ValueError, AttributeError, RecursionError):
-        return []
-
-
-def _as_data(comparison: Comparison) -> dict[str, Any]:
-    results, names = comparison.results, distinct_labels(comparison.results)
-    pairs = [
-        {
-            "agent": names[pair.first],
-            "against": names[pair.second],
-            "rules": results[pair.first].rules.to_json(),
-            "deals": pair.deals,
-            "it_alone_won": pair.only_first,
-            "it_alone_lost": pair.only_second,
-            "difference": pair.difference,
-            "difference_low": pair.interval[0],
-            "difference_high": pair.interval[1],
-            "p": pair.p_value,
-        }
-        for pair in comparison.pairs
-    ]
-    groups = [
-        {
-            "runs": [names[run] for run in group.runs],
-            "mean_win_rate": group.mean,
-            "mean_low": group.interval[0],
-            "mean_high": group.interval[1],
-        }
-        for group in comparison.seed_groups
-    ]
-    methods = [
-        {
-            "runs": [names[run] for run in pair.first.runs],
-            "against": [names[run] for run in pair.second.runs],
-            "difference": pair.difference,
-            "difference_low": pair.interval and pair.interval[0],
-            "difference_high": pair.interval and pair.interval[1],
-            "p": pair.p_value,
-        }
-        for pair in comparison.method_pairs
-    ]
-    experiments = [*dict.fromkeys(each.experiment for each in comparison.histories.values())]
-    curves = [
-        {
-            "run": names[place],
-            "experiment": experiments.index(history.experiment),
-            "seed": history.config.get("seed"),
-            **point._asdict(),
-        }
-        for place, history in comparison.histories.items()
-        for point in history.curve
-    ]
-    return {
-        "format": RESULT_FORMAT,
-        "results": [
-            {"label": name} | result.to_json() for name, result in zip(names, results, strict=True)
-        ],
-        "pairs": pairs,
-        "across_seeds": groups,
-        "method_pairs": methods,
-        "learning_curves": curves,
-        "quoted": [asdict(figure) for figure in QUOTED],
+def _report_files(comparison: Comparison, plots: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Return each file's content by its name, with the manifest last."""
+    entries = zip(comparison.labels, comparison.entries, strict=False)  # without the baselines
+    rows: dict[str, list[Row]] = {
+        "results": [{"label": label} | result.to_json() for label, result in entries],
+        "pairs": pair_rows(comparison),
+        "across_seeds": seed_rows(comparison),
+        "method_pairs": method_rows(comparison),
+        "learning_curves": curve_rows(comparison),
     }
+    sections = [as_markdown(table) for table in full_tables(comparison, rows)]
+    sections += [f"![{Path(name).stem}]({name})" for name in plots]
+    files = {_PAGE: ("\n\n".join(sections) + "\n").encode()}
+    files |= {name: as_csv(rows[key]).encode() for name, key in _SHEETS.items() if rows[key]}
+    files |= plots
+    data = {
+        "format": RESULT_FORMAT,
+        **rows,
+        "quoted": [figure._asdict() for figure in QUOTED],
+        "files": {name: _sha256(content) for name, content in files.items()},
+    }
+    return files | {_MANIFEST: json.dumps(data, indent=2).encode() + b"\n"}
 
 
-def _as_csv(rows: list[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(rows[0])
-    writer.writerows([_cell(value) for value in row.values()] for row in rows)
-    return text.getvalue()
+def _replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write every draft, and only then remove the old files and rename the drafts.
+
+    A full disk thus leaves the old report whole. The manifest is last in `files`, and so is renamed
+    first: even after a kill, every file in the folder matches the manifest that is there.
+    """
+    old_files = replaceable_files(folder) - {_MANIFEST}
+    with ExitStack() as drafts:
+        for name, content in files.items():
+            write_atomically(drafts.enter_context(drafting(folder / name)), content)
+        for name in old_files:
+            (folder / name).unlink()
 
 
-def _cell(value: Any) -> Any:
-    """A spreadsheet must not take a name for a formula."""
-    if isinstance(value, dict | list):
-        return json.dumps(value)
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+def replaceable_files(folder: Path) -> set[str]:
+    """Name the files of the report in `folder`. Raise if a user's file has one of their names."""
+    ours = _listed_in_manifest(folder)
+    for name in _FILES:
+        if os.path.lexists(folder / name) and name not in ours:
+            raise CanfieldError(
+                f"{folder / name} was not written by this command, and would be replaced: "
+                "move it, or choose another folder"
+            )
+    return ours
+
+
+def _listed_in_manifest(folder: Path) -> set[str]:
+    """Name the manifest and the files that match it, or nothing if there is no manifest."""
+    present = {name for name in _FILES if is_file(folder / name)}
+    try:
+        data = json.loads((folder / _MANIFEST).read_bytes()) if _MANIFEST in present else {}
+        if not data.keys() >= {"format", "results", "pairs", "across_seeds"}:
+            return set()
+        if "files" not in data:
+            page = (folder / _PAGE).read_text("utf-8") if _PAGE in present else ""
+            return {_MANIFEST} | files_of_old_report(data, page) & present
+        digests = {name: _sha256((folder / name).read_bytes()) for name in present}
+        return {_MANIFEST} | {name for name in present if data["files"].get(name) == digests[name]}
+    except (ValueError, AttributeError, RecursionError):  # a user's file of that name
+        return set()
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
