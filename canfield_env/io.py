@@ -69,12 +69,8 @@ def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
             text = io.TextIOWrapper(raw, json.detect_encoding(raw.peek()), _AS_WINDOWS_1252)
             for number, line in enumerate(iter(lambda: text.readline(MAX_CHARACTERS + 1), ""), 1):
                 if "\0" in line:
-                    raise error_at(
-                        path,
-                        number,
-                        "binary data, which is not text. Unpack an archive, and save a workbook "
-                        "as CSV",
-                    )
+                    advice = "Unpack an archive, and save a workbook as CSV"
+                    raise error_at(path, number, f"binary data, which is not text. {advice}")
                 _check_size(path, number, len(line))
                 yield number, line.strip(_LINE_MARKS)
     except OSError as error:
@@ -141,13 +137,13 @@ def parse_json(text: str, path: FilePath, line: int) -> dict[str, Any]:
 def json_error(error: Exception, path: FilePath, line: int, start: int = 0) -> CanfieldError:
     """Reword an error of `json` for a value at index `start` of its text, on `line` of `path`."""
     if not isinstance(error, json.JSONDecodeError):
-        cause = "too deep, or a number too long"
-    elif error.doc[error.pos : error.pos + 1] in ("", "\n", "{") or "Unterminated" in error.msg:
-        cause = "it is cut short"  # by the end of the text or of the line, or by the next record
-    else:
-        line += error.doc.count("\n", start, error.pos)
-        cause = f"{error.msg}, column {error.colno}"
-    return error_at(path, line, f"not valid JSON: {cause}")
+        return error_at(path, line, "not valid JSON: too deep, or a number too long")
+    # The value was broken off by the end of the text or of its line, or by the next record.
+    broken_off = error.doc[error.pos : error.pos + 1] in ("", "\n", "{")
+    if "Unterminated" in error.msg or (broken_off and error.msg != "Extra data"):
+        return error_at(path, line, "not valid JSON: it is cut short")
+    line += error.doc.count("\n", start, error.pos)
+    return error_at(path, line, f"not valid JSON: {error.msg}, column {error.colno}")
 
 
 def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
