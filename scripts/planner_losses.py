@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice, pairwise
 
-from canfield_agents.network.shipped import shipped_weights
+from canfield_agents.network.weights import shipped_weights
 from canfield_agents.planner.determinization import sample_deals
-from canfield_agents.planner.planning import Planning, hidden_cards
+from canfield_agents.planner.search import LineSearch, hidden_cards
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position
@@ -35,8 +35,8 @@ SOLVER = Solver(NODES_PER_SAMPLE)
 
 
 @cache
-def planning(rules: Rules, budget: int) -> Planning:
-    return Planning(shipped_weights(rules).network(), Settings.choose(rules), budget)
+def line_search(rules: Rules, budget: int) -> LineSearch:
+    return LineSearch(shipped_weights(rules).network(), Settings.choose(rules), budget)
 
 
 def turning_points(record: Record) -> Iterator[Game]:
@@ -61,7 +61,7 @@ def share_won(before: Game, after: Position, keys: range) -> float:
 
 
 def best_share(before: Game, budget: int) -> float:
-    lines = planning(before.rules, budget).network_lines(*engine_state(before.sample_hidden(0)))
+    lines = line_search(before.rules, budget).network_lines(*engine_state(before.sample_hidden(0)))
     ends = [each.end for each in lines]
     best = max(ends, key=lambda end: share_won(before, end, PICKING), default=None)
     return 0 if best is None else share_won(before, best, SCORING)

@@ -1,4 +1,4 @@
-"""The card network as an sb3-contrib policy, and the base of any torch module as one."""
+"""The card network as an sb3-contrib policy, and the base class of such policies."""
 
 from typing import Any
 
@@ -10,22 +10,23 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from canfield_agents.network.checks import check_spaces
 from canfield_agents.network.module import CardNetwork
+from canfield_agents.network.observations import check_spaces
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.errors import CanfieldError
 
 
 class ModulePolicy(MaskableActorCriticPolicy):
-    """A policy and a value from one module, whose `forward` gives logits and values."""
+    """The base of policies that wrap one torch module, which gives both logits and values."""
 
     network: nn.Module
 
     def _network(self) -> nn.Module:
+        """Build the module."""
         raise NotImplementedError
 
     def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """The masked logits, and the values."""
+        """Run the module, and return its masked logits and its values."""
         raise NotImplementedError
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -37,9 +38,9 @@ class ModulePolicy(MaskableActorCriticPolicy):
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self.logits_and_values(obs, action_masks)
-        log_chances = logits.log_softmax(-1)
+        log_probs = logits.log_softmax(-1)
         actions = logits.argmax(-1) if deterministic else _sample(logits.softmax(-1))
-        return actions, values, log_chances.gather(1, actions[:, None])[:, 0]
+        return actions, values, log_probs.gather(1, actions[:, None])[:, 0]
 
     def evaluate_actions(
         self, obs: Tensor, actions: Tensor, action_masks: Any = None
@@ -55,6 +56,7 @@ class ModulePolicy(MaskableActorCriticPolicy):
         return distribution
 
     def logits_and_values(self, obs: Any, action_masks: Any) -> tuple[Tensor, Tensor]:
+        """Return masked logits (batch, actions) and values (batch, 1)."""
         observations = torch.atleast_2d(torch.as_tensor(obs))
         shape = len(observations), int(self.action_space.n)  # type: ignore[attr-defined]
         masks = torch.ones(shape) if action_masks is None else torch.as_tensor(action_masks)
@@ -114,7 +116,7 @@ class CardPolicy(ModulePolicy):
         return logits, values
 
     def predict_values(self, obs: PyTorchObs) -> Tensor:
-        """The value does not depend on the mask, and an empty one saves computing logits."""
+        """Return the values. They do not depend on the mask, and an empty one skips the logits."""
         return self.logits_and_values(obs, np.zeros((len(obs), ACTIONS), np.bool_))[1]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
@@ -126,14 +128,15 @@ class CardPolicy(ModulePolicy):
 
 
 def log_probs_and_entropy(logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-    log_chances = logits.log_softmax(-1)
-    entropy = -(logits.softmax(-1) * log_chances).sum(-1)
-    return log_chances.gather(1, actions.long().reshape(-1, 1))[:, 0], entropy
+    """Return the log-probability of each row's action, and each row's entropy, both (batch,)."""
+    log_probs = logits.log_softmax(-1)
+    entropy = -(logits.softmax(-1) * log_probs).sum(-1)
+    return log_probs.gather(1, actions.long().reshape(-1, 1))[:, 0], entropy
 
 
-def _sample(chances: Tensor) -> Tensor:
-    """One random number a row, where `torch.multinomial` draws one an action."""
-    running = chances.cumsum(-1)
-    # A threshold in (0, total] can never pick an action whose chance is zero.
-    threshold = (1 - torch.rand_like(running[:, -1:])) * running[:, -1:]
-    return torch.searchsorted(running, threshold)[:, 0]
+def _sample(probs: Tensor) -> Tensor:
+    """Sample each row's action. `torch.multinomial` would use a random number per action."""
+    cumulative = probs.cumsum(-1)
+    # A threshold in (0, total] can never pick an action whose probability is zero.
+    threshold = (1 - torch.rand_like(cumulative[:, -1:])) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, threshold)[:, 0]

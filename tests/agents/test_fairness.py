@@ -6,7 +6,7 @@ import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.loading import NAMES
-from canfield_agents.network.shipped import SHIPPED
+from canfield_agents.network.weights import SHIPPED
 from canfield_env import Game
 from canfield_env.deals.streams import split_deals
 from canfield_env.rules import PRESETS

@@ -1,80 +1,81 @@
-"""Letting weights for the stock mode `reach` play under `press`.
+"""Playing the stock mode `press` with weights that were trained under `reach`.
 
-Nothing is kept from one step to the next, and nothing is used but the observation and the mask.
+This keeps no state between steps, and uses only the observation and the action mask.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from canfield_agents.network.arrays import Network
-from canfield_agents.network.cpu.forward import predict
-from canfield_agents.network.features import Observation, overall
-from canfield_agents.network.graph import MASKED_LOGIT, Rows
-from canfield_agents.network.plans.decoding import decode
+from canfield_agents.network.graph import MASKED_LOGIT, Floats
+from canfield_agents.network.kernels import predict
+from canfield_agents.network.observations import (
+    Masks,
+    Observation,
+    card_rows,
+    decode,
+    global_feature,
+)
+from canfield_agents.network.spec import Network
 from canfield_env.engine.actions import DESTINATIONS, DRAW
 from canfield_env.engine.knowledge import MEMORY
-from canfield_env.engine.pack import CARDS
-from canfield_env.envs.encodings.card_features import (
-    GLOBALS_AT,
-    CardRow,
-    Global,
-)
+from canfield_env.envs.encodings.card_features import CardRow, Global
 from canfield_env.envs.encodings.cards import observe, read_rules
 from canfield_env.envs.episode import EpisodeState, begin
 from canfield_env.jit.bits import count
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
 
-Masks = NDArray[np.bool_]
-
 LAST_RESORT = -1e4  # a logit below any of the network's, and above that of a masked action
+CERTAIN = 1e4  # a logit above any of the network's
 _CARDS_TURNED_PER_MOVE = 12  # roughly
 
 
-class InReach(NamedTuple):
+class ReachBatch(NamedTuple):
     """Positions of the stock mode `press`, as `reach` would show them."""
 
     observations: Observation
     masks: Masks
-    later: Masks
-    """The moves that must wait for a press."""
+    needs_draw: Masks
+    """(batch, 209): the moves whose card is not on top of the waste yet."""
     must_look: Masks
-    """The rows in which some of the stock is still unknown. They are left as they were."""
+    """(batch,): the rows in which some of the stock is still unknown. They are not converted."""
 
 
-def card_rows(observations: Array) -> Array:
-    """A view of shape (..., 52, features)."""
-    return observations[..., :GLOBALS_AT].reshape(*observations.shape[:-1], CARDS, -1)
-
-
-def in_reach(observations: Observation, masks: Masks) -> InReach:
+def as_reach(observations: Observation, masks: Masks) -> ReachBatch:
+    """Convert a batch of the stock mode `press` to what the same positions show under `reach`."""
     episodes = EpisodeState.array(1)
     episodes["options"]["reach"], episodes["options"]["view_index"] = True, MEMORY
-    shown, offered = observations.copy(), np.zeros(masks.shape, np.int8)
-    _observe_in_reach(shown, offered, episodes, np.zeros((1, 2), np.int64))
+    converted, legal = observations.copy(), np.zeros(masks.shape, np.int8)
+    _observe_as_reach(converted, legal, episodes, np.zeros((1, 2), np.int64))
     cards = card_rows(observations)
     buried = (cards[..., CardRow.PLACE] > 0) & (cards[..., CardRow.TOP] == 0)
-    later = np.zeros_like(masks)
-    later[:, :DRAW] = (offered[:, :DRAW] > 0) & buried.repeat(DESTINATIONS, axis=1)
-    return InReach(shown, masks | later, later, ~offered.any(axis=1) & masks[:, DRAW])
+    needs_draw = np.zeros_like(masks)
+    needs_draw[:, :DRAW] = (legal[:, :DRAW] > 0) & buried.repeat(DESTINATIONS, axis=1)
+    return ReachBatch(
+        converted, masks | needs_draw, needs_draw, ~legal.any(axis=1) & masks[:, DRAW]
+    )
 
 
-def pressing_logits(network: Network, observations: Observation, masks: Masks) -> Rows:
-    """Weights for `reach` look through the stock, and then press until their move's card is up."""
-    reach = in_reach(observations, masks)
+def pressing_logits(network: Network, observations: Observation, masks: Masks) -> Floats:
+    """Return logits (batch, 209) under `press`, from a network that was trained under `reach`.
+
+    `draw` is certain while some of the stock is unknown. After that it gets the logit of the best
+    move that needs a draw, so the agent draws until that move's card is on top.
+    """
+    reach = as_reach(observations, masks)
     logits = predict(network, reach.observations, reach.masks)[0]
-    logits[:, DRAW] = logits.max(axis=1, where=reach.later, initial=LAST_RESORT)
-    logits[reach.must_look, DRAW] = -LAST_RESORT
+    logits[:, DRAW] = logits.max(axis=1, where=reach.needs_draw, initial=LAST_RESORT)
+    logits[reach.must_look, DRAW] = CERTAIN
     logits[~masks] = MASKED_LOGIT
     return logits
 
 
 @kernel
-def _observe_in_reach(
+def _observe_as_reach(
     observations: Observation, masks: Array, episodes: Array, history: Array
 ) -> None:
+    """Decode each row and observe it again, in place. A row that cannot be decoded is left."""
     episode: EpisodeState = episodes[0]
     position, rules = episode.position, episode.options.rules
     for row in range(len(observations)):
@@ -85,6 +86,6 @@ def _observe_in_reach(
                 position.waste = 0
             begin(episode, history)
             # The stall count keeps a policy from going in circles, but here it includes presses.
-            stall = overall(observations[row], Global.STALL)
+            stall = global_feature(observations[row], Global.STALL)
             episode.stall = stall * rules.draw // _CARDS_TURNED_PER_MOVE
             observe(episode, observations[row], masks[row])

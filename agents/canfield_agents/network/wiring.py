@@ -1,20 +1,15 @@
-"""From an observation and its mask to the graph that the network runs on.
+"""Building the graph of a position from its observation and its action mask.
 
-Any bytes give a graph that is safe to run: compiled code checks no bounds.
+Compiled code checks no bounds, so any bytes must give a graph that is safe to run.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from canfield_agents.network.arrays import FIRST_LAYER_BIAS, optional_features
 from canfield_agents.network.features import (
-    RULE_EMBEDDINGS,
-    Observation,
-    describe_card,
-    describe_game,
-    describe_rules,
-    describe_stock,
-    seen,
+    add_card_features,
+    add_game_features,
+    add_rule_features,
+    add_stock_features,
 )
 from canfield_agents.network.graph import (
     EVERY_CARD,
@@ -29,7 +24,9 @@ from canfield_agents.network.graph import (
     connect,
     pair_of,
 )
-from canfield_agents.network.plans.features import describe_plans
+from canfield_agents.network.observations import Masks, Observation, card_feature
+from canfield_agents.network.plans import add_plan_features
+from canfield_agents.network.spec import ABSENT, Layout
 from canfield_env.engine.actions import ACTIONS, DRAW, HOME, SPACE, card_of, destination_of
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, TWIN, host
 from canfield_env.engine.state import STOCK_SIZE
@@ -42,18 +39,8 @@ RELATIONS = len(Relation)
 
 
 @kernel
-def build_graph(
-    observation: Observation,
-    mask: NDArray[np.bool_],
-    graph: Graph,
-    layers: int,
-    rows: int,
-    is_leaky: bool,
-) -> None:
-    """For a network of `layers` whose `vectors` have so many `rows`.
-
-    Weights that are not leaky are from before release 0.3.0, and get the inputs that they learned.
-    """
+def build_graph(observation: Observation, mask: Masks, graph: Graph, layout: Layout) -> None:
+    """Fill `graph` with the edges and the inputs of one position, for a network of `layout`."""
     read_rules(observation, graph.planning.position, graph.planning.deal, graph.rules)
     for relation in range(RELATIONS):
         graph.edge_counts[relation] = 0
@@ -65,49 +52,45 @@ def build_graph(
     _connect_pairs(observation, graph)
     _connect_stock(graph)
     _connect_outputs(observation, mask, graph)
-    describe_stock(observation, graph)
-    describe_game(observation, graph)
+    add_stock_features(observation, graph)
+    add_game_features(observation, graph)
     graph.effect_count = 0
-    plan_features, rule_features = optional_features(layers, rows)
-    if plan_features:
-        graph.planning.first_row = FIRST_LAYER_BIAS + layers
-        describe_plans(observation, mask, graph, is_leaky)
-    if rule_features:
-        describe_rules(graph, rows - RULE_EMBEDDINGS)
+    if layout.first_plan_row != ABSENT:
+        graph.planning.first_row = layout.first_plan_row
+        add_plan_features(observation, mask, graph, layout.inputs_version >= 2)
+    if layout.first_rule_row != ABSENT:
+        add_rule_features(graph, layout.first_rule_row)
 
 
 @kernel
-def build_graphs(
-    observations: Observation,
-    masks: NDArray[np.bool_],
-    graphs: Array,
-    layers: int,
-    rows: int,
-    is_leaky: bool,
-) -> None:
+def build_graphs(observations: Observation, masks: Masks, graphs: Array, layout: Layout) -> None:
+    """Run `build_graph` on each row of a batch."""
     for index in range(len(graphs)):
-        build_graph(observations[index], masks[index], graphs[index], layers, rows, is_leaky)
+        build_graph(observations[index], masks[index], graphs[index], layout)
 
 
 @inline
 def _is_live(observation: Observation, card: int) -> bool:
-    return seen(observation, card, CardRow.HOME) <= seen(observation, card, CardRow.TOP)
+    return card_feature(observation, card, CardRow.HOME) <= card_feature(
+        observation, card, CardRow.TOP
+    )
 
 
 @inline
 def _place(observation: Observation, card: int) -> int:
-    return min(seen(observation, card, CardRow.PLACE), STOCK_SIZE)
+    return min(card_feature(observation, card, CardRow.PLACE), STOCK_SIZE)
 
 
 @kernel
-def _connect_cards(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+def _connect_cards(observation: Observation, mask: Masks, graph: Graph) -> None:
+    """List the live cards, add their features, and connect them by suit and to the pools."""
     graph.live_count = 0
     for card in range(CARDS):
         if not _is_live(observation, card):
             continue
         graph.live[graph.live_count] = card
         graph.live_count += 1
-        describe_card(observation, card, graph)
+        add_card_features(observation, card, graph)
         connect(graph, Relation.ITSELF, card, card)
         if card >= SUITS and _is_live(observation, card - SUITS):
             connect(graph, Relation.SUIT_BELOW, card - SUITS, card)
@@ -115,10 +98,10 @@ def _connect_cards(observation: Observation, mask: NDArray[np.bool_], graph: Gra
         place = _place(observation, card)
         if place:
             graph.card_at[place] = card
-        if seen(observation, card, CardRow.TOP):
-            if seen(observation, card, CardRow.RESERVE):
+        if card_feature(observation, card, CardRow.TOP):
+            if card_feature(observation, card, CardRow.RESERVE):
                 connect(graph, Relation.RESERVE_TOP, card, EVERY_CARD)
-            if mask[DRAW] and seen(observation, card, CardRow.WASTE):
+            if mask[DRAW] and card_feature(observation, card, CardRow.WASTE):
                 connect(graph, Relation.WASTE_TOP, card, DRAW)
     connect(graph, Relation.POOLED_MEAN, MEAN, EVERY_CARD)
     connect(graph, Relation.POOLED_MAXIMUM, MAXIMUM, EVERY_CARD)
@@ -126,7 +109,7 @@ def _connect_cards(observation: Observation, mask: NDArray[np.bool_], graph: Gra
 
 @kernel
 def _connect_pairs(observation: Observation, graph: Graph) -> None:
-    """Twins have the same hosts and guests, so one edge serves both."""
+    """Connect each pair of twins to the pair that it can be built on, in both directions."""
     guests = CARDS if graph.rules.build_on_base else CARDS - SUITS
     for rank_start in range(0, guests, SUITS):
         for card in (rank_start, rank_start + 1):  # one of each colour
@@ -141,6 +124,7 @@ def _connect_pairs(observation: Observation, graph: Graph) -> None:
 
 @kernel
 def _connect_stock(graph: Graph) -> None:
+    """Connect each talon card to its neighbours, and to the cards whole draws later."""
     draw = graph.rules.draw
     for place in range(1, STOCK_SIZE + 1):
         card, after = graph.card_at[place], graph.card_at[place + 1]
@@ -157,7 +141,8 @@ def _connect_stock(graph: Graph) -> None:
 
 
 @kernel
-def _connect_outputs(observation: Observation, mask: NDArray[np.bool_], graph: Graph) -> None:
+def _connect_outputs(observation: Observation, mask: Masks, graph: Graph) -> None:
+    """List the legal actions and the value's nodes, and connect them."""
     graph.output_count = 0
     for output in range(OUTPUTS):
         if output >= ACTIONS or mask[output]:
@@ -175,7 +160,7 @@ def _connect_outputs(observation: Observation, mask: NDArray[np.bool_], graph: G
 
 @kernel
 def _connect_move(observation: Observation, action: int, graph: Graph) -> None:
-    """A move gets messages from its card, its host, and the cards that it frees."""
+    """Connect a move's action to its card, its host, and the cards that it frees."""
     card, destination = card_of(action), destination_of(action)
     if destination == HOME:
         connect(graph, Relation.SENT_HOME, card, action)
@@ -185,14 +170,18 @@ def _connect_move(observation: Observation, action: int, graph: Graph) -> None:
         connect(graph, Relation.SENT_TO_HOST, card, action)
         if _is_live(observation, host(card, destination)):
             connect(graph, Relation.HOST, host(card, destination), action)
-    if seen(observation, card, CardRow.COLUMN) and not seen(observation, card, CardRow.BOTTOM):
-        under = host(card, CROSSED if seen(observation, card, CardRow.CROSSED) else STRAIGHT)
+    if card_feature(observation, card, CardRow.COLUMN) and not card_feature(
+        observation, card, CardRow.BOTTOM
+    ):
+        under = host(
+            card, CROSSED if card_feature(observation, card, CardRow.CROSSED) else STRAIGHT
+        )
         if _is_live(observation, under):
             connect(graph, Relation.UNCOVERED, under, action)
-    elif graph.rules.open_reserve and seen(observation, card, CardRow.RESERVE):
+    elif graph.rules.open_reserve and card_feature(observation, card, CardRow.RESERVE):
         for under in graph.live[: graph.live_count]:
-            in_reserve = seen(observation, under, CardRow.RESERVE)
-            if in_reserve and seen(observation, under, CardRow.DEPTH) == 1:
+            in_reserve = card_feature(observation, under, CardRow.RESERVE)
+            if in_reserve and card_feature(observation, under, CardRow.DEPTH) == 1:
                 connect(graph, Relation.UNCOVERED, np.int64(under), action)  # type: ignore[arg-type]
                 break
     place = _place(observation, card)

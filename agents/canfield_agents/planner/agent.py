@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.network.checkpoints import Weights
-from canfield_agents.network.shipped import shipped_weights
-from canfield_agents.planner.planning import Planning, hidden_cards
+from canfield_agents.network.weights import Weights, shipped_weights
+from canfield_agents.planner.search import LineSearch, hidden_cards
+from canfield_agents.players import network_agent
 from canfield_agents.protocol import Turn
-from canfield_agents.trained.agents import network_agent
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, whole_number
@@ -20,7 +19,7 @@ MAX_BUDGET = 30_000  # a kernel call then takes a second or so, and Ctrl-C is he
 
 
 def check_game(rules: Rules, view: str | None = None, stock: str | None = None) -> None:
-    """Refuse a game that the planner cannot play, and say who can."""
+    """Raise if the planner cannot play this game, and name the agents that can."""
     if rules.passes:
         need = f"a free look through the stock, and under {rules} the passes are limited"
     elif view not in (None, Planner.view):
@@ -40,7 +39,13 @@ class _Plan(NamedTuple):
 
 
 class Planner:
-    """`budget` is how many positions the network may evaluate for each card turned."""
+    """Plans a line whenever a reserve card is turned. With no line, it plays the network's move.
+
+    Attributes:
+        rules: The rules that it was made for.
+        budget: How many positions the network may evaluate for each card turned.
+        weights: Those of its card network, or None for the shipped ones.
+    """
 
     view = "memory"
     stock = "reach"
@@ -51,15 +56,15 @@ class Planner:
         self, rules: Rules, budget: int = DEFAULT_BUDGET, weights: Weights | None = None
     ) -> None:
         check_game(rules)
-        self.rules, self._weights = rules, weights
+        self.rules, self.weights = rules, weights
         self.budget = whole_number("the budget", budget, 1, MAX_BUDGET)
         network, settings = (weights or shipped_weights(rules)).network(), Settings.choose(rules)
-        self._planning = Planning(network, settings, self.budget)
-        self._without_a_plan = network_agent(network, settings)
+        self._search = LineSearch(network, settings, self.budget)
+        self._fallback = network_agent(network, settings)
         self._plans: dict[int, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.rules, self.budget, self._weights)
+        return type(self), (self.rules, self.budget, self.weights)
 
     def act(self, turn: Turn) -> NDArray[np.intp]:
         check_game(turn.rules, turn.view, turn.stock)
@@ -68,17 +73,15 @@ class Planner:
         planned = [self._planned_action(turn, row) for row in range(len(turn))]
         actions = np.array([-1 if action is None else action for action in planned], np.intp)
         if None in planned:
-            actions = np.where(actions < 0, self._without_a_plan.act(turn), actions)
+            actions = np.where(actions < 0, self._fallback.act(turn), actions)
         return actions
 
     def _planned_action(self, turn: Turn, row: int) -> int | None:
+        """Return the next action of the row's plan, which is made anew after a card is turned."""
         game, step = int(turn.slots[row]), int(turn.steps[row])
         hidden = hidden_cards(int(turn.observations[row, GLOBALS_AT + Global.RESERVE]), self.rules)
         plan = self._plans.get(game)
         if plan is None or step == 0 or plan.hidden != hidden:
-            plan = self._plans[game] = _Plan(hidden, step, self._plan(turn, row))
+            plan = self._plans[game] = _Plan(hidden, step, self._search.line(turn.game(row)))
         taken = step - plan.first_step
         return plan.actions[taken] if taken < len(plan.actions) else None
-
-    def _plan(self, turn: Turn, row: int) -> list[int]:
-        return self._planning.line(turn.game(row))

@@ -1,4 +1,4 @@
-"""Sampled orders of the reserve, and what the exact solver makes of them."""
+"""Sampling orders of the hidden cards, and playing lines of actions on those samples."""
 
 from dataclasses import replace
 
@@ -15,13 +15,13 @@ from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
 from canfield_env.solver.solving import Solver
 
-# In the order of the pack, but with the reserve upside down. It is soon won.
+# A deal that is soon won, for compiling: the pack in order, with the reserve upside down.
 EASY_DEAL = " ".join(NAMES[RESERVE_SIZE:0:-1] + NAMES[:1] + NAMES[RESERVE_SIZE + 1 :])
 _NODES_TO_COMPILE = 10_000
 
 
 def sample_deals(position: Position, deal: Deal, keys: range) -> list[Deal]:
-    """What `position` hides, dealt again with each key. An order that repeats is listed once."""
+    """Deal the cards that `position` hides again, once for each key, and drop repeated orders."""
     found = {}
     for key in keys:
         sample = deal.copy()
@@ -31,14 +31,14 @@ def sample_deals(position: Position, deal: Deal, keys: range) -> list[Deal]:
 
 
 def new_episode(settings: Settings) -> tuple[Array, Array]:
-    """An episode and its history, which stays empty: no line of ours meets a position twice."""
+    """Return one episode and its history. That stays empty, as no line meets a position twice."""
     episodes = EpisodeState.array(1)
     episodes["options"] = replace(settings, repeats="allow").kernel_options()
     return episodes, np.zeros((0, 2), np.int64)
 
 
 def compile_solver() -> None:
-    """Run the solver's kernels on a deal that is soon won."""
+    """Compile the solver's kernels now, by running them on an easy deal."""
     game, (episodes, history) = Game(EASY_DEAL), new_episode(Settings.choose())
     start, deal = engine_state(game)
     episodes[0].position, episodes[0].deal = start, deal
@@ -50,13 +50,14 @@ def compile_solver() -> None:
 
 @kernel
 def play_line(position: Position, deal: Deal, rules: RuleFlags, line: Array) -> None:
+    """Play the actions of `line` on `position`, in place."""
     for index in range(len(line)):
         play(position, deal, rules, np.int64(line[index]))  # type: ignore[arg-type]
 
 
 @kernel
 def follow_to_turn(episodes: Array, history: Array, line: Array) -> int:
-    """Play `line` until a reserve card is turned. Returns how many steps, or 0 if none is."""
+    """Play `line` until a reserve card is turned. Returns the steps taken, or 0 if none is."""
     episode: EpisodeState = episodes[0]
     reserve = episode.position.reserve
     begin(episode, history)

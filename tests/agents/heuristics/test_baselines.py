@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from canfield_agents.heuristics import tips
-from canfield_agents.heuristics.baselines import Greedy
-from canfield_agents.heuristics.legal_moves import choose_uniformly
-from canfield_agents.heuristics.lookahead import Lookahead
+from canfield_agents.heuristics.baselines import Greedy, choose_uniformly
+from canfield_agents.heuristics.tips import Lookahead
 from canfield_env.cards import NAMES
 from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate
@@ -57,7 +56,7 @@ def test_greedy_takes_the_first_kind_of_move_on_its_list():
     assert set(chosen) >= {0, 1, 2, 3, 4}
 
 
-def test_lots_are_even_and_follow_the_seed(records_of):
+def test_random_choices_are_uniform_and_follow_the_seed(records_of):
     choices = np.tile([True, False, True, True], (300, 1))
     assert Counter(choose_uniformly(choices, np.arange(300, dtype=np.uint64))) == {
         0: 100,

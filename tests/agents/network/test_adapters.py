@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from canfield_agents.network.adapters import in_reach, pressing_logits
-from canfield_agents.network.shipped import read_shipped
+from canfield_agents.network.adapters import as_reach, pressing_logits
+from canfield_agents.network.weights import read_shipped
 from canfield_env import Global
 from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_train import make_sb3_env
@@ -15,11 +15,11 @@ def test_after_a_look_a_position_is_shown_as_reach_shows_it(rules, look):
     reach, press = (make_sb3_env(16, seed=0, rules=rules, stock=s) for s in ("reach", "press"))
     expected, observations, network = reach.reset(), press.reset(), read_shipped("strict").network()
     masks, presses = press.action_masks() > 0, 0
-    while in_reach(observations, masks).must_look.all():
+    while as_reach(observations, masks).must_look.all():
         observations = press.step(pressing_logits(network, observations, masks).argmax(axis=1))[0]
         masks, presses = press.action_masks() > 0, presses + 1
     going_on = observations[:, GLOBALS_AT + Global.STALL] == presses  # else dealt again, as dead
-    shown = in_reach(observations, masks)
+    shown = as_reach(observations, masks)
     assert presses == look and going_on.sum() > 8
     shown.observations[:, GLOBALS_AT + Global.STALL] = 0
     assert np.array_equal(shown.observations[going_on], expected[going_on])

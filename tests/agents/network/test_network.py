@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import gymnasium as gym
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -12,14 +13,20 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 from canfield_agents import CardPolicy
-from canfield_agents.network.arrays import Network, make_scratch
-from canfield_agents.network.cpu.backward import add_gradients, compile_backward_pass
-from canfield_agents.network.cpu.forward import compile_forward_pass, forward_all, predict
 from canfield_agents.network.features import RULE_EMBEDDINGS
 from canfield_agents.network.graph import MASKED_LOGIT
+from canfield_agents.network.kernels import (
+    backward_batch,
+    compile_backward_pass,
+    compile_forward_pass,
+    forward_batch,
+    make_scratch,
+    predict,
+)
 from canfield_agents.network.module import NEGATIVE_SLOPE, CardNetwork
-from canfield_agents.network.plain import plain_forward
-from canfield_agents.network.shipped import read_shipped
+from canfield_agents.network.reference import reference_forward
+from canfield_agents.network.spec import Network
+from canfield_agents.network.weights import read_shipped
 from canfield_env import CanfieldError, ExtraGlobal, Global
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, OBSERVATION_SIZE
 from canfield_train import evaluate, make_sb3_env
@@ -87,7 +94,7 @@ def test_the_kernels_agree_with_plain_torch(width, plan_features, options):
 
 @pytest.mark.parametrize(
     ("kernel", "compile_ahead"),
-    [(forward_all, compile_forward_pass), (add_gradients, compile_backward_pass)],
+    [(forward_batch, compile_forward_pass), (backward_batch, compile_backward_pass)],
 )
 def test_what_is_compiled_ahead_is_what_training_calls(kernel, compile_ahead):
     outputs_and_gradients(network(), *positions())
@@ -157,8 +164,9 @@ def test_any_bytes_give_the_same_result_on_both_paths(rules):
     damaged[np.arange(len(damaged)), places] = random.choice([0, 1, 2, 255], len(damaged))
     observations = np.vstack([observations, damaged])
     masks, net = np.ones((len(observations), 209), bool), network().requires_grad_(False)
-    fused = predict(Network(net.matrices.numpy(), net.vectors.numpy(), 0.25), observations, masks)
-    plain = plain_forward(net.matrices, net.vectors, 0.25, observations, masks)[:2]
+    arrays, layout = (net.matrices.numpy(), net.vectors.numpy()), net.spec.layout
+    fused = predict(Network(*arrays, 0.25, layout), observations, masks)
+    plain = reference_forward(net.matrices, net.vectors, 0.25, layout, observations, masks)[:2]
     torch.testing.assert_close(tuple(map(torch.tensor, fused)), plain, rtol=1e-3, atol=1e-3)
 
 
@@ -194,7 +202,8 @@ def test_weights_without_vectors_for_the_rules_load_play_and_learn_on():
     new, old = network(), network()
     with torch.no_grad():
         new.vectors[-RULE_EMBEDDINGS:] = 0
-    old.load_state_dict(new.state_dict() | {"vectors": new.vectors[:-RULE_EMBEDDINGS]})
+    stored = {"matrices": new.matrices, "negative_slope": new.negative_slope}
+    old.load_state_dict(stored | {"vectors": new.vectors[:-RULE_EMBEDDINGS]})
     expected, found = (outputs_and_gradients(net, observations, masks) for net in (new, old))
     expected[-1] = expected[-1][:-RULE_EMBEDDINGS]
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
@@ -213,11 +222,58 @@ def test_the_slope_of_the_relus_goes_with_the_weights():
     assert torch.equal(loaded(*positions())[1], leaky(*positions())[1])
 
 
+@pytest.mark.parametrize("name", ["standard", "general"])
+def test_the_slope_does_not_choose_the_inputs(name):
+    """Under these rules, the two versions of the inputs differ late in a game."""
+    env = make_sb3_env(32, seed=0, rules={"groups": "whole", "draw": 1})
+    net, observations = CardNetwork.from_pretrained(name), env.reset()
+    flat, nearly_flat, other_inputs = (copy.deepcopy(net) for _ in range(3))
+    for each, slope in ((flat, 0), (nearly_flat, 1e-30), (other_inputs, 0)):
+        each.load_state_dict(net.state_dict() | {"negative_slope": torch.tensor(slope)})
+    other_inputs.spec = msgspec.structs.replace(
+        net.spec, inputs_version=3 - net.spec.inputs_version
+    )
+    versions_differ = False
+    with torch.no_grad():
+        for _ in range(40):
+            masks = env.action_masks()
+            logits = flat(observations, masks)[0]
+            torch.testing.assert_close(nearly_flat(observations, masks)[0], logits)
+            versions_differ |= not torch.equal(other_inputs(observations, masks)[0], logits)
+            observations = env.step(logits.argmax(1).numpy())[0]
+    assert versions_differ
+
+
+@pytest.mark.parametrize("name", ["standard-table", "standard", "general"])
+def test_the_spec_goes_with_the_weights_of_any_module_that_holds_the_network(name):
+    trained = CardNetwork.from_pretrained(name)
+    blank = CardNetwork(32, 6, plan_features=trained.spec.plan_features)
+    stored = torch.nn.Sequential(trained).state_dict()
+    averaged = {key: (each + each) / 2 for key, each in stored.items()}  # which makes floats
+    torch.nn.Sequential(blank).load_state_dict(averaged)
+    assert blank.spec == trained.spec
+    assert torch.equal(blank(*positions())[0], trained(*positions())[0])
+
+
+def test_inputs_of_a_newer_version_are_refused():
+    stored = network().state_dict()
+    stored["stored_spec"][-1] += 1
+    with pytest.raises(RuntimeError, match="upgrade canfield-env"):
+        network().load_state_dict(stored)
+
+
+def test_parameters_that_do_not_fit_the_spec_never_reach_the_kernels():
+    net = network()
+    net.vectors = torch.nn.Parameter(net.vectors[:100])
+    with pytest.raises(CanfieldError, match="do not fit"):
+        net(*positions())
+
+
 def test_most_units_of_general_are_alive():
     (observations, masks), weights = positions(), read_shipped("general").network()
-    scratch, rows = make_scratch(weights, len(masks)), len(masks)
+    scratch, rows = make_scratch(weights.layout, len(masks)), len(masks)
     outputs = (np.empty(shape, np.float32) for shape in (masks.shape, rows, (0, 0, 0)))
-    forward_all(weights, observations, masks, scratch, *outputs)
+    forward_batch(weights, observations, masks, scratch, *outputs)
     assert (scratch.hidden[:, :, :52] > 0).any(axis=(0, 2)).mean() > 0.75
 
 
@@ -250,7 +306,9 @@ def test_plain_torch_runs_under_autocast_and_in_half_precision(dtype):
     (observations, masks), net = positions(4), network()
     expected = net(observations, masks)[1]
     with torch.autocast("cpu", dtype):
-        values = plain_forward(*net.parameters(), NEGATIVE_SLOPE, observations, masks)[1]
+        values = reference_forward(
+            *net.parameters(), NEGATIVE_SLOPE, net.spec.layout, observations, masks
+        )[1]
     values.sum().backward()
     assert net.matrices.grad.isfinite().all() and net.vectors.grad.any()
     halved = net.to(dtype)(torch.tensor(observations).to(dtype), masks)[1]

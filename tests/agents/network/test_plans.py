@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from canfield_agents.network.arrays import weight_shapes
-from canfield_agents.network.cpu.forward import predict
 from canfield_agents.network.graph import GRAPH
-from canfield_agents.network.plans.features import buried_cards
-from canfield_agents.network.plans.relaxation import RelaxedPlans, find_plans, is_plan
-from canfield_agents.network.shipped import find_weights
+from canfield_agents.network.kernels import predict
+from canfield_agents.network.plans import face_down_cards
+from canfield_agents.network.relaxation import RelaxedPlans, find_plans, is_plan
+from canfield_agents.network.spec import NetworkSpec
+from canfield_agents.network.weights import find_weights
 from canfield_agents.network.wiring import build_graphs
 from canfield_env import Game, Rules
 from canfield_env.engine.actions import SPACE
@@ -25,7 +25,7 @@ def plans_of(game):
     """For each kind of plan and each card's name, the names of the plan's cards, or None."""
     position, deal = engine_state(game)
     plans = RelaxedPlans.new()
-    find_plans(position, deal, rule_flags(game.rules), buried_cards(position, deal), plans)
+    find_plans(position, deal, rule_flags(game.rules), face_down_cards(position, deal), plans)
     cards = dict(zip(game.deal.split(), map(int, deal.cards), strict=True))
 
     def named(plan):
@@ -47,10 +47,10 @@ def random_play(steps, **options):
         observations = env.step((masks * rng.random(masks.shape)).argmax(axis=1))[0]
 
 
-def graphs_of(observations, masks, plan_features=True, is_leaky=True):
+def graphs_of(observations, masks, plan_features=True, inputs_version=2):
     graphs = np.zeros(len(observations), GRAPH)
-    rows = weight_shapes(32, 1, plan_features)[1][0]
-    build_graphs(observations, masks, graphs, 1, rows, is_leaky)
+    spec = NetworkSpec(32, 1, plan_features, inputs_version=inputs_version)
+    build_graphs(observations, masks, graphs, spec.layout)
     return graphs
 
 
@@ -100,7 +100,7 @@ def test_they_need_a_view_that_places_every_card(view, adds):
 def test_weights_that_are_given_them_play_as_before(name):
     before = find_weights(name)
     after = before.extended(plan_features=True)
-    assert len(after.network().vectors) == weight_shapes(32, 6, plan_features=True)[1][0]
+    assert after.card_tensors()[0] == NetworkSpec(32, 6, plan_features=True, inputs_version=1)
     for batch in random_play(5, rules="strict"):
         found, expected = (predict(each.network(), *batch[:2]) for each in (after, before))
         assert all(map(np.array_equal, found, expected))
@@ -174,15 +174,15 @@ def test_a_move_into_a_space_is_described_while_the_reserve_may_wait():
 
 @pytest.mark.parametrize("groups", ["any", "top-or-whole", "whole"])
 def test_after_the_reserve_it_is_described_unless_any_run_may_move(groups):
-    on_offer = described = 0
+    legal = described = 0
     game = {"rules": Rules(groups=groups, draw=1), "repeats": "allow"}  # no host is masked
     for observations, masks, positions in random_play(80, **game):
         late = positions["reserve"] == 0
-        on_offer += masks[late, SPACE::4].sum()
+        legal += masks[late, SPACE::4].sum()
         described += spaces_described(graphs_of(observations, masks)[late])
-        as_released = graphs_of(observations, masks, is_leaky=False)
-        assert not spaces_described(as_released[late]), "stored weights never learned those"
-    assert on_offer > 10 and (described > 0) == (groups != "any")
+        version_1 = graphs_of(observations, masks, inputs_version=1)
+        assert not spaces_described(version_1[late]), "stored weights never learned those"
+    assert legal > 10 and (described > 0) == (groups != "any")
 
 
 def test_under_limited_passes_the_unseen_stock_counts_as_face_down():

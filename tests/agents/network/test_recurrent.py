@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from canfield_agents import RecurrentCardNetwork
-from canfield_agents.network.adapters import card_rows, in_reach, pressing_logits
-from canfield_agents.network.recurrent import teaching
-from canfield_agents.network.recurrent.memory import CardMemory, memory_inputs, recalled
-from canfield_agents.network.shipped import read_shipped
+from canfield_agents.network import recurrent
+from canfield_agents.network.adapters import as_reach, pressing_logits
+from canfield_agents.network.observations import card_rows
+from canfield_agents.network.recurrent import CardMemory, fill_from_memory, memory_inputs
+from canfield_agents.network.weights import read_shipped
 from canfield_env import CanfieldError, CardRow
 from canfield_env.envs.settings import Settings
 from canfield_train import make_sb3_env
@@ -28,7 +29,7 @@ def test_a_perfect_memory_recalls_the_position_that_the_twin_shows(rules):
     for table, twin, masks in twins(120, rules):
         places = card_rows(twin)[..., CardRow.PLACE].astype(float)
         outputs = np.stack([places - 0.5, places**2], axis=-1)
-        found, expected = in_reach(recalled(table, outputs), masks), in_reach(twin, masks)
+        found, expected = as_reach(fill_from_memory(table, outputs), masks), as_reach(twin, masks)
         rows = ~found.must_look
         assert np.array_equal(found.observations[rows], expected.observations[rows])
         assert not expected.must_look[rows].any()
@@ -50,16 +51,16 @@ def test_the_shipped_memory_recalls_the_position_that_the_twin_shows():
     for _ in range(100):
         twin, masks = env.episodes.observe("memory"), env.action_masks() > 0
         outputs, state = memory(memory_inputs(table)[None], state)
-        places = card_rows(np.stack([recalled(table, outputs[0].numpy()), twin]))[
+        places = card_rows(np.stack([fill_from_memory(table, outputs[0].numpy()), twin]))[
             ..., CardRow.PLACE
         ]
-        right += list((places[0] == places[1]).all(axis=1)[~in_reach(twin, masks).must_look])
+        right += list((places[0] == places[1]).all(axis=1)[~as_reach(twin, masks).must_look])
         table, _, ended, _ = env.step(pressing_logits(weights, twin, masks).argmax(axis=1))
         state[ended] = 0
     assert len(right) > 500 and np.mean(right) > 0.98
 
 
-def test_whatever_it_recalls_a_legal_action_has_all_the_chance():
+def test_whatever_it_recalls_a_legal_action_has_all_the_probability():
     torch.manual_seed(0)
     network, looked = RecurrentCardNetwork(*Settings.choose(view="table").spaces()), []
     for table, _, masks in twins(30):
@@ -82,18 +83,18 @@ def test_the_memory_gives_the_same_step_by_step_as_at_once():
 
 
 @pytest.mark.slow
-def test_teaching_halves_the_loss_on_other_games(monkeypatch):
-    monkeypatch.setattr(teaching, "GAME_STEPS", 24)
+def test_training_the_memory_halves_the_loss_on_other_games(monkeypatch):
+    monkeypatch.setattr(recurrent, "GAME_STEPS", 24)
     torch.manual_seed(0)
     weights, memory = read_shipped("standard").network(), CardMemory(16)
-    inputs, places = teaching.played_games(weights, Settings.choose(view="table"), 16)
+    inputs, places = recurrent.collect_games(weights, Settings.choose(view="table"), 16)
 
     def loss():
         outputs = memory(inputs[:, 8:], memory.initial_state(8))[0]
-        return teaching.memory_loss(outputs, inputs[:, 8:], places[:, 8:])
+        return recurrent.memory_loss(outputs, inputs[:, 8:], places[:, 8:])
 
     before = loss()
-    teaching.teach(memory, inputs[:, :8], places[:, :8], updates=60)
+    recurrent.train_memory(memory, inputs[:, :8], places[:, :8], updates=60)
     assert loss() < before / 2
 
 

@@ -2,15 +2,15 @@ import json
 import random
 import re
 import runpy
+import subprocess
 
 import numpy as np
 import pytest
 
 from canfield_agents import load_agent
-from canfield_agents.network.shipped import shipped_weights
+from canfield_agents.network.weights import shipped_weights
 from canfield_agents.planner.agent import Planner
-from canfield_agents.planner.determinization import sample_deals
-from canfield_agents.planner.planning import NODES_PER_BUDGET, NODES_PER_SAMPLE, Planning
+from canfield_agents.planner.search import NODES_PER_BUDGET, NODES_PER_SAMPLE, LineSearch
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.deals.streams import split_deals
 from canfield_env.engine.actions import DRAW
@@ -25,19 +25,19 @@ from processes import ROOT
 BUDGET = 20
 
 
-class Peeker(Planner):
+class Peeker:
     """It is handed the true deal, and follows the solver."""
 
-    def __init__(self, deal):
-        super().__init__(Rules(), BUDGET)
-        self._deal = deal
+    view, stock = "memory", "reach"
 
-    def _plan(self, turn, row):
-        game = Game(self._deal)
-        for move in turn.game(row).moves:
-            game.play(move)
-        moves = solve(game, max_nodes=20_000).moves
-        return [turn.action_of(row, move) for move in moves if move != "draw"]
+    def __init__(self, deal):
+        self._deal, self._line = deal, []
+
+    def act(self, turn):
+        if turn.steps[0] == 0:
+            game = replay(self._deal, "standard", turn.game(0).moves)
+            self._line = [move for move in solve(game, max_nodes=20_000).moves if move != "draw"]
+        return [turn.action_of(0, self._line.pop(0)) if self._line else turn.masks[0].argmax()]
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_with_an_open_reserve_it_wins_what_the_solver_wins_with_no_network(play,
     deals = [
         d for d in split_deals("validation", 30) if solver.decide(Game(d, "superior")) == "won"
     ]
-    monkeypatch.delattr("canfield_agents.planner.planning.grow")
+    monkeypatch.delattr("canfield_agents.planner.search.grow_tree")
     assert len(deals) >= 15
     assert all(record["won"] for record in play(planner, deals))
 
@@ -132,10 +132,10 @@ def test_it_plays_house_rules_with_no_masked_action(play):
 
 
 @pytest.mark.parametrize("reserve", ["8C 9C", "8C 9C TC JC QC KC AC 2C 3C 4C 5C 6C 8D"])
-def test_a_line_may_end_with_hidden_cards_dropping_into_a_space(reserve):
+def test_a_line_may_end_with_hidden_cards_dropping_into_a_space(reserve, monkeypatch):
     """Each falls in and goes home by itself, so where the line ends depends on their order."""
     rules = Rules(auto_home=True, worry_back=False, build_on_base=False)
-    game = replay(deal_with("7C", "7D 7H 7S 8H", reserve), rules, [])
+    game = replay(deal_with("7C", "7D 7H 7S 8H", reserve), rules, ["draw"] * 13)
     ends = []
 
     class Checking(Solver):
@@ -145,13 +145,10 @@ def test_a_line_may_end_with_hidden_cards_dropping_into_a_space(reserve):
             ends.append(position.reserve)
             return True
 
-    planning = Planning(shipped_weights(rules).network(), Settings.choose(rules), budget=20)
-    planning._solver = Checking(1)
-    start, deal = (each.copy() for each in engine_state(game))
-    start.unturned = 0
-    lines = planning.network_lines(start, deal)
-    assert all(np.isfinite(each.value) for each in lines)
-    planning._best_on(sample_deals(start, deal, range(20)), start, lines)
+    monkeypatch.setattr("canfield_agents.planner.search.Solver", Checking)
+    search = LineSearch(shipped_weights(rules).network(), Settings.choose(rules), budget=40)
+    assert all(np.isfinite(each.value) for each in search.network_lines(*engine_state(game)))
+    assert search.line(game)
     assert min(ends) < 12
 
 
@@ -169,11 +166,11 @@ def test_a_hard_position_costs_a_plan_no_more_than_its_budget_allows(monkeypatch
             self.wins(position, deal, rules)
             return np.array([DRAW], np.uint8)
 
-    monkeypatch.setattr("canfield_agents.planner.planning.Solver", Struggling)
+    monkeypatch.setattr("canfield_agents.planner.search.Solver", Struggling)
     game = replay(next(iter(split_deals("validation", 1))), "standard", ["draw"] * 13)
-    planning = Planning(shipped_weights(game.rules).network(), Settings.choose(), budget=300)
-    assert len(planning.network_lines(*engine_state(game))) > 10
-    assert planning.line(game)
+    search = LineSearch(shipped_weights(game.rules).network(), Settings.choose(), budget=300)
+    assert len(search.network_lines(*engine_state(game))) > 10
+    assert search.line(game)
     assert Struggling.searches * NODES_PER_SAMPLE <= 1.5 * 300 * NODES_PER_BUDGET
 
 
@@ -190,6 +187,20 @@ def test_the_solver_makes_up_for_a_network_that_knows_nothing():
 def test_a_network_for_many_rules_plans_under_those_that_are_given():
     planner = load_agent("planner", rules="classic", budget=1, network="general")
     assert evaluate(planner, split="validation", games=2).rules.name == "classic"
+
+
+def test_it_tells_its_budget_and_its_own_weights():
+    weights = shipped_weights(Rules())
+    assert (Planner(Rules(), 7).budget, Planner(Rules(), 7).weights) == (7, None)
+    assert Planner(Rules(), 7, weights).weights is weights
+
+
+def test_once_it_is_compiled_making_a_planner_starts_no_process(monkeypatch):
+    Planner(Rules(), 1)
+    started = []
+    monkeypatch.setattr(subprocess, "Popen", lambda *args, **_: started.append(args))
+    Planner(Rules(), 1)
+    assert not started
 
 
 def test_the_least_budget_still_plays_legally(play):

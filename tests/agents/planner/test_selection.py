@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from canfield_agents.planner.selection import BranchAndBound, Candidate
+from canfield_agents.planner.search import BranchAndBound, Candidate
 
 
 def chosen_and_searches(won, values, value_weight, first_is_known=False):
@@ -16,7 +16,7 @@ def chosen_and_searches(won, values, value_weight, first_is_known=False):
     selection = BranchAndBound(range(won.shape[1]), wins, value_weight)
     for index, value in enumerate(values):
         known = first_is_known and index == 0
-        selection.offer(Candidate(index, None, value), (~won[0]).sum() if known else None)
+        selection.consider(Candidate(index, None, value), (~won[0]).sum() if known else None)
     assert len(set(searches)) == len(searches)
     return selection.best.line, len(searches)
 

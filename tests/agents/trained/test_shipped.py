@@ -10,13 +10,13 @@ import pytest
 
 import canfield_agents
 from canfield_agents import RecurrentCardNetwork, load_agent
-from canfield_agents.network.shipped import (
+from canfield_agents.network.weights import (
+    BEST,
     SHIPPED_NAMES,
     find_weights,
     read_shipped,
     shipped_name,
     shipped_path,
-    without_number,
 )
 from canfield_agents.runs import read_history
 from canfield_env import CanfieldError
@@ -132,14 +132,12 @@ def test_ppo_plays_from_a_zip_and_without_torch(tmp_path):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("name", ["standard-3", "published-2", "strict-4", "standard-table-2"])
-def test_a_numbered_name_is_an_error_that_gives_the_new_one(name, tmp_path, monkeypatch):
+def test_a_shipped_name_means_the_shipped_weights_and_a_path_means_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for load in (find_weights, load_agent):
-        with pytest.raises(CanfieldError, match=f"is now '{name[:-2]}'"):
-            load(name)
-    (tmp_path / name).mkdir()
-    assert without_number(name) == name, "a run's folder keeps its name"
+    replace(read_shipped("strict"), path=Path("standard", BEST)).write()
+    assert find_weights("standard").settings().rules.name == "standard"
+    for folder in ("./standard", Path("standard")):
+        assert find_weights(folder).settings().rules.name == "strict"
 
 
 @pytest.mark.heavy

@@ -1,19 +1,13 @@
-"""The card network in plain torch: its definition, and the path that a GPU takes."""
+"""The card network in plain torch. It defines what the kernels compute, and runs on a GPU."""
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from canfield_agents.network import graph as g
-from canfield_agents.network.arrays import (
-    FIRST_LAYER_BIAS,
-    FIRST_OUTPUT_BIAS,
-    FIRST_READOUT,
-    layers_of,
-)
-from canfield_agents.network.features import Observation
+from canfield_agents.network.observations import Masks, Observation
+from canfield_agents.network.spec import FIRST_LAYER_BIAS, FIRST_OUTPUT_BIAS, FIRST_READOUT, Layout
 from canfield_agents.network.wiring import build_graphs
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
@@ -21,28 +15,32 @@ from canfield_env.engine.state import STOCK_SIZE
 from canfield_env.jit.structs import Array
 
 
-def plain_forward(
+def reference_forward(
     matrices: Tensor,
     vectors: Tensor,
     negative_slope: float,
+    layout: Layout,
     observations: Observation,
-    masks: NDArray[np.bool_],
+    masks: Masks,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The logits, the values and the cards' vectors."""
-    records, layers = np.zeros(len(observations), g.GRAPH), layers_of(matrices)
-    build_graphs(observations, masks, records, layers, len(vectors), negative_slope > 0)
+    """Return logits (batch, 209), values (batch,) and the cards' vectors (batch, 52, width)."""
+    records = np.zeros(len(observations), g.GRAPH)
+    build_graphs(observations, masks, records, layout)
     graphs = _Graphs(records, matrices)
     cards = graphs.embed(vectors)
-    for layer in range(layers):
-        own = matrices[layer * g.LAYER_MATRICES :]
-        received = graphs.send(graphs.nodes(cards), own, range(g.LAYER_RELATIONS), g.NODES)
+
+    # Each residual layer passes messages between the cards.
+    for layer in range(layout.layers):
+        weights = matrices[layer * g.LAYER_MATRICES :]
+        received = graphs.send(graphs.nodes(cards), weights, range(g.LAYER_RELATIONS), g.NODES)
         received = received[:, :CARDS] + received[:, graphs.pairs] + received[:, g.EVERY_CARD, None]
         hidden = leaky_relu(received + vectors[FIRST_LAYER_BIAS + layer], negative_slope)
-        cards = cards + hidden @ own[g.LAYER_RELATIONS]
+        cards = cards + hidden @ weights[g.LAYER_RELATIONS]
 
+    # The head passes messages from the cards to the actions and the value.
     relations = range(g.LAYER_RELATIONS, g.LAYER_RELATIONS + g.HEAD_RELATIONS)
-    own = matrices[-g.HEAD_RELATIONS :]
-    received = graphs.send(graphs.nodes(cards), own, relations, g.HEAD_NODES)
+    weights = matrices[-g.HEAD_RELATIONS :]
+    received = graphs.send(graphs.nodes(cards), weights, relations, g.HEAD_NODES)
     received = graphs.add_effects(received, cards, vectors)
     received = received[:, : g.OUTPUTS] + received[:, g.EVERY_OUTPUT, None]
     hidden = leaky_relu(received + vectors[FIRST_OUTPUT_BIAS + graphs.kinds], negative_slope)
@@ -54,7 +52,7 @@ def plain_forward(
 
 
 class _Graphs:
-    """A batch of graphs as padded tensors, on the device and of the type of `like`."""
+    """A batch of graphs as padded tensors, with the device and the dtype of `like`."""
 
     def __init__(self, records: Array, like: Tensor) -> None:
         self._like = like
@@ -85,17 +83,21 @@ class _Graphs:
         return compact.to(self._like.device).long()
 
     def _used(self, counts: Array, padded: Tensor) -> Tensor:
+        """Return 1 for the first `counts` entries of each row of `padded`, and 0 for the rest."""
         positions = torch.arange(padded.shape[-1], device=padded.device)
         return (positions < self._indices(counts)[..., None]).to(self._like)
 
     def embed(self, vectors: Tensor) -> Tensor:
-        """`embedding_bag` would do, but has no second derivative."""
+        """Sum each card's embeddings and the game's, to shape (batch, 52, width).
+
+        `embedding_bag` would do this, but has no second derivative.
+        """
         counts = vectors.new_zeros(*self._inputs.shape[:2], len(vectors))
         sums = (counts.scatter_add_(2, self._inputs, self._input_used) @ vectors).to(vectors)
         return sums[:, :CARDS] + sums[:, CARDS:]
 
     def nodes(self, cards: Tensor) -> Tensor:
-        """The cards, followed by their sums."""
+        """Return the vectors of all sending nodes: the cards, followed by their pools."""
         cards = cards * self.live
         fed = self.send(cards, None, range(g.Relation.INTO_LATER, len(g.Relation)), g.MEAN)
         later = self._later @ fed[:, g.FIRST_LATER :]
@@ -104,7 +106,7 @@ class _Graphs:
         return torch.cat([cards, self._in_pair @ cards, later, mean, maximum], dim=1)
 
     def send(self, nodes: Tensor, matrices: Tensor | None, relations: range, size: int) -> Tensor:
-        """What each of `size` nodes receives along the edges of `relations`."""
+        """Sum the messages along the edges of `relations`, to shape (batch, size, width)."""
         batch, _, width = nodes.shape
         received = nodes.new_zeros(batch, size, width)
         for index, relation in enumerate(relations):
@@ -117,6 +119,7 @@ class _Graphs:
         return received
 
     def add_effects(self, received: Tensor, cards: Tensor, vectors: Tensor) -> Tensor:
+        """Add to each action the vectors of the cards whose plans it changes."""
         senders, actions, rows = self._effects
         sent = cards.take_along_dim(senders[..., None], 1) * vectors[rows]
         sent = sent * self._effect_used[..., None]

@@ -1,0 +1,428 @@
+"""The forward and backward passes, compiled for a CPU. They need no torch.
+
+They take one position at a time, so that its vectors stay in the cache. `reference.py` computes
+the same in plain torch, and is the easier one to read first.
+
+The backward pass undoes the forward pass step by step. A name that ends in `_grad` holds the
+gradient of the loss with respect to its namesake.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from canfield_agents.network.graph import (
+    EVERY_CARD,
+    EVERY_OUTPUT,
+    FIRST_LATER,
+    FIRST_PAIR,
+    FIRST_VALUE,
+    GRAPH,
+    HEAD_NODES,
+    HEAD_RELATIONS,
+    LATER_DIVISOR,
+    LAYER_MATRICES,
+    LAYER_RELATIONS,
+    MASKED_LOGIT,
+    MAXIMUM,
+    MEAN,
+    MEAN_SCALE,
+    NODES,
+    OUTPUTS,
+    Floats,
+    Graph,
+    Relation,
+    kind_of,
+    pair_of,
+)
+from canfield_agents.network.observations import Masks, Observation
+from canfield_agents.network.simd import (
+    LANES,
+    accumulate,
+    add,
+    add_outer_products,
+    add_product,
+    add_row,
+    clear,
+    if_greater,
+    leaky,
+    load,
+    multiply,
+    multiply_add,
+    repeat,
+    send,
+    store,
+    total,
+)
+from canfield_agents.network.spec import (
+    FIRST_LAYER_BIAS,
+    FIRST_OUTPUT_BIAS,
+    FIRST_READOUT,
+    MAX_LANES,
+    Layout,
+    Network,
+    NetworkSpec,
+    aligned_zeros,
+)
+from canfield_agents.network.wiring import build_graph
+from canfield_env.engine.actions import ACTIONS
+from canfield_env.engine.pack import CARDS
+from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
+
+
+class Scratch(NamedTuple):
+    """The activations of the forward pass. The first axis has a slot for each position."""
+
+    graphs: Array  # (slots,) of `GRAPH`
+    states: Floats  # (slots, layers + 1, NODES, width): before each layer, and after the last
+    hidden: Floats  # (slots, layers, NODES, width)
+    head: Floats  # (slots, HEAD_NODES, width)
+    outputs: Floats  # (slots, OUTPUTS)
+
+
+def make_scratch(layout: Layout, slots: int = 1) -> Scratch:
+    return Scratch(
+        graphs=np.zeros(slots, GRAPH),
+        states=aligned_zeros(slots, layout.layers + 1, NODES, layout.width),
+        hidden=aligned_zeros(slots, layout.layers, NODES, layout.width),
+        head=aligned_zeros(slots, HEAD_NODES, layout.width),
+        outputs=aligned_zeros(slots, OUTPUTS),
+    )
+
+
+def predict(network: Network, observations: Observation, masks: Masks) -> tuple[Floats, Floats]:
+    """Return the logits (batch, 209) and the values (batch,) of a batch, without torch."""
+    logits, values = np.empty(masks.shape, np.float32), np.empty(len(masks), np.float32)
+    scratch, cards = make_scratch(network.layout), np.empty((0, 0, 0), np.float32)
+    forward_batch(network, observations, masks, scratch, logits, values, cards)
+    return logits, values
+
+
+def compile_forward_pass() -> None:
+    """Compile `forward_batch` now, by running it on an empty batch."""
+    predict(_smallest_network(), np.zeros((0, 0), np.uint8), np.zeros((0, ACTIONS), np.bool_))
+
+
+def compile_backward_pass() -> None:
+    """Compile `backward_batch` now, by running it on an empty batch."""
+    network = _smallest_network()
+    scratch, logits, values = (
+        make_scratch(network.layout),
+        aligned_zeros(0, ACTIONS),
+        aligned_zeros(0),
+    )
+    backward_batch(network, scratch, logits, values, aligned_zeros(0, 0, 0), scratch, network)
+
+
+def _smallest_network() -> Network:
+    """Return a network of zeros. Kernels that are compiled for it serve every size."""
+    spec = NetworkSpec(MAX_LANES, layers=1)
+    matrices, vectors = aligned_zeros(*spec.matrices_shape), aligned_zeros(*spec.vectors_shape)
+    return Network(matrices, vectors, 0.0, spec.layout)
+
+
+@kernel
+def forward(
+    network: Network, observation: Observation, mask: Masks, scratch: Scratch, slot: int
+) -> float:
+    """Return the value of one position, and leave its logits in `scratch.outputs[slot, :ACTIONS]`.
+
+    Only the actions in `mask` are computed. The others get `MASKED_LOGIT`.
+    """
+    graph, states, outputs = scratch.graphs[slot], scratch.states[slot], scratch.outputs[slot]
+    layers = network.layout.layers
+    build_graph(observation, mask, graph, network.layout)
+    _embed(network.vectors, graph, states[0])
+    for layer in range(layers):
+        _pool(graph, states[layer])
+        _layer(network, layer, graph, states[layer], scratch.hidden[slot, layer], states[layer + 1])
+    _pool(graph, states[layers])
+    _head(network, graph, states[layers], scratch.head[slot], outputs)
+    value: float = outputs[FIRST_VALUE] + outputs[FIRST_VALUE + 1]
+    return value
+
+
+@kernel
+def forward_batch(
+    network: Network,
+    observations: Observation,
+    masks: Masks,
+    scratch: Scratch,
+    logits: Floats,
+    values: Floats,
+    cards: Floats,
+) -> None:
+    """Run `forward` on each row, and fill `logits` (batch, 209) and `values` (batch,).
+
+    Unless it is empty, `cards` (batch, 52, width) gets the last layer's vectors of the live cards.
+    One slot of `scratch` is enough, but `backward_batch` needs a slot for each row.
+    """
+    for row in range(len(observations)):
+        slot = row % len(scratch.graphs)
+        values[row] = forward(network, observations[row], masks[row], scratch, slot)
+        for action in range(ACTIONS):
+            logits[row, action] = scratch.outputs[slot, action]
+        if cards.size:
+            graph, last = scratch.graphs[slot], scratch.states[slot, -1]
+            for card in graph.live[: graph.live_count]:
+                add_row(last, card, cards[row], card, 1.0)
+
+
+@kernel
+def _embed(vectors: Floats, graph: Graph, state: Floats) -> None:
+    """Set each live card's vector to the sum of its embeddings and the game's."""
+    for column in range(0, state.shape[1], LANES):
+        shared = repeat(np.float32(0))
+        for index in range(graph.input_counts[CARDS]):
+            shared = add(shared, load(vectors, graph.inputs[CARDS, index], column))
+        for card in graph.live[: graph.live_count]:
+            own = shared
+            for index in range(graph.input_counts[card]):
+                own = add(own, load(vectors, graph.inputs[card, index], column))
+            store(state, card, column, own)
+
+
+@kernel
+def _pool(graph: Graph, state: Floats) -> None:
+    """Fill the nodes that pool cards: the pairs, the mean, the maximum and the later cards."""
+    clear(state, FIRST_PAIR, MEAN)
+    for column in range(0, state.shape[1], LANES):
+        summed, highest = repeat(np.float32(0)), repeat(np.float32(0))
+        for card in graph.live[: graph.live_count]:
+            own = load(state, card, column)
+            accumulate(state, pair_of(card), column, own)
+            summed = add(summed, own)
+            highest = if_greater(own, highest, own, highest)
+        store(state, MEAN, column, multiply(summed, repeat(np.float32(MEAN_SCALE))))
+        store(state, MAXIMUM, column, highest)
+    into, draw = Relation.INTO_LATER.value, graph.rules.draw
+    scale = draw / LATER_DIVISOR
+    for edge in range(graph.edge_counts[into]):
+        add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], scale)
+    for node in range(FIRST_LATER + STOCK_SIZE - draw, FIRST_LATER, -1):
+        add_row(state, node + draw, state, node, 1.0)
+
+
+@inline
+def _send(graph: Graph, relation: int, source: Floats, matrix: Floats, target: Floats) -> None:
+    senders, receivers = graph.senders[relation], graph.receivers[relation]
+    send(source, senders, matrix, target, receivers, graph.edge_counts[relation])
+
+
+@kernel
+def _layer(
+    network: Network, layer: int, graph: Graph, state: Floats, hidden: Floats, result: Floats
+) -> None:
+    """Run one residual layer of message passing, from `state` to `result`."""
+    matrices = network.matrices[layer * LAYER_MATRICES :]
+    clear(hidden, 0, FIRST_LATER)
+    clear(hidden, EVERY_CARD, NODES)
+    add_row(network.vectors, FIRST_LAYER_BIAS + layer, hidden, EVERY_CARD, 1.0)
+    for relation in range(LAYER_RELATIONS):
+        _send(graph, relation, state, matrices[relation], hidden)
+    slope = repeat(np.float32(network.negative_slope))
+    for column in range(0, state.shape[1], LANES):
+        shared = load(hidden, EVERY_CARD, column)
+        for card in graph.live[: graph.live_count]:
+            received = add(load(hidden, card, column), load(hidden, pair_of(card), column))
+            received = add(received, shared)
+            store(hidden, card, column, leaky(received, received, slope))
+            store(result, card, column, load(state, card, column))
+    _send(graph, Relation.ITSELF.value, hidden, matrices[LAYER_RELATIONS], result)
+
+
+@kernel
+def _head(network: Network, graph: Graph, state: Floats, head: Floats, outputs: Floats) -> None:
+    """Pass messages from the cards to the legal actions and the value, and read each out."""
+    matrices = network.matrices[-HEAD_RELATIONS:]
+    clear(head, EVERY_OUTPUT, HEAD_NODES)
+    for index in range(graph.output_count):
+        node = graph.outputs[index]
+        clear(head, node, node + 1)
+        add_row(network.vectors, FIRST_OUTPUT_BIAS + kind_of(graph.outputs[index]), head, node, 1.0)
+    for index in range(HEAD_RELATIONS):
+        _send(graph, LAYER_RELATIONS + index, state, matrices[index], head)
+    for edge in range(graph.effect_count):
+        card, row = graph.effect_cards[edge], graph.effect_rows[edge]
+        add_product(state, card, network.vectors, row, head, graph.effect_actions[edge])
+    for action in range(ACTIONS):
+        outputs[action] = MASKED_LOGIT
+    slope = repeat(np.float32(network.negative_slope))
+    for index in range(graph.output_count):
+        node, readout = graph.outputs[index], FIRST_READOUT + kind_of(graph.outputs[index])
+        read = repeat(np.float32(0))
+        for column in range(0, state.shape[1], LANES):
+            received = add(load(head, node, column), load(head, EVERY_OUTPUT, column))
+            received = leaky(received, received, slope)
+            store(head, node, column, received)
+            read = multiply_add(received, load(network.vectors, readout, column), read)
+        outputs[node] = total(read)
+
+
+@kernel
+def backward_batch(
+    transposed: Network,
+    scratch: Scratch,
+    logits_grad: Floats,
+    values_grad: Floats,
+    cards_grad: Floats,
+    grads: Scratch,
+    gradients: Network,
+) -> None:
+    """Add to `gradients` those of each position that `forward_batch` left in `scratch`.
+
+    `transposed` is the network with each matrix transposed, and `grads` is working memory.
+    """
+    state_grad, hidden_grad, head_grad = grads.states[0, 0], grads.hidden[0, 0], grads.head[0]
+    for slot in range(len(values_grad)):
+        graph, states, hidden = scratch.graphs[slot], scratch.states[slot], scratch.hidden[slot]
+        layers = len(hidden)
+        clear(state_grad, 0, NODES)
+        for card in range(cards_grad.shape[1]):  # none, unless the cards' vectors were used
+            add_row(cards_grad[slot], card, state_grad, card, 1.0)
+        _readout_backward(
+            transposed,
+            graph,
+            scratch.head[slot],
+            logits_grad[slot],
+            values_grad[slot],
+            head_grad,
+            gradients.vectors,
+        )
+        for index in range(HEAD_RELATIONS):
+            matrix = layers * LAYER_MATRICES + index
+            _send_backward(
+                graph,
+                LAYER_RELATIONS + index,
+                states[layers],
+                state_grad,
+                transposed.matrices[matrix],
+                gradients.matrices[matrix],
+                head_grad,
+            )
+        for edge in range(graph.effect_count):
+            card, row = graph.effect_cards[edge], graph.effect_rows[edge]
+            action = graph.effect_actions[edge]
+            add_product(head_grad, action, transposed.vectors, row, state_grad, card)
+            add_product(head_grad, action, states[layers], card, gradients.vectors, row)
+        _pool_backward(graph, states[layers], state_grad)
+        for layer in range(layers - 1, -1, -1):
+            state, received = states[layer], hidden[layer]
+            _layer_backward(
+                transposed, layer, graph, state, received, state_grad, hidden_grad, gradients
+            )
+            _pool_backward(graph, state, state_grad)
+        _embed_backward(graph, state_grad, gradients.vectors)
+
+
+@kernel
+def _readout_backward(
+    network: Network,
+    graph: Graph,
+    head: Floats,
+    logits_grad: Floats,
+    value_grad: float,
+    head_grad: Floats,
+    vectors_grad: Floats,
+) -> None:
+    vectors, slope = network.vectors, repeat(np.float32(network.negative_slope))
+    clear(head_grad, EVERY_OUTPUT, HEAD_NODES)
+    for index in range(graph.output_count):
+        node, kind = graph.outputs[index], kind_of(graph.outputs[index])
+        output_grad = repeat(logits_grad[node] if node < ACTIONS else value_grad)
+        for column in range(0, head.shape[1], LANES):
+            received = load(head, node, column)
+            accumulate(vectors_grad, FIRST_READOUT + kind, column, multiply(received, output_grad))
+            grad = multiply(load(vectors, FIRST_READOUT + kind, column), output_grad)
+            grad = leaky(received, grad, slope)
+            store(head_grad, node, column, grad)
+            accumulate(head_grad, EVERY_OUTPUT, column, grad)
+            accumulate(vectors_grad, FIRST_OUTPUT_BIAS + kind, column, grad)
+
+
+@inline
+def _send_backward(
+    graph: Graph,
+    relation: int,
+    source: Floats,
+    source_grad: Floats,
+    transposed: Floats,
+    matrix_grad: Floats,
+    target_grad: Floats,
+) -> None:
+    senders, receivers = graph.senders[relation], graph.receivers[relation]
+    count = graph.edge_counts[relation]
+    send(target_grad, receivers, transposed, source_grad, senders, count)
+    add_outer_products(source, senders, matrix_grad, target_grad, receivers, count)
+
+
+@kernel
+def _layer_backward(
+    transposed: Network,
+    layer: int,
+    graph: Graph,
+    state: Floats,
+    hidden: Floats,
+    state_grad: Floats,
+    hidden_grad: Floats,
+    gradients: Network,
+) -> None:
+    """Turn `state_grad` from the gradient of the layer's result into that of its input."""
+    matrices = transposed.matrices[layer * LAYER_MATRICES :]
+    grads = gradients.matrices[layer * LAYER_MATRICES :]
+    clear(hidden_grad, 0, FIRST_LATER)
+    itself, last = Relation.ITSELF.value, LAYER_RELATIONS
+    _send_backward(graph, itself, hidden, hidden_grad, matrices[last], grads[last], state_grad)
+    slope = repeat(np.float32(transposed.negative_slope))
+    for column in range(0, state.shape[1], LANES):
+        shared = repeat(np.float32(0))
+        for card in graph.live[: graph.live_count]:
+            grad = load(hidden_grad, card, column)
+            grad = leaky(load(hidden, card, column), grad, slope)
+            store(hidden_grad, card, column, grad)
+            accumulate(hidden_grad, pair_of(card), column, grad)
+            shared = add(shared, grad)
+        store(hidden_grad, EVERY_CARD, column, shared)
+        accumulate(gradients.vectors, FIRST_LAYER_BIAS + layer, column, shared)
+    clear(state_grad, FIRST_PAIR, NODES)
+    for relation in range(LAYER_RELATIONS):
+        _send_backward(
+            graph, relation, state, state_grad, matrices[relation], grads[relation], hidden_grad
+        )
+
+
+@kernel
+def _pool_backward(graph: Graph, state: Floats, grad: Floats) -> None:
+    """Pass the gradients of the pooling nodes back to their cards."""
+    into, draw = Relation.INTO_LATER.value, graph.rules.draw
+    scale = draw / LATER_DIVISOR
+    for node in range(FIRST_LATER + 1, FIRST_LATER + STOCK_SIZE - draw + 1):
+        add_row(grad, node, grad, node + draw, 1.0)
+    for edge in range(graph.edge_counts[into]):
+        add_row(grad, graph.receivers[into, edge], grad, graph.senders[into, edge], scale)
+    zero = repeat(np.float32(0))
+    for column in range(0, state.shape[1], LANES):
+        from_mean = multiply(load(grad, MEAN, column), repeat(np.float32(MEAN_SCALE)))
+        highest = load(state, MAXIMUM, column)
+        # The first card that reaches the maximum takes all of its grad.
+        unclaimed = load(grad, MAXIMUM, column)
+        for card in graph.live[: graph.live_count]:
+            own = load(state, card, column)
+            share = add(from_mean, load(grad, pair_of(card), column))
+            accumulate(grad, card, column, add(share, if_greater(highest, own, zero, unclaimed)))
+            unclaimed = if_greater(highest, own, unclaimed, zero)
+
+
+@kernel
+def _embed_backward(graph: Graph, state_grad: Floats, vectors_grad: Floats) -> None:
+    for column in range(0, state_grad.shape[1], LANES):
+        shared = repeat(np.float32(0))
+        for card in graph.live[: graph.live_count]:
+            grad = load(state_grad, card, column)
+            shared = add(shared, grad)
+            for index in range(graph.input_counts[card]):
+                accumulate(vectors_grad, graph.inputs[card, index], column, grad)
+        for index in range(graph.input_counts[CARDS]):
+            accumulate(vectors_grad, graph.inputs[CARDS, index], column, shared)
