@@ -33,7 +33,7 @@ __all__ = [
     "solve",
 ]
 
-# These import numba, which takes longer than all the rest.
+# These are imported on first use, because importing numba is slow.
 __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
@@ -46,7 +46,7 @@ __getattr__, _, _ = lazy_loader.attach(
     },
 )
 
-_AT_THE_TABLE = {"rules": "standard", "stock": "press", "repeats": "allow"}
+_TABLE_OPTIONS = {"rules": "standard", "stock": "press", "repeats": "allow"}
 ENV_IDS = {
     "Canfield-v0": {"rules": "standard"},
     "CanfieldStrict-v0": {"rules": "strict"},
@@ -56,17 +56,18 @@ ENV_IDS = {
     "CanfieldRainfall-v0": {"rules": "rainfall", "encoding": "moves"},
     "CanfieldCasino-v0": {"rules": "casino", "encoding": "moves", "reward": "cards"},
     "CanfieldSuperior-v0": {"rules": "superior", "encoding": "moves"},
-    "CanfieldTable-v0": _AT_THE_TABLE | {"view": "table"},
-    "CanfieldTableNotes-v0": _AT_THE_TABLE | {"view": "memory"},
+    "CanfieldTable-v0": _TABLE_OPTIONS | {"view": "table"},
+    "CanfieldTableNotes-v0": _TABLE_OPTIONS | {"view": "memory"},
     "CanfieldText-v0": {"rules": "standard"},
 }
 """The default options of each id."""
 
-_ARRAYS = "canfield_env.envs.single:CanfieldEnv", "canfield_env.envs.vector:CanfieldVectorEnv"
-_TEXT = "canfield_env.envs.text:CanfieldTextEnv", None
+# The entry points for `gym.make` and for `gym.make_vec`.
+_ARRAY_ENVS = "canfield_env.envs.single:CanfieldEnv", "canfield_env.envs.vector:CanfieldVectorEnv"
+_TEXT_ENVS = "canfield_env.envs.text:CanfieldTextEnv", None
 
 for _id, _options in ENV_IDS.items():
-    _single, _vector = _TEXT if _id == "CanfieldText-v0" else _ARRAYS
+    _single, _vector = _TEXT_ENVS if _id == "CanfieldText-v0" else _ARRAY_ENVS
     # After a first reset that fails, Gymnasium's passive checker would crash the next step.
     gymnasium.register(
         _id, _single, disable_env_checker=True, kwargs=_options, vector_entry_point=_vector

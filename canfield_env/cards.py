@@ -1,4 +1,8 @@
-"""Cards and deals as text. A card's number is 4 * rank + suit, in the orders below."""
+"""Parsing and writing cards and deals.
+
+A card's number is 4 * rank + suit, in the order of `RANKS` and `SUITS`. The engine numbers cards in
+the same way, but counts ranks from the deal's base rank.
+"""
 
 import re
 from collections import Counter
@@ -9,16 +13,15 @@ from canfield_env.errors import CanfieldError
 RANKS = "A23456789TJQK"
 SUITS = "CDHS"
 NAMES = tuple(rank + suit for rank in RANKS for suit in SUITS)
-MAX_DEAL_LENGTH = 10_000
 
 _NUMBERS = {name: card for card, name in enumerate(NAMES)}
-# The last two are the marks that ask for a symbol to be shown as text or as an emoji.
+# Also drops the Unicode variation selectors, which often follow a suit symbol.
 _SUIT_SYMBOLS = str.maketrans("♣♦♥♠♧♢♡♤", SUITS * 2, "\ufe0e\ufe0f")
 _SEPARATORS = re.compile(r"[\s,;\ufeff]+")
 
 
 def find_card(text: str) -> int | None:
-    """The card that `text` names, if any: `TD`, `10d` and `10♦` are the same."""
+    """Return the number of the card that `text` names, or None. `TD`, `10d` and `10♦` all work."""
     card = _NUMBERS.get(text)
     if card is None:
         card = _NUMBERS.get(text.strip().translate(_SUIT_SYMBOLS).upper().replace("10", "T"))
@@ -26,6 +29,7 @@ def find_card(text: str) -> int | None:
 
 
 def parse_card(text: str) -> int:
+    """Return the number of the card that `text` names, or raise."""
     card = find_card(text)
     if card is None:
         raise CanfieldError(
@@ -40,11 +44,9 @@ def card_name(card: int) -> str:
 
 
 def parse_deal(text: str) -> tuple[int, ...]:
-    """The 52 cards of a deal, in dealing order."""
+    """Return the 52 card numbers of a deal, in dealing order. Raise unless each occurs once."""
     if not isinstance(text, str):
         raise CanfieldError(f"a deal is a string of 52 cards, not {type(text).__name__}")
-    if len(text) > MAX_DEAL_LENGTH:
-        raise CanfieldError(f"a deal has at most {MAX_DEAL_LENGTH:,} characters")
     cards = tuple(parse_card(word) for word in _SEPARATORS.split(text) if word)
     if len(cards) == len(set(cards)) == len(NAMES):
         return cards

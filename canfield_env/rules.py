@@ -1,4 +1,4 @@
-"""The rule fields, with their words and their flags for kernels; the presets; house rules."""
+"""The rule variants: `Rules`, the presets, and loading house rules from a file or a mapping."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,41 +8,45 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from canfield_env.errors import CanfieldError, blamed_on, unknown_name, whole_number
+from canfield_env.errors import CanfieldError, prefix_errors, unknown_name, whole_number
 from canfield_env.io import check_format, read_toml
 
 FORMAT = 1
 MAX_DRAW = 3
-MAX_PASSES = 15  # four bits of a position's key
-MAX_RULE_SETS = 10_000
+MAX_PASSES = 15  # `position_key` has four bits for it
 
 CASINO_STAKE = 52
 CASINO_PAYOUT_PER_CARD = 5
 
-# Records name these always, and a later field only where it is not at its default.
-_FIRST_FIELDS = ("groups", "auto_fill", "spaces", "worry_back", "auto_home", "build_on_base")
+# A record of house rules always lists these fields. It lists others only if they are not default.
+_ALWAYS_RECORDED = ("groups", "auto_fill", "spaces", "worry_back", "auto_home", "build_on_base")
 
 
 def _rule(topic: str, words: dict[Any, str]) -> Any:
-    """A field that takes the keys of `words`, the first by default. `topic` places its words."""
+    """Declare a rule field. The keys of `words` are its allowed values, and the first is the
+    default.
+
+    The values of `words` describe each choice to a player, in the paragraph `topic` of
+    `rules_text`.
+    """
     return field(default=next(iter(words)), metadata={"topic": topic, "words": words})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """One mix of the rule fields. The defaults are the `standard` preset.
+    """A variant of the game. The defaults are the `standard` preset.
 
     Args:
-        groups: Between columns goes `any` card with those on it, only a `whole` column, or either
-            that or a top card: `top-or-whole`.
+        groups: What may move from one column to another: `any` card with the cards on it, only a
+            `whole` column, or with `top-or-whole` either a top card or a whole column.
         reserve_first: While the reserve lasts, only its top card can fill a space.
         auto_fill: The reserve's top card drops into a space at once.
         spaces: Once the reserve is gone, a space takes `any` card or run, or only from the `waste`.
-        worry_back: A foundation's top card may come down to a column.
-        auto_home: A column's top card goes home unasked once no other card needs it.
+        worry_back: A foundation's top card may move back to a column.
+        auto_home: A column's top card goes home automatically once no other card needs it.
         build_on_base: A card of the base rank may be built on.
-        draw: How many cards a draw turns: 1, 2 or 3.
-        passes: How often one may go through the stock, at most 15; 0 for no limit.
+        draw: How many cards a draw turns over: 1, 2 or 3.
+        passes: The number of passes through the stock, at most 15; 0 for no limit.
         open_reserve: Every card of the reserve lies face up.
     """
 
@@ -110,7 +114,7 @@ class Rules:
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            if isinstance(value := getattr(self, name), np.generic):  # as from HDF5; not JSON
+            if isinstance(value := getattr(self, name), np.generic):  # JSON cannot write these
                 object.__setattr__(self, name, value := value.item())
             if type(choices[0]) is int:
                 whole_number(f"the rule {name}", value, min(choices), max(choices))
@@ -129,22 +133,22 @@ class Rules:
 
     @property
     def name(self) -> str | None:
-        """The preset that these rules equal, or None for house rules."""
+        """The name of the preset that these rules equal, or None for house rules."""
         return next((name for name, preset in PRESETS.items() if preset == self), None)
 
     def to_json(self) -> str | dict[str, Any]:
-        """The `rules` of a game record: the preset's name, else the fields."""
-        return self.name or self._stated_fields()
+        """Return the `rules` value of a game record: a preset's name, or else the fields."""
+        return self.name or self._recorded_fields()
 
     def __str__(self) -> str:
-        stated = ", ".join(f"{name}={value}" for name, value in self._stated_fields().items())
+        stated = ", ".join(f"{name}={value}" for name, value in self._recorded_fields().items())
         return self.name or f"house rules ({stated.lower()})"
 
-    def _stated_fields(self) -> dict[str, Any]:
+    def _recorded_fields(self) -> dict[str, Any]:
         return {
             name: value
             for name, value in asdict(self).items()
-            if name in _FIRST_FIELDS or value != CHOICES[name][0]
+            if name in _ALWAYS_RECORDED or value != CHOICES[name][0]
         }
 
 
@@ -156,7 +160,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 
 @dataclass
 class Flags:
-    """`Rules` as numbers. Kernels read them, and observations show them in this order."""
+    """`Rules` as numbers, for kernels. Observations show the flags in this order."""
 
     any_group: bool
     auto_fill: bool
@@ -172,7 +176,7 @@ class Flags:
 
 
 def flags_of(rules: Rules) -> tuple[int, ...]:
-    """The values of `Flags`. Each is the field of its name, unless it is derived here."""
+    """Return the values of the `Flags` fields for `rules`, in order."""
     values = vars(rules) | {
         "any_group": rules.groups == "any",
         "top_or_whole": rules.groups == "top-or-whole",
@@ -202,18 +206,18 @@ RulesLike: TypeAlias = Rules | str | os.PathLike[str] | Mapping[str, Any]
 
 
 def dollars(rules: Rules, cards_home: float) -> float | None:
-    """What the player has gained under `casino`, the one game that is played for money."""
+    """Return the player's net gain under `casino`, or None for rules without money."""
     return CASINO_PAYOUT_PER_CARD * cards_home - CASINO_STAKE if rules.name == "casino" else None
 
 
 def dollars_text(amount: float) -> str:
-    """Such as `$3` and `-$7.25`."""
+    """Format an amount of money, such as `$3` or `-$7.25`."""
     cents = round(100 * amount)
     return f"{'-' * (cents < 0)}${abs(cents) / 100:,.2f}".removesuffix(".00")
 
 
 def load_rules(rules: RulesLike) -> Rules:
-    """Rules from a preset's name, a TOML file or a mapping of rule fields."""
+    """Return the `Rules` for a preset's name, a TOML file or a mapping of rule fields."""
     if isinstance(rules, Rules):
         return rules
     if isinstance(rules, Mapping):
@@ -222,7 +226,7 @@ def load_rules(rules: RulesLike) -> Rules:
         return _BY_NAME[rules.lower()]
     if isinstance(rules, str | os.PathLike) and _names_a_file(rules):
         given = read_toml(Path(rules))
-        with blamed_on(rules):
+        with prefix_errors(rules):
             return _from_fields(given)
     if isinstance(rules, list | tuple):
         raise CanfieldError("this needs one set of rules, not a list")
@@ -230,15 +234,15 @@ def load_rules(rules: RulesLike) -> Rules:
 
 
 def load_rule_sets(rules: RulesLike | Sequence[RulesLike]) -> tuple[Rules, ...]:
-    """`load_rules` for one set of rules, or for each of a list."""
+    """Apply `load_rules` to one set of rules or to each of a list, and return a tuple."""
     if isinstance(rules, str) or not isinstance(rules, Sequence):
         return (load_rules(rules),)
-    whole_number("the length of a list of rules", len(rules), 1, MAX_RULE_SETS)
+    whole_number("the length of a list of rules", len(rules), 1)
     return tuple(map(load_rules, rules))
 
 
-def stored_rules(stored: Any) -> Rules:
-    """The inverse of `Rules.to_json`. Unlike `load_rules`, it never opens a file."""
+def rules_from_json(stored: Any) -> Rules:
+    """Invert `Rules.to_json`. Unlike `load_rules`, this never opens a file."""
     if isinstance(stored, Mapping) or (isinstance(stored, str) and stored.lower() in _BY_NAME):
         return load_rules(stored)
     raise unknown_name("preset", stored, PRESETS)
@@ -251,7 +255,7 @@ def _names_a_file(rules: str | os.PathLike[str]) -> bool:
 
 
 def _from_fields(given: Mapping[str, Any]) -> Rules:
-    """Fields that are left out come from `preset`, which defaults to `standard`."""
+    """Build `Rules` from a mapping. Missing fields come from its `preset`, or `standard`."""
     values = {str(key).lower(): value for key, value in given.items()}
     if len(values) < len(given):
         raise CanfieldError("a rule is given twice, in different letter case")
@@ -266,3 +270,6 @@ def _from_fields(given: Mapping[str, Any]) -> Rules:
         if name not in CHOICES:
             raise unknown_name("rule", name, [*CHOICES, "preset"])
     return replace(_BY_NAME[preset], **values)
+
+
+stored_rules = rules_from_json  # MOVED

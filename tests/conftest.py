@@ -1,4 +1,5 @@
 import json
+import logging
 import signal
 import tempfile
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import NamedTuple
 import pytest
 
 from canfield_env.cards import RANKS
-from canfield_env.jit import compiler
 from canfield_env.jit.threads import available_cpus
 from canfield_train.cli import main
 from games import DATA
@@ -15,7 +15,7 @@ from games import DATA
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Which test is the first to compile depends on the cache, and must not show in its stderr.
-compiler._clock.has_spoken = True
+logging.getLogger("canfield_env.jit").setLevel(logging.ERROR)
 
 
 @pytest.hookimpl(optionalhook=True)

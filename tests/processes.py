@@ -10,7 +10,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-from canfield_env.jit.compiler import _NOTICE
+from canfield_env.jit.compiler import COMPILING_NOTICE
 
 ROOT = Path(__file__).parents[1]
 CANFIELD = [sys.executable, "-m", "canfield_train"]
@@ -45,8 +45,8 @@ def run(*words, status=0, **options):
 
 
 def complaints(stderr):
-    """Without the notice of compiling, which depends on what other tests left in the cache."""
-    return stderr.replace(f"{_NOTICE}\n", "")
+    """Remove the notice of compiling, which depends on what other tests left in the cache."""
+    return stderr.replace(f"{COMPILING_NOTICE}\n", "")
 
 
 def wait_for(look, what):

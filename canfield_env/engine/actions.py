@@ -1,4 +1,16 @@
-"""Moves as numbers: 4 * card + destination, and one more for `draw`."""
+"""The action space: 208 card moves, numbered 4 * card + destination, and `DRAW`.
+
+With a base rank of 7:
+
+                 HOME           STRAIGHT      CROSSED       SPACE
+    card  0      0 7C-home      1 7C-8D       2 7C-8H       3 7C-space
+    card  1      4 7D-home      5 7D-8C       6 7D-8S       7 7D-space
+    ...
+    card 51    204 6S-home    205 6S-7H     206 6S-7D     207 6S-space
+               208 draw
+
+An action names a card, and never a pile, so it means the same move wherever the card lies.
+"""
 
 from typing import NamedTuple
 
@@ -12,12 +24,13 @@ SPACE = 3
 DESTINATIONS = 4
 DRAW = CARDS * DESTINATIONS
 ACTIONS = DRAW + 1
-# At once: two guests for each of three columns, four cards home, and the rest into a space.
-MOST_MOVES = 2 * 3 + 4 + CARDS - 3
+# The most that are legal at once: two guests for each of three columns, four cards home, and every
+# card but the three bottom ones into a space.
+MAX_CARD_MOVES = 2 * 3 + 4 + CARDS - 3
 
 
 class Moves(NamedTuple):
-    """The set of cards that can go to each destination, indexed by destination."""
+    """Card moves, as the set of cards that can go to each destination. Index it by destination."""
 
     home: int
     straight: int
@@ -42,11 +55,14 @@ def destination_of(action: int) -> int:
 
 @inline
 def movable(moves: Moves) -> int:
-    """The cards that have a move."""
+    """Return the set of cards that have any move."""
     return moves.home | moves.straight | moves.crossed | moves.space
 
 
 @inline
 def includes(moves: Moves, action: int) -> bool:
-    """Whether `action`, which must be a card move, is among `moves`."""
+    """Return whether `action`, which must not be `DRAW`, is one of `moves`."""
     return has(moves[destination_of(action)], card_of(action))
+
+
+MOST_MOVES = MAX_CARD_MOVES  # MOVED

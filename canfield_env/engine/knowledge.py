@@ -1,7 +1,6 @@
-"""Which cards a player can place, and deals that the player cannot tell from the true one."""
+"""What a player knows under each view, and resampling the cards that they have not seen."""
 
-from canfield_env.engine.pack import ALL_CARDS, CARDS
-from canfield_env.engine.shuffle import random_below
+from canfield_env.engine.pack import ALL_CARDS, CARDS, random_below
 from canfield_env.engine.state import (
     STOCK_AT,
     STOCK_SIZE,
@@ -18,20 +17,21 @@ from canfield_env.jit.bits import below, count, lowest
 from canfield_env.jit.compiler import inline, kernel
 
 # The views.
-TABLE = 0
-MEMORY = 1
-ORACLE = 2
+TABLE = 0  # only what is face up now
+MEMORY = 1  # also every card that has been face up
+ORACLE = 2  # every card
 
 
 @inline
 def _unseen_indexes(position: Position, deal: Deal) -> int:
-    """The indexes in the deal of the cards that have never been face up."""
+    """Return the set of indexes into `deal.cards` whose cards have never been face up."""
     in_stock = below(position.unturned) << (STOCK_AT + STOCK_SIZE - position.unturned)
     return in_stock if deal.open_reserve else in_stock | below(position.reserve) >> 1
 
 
 @inline
 def cards_dealt_at(deal: Deal, indexes: int) -> int:
+    """Return the set of cards at a set of `indexes` into `deal.cards`."""
     cards = 0
     while indexes:
         cards |= 1 << int(deal.cards[lowest(indexes)])
@@ -45,8 +45,12 @@ def reserve_cards(position: Position, deal: Deal) -> int:
 
 
 @inline
-def unplaced_cards(position: Position, deal: Deal, rules: RuleFlags, view: int) -> int:
-    """The cards of which the player cannot say whether they are in the reserve, or else where."""
+def unknown_cards(position: Position, deal: Deal, rules: RuleFlags, view: int) -> int:
+    """Return the set of cards whose location the player does not know under `view`.
+
+    A card that must be somewhere in the reserve counts as known, though its depth is not. So under
+    `MEMORY` the set is empty once the whole stock has been seen.
+    """
     if view == TABLE:
         fanned = below(rules.draw) << (position.waste + 1) >> rules.draw
         covered = talon_cards(position, deal) & ~cards_at(position, deal, fanned)
@@ -61,7 +65,11 @@ def unplaced_cards(position: Position, deal: Deal, rules: RuleFlags, view: int) 
 
 @kernel
 def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
-    """Deal the unseen cards again, uniformly. The result depends on their set and `key` alone."""
+    """Shuffle the unseen cards of `deal` uniformly, in place.
+
+    The result depends only on the set of those cards and on `key`, so their true order cannot leak
+    into it.
+    """
     indexes = _unseen_indexes(position, deal)
     cards = cards_dealt_at(deal, indexes)
     while indexes:
@@ -72,6 +80,9 @@ def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
         deal.cards[index] = lowest(choices)
         cards &= ~(1 << lowest(choices))
         indexes &= indexes - 1
-    for card in range(CARDS):  # or the index would tell where a card had truly been
+    for card in range(CARDS):  # a stale index would reveal a card's true place
         deal.stock_index[card] = 0
     index_stock(deal)
+
+
+unplaced_cards = unknown_cards  # MOVED

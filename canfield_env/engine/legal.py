@@ -1,4 +1,4 @@
-"""Which moves the rules allow."""
+"""Which moves the rules allow, and whether a game can still make progress."""
 
 from canfield_env.engine.actions import DRAW, Moves, includes
 from canfield_env.engine.pack import (
@@ -16,38 +16,40 @@ from canfield_env.engine.state import (
     Deal,
     Position,
     RuleFlags,
+    cards_under,
     foundation_tops,
     has_space,
     is_won,
     reserve_top,
     tableau,
+    talon_cards,
 )
-from canfield_env.engine.stock import cards_at, places_on_offer, wanted_at
+from canfield_env.engine.stock import cards_at, playable_places, wanted_cards_at
 from canfield_env.jit.bits import count
 from canfield_env.jit.compiler import inline, kernel
 
 
 @inline
 def fits_home(home: int) -> int:
-    """The next card of each foundation."""
+    """Return the set of cards that the foundations need next."""
     return (home << SUITS | BASE_RANK) & ~home & ALL_CARDS
 
 
 @inline
 def can_host(cards: int, rules: RuleFlags) -> int:
-    """Those of `cards` that may be built on."""
+    """Return those of `cards` that the rules allow to be built on."""
     return cards if rules.build_on_base else cards & ~BASE_RANK
 
 
 @inline
 def fits_on(cards: int, rules: RuleFlags) -> int:
-    """The cards that may be built on one of `cards`."""
+    """Return the set of cards that may be built on one of `cards`."""
     return other_colour(rank_below(can_host(cards, rules)))
 
 
 @inline
 def group_leaders(position: Position, rules: RuleFlags) -> int:
-    """The column cards that may go to another column, with all that lies on them."""
+    """Return the column cards that may move to another column, with the cards on them."""
     if rules.any_group:
         return tableau(position)
     return position.bottoms | (position.tops if rules.top_or_whole else 0)
@@ -55,14 +57,17 @@ def group_leaders(position: Position, rules: RuleFlags) -> int:
 
 @kernel
 def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) -> Moves:
-    """Every legal move but `draw`. With `reach`, any card that presses can bring up may play."""
+    """Return every legal move except `DRAW`.
+
+    With `reach`, any talon card in reach may move. Without it, only the waste's top may.
+    """
     if is_won(position):
         return Moves(0, 0, 0, 0)
     from_reserve = reserve_top(position, deal)
     from_home = foundation_tops(position) if rules.worry_back else 0
     leaders = group_leaders(position, rules)
     next_home = fits_home(position.home)
-    places = places_on_offer(position, reach, rules.draw)
+    places = playable_places(position, reach, rules.draw)
 
     to_space = 0
     if has_space(position) and not (from_reserve and rules.reserve_first):
@@ -70,7 +75,9 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
         if from_reserve or rules.any_into_space:
             to_space |= from_reserve | from_home | leaders & ~position.bottoms
     else:
-        from_talon = wanted_at(position, deal, places, next_home | fits_on(position.tops, rules))
+        from_talon = wanted_cards_at(
+            position, deal, places, next_home | fits_on(position.tops, rules)
+        )
         if has_space(position):
             to_space = from_reserve
 
@@ -79,7 +86,7 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
     to_straight, to_crossed = straight(guests) & sources, crossed(guests) & sources
     for column in range(COLUMNS):
         own = position.columns[column]
-        if count(own) >= CYCLE:  # only so long a column holds a guest of its own top
+        if count(own) >= CYCLE:  # such a column can hold a guest of its own top card
             guests = rank_below(position.tops & own)
             to_straight &= ~(straight(guests) & own)
             to_crossed &= ~(crossed(guests) & own)
@@ -89,6 +96,7 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
 
 @inline
 def can_draw(position: Position) -> bool:
+    """Return whether `DRAW` is legal."""
     if position.passes_left == 1:
         return position.waste < count(position.talon)
     return position.talon != 0
@@ -96,7 +104,51 @@ def can_draw(position: Position) -> bool:
 
 @kernel
 def is_legal(position: Position, deal: Deal, rules: RuleFlags, action: int) -> bool:
-    """Whether a person at the table may make this move now."""
+    """Return whether a person at the table may play `action` now, so without `reach`."""
     if action == DRAW:
         return can_draw(position)
     return includes(card_moves(position, deal, rules, False), action)
+
+
+# --- Dead ends ---
+
+
+@kernel
+def is_dead_end(position: Position, deal: Deal, rules: RuleFlags, home_high: int) -> bool:
+    """Return True only if the game can provably make no more progress.
+
+    Progress is a card leaving the reserve or the talon, or more than `home_high` cards at home. The
+    test plays an easier game, in which a card that has once been a column's top can be built on for
+    ever. It reads the order of the talon, but no face-down card of the reserve.
+    """
+    if has_space(position):
+        return False
+    tops, home, home_tops = position.tops, position.home, foundation_tops(position)
+    leaders, in_columns = group_leaders(position, rules), tableau(position)
+    while True:
+        guests = fits_on(tops, rules)
+        leaders |= in_columns & tops if rules.top_or_whole else 0
+        more_home = home | tops & fits_home(home)
+        leaving = leaders & guests | in_columns & tops & more_home
+        if leaving & position.bottoms or count(more_home) > home_high:
+            return False
+        worried = home_tops & guests if rules.worry_back else 0
+        more_tops = tops | cards_under(position, leaving) | worried
+        if more_tops == tops and more_home == home:
+            break
+        tops, home, home_tops = more_tops, more_home, home_tops | worried >> SUITS
+    wanted = guests | fits_home(home)
+    if reserve_top(position, deal) & wanted:
+        return False
+    return wanted_cards_at(position, deal, playable_places(position, True, rules.draw), wanted) == 0
+
+
+@inline
+def can_detect_dead_end(position: Position, deal: Deal, rules: RuleFlags, unknown: int) -> bool:
+    """Return whether `is_dead_end` reads none of the `unknown` cards, and so is fair to use."""
+    unknown &= talon_cards(position, deal)
+    if position.passes_left == 1:  # the cards under the waste's top are out of reach
+        return not wanted_cards_at(
+            position, deal, playable_places(position, True, rules.draw), unknown
+        )
+    return not unknown

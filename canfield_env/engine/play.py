@@ -1,7 +1,15 @@
-"""Making a move, with the automatic moves that follow it."""
+"""Making a move, and the automatic moves that follow it. Positions are changed in place."""
 
-from canfield_env.engine.actions import DRAW, HOME, SPACE, card_of, destination_of
-from canfield_env.engine.legal import fits_home, fits_on
+from canfield_env.engine.actions import (
+    DESTINATIONS,
+    DRAW,
+    HOME,
+    SPACE,
+    action_for,
+    card_of,
+    destination_of,
+)
+from canfield_env.engine.legal import can_draw, card_moves, fits_home, fits_on, is_legal
 from canfield_env.engine.pack import CROSSED, host
 from canfield_env.engine.state import (
     COLUMNS,
@@ -18,32 +26,40 @@ from canfield_env.engine.state import (
     talon_place,
     way_of,
 )
-from canfield_env.engine.stock import places_in_this_pass, press
+from canfield_env.engine.stock import draw_from_stock, places_in_this_pass
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array
 
 
 @kernel
 def play(position: Position, deal: Deal, rules: RuleFlags, action: int) -> None:
-    """Make a move, which must be legal. A card in reach is taken as if by the fewest presses."""
+    """Play `action`, which must be legal, and then the automatic moves.
+
+    A talon card in reach is taken as if the fewest draws had first brought it to the top.
+    """
     if action == DRAW:
-        press(position, rules.draw)
+        draw_from_stock(position, rules.draw)
     else:
         if position.passes_left > 1:
             position.passes_left -= _needs_next_pass(position, deal, rules, card_of(action))
         move_card(position, deal, card_of(action), destination_of(action))
-    settle(position, deal, rules)
+    make_automatic_moves(position, deal, rules)
 
 
 @inline
-def look(position: Position, deal: Deal, rules: RuleFlags) -> None:
-    """What the presses of a look leave of a new game: all is as it was, but the stock is known."""
+def mark_stock_seen(position: Position, deal: Deal, rules: RuleFlags) -> None:
+    """Mark the stock of a new game as seen, as if the player had drawn through it once.
+
+    Those draws would also have set off any automatic moves, so they are made here.
+    """
     position.unturned = 0
-    settle(position, deal, rules)
+    make_automatic_moves(position, deal, rules)
 
 
 @inline
 def _needs_next_pass(position: Position, deal: Deal, rules: RuleFlags, card: int) -> bool:
+    """Return whether `card` is a talon card that does not come up again in this pass."""
     if not has(talon_cards(position, deal), card):
         return False
     places = places_in_this_pass(count(position.talon), position.waste, rules.draw)
@@ -52,7 +68,7 @@ def _needs_next_pass(position: Position, deal: Deal, rules: RuleFlags, card: int
 
 @kernel
 def move_card(position: Position, deal: Deal, card: int, destination: int) -> None:
-    """Move a card and all that lies on it, with no automatic move after."""
+    """Move `card` and the cards on it to `destination`, with no automatic moves after."""
     top = card
     run = 1 << card
     if has(tableau(position), card):
@@ -82,7 +98,10 @@ def move_card(position: Position, deal: Deal, card: int, destination: int) -> No
 
 @inline
 def outline_after(outline: Outline, card: int, way: int, destination: int) -> Outline:
-    """The outline that `move_card` would leave, at a fraction of its cost. `way` is `way_of`."""
+    """Return the outline that `move_card` would leave, at a fraction of its cost.
+
+    `way` is `way_of(position, card)`.
+    """
     moved, (columns, tops, bottoms, home) = 1 << card, outline
     to_home, to_space = (destination == HOME) << card, (destination == SPACE) << card
     tops |= has(columns & ~bottoms, card) << host(card, way) | moved & ~columns
@@ -96,8 +115,8 @@ def outline_after(outline: Outline, card: int, way: int, destination: int) -> Ou
 
 
 @inline
-def may_move_unasked(outline: Outline, reserve: int, rules: RuleFlags) -> bool:
-    """False only if `settle` would do nothing."""
+def may_need_automatic_move(outline: Outline, reserve: int, rules: RuleFlags) -> bool:
+    """Return False only if `make_automatic_moves` would do nothing."""
     if rules.auto_fill and reserve and count(outline.tops) < COLUMNS:
         return True
     return rules.auto_home and outline.tops & fits_home(outline.home) != 0
@@ -105,7 +124,7 @@ def may_move_unasked(outline: Outline, reserve: int, rules: RuleFlags) -> bool:
 
 @inline
 def _lift_run(position: Position, card: int) -> tuple[int, int]:
-    """Take `card` and those on it out of their column. Returns their set and the top one."""
+    """Remove `card` and the cards on it from their column. Return (their set, the top card)."""
     column = column_of(position, card)
     top = lowest(position.tops & position.columns[column])
     if has(position.bottoms, card):
@@ -132,8 +151,8 @@ def _leftmost_space(position: Position) -> int:
 
 
 @inline
-def due_home(position: Position, rules: RuleFlags) -> int:
-    """The card that the automatic move takes next, as a set."""
+def automatic_home_card(position: Position, rules: RuleFlags) -> int:
+    """Return the card that the `auto_home` rule sends home next, as a set that may be empty."""
     fitting = position.tops & fits_home(position.home) if rules.auto_home else 0
     if fitting:
         for column in range(COLUMNS):
@@ -144,13 +163,54 @@ def due_home(position: Position, rules: RuleFlags) -> int:
 
 
 @inline
-def settle(position: Position, deal: Deal, rules: RuleFlags) -> None:
-    """Make the automatic moves."""
+def make_automatic_moves(position: Position, deal: Deal, rules: RuleFlags) -> None:
+    """Apply the `auto_fill` and `auto_home` rules until neither moves a card."""
     while True:
         if rules.auto_fill and position.reserve and has_space(position):
             due, destination = reserve_top(position, deal), SPACE
         else:
-            due, destination = due_home(position, rules), HOME
+            due, destination = automatic_home_card(position, rules), HOME
         if not due:
             return
         move_card(position, deal, lowest(due), destination)
+
+
+# --- Single moves, as a person makes them ---
+
+
+@kernel
+def list_moves(position: Position, deal: Deal, rules: RuleFlags, actions: Array) -> int:
+    """Write the legal actions into `actions`, with `DRAW` first, and return their number."""
+    actions[0] = DRAW
+    found = int(can_draw(position))
+    moves = card_moves(position, deal, rules, False)
+    for destination in range(DESTINATIONS):
+        cards = moves[destination]
+        while cards:
+            actions[found] = action_for(lowest(cards), destination)
+            found += 1
+            cards &= cards - 1
+    return found
+
+
+@kernel
+def play_if_legal(position: Position, deal: Deal, rules: RuleFlags, action: int) -> bool:
+    """Play `action` if it is legal, and return whether it was."""
+    legal = is_legal(position, deal, rules, action)
+    if legal:
+        play(position, deal, rules, action)
+    return legal
+
+
+@kernel
+def needs_draw(position: Position, deal: Deal, action: int) -> bool:
+    """Return whether `action` moves a talon card that is not yet on top of the waste."""
+    if action == DRAW or not has(talon_cards(position, deal), card_of(action)):
+        return False
+    return talon_place(position, deal, card_of(action)) != position.waste
+
+
+look = mark_stock_seen  # MOVED
+may_move_unasked = may_need_automatic_move  # MOVED
+due_home = automatic_home_card  # MOVED
+settle = make_automatic_moves  # MOVED

@@ -1,4 +1,8 @@
-"""The records that kernels work on, and what can be read from them without knowing any rule."""
+"""The state of a game, and queries on it that do not depend on the rules.
+
+Kernels take a game as three structs: a `Position`, which moves change, a `Deal`, which is constant,
+and `RuleFlags`. Cards and sets of cards are as in `pack`.
+"""
 
 from dataclasses import fields
 from typing import Annotated, NamedTuple
@@ -29,49 +33,72 @@ RESERVE_SIZE = 13
 COLUMNS = 4
 STOCK_SIZE = CARDS - RESERVE_SIZE - 1 - COLUMNS  # all but the base
 
-# Where each part of the layout lies in a deal's order.
+# Offsets into `Deal.cards`.
 BASE_AT = RESERVE_SIZE
 COLUMNS_AT = BASE_AT + 1
 STOCK_AT = COLUMNS_AT + COLUMNS
 
 
 class RuleFlags(Struct, Flags):
-    """`Rules`, for kernels."""
+    """`Rules` as a struct, for kernels."""
 
 
-# One byte a flag, so that an observation can copy them in a loop.
+# Each flag takes one byte, so that an observation can copy them all in a loop.
 RuleFlags.dtype = np.dtype(
     (np.record, [(each.name, np.bool_ if each.type is bool else np.int8) for each in fields(Flags)])
 )
 
 
 class Deal(Struct):
-    """What never changes in a game."""
+    """The part of a game that moves never change.
+
+    cards[0:13]   the reserve, from its bottom     cards[14:18]   one card for each column
+    cards[13]     the base card                    cards[18:52]   the stock, in drawing order
+    """
 
     cards: Annotated[Array, np.int8, CARDS]  # in dealing order
-    stock_index: Annotated[Array, np.int8, WORD_BITS]  # by card, padded: where in the stock it was
+    stock_index: Annotated[Array, np.int8, WORD_BITS]  # each stock card's index in the stock
     open_reserve: bool  # whether the reserve was dealt face up
-    stock_cards: int
+    stock_cards: int  # the set of cards that were dealt to the stock
     base_rank: int  # 0 for an ace
 
 
 class Position(Struct):
-    """What moves change. The *talon* is the waste and then the stock, in the order dealt."""
+    """The part of a game that moves change, in thirteen words.
+
+    A column is stored as a set, since each card lies on one of only two hosts:
+
+        columns[0]  columns[1]  columns[2]  columns[3]
+            9H          KC          5D        empty        bottoms = {9H, KC, 5D}
+            8S                      4S                     tops    = {7D, KC, 4S}
+            7D                                             crossed = {7D, 4S}
+
+    The *talon* is the waste followed by the stock. Its cards never change their order, so it is a
+    set of indexes into the dealt stock, and a count. A card's *place* is its position, from 1,
+    among the cards that are left. After a draw of three, a play from the waste, and a second draw:
+
+        index    0  1  2  3  4  5 | 6  7  ... 33
+        talon    1  1  0  1  1  1 | 1  1  ...  1      waste = 5, so place 5 is on top
+        place    1  2     3  4  5 | 6  7  ... 33      unturned = 28
+                            waste | stock
+
+    The reserve is `deal.cards[:reserve]`, with its top card last.
+    """
 
     columns: Annotated[Array, np.int64, COLUMNS]  # the set of cards in each
     tops: int  # the top card of each column
     bottoms: int  # the bottom card of each column
     crossed: int  # the cards that lie on their crossed host
-    home: int
-    talon: int  # the indexes in the stock whose cards have not been played
+    home: int  # the cards on the foundations
+    talon: int  # the set of stock indexes whose cards have not been played
     waste: int  # how many cards of the talon are in the waste
     reserve: int  # how many cards are in the reserve
     unturned: int  # how many cards at the end of the stock have never been seen
-    passes_left: int  # with the one in progress; 0 for no limit
+    passes_left: int  # including the current one; 0 for no limit
 
 
 class Outline(NamedTuple):
-    """The sets of cards in the columns and at home, without which lies on which."""
+    """A cheap summary of a position: its sets of cards, without which lies on which."""
 
     columns: int
     tops: int
@@ -85,8 +112,12 @@ def rule_flags(rules: Rules) -> RuleFlags:
 
 
 @kernel
-def lay_out(position: Position, deal: Deal, rules: RuleFlags) -> None:
-    """Start the game whose `deal.cards` are filled in with numbers from `canfield_env.cards`."""
+def start_game(position: Position, deal: Deal, rules: RuleFlags) -> None:
+    """Set up `position` and the rest of `deal` from `deal.cards`.
+
+    On entry `deal.cards` holds numbers from `canfield_env.cards`. They are renumbered in place, so
+    that their ranks count from the base rank.
+    """
     deal.base_rank = deal.cards[BASE_AT] // SUITS
     for index in range(CARDS):
         deal.cards[index] = (deal.cards[index] + CARDS - SUITS * deal.base_rank) % CARDS
@@ -106,6 +137,7 @@ def lay_out(position: Position, deal: Deal, rules: RuleFlags) -> None:
 
 @inline
 def index_stock(deal: Deal) -> None:
+    """Fill in `deal.stock_index` and `deal.stock_cards` from `deal.cards`."""
     deal.stock_cards = 0
     for index in range(STOCK_SIZE):
         card = card_in_stock(deal, index)
@@ -115,12 +147,13 @@ def index_stock(deal: Deal) -> None:
 
 @inline
 def card_in_stock(deal: Deal, index: int) -> int:
+    """Return the card that was dealt at `index` of the stock."""
     return int(deal.cards[STOCK_AT + index])
 
 
 @inline
 def tableau(position: Position) -> int:
-    """All the cards in columns."""
+    """Return the set of all cards in the columns."""
     columns = position.columns
     return int(columns[0] | columns[1] | columns[2] | columns[3])
 
@@ -132,34 +165,34 @@ def outline_of(position: Position) -> Outline:
 
 @inline
 def column_of(position: Position, card: int) -> int:
-    """The column that holds `card`, which must be in one."""
+    """Return the index of the column that holds `card`, which must be in one."""
     columns = position.columns
     return has(columns[1], card) + 2 * has(columns[2], card) + 3 * has(columns[3], card)
 
 
 @inline
 def way_of(position: Position, card: int) -> int:
-    """Whether a card that lies on another lies STRAIGHT or CROSSED."""
+    """Return STRAIGHT or CROSSED: which of its hosts `card` lies on."""
     return CROSSED if has(position.crossed, card) else STRAIGHT
 
 
 @inline
 def card_on(position: Position, card: int) -> int:
-    """The card that lies on `card`, which must be a covered column card."""
+    """Return the card that lies on `card`, which must be a covered column card."""
     crossed_guest = guest(card, CROSSED)
     return crossed_guest if has(position.crossed, crossed_guest) else guest(card, STRAIGHT)
 
 
 @inline
 def cards_under(position: Position, cards: int) -> int:
-    """The column cards on which one of `cards` lies."""
+    """Return the set of column cards that lie directly under one of `cards`."""
     lying = cards & tableau(position) & ~position.bottoms
     return rank_above(straight(lying & ~position.crossed) | crossed(lying & position.crossed))
 
 
 @inline
 def cards_on(position: Position, cards: int) -> int:
-    """The column cards that lie on one of `cards`."""
+    """Return the set of column cards that lie directly on one of `cards`."""
     under = rank_below(cards)
     on_them = straight(under) & ~position.crossed | crossed(under) & position.crossed
     return on_them & tableau(position) & ~position.bottoms
@@ -177,18 +210,19 @@ def foundation_tops(position: Position) -> int:
 
 @inline
 def reserve_top(position: Position, deal: Deal) -> int:
-    """The set of the reserve's top card, or the empty set."""
+    """Return the reserve's top card as a set, which is empty if the reserve is."""
     return 1 << int(deal.cards[position.reserve - 1]) if position.reserve else 0
 
 
 @inline
 def talon_cards(position: Position, deal: Deal) -> int:
+    """Return the set of cards in the waste and the stock."""
     return deal.stock_cards & ~(position.home | tableau(position))
 
 
 @inline
 def talon_place(position: Position, deal: Deal, card: int) -> int:
-    """A talon card's place, from 1: it is the waste's top when `position.waste` equals this."""
+    """Return a talon card's place. It is on top of the waste when that equals `position.waste`."""
     return count(position.talon & below(int(deal.stock_index[card]))) + 1
 
 
@@ -199,10 +233,14 @@ def is_won(position: Position) -> bool:
 
 @inline
 def position_key(position: Position) -> tuple[int, int]:
-    """Two words that tell a deal's positions apart exactly, but for the order of the columns.
+    """Return two words that identify a position of one deal, ignoring the order of the columns.
 
-    The first holds, from its top 4 bits down, `passes_left`, the talon, the reserve, the
-    foundations and, in its lowest 6 bits, `waste`.
+    The key is exact, and not a hash. From the high bits to the low, with their widths:
+
+        first    | passes_left 4 | talon 34 | reserve 4 | cards home 4 x 4 | waste 6 |
+        second   | unused 12 | which host each pair of twins lies on 28 | bottoms 4 x 6 |
+
+    The cards in the columns are those that are nowhere else, so they need no bits.
     """
     piles = (position.passes_left << STOCK_SIZE | position.talon) << 4 | position.reserve
     for suit in range(SUITS):
@@ -215,3 +253,6 @@ def position_key(position: Position) -> tuple[int, int]:
         columns = columns << 6 | min(lowest(bottoms), CARDS)
         bottoms &= bottoms - 1
     return piles << 6 | position.waste, columns
+
+
+lay_out = start_game  # MOVED

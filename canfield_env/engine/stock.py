@@ -1,4 +1,13 @@
-"""Pressing the stock, and which cards that can bring up."""
+"""Drawing from the stock, and which talon cards draws can bring to the top of the waste.
+
+A card is *in reach* if draws alone can bring it to the top. `draw` is the number of cards that one
+draw turns over. A set of places is a bit set in which bit 1 is the talon's first card; see
+`Position`. For a talon of 10 cards, with `draw` 3 and a waste of 4:
+
+    place        1  2  3  4  5  6  7  8  9  10
+    this pass             x        x        x
+    next pass          x        x        x  x
+"""
 
 import math
 
@@ -16,19 +25,20 @@ from canfield_env.jit.bits import WORD_BITS, below, count, has, lowest
 from canfield_env.jit.compiler import inline
 from canfield_env.rules import MAX_DRAW
 
-# By the size of a draw, the set of its multiples.
+# Indexed by the size of a draw.
 _MULTIPLES = np.array(
     [0] + [sum(1 << n for n in range(0, STOCK_SIZE + 1, draw)) for draw in range(1, MAX_DRAW + 1)]
 )
 
 
-def look_presses(draw: int) -> int:
-    """Once through a full stock, and the waste turned back."""
+def draws_per_pass(draw: int) -> int:
+    """Return how many draws go through a full stock, including the one that turns it back."""
     return math.ceil(STOCK_SIZE / draw) + 1
 
 
 @inline
-def press(position: Position, draw: int) -> None:
+def draw_from_stock(position: Position, draw: int) -> None:
+    """Turn `draw` cards onto the waste or, if the stock is empty, turn the waste back."""
     size = count(position.talon)
     if position.waste == size:
         position.waste = 0
@@ -40,38 +50,40 @@ def press(position: Position, draw: int) -> None:
 
 @inline
 def multiples_of(draw: int) -> int:
+    """Return the set of the multiples of `draw`, from 0 to the size of the stock."""
     return int(_MULTIPLES[np.uint64(draw)])
 
 
 @inline
 def places_in_this_pass(size: int, waste: int, draw: int) -> int:
-    """The places, from 1, of a talon of `size` cards that are on top now or later in this pass."""
+    """Return the places of a talon of `size` cards that are on top now or later in this pass."""
     return (multiples_of(draw) << waste | 1 << size) & below(size + 1) & ~1
 
 
 @inline
 def places_in_reach(size: int, waste: int, draw: int) -> int:
-    """The places that presses alone can put on top, if the waste may be turned back."""
+    """Return the places that come up in this pass or in the next."""
     return places_in_this_pass(size, waste, draw) | places_in_this_pass(size, 0, draw)
 
 
 @inline
-def places_on_offer(position: Position, reach: bool, draw: int) -> int:
-    """The places that a move may take a card from: all in reach, or just the waste's top."""
+def playable_places(position: Position, reach: bool, draw: int) -> int:
+    """Return the places that a move may take a card from: all in `reach`, or the waste's top."""
     if not reach:
         return 1 << position.waste & ~1
-    return _places_to_come(position, count(position.talon), position.waste, draw)
+    return _upcoming_places(position, count(position.talon), position.waste, draw)
 
 
 @inline
 def places_after_taking(position: Position, place: int, draw: int) -> int:
-    """The places, as they are numbered now, in reach once the card at `place` has been played."""
-    places = _places_to_come(position, count(position.talon) - 1, place - 1, draw)
+    """Return the places in reach once the card at `place` is played, as they are numbered now."""
+    places = _upcoming_places(position, count(position.talon) - 1, place - 1, draw)
     return places & below(place) | places >> place << (place + 1)
 
 
 @inline
-def _places_to_come(position: Position, size: int, waste: int, draw: int) -> int:
+def _upcoming_places(position: Position, size: int, waste: int, draw: int) -> int:
+    """Return the places in reach, allowing for a last pass that cannot be turned back."""
     if position.passes_left == 1:
         return places_in_this_pass(size, waste, draw)
     return places_in_reach(size, waste, draw)
@@ -79,7 +91,7 @@ def _places_to_come(position: Position, size: int, waste: int, draw: int) -> int
 
 @inline
 def cards_at(position: Position, deal: Deal, places: int) -> int:
-    """The talon cards at `places`."""
+    """Return the set of talon cards at `places`."""
     cards, left = 0, position.talon
     places >>= 1
     while places and left:
@@ -90,8 +102,8 @@ def cards_at(position: Position, deal: Deal, places: int) -> int:
 
 
 @inline
-def wanted_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
-    """`cards_at(places) & wanted`, faster when few cards are wanted."""
+def wanted_cards_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
+    """Return `cards_at(places) & wanted`. This is faster when few cards are wanted."""
     cards = 0
     wanted &= talon_cards(position, deal)
     while wanted:
@@ -103,9 +115,18 @@ def wanted_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
 
 @inline
 def last_in_talon(cards: int, deal: Deal) -> int:
-    """The one of `cards` that lies latest, as a set. Playing it leaves the others in place."""
+    """Return the one of `cards` with the highest place, as a set.
+
+    Playing that card first leaves the places of the others unchanged.
+    """
     last, left = 0, cards
     while left:
         last = max(last, int(deal.stock_index[lowest(left)]) * WORD_BITS + lowest(left))
         left &= left - 1
     return cards & 1 << (last & WORD_BITS - 1)
+
+
+look_presses = draws_per_pass  # MOVED
+press = draw_from_stock  # MOVED
+places_on_offer = playable_places  # MOVED
+wanted_at = wanted_cards_at  # MOVED

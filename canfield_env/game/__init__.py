@@ -1,1 +1,1 @@
-"""`Game`, and games as text: moves, piles and records."""
+"""`Game`, and the text forms of moves, positions, rules and records."""

@@ -1,4 +1,4 @@
-"""One game, with no reinforcement learning in it."""
+"""`Game`, one game played in text moves, and replaying records to check them."""
 
 import random
 from collections.abc import Hashable
@@ -6,27 +6,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from canfield_env.cards import parse_deal
+from canfield_env.cards import deal_text, parse_deal
 from canfield_env.engine.actions import ACTIONS, DRAW
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.pack import ALL_CARDS
-from canfield_env.engine.presses import list_moves, needs_press, play_if_legal
+from canfield_env.engine.pack import ALL_CARDS, CARDS
+from canfield_env.engine.play import list_moves, needs_draw, play_if_legal
 from canfield_env.engine.state import (
     STOCK_AT,
     STOCK_SIZE,
     Deal,
     Position,
-    lay_out,
+    RuleFlags,
     position_key,
     rule_flags,
+    start_game,
 )
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.errors import CanfieldError
 from canfield_env.game.notation import card_names, move_names, parse_move
-from canfield_env.game.piles import Layout, layout_of
-from canfield_env.game.records import RECORD_FORMAT
-from canfield_env.game.refusals import why_refused
-from canfield_env.game.text import draw_text
+from canfield_env.game.piles import Layout, layout_of, render_text
+from canfield_env.game.records import RECORD_FORMAT, Record
+from canfield_env.game.rules_text import explain_illegal_move
+from canfield_env.jit.compiler import kernel
+from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
 
 
@@ -43,9 +45,9 @@ class Game:
         self._flags = rule_flags(self._rules)
         self._position, self._deal = Position.new(), Deal.new()
         self._deal.cards[:] = parse_deal(deal)
-        lay_out(self._position, self._deal, self._flags)
+        start_game(self._position, self._deal, self._flags)
         self._base_rank = int(self._deal.base_rank)
-        # Each action with the position before it. Clones share records, so none is ever changed.
+        # Each action with the position before it. Clones share these, so they are never changed.
         self._past: list[tuple[int, Position]] = []
 
     @property
@@ -54,6 +56,7 @@ class Game:
 
     @property
     def deal(self) -> str:
+        """The 52 cards in dealing order."""
         names = card_names(self._base_rank)
         return " ".join([names[card] for card in self._deal.cards.tolist()])
 
@@ -72,6 +75,7 @@ class Game:
         return bool(self._position.home == ALL_CARDS)
 
     def legal_moves(self) -> list[str]:
+        """Return the moves that are legal now, such as `['draw', '7H-8S']`."""
         actions = np.empty(ACTIONS, np.int64)
         found = list_moves(self._position, self._deal, self._flags, actions)
         names = move_names(self._base_rank)
@@ -88,7 +92,7 @@ class Game:
         _, self._position = self._past.pop()
 
     def clone(self) -> Self:
-        """An independent copy, which can also undo the moves made so far."""
+        """Return an independent copy, which can also undo the moves made so far."""
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__ | {"_past": self._past.copy()}
         return twin
@@ -96,9 +100,10 @@ class Game:
     __copy__ = clone
 
     def key(self) -> Hashable:
-        """Equal for equal positions, whatever the order of the columns and the moves made.
+        """Return a hashable key of the position, ignoring the columns' order and the moves made.
 
-        Face-down cards are part of a position, so a fair player takes keys of sampled games only.
+        The key depends on the face-down cards, so a fair player uses it only on games that come
+        from `sample_hidden`.
         """
         cards, left = self._deal.cards.tobytes(), int(self._position.talon)
         talon = bytes([cards[STOCK_AT + at] for at in range(STOCK_SIZE) if left >> at & 1])
@@ -108,12 +113,13 @@ class Game:
         return self._base_rank, home, columns, reserve, talon, waste, passes_left
 
     def sample_hidden(self, rng: np.random.Generator | random.Random | int | None = None) -> Self:
-        """A new game, uniform among those that the player cannot tell from this one.
+        """Return a copy in which the cards that have not been seen are shuffled uniformly.
 
-        The cards not yet seen are sorted and dealt again, so their true order cannot show through.
+        The player cannot tell the copy from this game, and the true order of those cards has no
+        effect on it.
 
         Args:
-            rng: A generator or a seed. With None, the order is another each time.
+            rng: A generator or a seed. With None, each call gives a different order.
         """
         entropy = rng.randbytes(8) if isinstance(rng, random.Random) else _random_bytes(rng)
         sample = self.clone()
@@ -122,11 +128,11 @@ class Game:
         return sample
 
     def layout(self, *, reveal: bool = False) -> Layout:
-        """The piles as a person sees them. `reveal` turns every card face up, which is unfair."""
+        """Return the piles as a person sees them. `reveal` shows every card, which is unfair."""
         return layout_of(self._position, self._deal, self._rules, reveal)
 
     def record(self) -> dict[str, Any]:
-        """The game record, ready for `json.dumps`."""
+        """Return the game record, ready for `json.dumps`."""
         return {
             "format": RECORD_FORMAT,
             "rules": self._rules.to_json(),
@@ -136,13 +142,13 @@ class Game:
         }
 
     def __str__(self) -> str:
-        return draw_text(self.layout())
+        return render_text(self.layout())
 
     def _play(self, action: int) -> None:
         after = self._position.copy()
         if not play_if_legal(after, self._deal, self._flags, action):
             move = move_names(self._base_rank)[action]
-            why = why_refused(move, self.layout(), self._rules)
+            why = explain_illegal_move(move, self.layout(), self._rules)
             legal = ", ".join(self.legal_moves()) or "none"
             raise CanfieldError(f"{move} is not a legal move now: {why} (legal moves: {legal})")
         self._past.append((action, self._position))
@@ -154,14 +160,62 @@ def _random_bytes(rng: np.random.Generator | int | None) -> bytes:
 
 
 def engine_state(game: Game) -> tuple[Position, Deal]:
-    """The game's records, for kernels. They are shared with its clones: copy before changing."""
+    """Return the game's structs, for kernels. Clones share them, so copy before changing one."""
     return game._position, game._deal
 
 
 def play_action(game: Game, action: int) -> None:
-    """Make the move that an action names, after any presses that its card needs."""
-    for _ in range(2 * look_presses(game.rules.draw)):
-        if not needs_press(game._position, game._deal, action):
+    """Play an engine action, after any draws that are needed to bring up its card."""
+    for _ in range(2 * draws_per_pass(game.rules.draw)):
+        if not needs_draw(game._position, game._deal, action):
             break
         game._play(DRAW)
     game._play(action)
+
+
+# --- Replaying records ---
+
+
+def verify_record(record: Record) -> int:
+    """Replay `record` and return its cards home. Raise if a move is illegal or `won` is wrong."""
+    home = _quick_replay(record)
+    if home is None:  # replay slowly, for an error that names the move and the rule
+        home = replay(deal_text(record.deal), record.rules, record.moves).cards_home
+    if record.won != (home == CARDS):
+        said = "won" if record.won else "not won"
+        raise CanfieldError(f"the record says {said}, but its moves leave {home} cards home")
+    return home
+
+
+def _quick_replay(record: Record) -> int | None:
+    """Replay in one kernel call. Return the cards home, or None if any move is bad."""
+    position, deal, rules = Position.new(), Deal.new(), rule_flags(record.rules)
+    deal.cards[:] = record.deal
+    start_game(position, deal, rules)
+    base_rank = int(deal.base_rank)
+    try:
+        actions = np.array([parse_move(move, base_rank) for move in record.moves], np.int64)
+    except CanfieldError:
+        return None
+    legal = _play_all(position, deal, rules, actions)
+    return int(position.home).bit_count() if legal else None
+
+
+@kernel
+def _play_all(position: Position, deal: Deal, rules: RuleFlags, actions: Array) -> bool:
+    """Play `actions` up to the first illegal one, and return whether all were legal."""
+    played = 0
+    while played < len(actions) and play_if_legal(position, deal, rules, actions[played]):
+        played += 1
+    return played == len(actions)
+
+
+def replay(deal: str, rules: RulesLike, moves: list[str]) -> Game:
+    """Return the game after `moves`. An error gives the number of the bad move."""
+    game = Game(deal, rules)
+    for number, move in enumerate(moves, 1):
+        try:
+            game.play(move)
+        except CanfieldError as error:
+            raise CanfieldError(f"move {number}: {error}") from None
+    return game

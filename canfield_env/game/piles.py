@@ -1,12 +1,17 @@
-"""A position as piles of named cards, for drawing."""
+"""A position as piles of named cards, and rendering those as text."""
 
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from canfield_env.cards import RANKS
+from canfield_env.engine.knowledge import ORACLE, TABLE, unknown_cards
 from canfield_env.engine.pack import CARDS, SUITS
-from canfield_env.engine.state import STOCK_AT, STOCK_SIZE, Deal, Position, card_on
+from canfield_env.engine.state import STOCK_AT, STOCK_SIZE, Deal, Position, card_on, rule_flags
+from canfield_env.engine.stock import playable_places
 from canfield_env.game.notation import card_names
-from canfield_env.rules import PRESETS, Rules
+from canfield_env.rules import PRESETS, Rules, dollars, dollars_text
 
 FACE_DOWN = "??"
 
@@ -23,11 +28,12 @@ class Layout:
     reserve: Pile
     stock: Pile  # the last card is turned next
     waste: Pile
-    passes_left: int = 0  # with the one in progress; 0 for no limit
+    passes_left: int = 0  # including the current one; 0 for no limit
     rules: Rules = field(default=PRESETS["standard"], compare=False, repr=False)
 
 
 def layout_of(position: Position, deal: Deal, rules: Rules, reveal: bool) -> Layout:
+    """Return the piles of a position. Covered cards are `FACE_DOWN`, unless `reveal` is set."""
     names = card_names(int(deal.base_rank))
     dealt = [names[card] for card in deal.cards]
     home, left = int(position.home), int(position.talon)
@@ -56,7 +62,68 @@ def layout_of(position: Position, deal: Deal, rules: Rules, reveal: bool) -> Lay
 
 
 def _in_order(position: Position, cards: int) -> list[int]:
+    """Return the cards of one column, given as a set, from bottom to top."""
     column = [(cards & int(position.bottoms)).bit_length() - 1] if cards else []
     while len(column) < cards.bit_count():
         column.append(card_on(position, column[-1]))
     return column
+
+
+# --- Rendering as text ---
+
+_SPACE = "--"
+_LEFT_WIDTH = 32
+_CELL_WIDTH = 5
+_WIDTH = 80
+
+
+def render_text(layout: Layout) -> str:
+    """Render the table: stock, waste and foundations above, and reserve and columns below."""
+    rules = layout.rules
+    fan = " ".join(layout.waste[-rules.draw :]) or _SPACE
+    homes = tuple(pile[-1] if pile else f"({layout.base_rank})" for pile in layout.foundations)
+    lines = [
+        _line(f"stock {len(layout.stock):2}   waste {len(layout.waste):2}: {fan}", homes),
+        _pass_and_money(layout),
+    ]
+    left = f"reserve {len(layout.reserve):2}: {layout.reserve[-1] if layout.reserve else _SPACE}"
+    for row in zip_longest(*(column or (_SPACE,) for column in layout.columns), fillvalue=""):
+        lines.append(_line(left, row))
+        left = ""
+    if rules.open_reserve and len(layout.reserve) > 1:
+        lines += ["", f"next in the reserve: {' '.join(layout.reserve[-2::-1])}"]
+    return "\n".join(lines) + "\n"
+
+
+def render_known_cards(position: Position, deal: Deal, rules: Rules, view: int) -> str:
+    """Return `render_text`, followed by the covered cards that a player with `view` knows."""
+    names, piles = card_names(int(deal.base_rank)), layout_of(position, deal, rules, reveal=True)
+    unknown = unknown_cards(position, deal, rule_flags(rules), view)
+    hidden = {name: FACE_DOWN for card, name in enumerate(names) if unknown >> card & 1}
+    talon, reach = piles.waste + piles.stock[::-1], playable_places(position, True, rules.draw)
+    face_down = () if rules.open_reserve else piles.reserve[:-1]
+    covered: dict[str, Sequence[str]] = {
+        "waste, from the bottom": piles.waste if view != TABLE else (),
+        "stock, in the order of drawing": piles.stock[::-1],
+        "draws can bring to the top": [c for at, c in enumerate(talon, 1) if reach >> at & 1],
+        "face down in the reserve, in no known order": sorted(face_down, key=names.index),
+    }
+    if view == ORACLE:
+        covered.popitem()
+        covered["face down in the reserve, from the bottom"] = face_down
+    lines = [
+        textwrap.fill(f"{title}: {' '.join(hidden.get(card, card) for card in cards)}", _WIDTH)
+        for title, cards in covered.items()
+        if not hidden.keys() >= set(cards)
+    ]
+    return "\n".join([render_text(layout_of(position, deal, rules, reveal=False)), *lines, ""])
+
+
+def _pass_and_money(layout: Layout) -> str:
+    passes, gain = layout.rules.passes, dollars(layout.rules, sum(map(len, layout.foundations)))
+    this_pass = f"pass {passes + 1 - layout.passes_left} of {passes}" if passes else ""
+    return _line(this_pass, () if gain is None else (dollars_text(gain),))
+
+
+def _line(left: str, cells: Pile) -> str:
+    return (left.ljust(_LEFT_WIDTH) + "".join(cell.ljust(_CELL_WIDTH) for cell in cells)).rstrip()

@@ -1,1 +1,1 @@
-"""What kernels are written with: compiling and its cache, structs, bits, SIMD and threads."""
+"""Tools for writing kernels, the functions that numba compiles to machine code."""

@@ -1,4 +1,11 @@
-"""Sets of small numbers, held as the bits of one signed 64-bit word."""
+"""Bit sets: a set of numbers from 0 to 63, stored as the bits of one signed 64-bit word.
+
+Kernels use these idioms on them:
+
+    1 << n             the set that holds only n
+    bits & bits - 1    the set without its smallest member, which is how loops advance
+    bits & -bits       the set that holds only the smallest member
+"""
 
 from typing import Any
 
@@ -30,14 +37,14 @@ _trailing_zeros: Any = intrinsic(_count_trailing_zeros)
 
 @inline
 def count(bits: int) -> int:
-    """How many members there are."""
+    """Return the number of members."""
     ones: int = _ones(bits)
     return ones
 
 
 @inline
 def lowest(bits: int) -> int:
-    """The smallest member, or `WORD_BITS` if there is none."""
+    """Return the smallest member, or `WORD_BITS` if the set is empty."""
     zeros: int = _trailing_zeros(bits)
     return zeros
 
@@ -49,13 +56,13 @@ def has(bits: int, member: int) -> bool:
 
 @inline
 def below(limit: int) -> int:
-    """The set of 0 to `limit` - 1."""
+    """Return the set {0, ..., `limit` - 1}."""
     return (1 << limit) - 1
 
 
 @inline
 def mix(word: int) -> int:
-    """SplitMix64's finaliser (Steele, Lea and Flood, 2014): a bijection that scrambles a word."""
+    """Hash a word with SplitMix64's finaliser (Steele, Lea and Flood, 2014), a bijection."""
     word = (word ^ ((word >> 30) & below(34))) * -0x40A7B892E31B1A47
     word = (word ^ ((word >> 27) & below(37))) * -0x6B2FB644ECCEEE15
     return word ^ ((word >> 31) & below(33))

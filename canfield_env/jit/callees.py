@@ -1,8 +1,9 @@
-"""Kernels in the form in which other kernels call them.
+"""A faster way to compile kernels that are called by other kernels.
 
-numba would optimise each, make machine code of it and wrap it for Python, and then do the first two
-again inside every caller. That is most of the time of a first start. A callee stays LLVM code,
-and becomes a private function of the kernel that Python calls.
+By default numba optimises every function, generates its machine code and wraps it for Python. It
+then optimises it and generates it again inside every caller, which takes most of the compile time.
+Here a callee stays unoptimised LLVM code, and is linked as a private function into the outermost
+kernel, the one that Python calls.
 """
 
 from typing import Any
@@ -15,21 +16,25 @@ from numba.core.registry import CPUDispatcher
 
 
 class Callee(CPUDispatcher):
+    """A dispatcher that compiles to LLVM code only. Python cannot call it."""
+
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
         options = options | {"no_cpython_wrapper": True}
         super().__init__(function, targetoptions=options, pipeline_class=_Pipeline)
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        """Without this, it is compiled anew for each constant that it is given."""
+        """Treat literal arguments as plain types, or each constant would compile a new copy."""
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)
 
     def add_overload(self, compiled: Any) -> None:
-        key = object()  # in place of the entry point, by which callers look it up
+        key = object()  # callers look a function up by its entry point, and this has none
         self.targetctx.insert_user_function(key, compiled.fndesc, [compiled.library])
         self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=key)
 
 
 class _Pipeline(Compiler):
+    """numba's compiler pipeline for a callee."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)  # type: ignore[no-untyped-call]
         self.state.flags.no_compile = True
@@ -37,15 +42,17 @@ class _Pipeline(Compiler):
 
 
 class _Library(JITCodeLibrary):
+    """The LLVM code of a callee, left unoptimised."""
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout  # noqa: SLF001
 
     def finalize(self) -> None:
-        """Linking and optimising are left to the outermost caller."""
+        """Leave linking and optimising to the outermost caller."""
         self._finalized = True
 
     def _get_module_for_linking(self) -> Any:
-        """This function with all that it calls, each linked once and not at every level."""
+        """Return a module with this function and everything that it calls, each linked once."""
         module, *others = (
             JITCodeLibrary._get_module_for_linking(each)  # noqa: SLF001
             for each in reversed(self._callees_first({}))
@@ -65,7 +72,7 @@ class _Library(JITCodeLibrary):
 
 
 class CallerPipeline(Compiler):
-    """For a kernel that Python calls."""
+    """numba's compiler pipeline for a kernel that Python calls."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)  # type: ignore[no-untyped-call]
@@ -75,7 +82,7 @@ class CallerPipeline(Compiler):
 
 class _CallerLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
-        """With no other caller, LLVM may drop a callee's unused arguments and its error code."""
+        """Make callees private, so that LLVM can drop their unused arguments and error codes."""
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal

@@ -1,12 +1,19 @@
-"""Vector values inside kernels, which numba lacks. LLVM fits them to the processor's registers."""
+"""SIMD vectors and prefetching for kernels, neither of which numba provides.
+
+Vectors can have any length. LLVM maps them to the registers that the processor has.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
+
+from canfield_env.jit.compiler import inline
+from canfield_env.jit.structs import Array
 
 
 class _VectorModel(models.PrimitiveModel):
@@ -28,7 +35,10 @@ register_model(Vector)(Vector.model)
 
 
 def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn `emit(builder, *values)`, which writes LLVM code, into a function for kernels."""
+    """Make a decorator that turns an LLVM emitter into a function that kernels can call.
+
+    The emitter is called as `emit(builder, *values)`. `result` and `parameters` are numba types.
+    """
 
     def generate_with(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -54,19 +64,57 @@ def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], A
     return generate_with
 
 
-def compiles_for(feature: str) -> bool:
-    """Whether numba's target, which is this processor unless the user says so, has `feature`."""
+def target_has_feature(feature: str) -> bool:
+    """Return whether numba's target, by default this processor, has a `feature` such as `avx2`."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
     return f"+{feature}" in features.split(",")
 
 
-def shuffled(builder: Any, left: Any, right: Any, order: list[int] | range) -> Any:
-    """The elements of `left` and then `right` that `order` picks."""
+def shuffle_vectors(builder: Any, left: Any, right: Any, order: list[int] | range) -> Any:
+    """Emit a vector of the elements that `order` indexes in `left` followed by `right`."""
     indexes = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
     return builder.shuffle_vector(left, right, indexes)
 
 
-def repeated(builder: Any, value: Any, length: int) -> Any:
+def broadcast(builder: Any, value: Any, length: int) -> Any:
+    """Emit a vector of `length` copies of `value`."""
     zeros = ir.Constant(ir.VectorType(value.type, length), None)
     first = builder.insert_element(zeros, value, ir.IntType(32)(0))
-    return shuffled(builder, first, zeros, [0] * length)
+    return shuffle_vectors(builder, first, zeros, [0] * length)
+
+
+# --- Prefetching ---
+
+CACHE_LINE = 64
+
+_FOR_WRITING, _NEAREST_CACHE, _DATA = map(ir.IntType(32), (1, 3, 1))
+
+
+def _prefetch_line(typing_context: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = context.make_array(array)(context, builder, args[0]).data
+        address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [args[1]])
+        given = [address, _FOR_WRITING, _NEAREST_CACHE, _DATA]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, given)
+
+    return types.none(array, types.intp), generate
+
+
+_line: Any = intrinsic(_prefetch_line)
+
+
+@inline
+def prefetch(array: Array, size: int) -> None:
+    """Start loading the first `size` bytes of `array` into the CPU cache.
+
+    It is safe for `size` to reach past the end of the array.
+    """
+    for offset in range(0, size, CACHE_LINE):
+        _line(array, offset)
+
+
+compiles_for = target_has_feature  # MOVED
+shuffled = shuffle_vectors  # MOVED
+repeated = broadcast  # MOVED

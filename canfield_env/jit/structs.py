@@ -1,4 +1,4 @@
-"""Records with named fields, which kernels take by reference and type checkers understand."""
+"""Structs: NumPy records that kernels take by reference and that type checkers understand."""
 
 from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
 
@@ -11,10 +11,14 @@ _SCALARS = {int: np.int64, bool: np.bool_, float: np.float64}
 
 
 class Struct:
-    """The layout of a NumPy record. Subclasses list the fields and are never instantiated.
+    """The layout of a NumPy record. A subclass lists the fields, and is never instantiated.
 
     A field is an `int`, `bool`, `float`, another `Struct`, or `Annotated[Array, dtype, length]`.
-    Masks and hashes are signed too, as numba turns mixed signed and unsigned sums into floats.
+    Every `int` is an int64, even a bit set or a hash, because numba turns a sum of signed and
+    unsigned integers into a float.
+
+    In a kernel, assigning to a field or to an array element copies a struct. Assigning to a local
+    name only makes another reference.
     """
 
     dtype: np.dtype[Any]
@@ -26,20 +30,20 @@ class Struct:
 
     @classmethod
     def array(cls, length: int) -> Array:
-        """Zeroed records."""
+        """Return an array of `length` zeroed records."""
         return np.zeros(length, cls.dtype)
 
     @classmethod
     def new(cls) -> Self:
-        """One zeroed record."""
+        """Return one zeroed record."""
         return cls.array(1)[0]  # type: ignore[no-any-return]
 
     def copy(self) -> Self:
-        """Supplied by NumPy, outside kernels."""
+        """Declared for type checkers. NumPy provides it, outside kernels only."""
         raise NotImplementedError
 
     def tobytes(self) -> bytes:
-        """Supplied by NumPy, outside kernels."""
+        """Declared for type checkers. NumPy provides it, outside kernels only."""
         raise NotImplementedError
 
 

@@ -1,8 +1,13 @@
-"""Plain threads that share one compiled job at a time.
+"""A thread pool that splits the work of one kernel call, such as a vector environment's step.
 
-A step of a batch is about as short as waking a thread. So the work is claimed in chunks, which
-lets a late thread simply do less, and a thread that is done spins until the next job. Each
-thread begins with its own part, which so stays in its core's cache from one job to the next.
+A step takes about as long as waking a thread, which shapes the design:
+
+- Threads claim items in small chunks, so a thread that starts late simply does less.
+- A thread that has finished spins for a moment, so that it is awake for the next job.
+- Each thread starts on its own part of the items, which then stays in its core's cache.
+
+A *job* is an int64 array of atomic counters. A kernel for `Workers.run` calls `begin_share`, then
+`claim_chunk` until nothing is left, and returns the result of `end_share`.
 """
 
 import os
@@ -24,14 +29,14 @@ _CHUNK = 16
 _LEADER = 0  # the calling thread
 _SPINS = 60_000  # a fraction of a millisecond
 
-# The counters of a job. After these come the items claimed of each thread's part.
-_APART = 16  # words, so that no two share a cache line
-_DONE, _NEXT_JOB_BEGUN, _CLAIMED = range(0, 3 * _APART, _APART)
+# Indexes of a job's counters. From _CLAIMED on, there is one for each thread's part.
+_STRIDE = 16  # in words, so that no two counters share a cache line
+_DONE, _NEXT_JOB_BEGUN, _CLAIMED = range(0, 3 * _STRIDE, _STRIDE)
 
 
 def available_cpus() -> int:
-    """How many CPUs this process may use, given its affinity and its container's quota."""
-    from joblib import cpu_count  # which would slow the start of an environment
+    """Return how many CPUs this process may use, given its affinity and its container's quota."""
+    from joblib import cpu_count  # slow to import, and most environments never need it
 
     return int(cpu_count())
 
@@ -48,12 +53,12 @@ _fetch_add: Any = intrinsic(_add_atomically)
 
 
 @inline
-def claim(job: Array, items: int, thread: int) -> tuple[int, int]:
-    """The bounds of a chunk that no other thread has. They are equal once none is left."""
-    threads = (len(job) - _CLAIMED) // _APART
+def claim_chunk(job: Array, items: int, thread: int) -> tuple[int, int]:
+    """Claim the next chunk of `items`, and return its (start, stop). Empty if none is left."""
+    threads = (len(job) - _CLAIMED) // _STRIDE
     for turn in range(threads):
         part = (thread + turn) % threads
-        first = items * part // threads + _fetch_add(job, _CLAIMED + part * _APART, _CHUNK)
+        first = items * part // threads + _fetch_add(job, _CLAIMED + part * _STRIDE, _CHUNK)
         end = items * (part + 1) // threads
         if first < end:
             return first, min(first + _CHUNK, end)
@@ -62,16 +67,16 @@ def claim(job: Array, items: int, thread: int) -> tuple[int, int]:
 
 @inline
 def begin_share(previous_job: Array, thread: int) -> None:
-    """End the other threads' wait for this job, now that the leader has released the GIL."""
+    """Tell the spinning threads that a new job has begun and the leader has released the GIL."""
     if thread == _LEADER:
         _fetch_add(previous_job, _NEXT_JOB_BEGUN, 1)
 
 
 @inline
 def end_share(job: Array, items: int, done: int, thread: int) -> bool:
-    """Count `done` items in. The leader then waits for all, and the others for the next job.
+    """Report `done` items as finished, then spin. Return False if the spin timed out.
 
-    Returns False if that took too long.
+    The leader spins until all items are finished, and the other threads until the next job.
     """
     _fetch_add(job, _DONE, done)
     counter, goal = (_DONE, items) if thread == _LEADER else (_NEXT_JOB_BEGUN, 1)
@@ -88,7 +93,7 @@ def _items_done(job: Array) -> int:
 
 
 class Workers:
-    """Runs `share(job, previous_job, thread, *arguments)` on the calling thread and others."""
+    """A pool of `threads` threads, one of which is the caller's."""
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -101,6 +106,10 @@ class Workers:
         return Workers, (self._threads,)
 
     def run(self, share: Callable[..., bool], items: int, *arguments: Any) -> None:
+        """Call `share(job, previous_job, thread, *arguments)` on every thread.
+
+        Returns when all `items` are finished.
+        """
         previous_job, job = self._previous_job, self._new_job()
         self._previous_job = job
         if self._threads > 1 and self._process != os.getpid():  # threads do not survive a fork
@@ -112,15 +121,16 @@ class Workers:
             time.sleep(1e-5)
 
     def close(self) -> None:
+        """Stop the threads. A later `run` starts new ones."""
         self._stop()
         self._process = 0
 
     def _new_job(self) -> Array:
-        return np.zeros(_CLAIMED + self._threads * _APART, np.int64)
+        return np.zeros(_CLAIMED + self._threads * _STRIDE, np.int64)
 
     def _start(self) -> None:
         self._process, self._queue = os.getpid(), SimpleQueue()
-        _items_done(self._previous_job)  # compiled now, and not in the middle of a late step
+        _items_done(self._previous_job)  # compile it now, so that it cannot stall a later step
         for thread in range(1, self._threads):
             threading.Thread(target=_work, args=(self._queue, thread), daemon=True).start()
         self._stop = weakref.finalize(self, self._queue.put, None)
@@ -130,4 +140,7 @@ def _work(queue: SimpleQueue[Any], thread: int) -> None:
     while task := queue.get():
         share, job, previous_job, arguments = task
         share(job, previous_job, thread, *arguments)
-    queue.put(None)  # pass the order to stop on to the next thread
+    queue.put(None)  # tell the next thread to stop too
+
+
+claim = claim_chunk  # MOVED

@@ -1,4 +1,7 @@
-"""Winning lines: making them short, and writing out their runs and their presses."""
+"""Turning the search's winning steps into a short sequence of moves that a person could play.
+
+A *line* is a uint8 array of actions.
+"""
 
 from typing import Annotated
 
@@ -7,8 +10,7 @@ import numpy as np
 from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, SPACE, action_for, card_of
 from canfield_env.engine.legal import card_moves, group_leaders
 from canfield_env.engine.pack import CARDS, host
-from canfield_env.engine.play import play
-from canfield_env.engine.presses import needs_press
+from canfield_env.engine.play import needs_draw, play
 from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
@@ -19,32 +21,34 @@ from canfield_env.engine.state import (
     tableau,
     way_of,
 )
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.jit.bits import has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
 
-MOST_PRESSES = 2 * look_presses(1) * STOCK_SIZE  # twice through the stock for each of its cards
-MOST_MOVES_PER_RUN = 2 * CARDS
+MAX_DRAWS_PER_WIN = (
+    2 * draws_per_pass(1) * STOCK_SIZE
+)  # twice through the stock for each of its cards
+MAX_MOVES_PER_RUN = 2 * CARDS
 
 
 class Replay(Struct):
-    """Scratch for going along a line."""
+    """Scratch space for replaying a line."""
 
     now: Position
     ahead: Position
-    actions: Annotated[Array, np.int64, ACTIONS]  # the moves from `now`...
-    piles: Annotated[Array, np.int64, ACTIONS]  # ...and the keys of where they lead
-    columns: Annotated[Array, np.int64, ACTIONS]
+    actions: Annotated[Array, np.int64, ACTIONS]  # the moves from `now`
+    piles: Annotated[Array, np.int64, ACTIONS]  # the first word of the key after each move
+    columns: Annotated[Array, np.int64, ACTIONS]  # the second word
 
 
 @kernel
 def shorten(
     start: Position, deal: Deal, rules: RuleFlags, line: Array, length: int, replay: Replay
 ) -> int:
-    """Rewrite `line` so that each move skips as far ahead as one move can. Returns its length.
+    """Shorten the first `length` actions of `line` in place, and return the new length.
 
-    No position is then met twice.
+    Each move is replaced by the one that skips furthest along the line, so no position repeats.
     """
     replay.now = start
     read = kept = 0
@@ -69,6 +73,7 @@ def shorten(
 
 @inline
 def _list_successors(replay: Replay, deal: Deal, rules: RuleFlags) -> int:
+    """List the card moves from `replay.now` and the keys that they lead to. Return how many."""
     moves = card_moves(replay.now, deal, rules, np.bool_(True))  # type: ignore[arg-type]
     found = 0
     for destination in range(DESTINATIONS):
@@ -84,12 +89,13 @@ def _list_successors(replay: Replay, deal: Deal, rules: RuleFlags) -> int:
 
 
 @kernel
-def spell_out_runs(
-    start: Position, deal: Deal, rules: RuleFlags, line: Array, spelled: Array, replay: Replay
+def expand_runs(
+    start: Position, deal: Deal, rules: RuleFlags, line: Array, expanded: Array, replay: Replay
 ) -> int:
-    """Write `line` to `spelled` in legal moves, and shorten that. Returns its length.
+    """Write `line` to `expanded` in legal moves, shorten that, and return its length.
 
-    A run goes top first: each card goes to a space, and the cards that lay on it join it there.
+    The `RUNS` shortcut moves a run in one step where the rules need several. Here it moves from the
+    top down: each card goes to a space, and the cards that lay on it then join it there.
     """
     replay.now = start
     position, length = replay.now, 0
@@ -100,30 +106,33 @@ def spell_out_runs(
             card = lowest(position.tops & position.columns[column_of(position, leader)])
         rejoining = -1
         while True:
-            spelled[length] = action if card == leader else action_for(card, SPACE)
+            expanded[length] = action if card == leader else action_for(card, SPACE)
             length += 1
             if rejoining >= 0:
-                spelled[length] = rejoining
+                expanded[length] = rejoining
                 length += 1
             if card == leader:
                 break
             rejoining = action_for(card, way_of(position, card))
             card = host(card, way_of(position, card))
         play(position, deal, rules, action)
-    return shorten(start, deal, rules, spelled, length, replay)
+    return shorten(start, deal, rules, expanded, length, replay)
 
 
 @kernel
-def add_presses(
-    position: Position, deal: Deal, rules: RuleFlags, line: Array, pressed: Array
+def add_draws(
+    position: Position, deal: Deal, rules: RuleFlags, line: Array, with_draws: Array
 ) -> int:
-    """Play `line`, and write it to `pressed` as a person would play it. Returns that length."""
+    """Write `line` to `with_draws`, adding the draws that its talon cards need.
+
+    Plays the line on `position`, and returns the new length.
+    """
     length = 0
     for index in range(len(line)):
         action, wanted = -1, np.int64(line[index])
         while action != wanted:
-            action = DRAW if needs_press(position, deal, wanted) else wanted  # type: ignore[arg-type,assignment]
+            action = DRAW if needs_draw(position, deal, wanted) else wanted  # type: ignore[arg-type,assignment]
             play(position, deal, rules, action)
-            pressed[length] = action
+            with_draws[length] = action
             length += 1
     return length

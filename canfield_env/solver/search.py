@@ -1,47 +1,80 @@
-"""The search: short depth-first dives, each going on from a position where another was paused.
+"""The solver's main loop: many short depth-first searches, called *dives*.
 
-No position is dropped unless it is proved lost, so the game is lost when none is left.
+A dive tries moves in a heuristic order for a few hundred positions. Its path then goes into the
+`frontier`, and the next dive resumes from a node there. A position is dropped only if it has been
+seen before or is proved lost, so the game is lost when no node is left.
 """
 
 import numpy as np
 
-from canfield_env.engine.actions import DESTINATIONS, DRAW, movable
-from canfield_env.engine.legal import can_draw
-from canfield_env.engine.pack import ALL_CARDS
-from canfield_env.engine.play import due_home
-from canfield_env.engine.state import Deal, Position, RuleFlags, is_won, tableau, talon_cards
-from canfield_env.engine.stock import wanted_at
-from canfield_env.jit.bits import count, has, mix
+from canfield_env.engine.actions import DESTINATIONS, DRAW, HOME, SPACE, action_for, movable
+from canfield_env.engine.legal import can_draw, fits_home
+from canfield_env.engine.pack import (
+    ALL_CARDS,
+    BASE_RANK,
+    CROSSED,
+    STRAIGHT,
+    other_colour,
+    rank_above,
+)
+from canfield_env.engine.play import automatic_home_card
+from canfield_env.engine.state import (
+    STOCK_SIZE,
+    Deal,
+    Position,
+    RuleFlags,
+    cards_on,
+    is_won,
+    reserve_top,
+    tableau,
+    talon_cards,
+    talon_place,
+)
+from canfield_env.engine.stock import last_in_talon, wanted_cards_at
+from canfield_env.jit.bits import count, has, lowest, mix
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
-from canfield_env.solver.estimates import (
+from canfield_env.solver.frontier import (
     VISIT_COUNTERS,
+    clear_frontier,
     cost_of,
     count_visit,
     is_best_first,
     is_setback,
+    next_level,
+    pop,
+    push,
 )
-from canfield_env.solver.frontier import empty, next_turn, pop, push
 from canfield_env.solver.lines import shorten
-from canfield_env.solver.ordering import has_untried, take_untried
-from canfield_env.solver.pruning import drop_hopeless, is_plainly_lost, is_worth_a_proof
-from canfield_env.solver.shortcuts import LATE_SPLIT, REACH, TWINS
+from canfield_env.solver.relaxation import is_lost_in_relaxation, lock_talon, relax
+from canfield_env.solver.shortcuts import (
+    BEST_SCORE,
+    DEADLINE,
+    KNOTS,
+    LATE_SPLIT,
+    LOCKS,
+    REACH,
+    RELAXATION,
+    TWINS,
+    knotted_cards,
+    runs_out_of_passes,
+)
 from canfield_env.solver.steps import (
     StepContext,
-    is_lone_ring,
+    is_one_long_column,
     make_forced_moves,
     make_move,
     take_step,
     useful_moves,
 )
-from canfield_env.solver.transpositions import EVERY_PLACE, capacity, forget_all, meet
+from canfield_env.solver.transpositions import EVERY_PLACE, capacity, clear_table, record_visit
 from canfield_env.solver.workspace import NO_PARENT, Search, SearchNode, Workspace
 
 UNKNOWN, WON, LOST, UNFINISHED = range(4)  # the first three are indexes of `solving.VERDICTS`
 
-_NODES_PER_CALL = 200_000  # Python hears Ctrl-C only between calls
+_NODES_PER_CALL = 200_000  # Python handles Ctrl-C only between kernel calls
 _NODES_PER_DIVE = 500
-_FREE_DETOURS = 2
+_FREE_DETOURS = 2  # a dive is paused only for detours beyond these
 
 
 @kernel
@@ -54,26 +87,30 @@ def search(
     resume: bool,
     workspace: Workspace,
 ) -> int:
-    """WON, LOST, UNKNOWN at the limit, or UNFINISHED if it must be called again to `resume`."""
+    """Search `position` for a win, and return WON, LOST, UNKNOWN or UNFINISHED.
+
+    UNKNOWN means that `max_nodes` or the memory ran out. UNFINISHED means that the call has used
+    its share of time: call again with `resume` to continue.
+    """
     state: Search = workspace.search[0]
     if not resume:
         state.start, state.context.deal, state.context.rules = position, deal, rules
-        state.context.shortcuts, state.nodes, state.max_nodes = shortcuts, 0, max_nodes
+        state.context.shortcuts, state.node_count, state.max_nodes = shortcuts, 0, max_nodes
         state.context.any_group_rules = rules
         state.context.any_group_rules.any_group = True
         state.most_home = 0
-        _start_afresh(state, workspace)
-    until = state.nodes + _NODES_PER_CALL
+        _restart(state, workspace)
+    until = state.node_count + _NODES_PER_CALL
     nodes, context = workspace.nodes, state.context
     while state.verdict == UNKNOWN:
-        if state.top < state.floor and not (state.frontier.levels or state.passed_over):
+        if state.top < state.floor and not (state.frontier.levels or state.skipped_moves):
             state.verdict = LOST
-        elif state.top >= state.floor and not has_untried(nodes[state.top]):
+        elif state.top >= state.floor and not _has_untried(nodes[state.top]):
             state.top -= 1
             state.unchecked = min(state.unchecked, state.top + 1)
         elif _is_at_limit(workspace):
             break
-        elif state.nodes >= until:
+        elif state.node_count >= until:
             return UNFINISHED
         elif state.top >= state.floor:
             if (
@@ -81,35 +118,35 @@ def search(
                 and state.verdict != WON
             ):
                 pausing = _should_pause(state, nodes)
-                if is_worth_a_proof(state, nodes):
-                    drop_hopeless(state, workspace)
+                if _is_worth_a_proof(state, nodes):
+                    _drop_lost_nodes(state, workspace)
                 if pausing:
                     _pause(state, nodes)
         elif state.frontier.levels:
             _resume(state, nodes)
-        else:
+        else:  # TWINS skipped moves that it may not cover, so the loss is not yet proved
             context.shortcuts &= ~(TWINS | LATE_SPLIT)
-            _start_afresh(state, workspace)
+            _restart(state, workspace)
     return state.verdict
 
 
 @inline
 def _is_at_limit(workspace: Workspace) -> bool:
-    """Whether the limit of positions is reached, or one more would not fit in memory."""
+    """Return whether `max_nodes` is reached, or one more position would not fit in memory."""
     state: Search = workspace.search[0]
     room = min(
         capacity(workspace.buckets) - state.transpositions.filled,
         len(workspace.nodes) - state.top - 2,
     )
-    return state.nodes >= state.max_nodes or room <= 0
+    return state.node_count >= state.max_nodes or room <= 0
 
 
 @kernel
 def write_line(workspace: Workspace) -> int:
-    """Put the shortened actions of the win just found in `workspace.line`. Returns their number."""
+    """Write the win just found to `workspace.line`, shortened, and return its length."""
     state: Search = workspace.search[0]
     context, line, position = state.context, workspace.line, state.replay.now
-    # The steps wait at the end of the line, which has room for them and for what they become.
+    # Collect the steps at the end of `line`, and then replay them into its start as moves.
     first, node = len(line), workspace.nodes[state.top]
     while node.parent != NO_PARENT:
         first -= 1
@@ -123,17 +160,18 @@ def write_line(workspace: Workspace) -> int:
 
 
 @kernel
-def _start_afresh(state: Search, workspace: Workspace) -> None:
-    forget_all(state.transpositions, workspace.buckets)
-    forget_all(state.relaxation.transpositions, workspace.relaxed_buckets)
-    empty(state.frontier)
+def _restart(state: Search, workspace: Workspace) -> None:
+    """Clear the tables and the frontier, and make the start position the root node."""
+    clear_table(state.transpositions, workspace.buckets)
+    clear_table(state.relaxation.transpositions, workspace.relaxed_buckets)
+    clear_frontier(state.frontier)
     if is_best_first(state.context.rules):
         for counter in range(VISIT_COUNTERS):
             state.visits[counter] = 0
-    state.verdict, state.passed_over = UNKNOWN, False
+    state.verdict, state.skipped_moves = UNKNOWN, False
     state.floor = state.unchecked = state.style = state.level = 0
     state.top = -1
-    state.pause_at = state.nodes + _NODES_PER_DIVE
+    state.pause_at = state.node_count + _NODES_PER_DIVE
     root: SearchNode = workspace.nodes[0]
     root.position, root.parent, root.detours = state.start, NO_PARENT, 0
     _make_opening_moves(root.position, state.context, workspace.line)
@@ -142,18 +180,19 @@ def _start_afresh(state: Search, workspace: Workspace) -> None:
 
 @kernel
 def _make_opening_moves(position: Position, context: StepContext, line: Array) -> None:
+    """Make the forced moves of the start position."""
     context.written = 0
-    # Only at the deal can an automatic move be waiting, and the first press would set it off.
-    if context.shortcuts & REACH and due_home(position, context.rules):
+    # Only at the deal can an automatic move be waiting, and the first draw would set it off.
+    if context.shortcuts & REACH and automatic_home_card(position, context.rules):
         make_move(position, context, np.int64(DRAW), line)  # type: ignore[arg-type]
     make_forced_moves(position, context, line)
 
 
 @inline
 def _try_a_move(state: Search, nodes: Array, buckets: Array, line: Array) -> bool:
-    """Whether the move has led to a new node."""
+    """Take the best untried step from the top node. Return whether it led to a new node."""
     node, child, context = nodes[state.top], nodes[state.top + 1], state.context
-    child.action = take_untried(node, context.deal, context.rules, state.style)
+    child.action = _take_untried(node, context.deal, context.rules, state.style)
     child.position, child.parent = node.position, state.top
     context.written = 0
     take_step(child.position, context, child.action, line)
@@ -163,12 +202,15 @@ def _try_a_move(state: Search, nodes: Array, buckets: Array, line: Array) -> boo
 
 @inline
 def _should_pause(state: Search, nodes: Array) -> bool:
-    """A dive that wanders is paused too, or its wins would come at the end of very long lines."""
+    """Return whether the dive is used up, or its last step made the position worse.
+
+    Without the second test, wins would come at the end of very long, wandering lines.
+    """
     node, rules = nodes[state.top], state.context.rules
-    parent, is_over = nodes[node.parent], state.nodes >= state.pause_at
+    parent, is_over = nodes[node.parent], state.node_count >= state.pause_at
     if is_best_first(rules):
         detours = node.detours - parent.detours
-        return has_untried(node) and (
+        return _has_untried(node) and (
             is_over or is_setback(parent.position, node.position, detours, rules)
         )
     return bool(is_over or node.detours > max(parent.detours, _FREE_DETOURS))
@@ -176,6 +218,7 @@ def _should_pause(state: Search, nodes: Array) -> bool:
 
 @inline
 def _detours(parent: SearchNode, child: SearchNode) -> int:
+    """Return the `detours` of `child`, given the step that led to it from `parent`."""
     before, after = parent.position, child.position
     if before.talon != after.talon or before.reserve != after.reserve:
         return 0
@@ -185,44 +228,46 @@ def _detours(parent: SearchNode, child: SearchNode) -> int:
 
 @kernel
 def _enter(state: Search, buckets: Array, node: SearchNode) -> bool:
-    """Add the node after the top one to the path, unless nothing about its position is new."""
+    """Push `node` onto the path and list its moves. Return False if it is a repeat."""
     position, context = node.position, state.context
-    places = meet(state.transpositions, buckets, position, context.rules.draw, context.shortcuts)
+    places = record_visit(
+        state.transpositions, buckets, position, context.rules.draw, context.shortcuts
+    )
     if not places:
         return False
     state.top += 1
-    state.nodes += 1
-    node.entered = state.nodes
+    state.node_count += 1
+    node.entered = state.node_count
     state.most_home = max(state.most_home, count(position.home))
     if is_won(position):
         state.verdict = WON
 
     moves = useful_moves(position, context)
     node.draw_untried = not context.shortcuts & REACH and can_draw(position)
-    left_out = 0
+    skipped = 0
     if places != EVERY_PLACE:
         from_talon = talon_cards(position, context.deal) & movable(moves)
-        left_out = from_talon & ~wanted_at(position, context.deal, places, from_talon)
-    if context.shortcuts & TWINS and is_lone_ring(position):
-        left_out |= tableau(position) & ~position.tops
-        state.passed_over = True
-    if is_plainly_lost(state, position):
-        left_out, node.draw_untried = ALL_CARDS, False
+        skipped = from_talon & ~wanted_cards_at(position, context.deal, places, from_talon)
+    if context.shortcuts & TWINS and is_one_long_column(position):
+        skipped |= tableau(position) & ~position.tops
+        state.skipped_moves = True
+    if _is_plainly_lost(state, position):
+        skipped, node.draw_untried = ALL_CARDS, False
     elif is_best_first(context.rules):
         node.visits = count_visit(state.visits, position)
     for destination in range(DESTINATIONS):
-        node.untried[destination] = moves[destination] & ~left_out
+        node.untried[destination] = moves[destination] & ~skipped
     return True
 
 
 @inline
 def _pause(state: Search, nodes: Array) -> None:
-    """Queue the whole path."""
+    """Move every node of the dive's path that has untried moves to the frontier."""
     for index in range(state.floor, state.top + 1):
         node: SearchNode = nodes[index]
         state.level = node.position.reserve
-        if has_untried(node):
-            node.hopeful = index < state.unchecked
+        if _has_untried(node):
+            node.checked = index < state.unchecked
             cost = cost_of(
                 node.position, node.detours, node.visits, state.context.rules, mix(index)
             )
@@ -232,13 +277,138 @@ def _pause(state: Search, nodes: Array) -> None:
 
 @inline
 def _resume(state: Search, nodes: Array) -> None:
-    """Go on at the level where the dive is, or start a dive at the next level in turn."""
+    """Continue from the cheapest paused node of this level or, for a new dive, of the next."""
     frontier = state.frontier
-    if state.nodes >= state.pause_at or not has(frontier.levels, state.level):
-        state.level = next_turn(frontier)
-        state.style = mix(state.nodes)
-        state.pause_at = state.nodes + _NODES_PER_DIVE
+    if state.node_count >= state.pause_at or not has(frontier.levels, state.level):
+        state.level = next_level(frontier)
+        state.style = mix(state.node_count)
+        state.pause_at = state.node_count + _NODES_PER_DIVE
     state.top = state.floor
     nodes[state.top] = nodes[pop(frontier, nodes, state.level)]
-    nodes[state.top].entered = state.nodes
-    state.unchecked = state.top + nodes[state.top].hopeful
+    nodes[state.top].entered = state.node_count
+    state.unchecked = state.top + nodes[state.top].checked
+
+
+# --- Move ordering, which affects only how soon a win is found ---
+
+# The bits of `Search.style`. Each dive gets random ones, so no bad ordering spoils them all.
+_TALON_HOME_FIRST = 1
+_LOW_RANK_FIRST = 2
+
+
+@inline
+def _has_untried(node: SearchNode) -> bool:
+    untried = node.untried
+    return bool(untried[0] | untried[1] | untried[2] | untried[3]) or node.draw_untried
+
+
+@inline
+def _take_untried(node: SearchNode, deal: Deal, rules: RuleFlags, style: int) -> int:
+    """Remove and return the node's most promising untried move. There must be one."""
+    position, untried = node.position, node.untried
+    to_host = untried[STRAIGHT] | untried[CROSSED]
+    not_to_space = untried[HOME] | to_host
+    movable = not_to_space | untried[SPACE]
+    if not movable:
+        node.draw_untried = False
+        return DRAW
+    from_reserve, talon = reserve_top(position, deal), talon_cards(position, deal)
+    destination = HOME
+    # First choice: empty a column, play the reserve's top, or go home from outside the talon.
+    cards = not_to_space & position.bottoms or movable & from_reserve or untried[HOME] & ~talon
+    if not cards and rules.top_or_whole:  # uncover a card that fits home
+        cards = movable & cards_on(position, fits_home(position.home))
+    if not cards:  # lay a host for the reserve's top or a bottom card, or else any talon card
+        hosts_wanted = other_colour(rank_above(from_reserve | position.bottoms))
+        cards = to_host & hosts_wanted & (talon | position.home)
+        if cards:
+            destination = STRAIGHT
+        else:
+            to_home = untried[HOME] if style & _TALON_HOME_FIRST else 0
+            cards = to_home or not_to_space & talon or movable & talon
+            if position.passes_left:
+                cards = _soonest(not_to_space & talon or cards, position, deal)
+            elif not style & _LOW_RANK_FIRST:
+                cards = last_in_talon(cards, deal)
+    card = lowest(cards or movable)
+    while not has(untried[destination], card):
+        destination += 1
+    untried[destination] &= ~(1 << card)
+    return action_for(card, destination)
+
+
+@inline
+def _soonest(cards: int, position: Position, deal: Deal) -> int:
+    """Return the one of these talon cards that draws bring up first, as a set."""
+    soonest, least = 0, 2 * STOCK_SIZE
+    while cards:
+        ahead = talon_place(position, deal, lowest(cards)) - position.waste
+        ahead += STOCK_SIZE if ahead < 0 else 0
+        if ahead < least:
+            soonest, least = cards & -cards, ahead
+        cards &= cards - 1
+    return soonest
+
+
+# --- Pruning: when to try to prove a position lost ---
+
+_MAX_STATES_PER_PROOF = 200_000
+_NODES_OF_AN_EASY_SEARCH = 1000
+
+
+@inline
+def _is_plainly_lost(state: Search, position: Position) -> bool:
+    """Run the proofs of loss that are cheap enough for every position: knots and the deadline."""
+    context = state.context
+    covered_bases = tableau(position) & ~position.tops & BASE_RANK
+    if context.shortcuts & KNOTS and covered_bases and knotted_cards(position):
+        return True
+    if not context.shortcuts & DEADLINE:
+        return False
+    return runs_out_of_passes(state.sweep, position, context.deal, context.rules) and not (
+        context.shortcuts & BEST_SCORE and count(state.sweep.home) > state.most_home
+    )
+
+
+@inline
+def _is_worth_a_proof(state: Search, nodes: Array) -> bool:
+    """Return whether a node on the path has been searched long enough to try the relaxation."""
+    waited = state.node_count - nodes[state.unchecked].entered
+    return bool(state.context.shortcuts & RELAXATION and waited >= 2 * _nodes_before_proof(state))
+
+
+@inline
+def _nodes_before_proof(state: Search) -> int:
+    """Return how many positions to search under a node before trying to prove it lost."""
+    return 32 if state.node_count < _NODES_OF_AN_EASY_SEARCH else 3
+
+
+@kernel
+def _drop_lost_nodes(state: Search, workspace: Workspace) -> None:
+    """Cut the path at the first node that the relaxation proves lost.
+
+    Every node after a lost one is lost too, so the first is found by bisection.
+    """
+    probe = state.top
+    while state.node_count - workspace.nodes[probe].entered < _nodes_before_proof(state):
+        probe -= 1
+    context, stack, buckets = state.context, workspace.relaxed_stack, workspace.relaxed_buckets
+    first_lost, before = probe + 1, state.node_count
+    while state.unchecked < first_lost:
+        position = workspace.nodes[probe].position
+        relax(stack[0], position, context.deal, context.rules)
+        if context.shortcuts & LOCKS:
+            lock_talon(stack[0], position, context.deal, context.rules)
+        limit = min(_MAX_STATES_PER_PROOF, capacity(buckets), state.max_nodes - state.node_count)
+        if is_lost_in_relaxation(
+            state.relaxation, stack, buckets, context.deal, context.rules, limit
+        ):
+            first_lost, state.top = probe, probe - 1
+        else:
+            state.unchecked = probe + 1
+        state.node_count += state.relaxation.searched
+        probe = (state.unchecked + first_lost) // 2
+    # Proofs count towards the limit, but not as time spent in this dive or under these nodes.
+    state.pause_at += state.node_count - before
+    for index in range(state.unchecked, state.top + 1):
+        workspace.nodes[index].entered += state.node_count - before

@@ -1,38 +1,49 @@
-"""The ways in which the search leaves out moves and positions, and the rules that allow each."""
+"""The shortcuts by which the search skips moves and positions, and the rules that allow each.
+
+Each shortcut is one bit of a `shortcuts` mask, and has a section in docs/proofs.md.
+"""
 
 from collections.abc import Container
 from dataclasses import asdict, fields
+from typing import Annotated
 
-from canfield_env.engine.legal import fits_on
+import numpy as np
+
+from canfield_env.engine.legal import fits_home, fits_on, group_leaders
 from canfield_env.engine.pack import ALL_CARDS, RANKS, SUITS, other_colour, rank_above
 from canfield_env.engine.state import (
     COLUMNS,
     RESERVE_SIZE,
+    STOCK_SIZE,
+    Deal,
     Position,
     RuleFlags,
+    card_in_stock,
     cards_under,
     tableau,
 )
-from canfield_env.jit.compiler import inline
+from canfield_env.jit.bits import count, lowest
+from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array, Struct
 from canfield_env.rules import Rules
 
-REACH = 1  # presses are no moves of their own, and only new places in reach make a position new
+REACH = 1  # a talon card is played together with its draws, which are not steps of their own
 SAFE_HOME = 2  # a card that no other needs goes home at once
 EARLY_FILL = 4  # a space takes the reserve's top at once
-TWINS = 8  # positions that differ only in which twin lies where are one
+TWINS = 8  # positions that differ only in which twin lies where count as one
 LATE_SPLIT = 16  # part of a column goes to a space only when the card under it is wanted
 KNOTS = 32  # a position is lost if its columns block each other's way home
-RELAXATION = 64  # a position is lost if it is lost with every talon card on offer
-LOCKS = 128  # ...but for the cards that no play could yet have brought in reach
-DEADLINE = 256  # a position is lost if the passes run out even where no move has a price
+RELAXATION = 64  # a position is lost if it is lost even with every talon card playable
+LOCKS = 128  # the relaxation withholds talon cards that could not yet be in reach
+DEADLINE = 256  # a position is lost if the passes run out even in an easier game
 RUNS = 512  # spaces let a run move card by card, and the search takes that as one step
 ALL_SHORTCUTS = 2 * RUNS - 1
 
-# In place of a win, look for the most cards home. These shortcuts lose none of them.
+# Search for the most cards home instead of a win. FOR_BEST_SCORE has the shortcuts that allow it.
 BEST_SCORE = 2 * RUNS
 FOR_BEST_SCORE = BEST_SCORE | REACH | SAFE_HOME | DEADLINE | RUNS
 
-# All that the proofs assume. A field of `Rules` that is missing here is covered at its default.
+# The values that the proofs cover. For a rule field that is missing here, they cover the default.
 PROVED_FOR: dict[str, Container[object]] = {
     "groups": ("any", "whole", "top-or-whole"),
     "auto_fill": (True, False),
@@ -53,12 +64,13 @@ _LAYOUT = {"ranks": RANKS, "suits": SUITS, "columns": COLUMNS, "reserve_size": R
 
 
 def proved_shortcuts(rules: Rules, wanted: int = ALL_SHORTCUTS) -> int:
-    """Those of the `wanted` shortcuts that are proved for these rules, and of use under them."""
+    """Return those of the `wanted` shortcuts that are both proved and useful under `rules`."""
     covered = {each.name: (each.default,) for each in fields(rules)} | PROVED_FOR
     if any(value not in covered[name] for name, value in (asdict(rules) | _LAYOUT).items()):
         return 0
     twins = rules.groups == "any" and not rules.auto_home
-    spaces_narrow = not rules.reserve_first and rules.spaces == "waste"  # at the reserve's end
+    # Under these rules, a space takes fewer cards once the reserve is gone.
+    spaces_narrow = not rules.reserve_first and rules.spaces == "waste"
     holds = {
         EARLY_FILL: rules.reserve_first and not rules.auto_fill,
         SAFE_HOME: not (rules.worry_back or spaces_narrow),
@@ -75,19 +87,22 @@ def proved_shortcuts(rules: Rules, wanted: int = ALL_SHORTCUTS) -> int:
 
 @inline
 def columns_split(rules: RuleFlags) -> bool:
-    """Whether part of a column may move. The relaxation then lets any part move."""
+    """Return whether part of a column may move. If so, the relaxation lets any part move."""
     return rules.any_group or rules.top_or_whole
 
 
 @inline
 def can_knot(rules: RuleFlags) -> bool:
-    """A knot needs cards that never part but to go home, and a card on one of the base rank."""
+    """Return whether columns can form a *knot*, in which they block each other's way home.
+
+    That needs columns that only move whole, and a card that lies on one of the base rank.
+    """
     return rules.build_on_base and not columns_split(rules)
 
 
 @inline
 def later_in_suit(cards: int) -> int:
-    """The cards that cannot go home before one of `cards` has."""
+    """Return the cards that cannot go home until one of `cards` has."""
     cards <<= SUITS
     for ranks in (1, 2, 4, 8):
         cards |= cards << ranks * SUITS
@@ -96,7 +111,7 @@ def later_in_suit(cards: int) -> int:
 
 @inline
 def knotted_cards(position: Position) -> int:
-    """The column cards that could not go home, top by top, even if every other card could."""
+    """Return the column cards that could never go home, even if every other card could."""
     left, tops = tableau(position), position.tops
     while True:
         going = tops & ~later_in_suit(left)
@@ -108,10 +123,96 @@ def knotted_cards(position: Position) -> int:
 
 @inline
 def safe_at_home(ready: int, home: int, rules: RuleFlags) -> int:
-    """The most of `ready`, cards that can go home whenever they move, that host only each other."""
+    """Return the largest subset of `ready` whose guests are all at home or in that subset.
+
+    `ready` holds cards that can go home whenever they move. No card needs one of the result as a
+    host, so sending it home loses nothing.
+    """
     while True:
         needy = fits_on(ready, rules) & ~(home | ready)
         if not needy:
             return ready
         needed = ready & other_colour(rank_above(needy))
         ready &= ~(needed | later_in_suit(needed))
+
+
+# --- The deadline ---
+
+_EVERY_CARD = -1
+
+
+class Sweep(Struct):
+    """A position of the easier game of `runs_out_of_passes`. Its sets only grow, but `heads`."""
+
+    talon: Annotated[Array, np.int64, STOCK_SIZE]  # each card as a set
+    available: int  # the cards that could have left the talon or the reserve
+    tops: int
+    home: int
+    heads: int  # the bottom cards that could not yet have left their place
+    reserve: int
+    had_space: bool
+
+
+@kernel
+def runs_out_of_passes(sweep: Sweep, position: Position, deal: Deal, rules: RuleFlags) -> bool:
+    """Return True if limited passes run out even in an easier game, which proves a loss.
+
+    In that game the talon keeps its order, but no move has a cost. A card that could once be played
+    stays available, and a card that could once top a column can be built on for ever. So it is best
+    to take every card as it comes, and one sweep through the passes decides it. Every real win
+    reaches a space that a talon card may take, so the game is lost if the sweep reaches none.
+
+    `sweep` is scratch space. Afterwards `sweep.home` bounds the cards that can go home.
+    """
+    talon, size, left = sweep.talon, 0, position.talon
+    while left:
+        talon[size] = 1 << card_in_stock(deal, lowest(left))
+        size, left = size + 1, left & left - 1
+    sweep.available, sweep.tops, sweep.home = 0, position.tops, position.home
+    sweep.heads, sweep.reserve, sweep.had_space = position.bottoms, position.reserve, False
+    wanted = _make_free_moves(sweep, position, deal, rules)
+    waste, turned, passes = position.waste, position.waste, position.passes_left
+    while wanted != _EVERY_CARD:
+        if waste and talon[waste - 1] & wanted:
+            waste -= 1
+            sweep.available |= talon[waste]
+            wanted = _make_free_moves(sweep, position, deal, rules)
+        elif turned < size:
+            talon[waste] = talon[turned]
+            waste, turned = waste + 1, turned + 1
+        elif passes > 1:
+            size, waste, turned, passes = waste, 0, 0, passes - 1
+        else:
+            return True
+    return False
+
+
+@kernel
+def _make_free_moves(sweep: Sweep, position: Position, deal: Deal, rules: RuleFlags) -> int:
+    """Make every move that needs no further talon card, and return the cards that now fit.
+
+    Returns `_EVERY_CARD` if there is a space that any card may take.
+    """
+    while True:
+        guests = fits_on(sweep.tops, rules)
+        available = sweep.available | (sweep.home if rules.worry_back else 0)
+        home = sweep.home | fits_home(sweep.home) & (available | sweep.tops)
+        leaders = group_leaders(position, rules) | (sweep.tops if rules.top_or_whole else 0)
+        leaving = sweep.tops & home | leaders & guests
+        tops = sweep.tops | available & guests | cards_under(position, leaving)
+        sweep.heads &= ~(guests | home)
+        has_space = count(sweep.heads) < COLUMNS
+        if has_space and not (sweep.reserve and rules.reserve_first):
+            return _EVERY_CARD
+        sweep.had_space |= has_space
+        if sweep.had_space:
+            tops |= sweep.available & ~deal.stock_cards
+        wanted = guests | fits_home(home)
+        card = 1 << int(deal.cards[sweep.reserve - 1]) if sweep.reserve else 0
+        if card and (has_space or card & wanted):
+            sweep.reserve -= 1
+            sweep.available |= card
+            sweep.heads |= card & ~wanted
+        elif tops == sweep.tops and home == sweep.home:
+            return wanted
+        sweep.tops, sweep.home = tops, home

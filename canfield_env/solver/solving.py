@@ -1,4 +1,4 @@
-"""`solve`: whether a deal, or a game in progress, can be won with all cards known."""
+"""`solve` and `Solver`: whether a deal, or a game in progress, can be won with all cards known."""
 
 import threading
 from dataclasses import dataclass, field, replace
@@ -13,20 +13,20 @@ from canfield_env.game.game import Game, engine_state
 from canfield_env.game.notation import move_names
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
-from canfield_env.solver.limits import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
-from canfield_env.solver.lines import MOST_MOVES_PER_RUN, MOST_PRESSES, add_presses, spell_out_runs
+from canfield_env.solver import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
+from canfield_env.solver.lines import MAX_DRAWS_PER_WIN, MAX_MOVES_PER_RUN, add_draws, expand_runs
 from canfield_env.solver.search import UNFINISHED, WON, search, write_line
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS, EARLY_FILL, RUNS, proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
 VERDICTS = ("unknown", "won", "lost")
 
-_MOST_NODES = 2**62
-_NODES_WITH_RESERVE_FIRST = 125_000
+_MAX_NODES = 2**62  # so that the count fits in an int64
+_FIRST_TRY_NODES = 125_000
 
 WINNABLE_NODES = 100_000
 
-_of_this_thread = threading.local()
+_per_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Solution:
     moves: list[str]
     """The moves that win from where the game stood; none unless the verdict is "won"."""
     nodes: int
-    """How many positions the search met."""
+    """How many positions the search visited."""
     _start: dict[str, Any] = field(repr=False)
 
     def record(self) -> dict[str, Any]:
-        """The game record from the deal on, with the verdict, ready for `json.dumps`."""
+        """Return the whole game's record, with the verdict, ready for `json.dumps`."""
         return self._start | {
             "moves": self._start["moves"] + self.moves,
             "won": self.verdict == "won",
@@ -58,7 +58,7 @@ def solve(
     max_nodes: int = DEFAULT_MAX_NODES,
     memory_mb: int = DEFAULT_MEMORY_MB,
 ) -> Solution:
-    """Decide whether a game can be won with all cards known. The answer is always the same.
+    """Decide whether a game can be won with all cards known. The result is deterministic.
 
     Args:
         game: A deal, or a `Game`, which is solved from where it stands and left as it was.
@@ -74,6 +74,7 @@ def solve(
 
 
 def check_limits(max_nodes: object, memory_mb: object) -> tuple[int, int]:
+    """Return a user's limits as ints, or raise if one is out of range."""
     return (
         whole_number("max_nodes", max_nodes, 1),
         whole_number("the memory in MB", memory_mb, 1, MAX_MEMORY_MB),
@@ -81,12 +82,12 @@ def check_limits(max_nodes: object, memory_mb: object) -> tuple[int, int]:
 
 
 class Solver:
-    """Solves one game after another in the same memory."""
+    """Solves one game after another, reusing its memory. It is not thread-safe."""
 
     def __init__(
         self, max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB, shortcuts: int = ALL_SHORTCUTS
     ) -> None:
-        self._max_nodes = min(max_nodes, _MOST_NODES)
+        self._max_nodes = min(max_nodes, _MAX_NODES)
         try:
             self._workspace = new_workspace(max_nodes, memory_mb)
         except MemoryError:
@@ -97,34 +98,36 @@ class Solver:
 
     @property
     def nodes(self) -> int:
-        """How many positions the last search met."""
-        return self._earlier_nodes + int(self._workspace.search["nodes"][0])
+        """How many positions the last search visited."""
+        return self._earlier_nodes + int(self._workspace.search["node_count"][0])
 
     @property
     def most_home(self) -> int:
-        """The most cards home in any of them."""
+        """The most cards home in any position of the last search."""
         return int(self._workspace.search["most_home"][0])
 
     def decide(self, game: Game) -> str:
-        """The verdict alone."""
+        """Return only the verdict: "won", "lost" or "unknown"."""
         return VERDICTS[self._search(*engine_state(game), game.rules)]
 
     def solve(self, game: Game) -> Solution:
+        """Return the verdict, with the winning moves if there are any."""
         verdict = self.decide(game)
         moves = self._winning_moves(game) if verdict == VERDICTS[WON] else []
         return Solution(verdict, moves, self.nodes, game.record())
 
     def wins(self, position: Position, deal: Deal, rules: Rules) -> bool:
+        """Return whether a win is found within the limits."""
         return self._search(position, deal, rules) == WON
 
     def winning_line(self, position: Position, deal: Deal, rules: Rules) -> Array:
-        """Actions under stock `reach`; none if no win is found. The next search overwrites them."""
+        """Return a win's actions under stock `reach`, or none. The next search overwrites them."""
         won = self.wins(position, deal, rules)
         return self._line(position, deal, rules) if won else self._workspace.line[:0]
 
     def _search(self, position: Position, deal: Deal, rules: Rules) -> int:
         self._earlier_nodes = 0
-        limit = min(self._max_nodes // 2, _NODES_WITH_RESERVE_FIRST)
+        limit = min(self._max_nodes // 2, _FIRST_TRY_NODES)
         if not rules.reserve_first and self._shortcuts & EARLY_FILL and limit:
             # The game that allows less is pruned far better, and its wins are wins here too.
             narrower = replace(rules, reserve_first=True)
@@ -141,22 +144,22 @@ class Solver:
         return verdict
 
     def _line(self, position: Position, deal: Deal, rules: Rules) -> Array:
-        """The actions of the win just found."""
+        """Return the actions of the win just found."""
         line = self._workspace.line[: write_line(self._workspace)]
         flags, shortcuts = _flags_and_shortcuts(rules, self._shortcuts)
         if not shortcuts & RUNS:
             return line
-        spelled = np.empty(len(line) * MOST_MOVES_PER_RUN, np.uint8)
+        expanded = np.empty(len(line) * MAX_MOVES_PER_RUN, np.uint8)
         replay = self._workspace.search[0].replay
-        return spelled[: spell_out_runs(position, deal, flags, line, spelled, replay)]
+        return expanded[: expand_runs(position, deal, flags, line, expanded, replay)]
 
     def _winning_moves(self, game: Game) -> list[str]:
         position, deal = engine_state(game)
         line = self._line(position, deal, game.rules)
-        pressed = np.empty(len(line) + MOST_PRESSES, np.uint8)
-        length = add_presses(position.copy(), deal, rule_flags(game.rules), line, pressed)
+        with_draws = np.empty(len(line) + MAX_DRAWS_PER_WIN, np.uint8)
+        length = add_draws(position.copy(), deal, rule_flags(game.rules), line, with_draws)
         names = move_names(int(deal.base_rank))
-        return [names[action] for action in pressed[:length].tolist()]
+        return [names[action] for action in with_draws[:length].tolist()]
 
 
 @cache
@@ -165,7 +168,7 @@ def _flags_and_shortcuts(rules: Rules, wanted: int) -> tuple[RuleFlags, int]:
 
 
 def is_winnable(deal: str, rules: Rules) -> bool:
-    """Whether a win is found within `WINNABLE_NODES`, which leaves out the very hardest deals."""
-    if not hasattr(_of_this_thread, "solver"):
-        _of_this_thread.solver = Solver(WINNABLE_NODES)
-    return bool(_of_this_thread.solver.decide(Game(deal, rules)) == "won")
+    """Return whether a win is found within `WINNABLE_NODES`, which misses the hardest deals."""
+    if not hasattr(_per_thread, "solver"):
+        _per_thread.solver = Solver(WINNABLE_NODES)
+    return bool(_per_thread.solver.decide(Game(deal, rules)) == "won")

@@ -1,11 +1,15 @@
-"""The search's steps: a move, the swaps that prepare it and the forced moves that follow it."""
+"""The search's steps. A *step* is one chosen move, with the moves that the shortcuts attach to it.
+
+Before it come any *swaps*, which move a run from a card to that card's twin. After it come the
+forced moves of `EARLY_FILL` and `SAFE_HOME`. Every move is appended to `line`.
+"""
 
 from canfield_env.engine.actions import HOME, SPACE, Moves, action_for, card_of, destination_of
 from canfield_env.engine.legal import card_moves, fits_home, fits_on
 from canfield_env.engine.pack import (
     CARDS,
     CROSSED,
-    RANKS,
+    CYCLE,
     STRAIGHT,
     TWIN,
     crossed,
@@ -43,25 +47,24 @@ from canfield_env.solver.shortcuts import (
     safe_at_home,
 )
 
-FULL_TURN = 2 * RANKS  # a column this long has a card of every rank and colour
-MOST_MOVES_PER_STEP = 3  # forced moves aside
-# In a whole game: the first press, each reserve card to a space, and each card's step home.
-MOST_FORCED_MOVES = 1 + RESERVE_SIZE + CARDS * MOST_MOVES_PER_STEP
+MAX_MOVES_PER_STEP = 3  # not counting forced moves
+# In a whole game: the first draw, each reserve card to a space, and each card's step home.
+MAX_FORCED_MOVES = 1 + RESERVE_SIZE + CARDS * MAX_MOVES_PER_STEP
 
 
 class StepContext(Struct):
-    """What every step needs."""
+    """The inputs that every step needs, in one struct."""
 
     deal: Deal
     rules: RuleFlags
-    any_group_rules: RuleFlags
+    any_group_rules: RuleFlags  # `rules` with groups = any, for listing runs
     shortcuts: int
     written: int  # how many moves are in the line
 
 
 @inline
 def useful_moves(position: Position, context: StepContext) -> Moves:
-    """The card moves that the search tries. Some need `take_step` to make them legal first."""
+    """Return the card moves that the search tries. Some are legal only after a swap."""
     moves = card_moves(position, context.deal, context.rules, context.shortcuts & REACH != 0)
     if context.shortcuts & RUNS and moves.space & position.tops:
         return _with_runs(moves, position, context)
@@ -84,7 +87,10 @@ def useful_moves(position: Position, context: StepContext) -> Moves:
 
 @inline
 def _with_runs(moves: Moves, position: Position, context: StepContext) -> Moves:
-    """One space lets a run of two move, and two spaces any run. `spell_out_runs` says how."""
+    """Add the runs that can move by way of spaces: two cards with one space, or any with two.
+
+    `expand_runs` later turns them into legal moves.
+    """
     runs = tableau(position) & ~(position.bottoms | position.tops)
     to_space = runs & cards_on(position, fits_home(position.home))
     if COLUMNS - count(position.tops) == 1:
@@ -99,14 +105,14 @@ def _with_runs(moves: Moves, position: Position, context: StepContext) -> Moves:
 
 
 @inline
-def is_lone_ring(position: Position) -> bool:
-    """Whether all the tableau is one column, so long that twins may be unable to swap."""
-    return count(position.tops) == 1 and count(tableau(position)) >= FULL_TURN
+def is_one_long_column(position: Position) -> bool:
+    """Return whether the tableau is a single column, so long that twins may be unable to swap."""
+    return count(position.tops) == 1 and count(tableau(position)) >= CYCLE
 
 
 @inline
 def take_step(position: Position, context: StepContext, action: int, line: Array) -> None:
-    """Play one of the `useful_moves`, or `draw`, and add the moves made to `line`."""
+    """Play `DRAW` or one of the `useful_moves`, with its swaps and its forced moves."""
     card = card_of(action)
     if context.shortcuts & TWINS and has(tableau(position), card):
         destination = destination_of(action)
@@ -114,13 +120,14 @@ def take_step(position: Position, context: StepContext, action: int, line: Array
             if not has(position.tops, card):
                 _uncover(position, context, card, line)
         elif destination != SPACE:
-            _part(position, context, card, host(card, destination), line)
+            _separate(position, context, card, host(card, destination), line)
     make_move(position, context, action, line)
     make_forced_moves(position, context, line)
 
 
 @kernel
 def make_move(position: Position, context: StepContext, action: int, line: Array) -> None:
+    """Play `action`, and append it to `line`."""
     play(position, context.deal, context.rules, action)
     line[context.written] = action
     context.written += 1
@@ -128,6 +135,7 @@ def make_move(position: Position, context: StepContext, action: int, line: Array
 
 @inline
 def make_forced_moves(position: Position, context: StepContext, line: Array) -> None:
+    """Make the moves of `EARLY_FILL` and `SAFE_HOME` until none is left."""
     while True:
         from_reserve = reserve_top(position, context.deal)
         if from_reserve and context.shortcuts & EARLY_FILL and has_space(position):
@@ -135,10 +143,10 @@ def make_forced_moves(position: Position, context: StepContext, line: Array) -> 
             continue
         if not context.shortcuts & SAFE_HOME:
             return
-        on_offer = position.tops | from_reserve
-        if context.shortcuts & TWINS and not is_lone_ring(position):
-            on_offer |= tableau(position) & twins(position.tops)
-        going = on_offer & fits_home(position.home)
+        available = position.tops | from_reserve
+        if context.shortcuts & TWINS and not is_one_long_column(position):
+            available |= tableau(position) & twins(position.tops)
+        going = available & fits_home(position.home)
         if going:
             going &= safe_at_home(fits_home(position.home), position.home, context.rules)
         if not going:
@@ -151,14 +159,17 @@ def make_forced_moves(position: Position, context: StepContext, line: Array) -> 
 
 @kernel
 def _uncover(position: Position, context: StepContext, card: int, line: Array) -> None:
-    """Move the run on `card` to its twin, which tops a column."""
-    _part(position, context, card, card ^ TWIN, line)
+    """Bring `card` to the top by moving the run on it to its twin, which must top a column."""
+    _separate(position, context, card, card ^ TWIN, line)
     _swap(position, context, card, line)
 
 
 @inline
-def _part(position: Position, context: StepContext, card: int, top: int, line: Array) -> None:
-    """If `top` ends the column of `card`, a full turn above it, hand it to another column."""
+def _separate(position: Position, context: StepContext, card: int, top: int, line: Array) -> None:
+    """If `top` is the top of `card`'s own column, move it to another column by a swap.
+
+    That happens only in a column of 26 or more, where no card may move within its own column.
+    """
     own = position.columns[column_of(position, card)]
     if has(own, top):
         _swap(position, context, lowest(position.tops & ~own) ^ TWIN, line)
@@ -166,6 +177,7 @@ def _part(position: Position, context: StepContext, card: int, top: int, line: A
 
 @inline
 def _swap(position: Position, context: StepContext, card: int, line: Array) -> None:
+    """Move the run that lies on `card` to `card`'s twin."""
     cover = card_on(position, card)
     other_way = STRAIGHT + CROSSED - way_of(position, cover)
     make_move(position, context, action_for(cover, other_way), line)

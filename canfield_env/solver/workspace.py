@@ -1,4 +1,4 @@
-"""The memory of a search, and how a cap on it is shared out."""
+"""The data structures of a search, and how they share a memory limit."""
 
 from typing import Annotated, NamedTuple
 
@@ -7,14 +7,12 @@ import numpy as np
 from canfield_env.engine.actions import DESTINATIONS
 from canfield_env.engine.state import Position
 from canfield_env.jit.structs import Array, Struct
-from canfield_env.solver.deadline import Sweep
-from canfield_env.solver.estimates import VISIT_COUNTERS
-from canfield_env.solver.frontier import Frontier
-from canfield_env.solver.limits import DEFAULT_MEMORY_MB
+from canfield_env.solver import DEFAULT_MEMORY_MB
+from canfield_env.solver.frontier import VISIT_COUNTERS, Frontier
 from canfield_env.solver.lines import Replay
-from canfield_env.solver.relaxation.search import STACK_SIZE, RelaxedSearch
-from canfield_env.solver.relaxation.state import RelaxedState
-from canfield_env.solver.steps import MOST_FORCED_MOVES, MOST_MOVES_PER_STEP, StepContext
+from canfield_env.solver.relaxation import STACK_SIZE, RelaxedSearch, RelaxedState
+from canfield_env.solver.shortcuts import Sweep
+from canfield_env.solver.steps import MAX_FORCED_MOVES, MAX_MOVES_PER_STEP, StepContext
 from canfield_env.solver.transpositions import (
     BUCKETS_PER_KEY,
     BYTES_PER_BUCKET,
@@ -29,22 +27,26 @@ _POSITIONS_PER_NODE = 8  # where memory is short; a search keeps about one node 
 
 
 class SearchNode(Struct):
-    """A position on the way from the start to the one being searched, or to a paused one."""
+    """A position in the search tree, with the moves that have not been tried from it."""
 
     position: Position
     untried: Annotated[Array, np.int64, DESTINATIONS]  # the cards still to move, by destination
     draw_untried: bool
-    hopeful: bool  # when paused: whether the relaxation had failed to prove it lost
+    checked: bool  # when paused: whether the relaxation has already failed to prove it lost
     detours: int  # steps backwards or sideways since a card left the reserve or the talon
-    visits: int  # in a best-first search: `count_visit` when it was met
+    visits: int  # in a best-first search: `count_visit` when it was created
     parent: int
     action: int  # the step from its parent
-    entered: int  # the search's count of nodes at that time
+    entered: int  # `Search.node_count` when it was created or resumed
     next: int  # when paused: the next node in its queue
 
 
 class Search(Struct):
-    """The nodes from `floor` to `top` are the path of the present dive. Those below are paused."""
+    """The state of a search, apart from its large arrays. It indexes `Workspace.nodes` like this:
+
+    0              floor          unchecked          top
+    | paused dives | the path of the current dive ---- | free
+    """
 
     context: StepContext
     start: Position
@@ -57,39 +59,39 @@ class Search(Struct):
     floor: int
     top: int
     unchecked: int  # the first node of the path that the relaxation may still prove lost
-    style: int  # the present dive's order of moves
-    level: int  # the size of the reserve in the queue that it draws on
-    pause_at: int
-    nodes: int  # how many positions have been met, in the real game and in the relaxation
+    style: int  # random bits that vary the current dive's move ordering
+    level: int  # the frontier level that the current dive resumes from
+    pause_at: int  # the `node_count` at which it ends
+    node_count: int  # positions visited, in the real game and in the relaxation
     max_nodes: int
-    most_home: int  # the most cards home in any position met
-    passed_over: bool  # whether moves were left out where twins may have been unable to swap
+    most_home: int  # the most cards home in any position visited
+    skipped_moves: bool  # whether moves were skipped where twins may have been unable to swap
     verdict: int
 
 
 class Workspace(NamedTuple):
-    """Room for one search at a time. It needs no clearing between them."""
+    """All the memory for one search at a time. It need not be cleared between searches."""
 
-    search: Array
-    buckets: Array
-    nodes: Array
-    relaxed_stack: Array
-    relaxed_buckets: Array
-    line: Array
+    search: Array  # one Search
+    buckets: Array  # the transposition table
+    nodes: Array  # of SearchNode
+    relaxed_stack: Array  # of RelaxedState
+    relaxed_buckets: Array  # the relaxation's transposition table
+    line: Array  # uint8 actions
 
 
 _FIXED_BYTES = (
     Search.dtype.itemsize
     + STACK_SIZE * RelaxedState.dtype.itemsize
-    + MOST_FORCED_MOVES
+    + MAX_FORCED_MOVES
     + 2 * buckets_for(0) * BYTES_PER_BUCKET
 )
-_BYTES_PER_NODE = SearchNode.dtype.itemsize + MOST_MOVES_PER_STEP
+_BYTES_PER_NODE = SearchNode.dtype.itemsize + MAX_MOVES_PER_STEP
 _BYTES_PER_POSITION = 2 * BUCKETS_PER_KEY * BYTES_PER_BUCKET  # a key in each table
 
 
-def _room(max_nodes: int, memory_mb: int) -> tuple[int, int]:
-    """How many positions and nodes to make room for."""
+def _capacities(max_nodes: int, memory_mb: int) -> tuple[int, int]:
+    """Return how many (table keys, tree nodes) to allocate."""
     memory = memory_mb * 10**6 - _FIXED_BYTES
     fitting = memory // (_BYTES_PER_POSITION + _BYTES_PER_NODE // _POSITIONS_PER_NODE)
     positions = min(max_nodes, fitting)
@@ -98,18 +100,19 @@ def _room(max_nodes: int, memory_mb: int) -> tuple[int, int]:
 
 
 def workspace_bytes(max_nodes: int, memory_mb: int) -> int:
-    positions, nodes = _room(max_nodes, memory_mb)
+    """Return the size of the workspace that `new_workspace` would allocate."""
+    positions, nodes = _capacities(max_nodes, memory_mb)
     return _FIXED_BYTES + positions * _BYTES_PER_POSITION + nodes * _BYTES_PER_NODE
 
 
 def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
-    """Room for `max_nodes` positions, or for as many as the memory holds."""
-    positions, nodes = _room(max_nodes, memory_mb)
+    """Allocate for `max_nodes` positions, or for as many as fit in `memory_mb`."""
+    positions, nodes = _capacities(max_nodes, memory_mb)
     return Workspace(
         search=Search.array(1),
         buckets=np.empty((buckets_for(positions), 2), np.int64),
         nodes=np.empty(nodes, SearchNode.dtype),
         relaxed_stack=np.empty(STACK_SIZE, RelaxedState.dtype),
         relaxed_buckets=np.empty((buckets_for(positions), 2), np.int64),
-        line=np.empty(nodes * MOST_MOVES_PER_STEP + MOST_FORCED_MOVES, np.uint8),
+        line=np.empty(nodes * MAX_MOVES_PER_STEP + MAX_FORCED_MOVES, np.uint8),
     )

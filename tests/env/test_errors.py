@@ -1,6 +1,6 @@
 import pytest
 
-from canfield_env.errors import CanfieldError, enough_memory
+from canfield_env.errors import CanfieldError, explain_memory_errors
 
 
 @pytest.mark.parametrize(
@@ -14,5 +14,5 @@ from canfield_env.errors import CanfieldError, enough_memory
     ],
 )
 def test_only_a_real_lack_of_memory_is_reported_as_such(error, reported_as):
-    with pytest.raises(reported_as), enough_memory("it"):
+    with pytest.raises(reported_as), explain_memory_errors("it"):
         raise error

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import chisquare
 
 from canfield_env.deals.streams import stream_deal, stream_key
-from canfield_env.engine.shuffle import shuffle
+from canfield_env.engine.pack import shuffle
 
 
 @pytest.fixture(scope="module")

@@ -98,7 +98,7 @@ def test_people_may_write_cards_their_own_way():
         (deal_with().replace("2C", ""), "missing: 2C"),
         (deal_with().replace("2C", "3C"), "doubled: 3C; missing: 2C"),
         (deal_with().replace("2C", "1C"), "'1C' is not a card"),
-        ("2C " * 10_000, "at most"),
+        ("2C " * 10_000, r"has 10000 cards \(doubled: 2C; missing: AC"),
         (None, "string of 52 cards"),
     ],
     ids=["missing", "doubled", "misspelt", "long", "none"],

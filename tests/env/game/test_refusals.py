@@ -6,9 +6,9 @@ import pytest
 
 from canfield_env import CanfieldError, Game, Rules
 from canfield_env.cards import RANKS
+from canfield_env.game.game import replay
 from canfield_env.game.notation import move_names
-from canfield_env.game.refusals import why_refused
-from canfield_env.game.replay import replay
+from canfield_env.game.rules_text import explain_illegal_move
 from games import STANDARD_WINS, deal_with
 from model import Model
 
@@ -81,7 +81,9 @@ def test_a_rule_field_is_named_where_it_alone_forbids_a_move():
                 limited = copy(model)
                 limited.rules = replace(model.rules, **{field: limit})
                 for move in model.legal_moves() - limited.legal_moves():
-                    assert f"({field} = " in why_refused(move, game.layout(), limited.rules)
+                    assert f"({field} = " in explain_illegal_move(
+                        move, game.layout(), limited.rules
+                    )
                     named.add((field, limit))
             game.play(made)
             model = model.after(made)

@@ -1,8 +1,7 @@
 import pytest
 
 from canfield_env import CanfieldError, Game
-from canfield_env.game.replies import last_move_in
-from canfield_env.game.typed_moves import moves_meant
+from canfield_env.game.typed_moves import find_last_move, parse_typed_moves
 from games import deal_with
 
 GAME = Game(deal_with(base="7C", columns="9H 8S 9D 7H", reserve="8C 6S 2H"))
@@ -19,14 +18,14 @@ TYPED = {
 
 
 def meant(text):
-    return " ".join(moves_meant(text, GAME.legal_moves(), GAME.layout()))
+    return " ".join(parse_typed_moves(text, GAME.legal_moves(), GAME.layout()))
 
 
 @pytest.mark.parametrize(("moves", "forms"), TYPED.items())
 def test_each_form_counts_when_typed_and_at_the_end_of_a_reply(moves, forms):
     for form in forms:
         replies = [form, f"8C-9H is worse.\r\n**Move:** `{form}`.\n\n", f"<answer>{form}</answer>"]
-        assert {meant(form), *(meant(last_move_in(reply)) for reply in replies)} == {moves}
+        assert {meant(form), *(meant(find_last_move(reply)) for reply in replies)} == {moves}
 
 
 @pytest.mark.parametrize(
@@ -44,7 +43,7 @@ def test_each_form_counts_when_typed_and_at_the_end_of_a_reply(moves, forms):
     ],
 )
 def test_reasoning_is_not_taken_for_a_move(reply, moves):
-    named = last_move_in(reply)
+    named = find_last_move(reply)
     assert (named and meant(named)) == moves
 
 

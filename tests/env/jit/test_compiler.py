@@ -15,7 +15,7 @@ from numba.core import event
 
 import canfield_env
 from canfield_env.io import cache_folder
-from canfield_env.jit import compiler, parallel_compile
+from canfield_env.jit.compiler import COMPILING_NOTICE, compile_in_parallel
 from processes import run
 
 INNER = """
@@ -116,7 +116,7 @@ def test_a_change_is_seen_through_a_module_s_name(start):
     assert [start("= 1, np", f"= {n}, np").dotted(0) for n in (1, 2)] == [ANSWER, ANSWER + 1]
 
 
-def test_no_other_change_does_nor_does_the_path(start):
+def test_comments_unused_constants_and_the_path_do_not_compile_it_again(start):
     start().run_outer()
     for old, new in [("A doc", "The doc"), ("a message", "reworded"), ("# a comment", "\n\n")]:
         assert answer_and_hits(start(old, new)) == (ANSWER, 1)
@@ -129,7 +129,7 @@ def test_an_edit_after_the_import_does_not_poison_the_cache(start):
     assert answer_and_hits(start("[10]", "[20]")) == (ANSWER + 10, 0)
 
 
-def test_nor_does_a_patch_after_a_callee_was_compiled(start):
+def test_a_patch_after_a_callee_was_compiled_does_not_poison_the_cache(start):
     patched = start()
     patched.dotted(0)
     patched.trial_inner.NUMBER = 2
@@ -144,7 +144,7 @@ def test_a_build_with_bounds_checks_is_kept_apart(start, monkeypatch):
         start("TABLE[0]", "TABLE[default // 10_000]").run_outer()
 
 
-def test_so_is_another_processor(start, monkeypatch):
+def test_a_build_for_another_processor_is_kept_apart(start, monkeypatch):
     start().run_outer()
     monkeypatch.setattr("numba.core.codegen.CPUCodegen.magic_tuple", lambda _: ("", "other", ""))
     assert answer_and_hits(start()) == (ANSWER, 0)
@@ -181,13 +181,30 @@ def test_compiling_leaves_the_garbage_collector_as_it_was(start, enabled):
         gc.enable()
 
 
-def test_slow_compiling_is_announced_once_and_loading_never(start, monkeypatch, capsys):
-    monkeypatch.setattr(compiler, "_SECONDS_BEFORE_THE_NOTICE", 0)
-    for times in (1, 0):
-        monkeypatch.setattr(compiler, "_clock", compiler._Clock())
-        module = start()
-        module.run_outer(), module.dotted(0)
-        assert capsys.readouterr().err.count("only once") == times
+# Loads one kernel from the cache, taking over a second, and then compiles two more.
+SLOW_KERNELS = """
+import sys, time
+import trial_inner, trial_outer
+from canfield_env.jit.cache import KernelCache
+
+load = KernelCache.load_overload
+def load_slowly(*arguments):
+    KernelCache.load_overload = load
+    time.sleep(1.1)
+    return load(*arguments)
+KernelCache.load_overload = load_slowly
+trial_outer.run_outer()
+print("loaded", file=sys.stderr)
+trial_outer.dotted(0)
+trial_inner.answer()
+"""
+
+
+@pytest.mark.slow
+def test_slow_compiling_is_announced_once_and_loading_never(start):
+    start().run_outer()
+    done = run(sys.executable, "-c", SLOW_KERNELS, cwd=sys.path[0])
+    assert done.stderr.splitlines() == ["loaded", COMPILING_NOTICE]
 
 
 @pytest.mark.slow
@@ -197,9 +214,9 @@ def test_slow_compiling_is_announced_once_and_loading_never(start, monkeypatch, 
 def test_a_second_process_fills_an_empty_cache(start, monkeypatch, cpus, fault, calls, hits):
     module, called = start("return outer", f"return {fault} outer"), []
     monkeypatch.setenv("PYTHONPATH", sys.path[0], prepend=os.pathsep)
-    monkeypatch.setattr(parallel_compile, "available_cpus", lambda: cpus)
+    monkeypatch.setattr("joblib.cpu_count", lambda: cpus)
     for _ in range(2):
-        parallel_compile.compile_in_parallel(lambda: called.append("here"), module.run_outer)
+        compile_in_parallel(lambda: called.append("here"), module.run_outer)
         assert module.outer(module.Pair(0, 0)) == ANSWER
         assert (len(called), len(module.outer.stats.cache_hits)) == (calls, hits)
 
@@ -263,7 +280,7 @@ for file in sorted(root.rglob("*.py")):
 def test_a_copy_with_other_messages_shares_all_our_kernels(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(canfield_env.__file__).parent, tmp_path / "canfield_env", ignore=ignored)
-    for name in ("errors.py", "files.py", "rules.py"):
+    for name in ("errors.py", "cards.py", "rules.py"):
         file = tmp_path / "canfield_env" / name
         file.write_text(file.read_text().replace('Error(f"', 'Error(f"Sorry: '))
     ours, copied = (

@@ -11,17 +11,13 @@ from canfield_env import Game, Rules, solve
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.legal import card_moves
 from canfield_env.engine.state import rule_flags
-from canfield_env.game.game import engine_state, play_action
-from canfield_env.game.replay import replay
+from canfield_env.game.game import engine_state, play_action, replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver import shortcuts
-from canfield_env.solver.deadline import runs_out_of_passes
-from canfield_env.solver.relaxation.locks import lock_talon
-from canfield_env.solver.relaxation.search import is_hopeless
-from canfield_env.solver.relaxation.state import relax
-from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts
+from canfield_env.solver.relaxation import is_lost_in_relaxation, lock_talon, relax
+from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts, runs_out_of_passes
 from canfield_env.solver.solving import Solver
-from canfield_env.solver.transpositions import forget_all
+from canfield_env.solver.transpositions import clear_table
 from canfield_env.solver.workspace import new_workspace
 from games import LATER_MIXES, RULE_MIXES, STANDARD_WINS, deal_with, easy_deal, random_deal
 
@@ -108,13 +104,15 @@ def hopeless_along(game, moves, workspace):
     state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
     relaxed_stack, buckets = workspace.relaxed_stack, workspace.relaxed_buckets
     sweep = workspace.search[0].sweep
-    forget_all(state.transpositions, buckets)
+    clear_table(state.transpositions, buckets)
     for number, move in enumerate(moves):
         if move != "draw":
             position, deal = engine_state(game)
             relax(relaxed_stack[0], position, deal, rules)
             lock_talon(relaxed_stack[0], position, deal, rules)
-            found += [number] * is_hopeless(state, relaxed_stack, buckets, deal, rules, LIMIT)
+            found += [number] * is_lost_in_relaxation(
+                state, relaxed_stack, buckets, deal, rules, LIMIT
+            )
             if game.rules.passes and runs_out_of_passes(sweep, position, deal, rules):
                 found.append(number)
         game.play(move)
@@ -201,8 +199,8 @@ def test_no_shortcut_is_taken_under_a_rule_that_the_proofs_do_not_cover():
 
 
 @pytest.mark.parametrize("size", ["columns", "reserve_size", "ranks", "suits"])
-def test_nor_under_another_layout(monkeypatch, size):
-    monkeypatch.setitem(shortcuts._LAYOUT, size, 5)
+def test_no_shortcut_is_taken_under_a_layout_that_the_proofs_do_not_cover(monkeypatch, size):
+    monkeypatch.setitem(shortcuts.PROVED_FOR, size, (5,))
     assert proved_shortcuts(Rules()) == 0
 
 

@@ -11,9 +11,9 @@ import gymnasium as gym
 import pytest
 
 from canfield_env import CanfieldError, Game, solve
-from canfield_env.game.replay import replay
+from canfield_env.game.game import replay
 from canfield_env.rules import PRESETS
-from canfield_env.solver.limits import DEFAULT_MAX_NODES
+from canfield_env.solver import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.workspace import new_workspace, workspace_bytes
 from games import DATA, LATER_MIXES, RULE_MIXES, STANDARD_WINS, easy_deal, random_deal
