@@ -14,6 +14,7 @@ import sys
 from contextlib import suppress
 from enum import EnumMeta
 from functools import cache, partial
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -57,7 +58,7 @@ class KernelCache:
             return None
         made_from = (
             list(fingerprints(self._kernel).values()),
-            _compiler(),
+            _toolchain(),
             self._kernel.targetctx.codegen().magic_tuple(),  # the processor
             [getattr(numba.config, name) for name in _NUMBA_SETTINGS],
         )
@@ -94,11 +95,18 @@ def cache_is_empty(module: str) -> bool:
     return not any(folder is None or folder.exists() for folder in folders)
 
 
+def _toolchain() -> object:
+    """Return what identifies the toolchain: the build of Python, the libraries and our pipeline."""
+    # Free-threaded and debug builds share the tag of their version, but not its ABI. Windows has
+    # no `abiflags`, and tells them apart by the suffix of an extension module.
+    python = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), EXTENSION_SUFFIXES[0]
+    libraries = numba.__version__, llvmlite.__version__, np.__version__
+    return python, libraries, _pipeline()
+
+
 @cache
-def _compiler() -> str:
-    """Return a fingerprint of the toolchain: Python, the libraries and our pipeline."""
-    versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
-    return fingerprint((versions, Callee, CallerPipeline))
+def _pipeline() -> str:
+    return fingerprint((Callee, CallerPipeline))
 
 
 # --- Fingerprints ---

@@ -150,6 +150,21 @@ def test_a_build_for_another_processor_is_kept_apart(start, monkeypatch):
     assert answer_and_hits(start()) == (ANSWER, 0)
 
 
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("sys.abiflags", "other"),
+        ("canfield_env.jit.cache.EXTENSION_SUFFIXES", [".cp314t-win_amd64.pyd"]),
+        ("sys.implementation.cache_tag", "cpython-399"),
+    ],
+)
+def test_a_build_for_another_python_is_kept_apart(start, monkeypatch, setting, value):
+    start().run_outer()
+    module = start()
+    monkeypatch.setattr(setting, value, raising=False)
+    assert answer_and_hits(module) == (ANSWER, 0)
+
+
 def test_a_damaged_file_is_compiled_again_and_mended(start, tmp_path):
     start().run_outer()
     (file,) = tmp_path.rglob("*.nbc")
