@@ -70,11 +70,46 @@ from canfield_env.solver.steps import (
 from canfield_env.solver.transpositions import EVERY_PLACE, capacity, clear_table, record_visit
 from canfield_env.solver.workspace import NO_PARENT, Search, SearchNode, Workspace
 
-UNKNOWN, WON, LOST, UNFINISHED = range(4)  # the first three are indexes of `solving.VERDICTS`
+# The first three are indexes into `solving.VERDICTS`.
+UNKNOWN, WON, LOST, UNFINISHED, NOT_STARTED = range(5)
 
 _NODES_PER_CALL = 200_000  # Python handles Ctrl-C only between kernel calls
 _NODES_PER_DIVE = 500
 _FREE_DETOURS = 2  # a dive is paused only for detours beyond these
+
+
+@kernel
+def search_each(
+    positions: Array,
+    deals: Array,
+    rules: RuleFlags,
+    shortcuts: int,
+    max_nodes: int,
+    verdicts: Array,
+    node_counts: Array,
+    workspace: Workspace,
+) -> bool:
+    """Search each game whose verdict is NOT_STARTED. Return False if it must be called again.
+
+    The arrays have one row for each game. A search adds the positions that it visits to its
+    game's `node_counts`, and stops when that reaches `max_nodes`.
+    """
+    state: Search = workspace.search[0]
+    visited = 0
+    for row in range(len(positions)):
+        resume = verdicts[row] == UNFINISHED
+        if resume or verdicts[row] == NOT_STARTED:
+            if visited >= _NODES_PER_CALL:
+                return False
+            limit = max_nodes - node_counts[row]
+            verdicts[row] = search(
+                positions[row], deals[row], rules, shortcuts, limit, resume, workspace
+            )
+            if verdicts[row] == UNFINISHED:
+                return False
+            node_counts[row] += state.node_count
+            visited += state.node_count
+    return True
 
 
 @kernel

@@ -1,6 +1,7 @@
 """`solve` and `Solver`: whether a deal, or a game in progress, can be won with all cards known."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -15,7 +16,7 @@ from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
 from canfield_env.solver import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
 from canfield_env.solver.lines import MAX_DRAWS_PER_WIN, MAX_MOVES_PER_RUN, add_draws, expand_runs
-from canfield_env.solver.search import UNFINISHED, WON, search, write_line
+from canfield_env.solver.search import NOT_STARTED, WON, search_each, write_line
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS, EARLY_FILL, RUNS, proved_shortcuts
 from canfield_env.solver.workspace import new_workspace
 
@@ -94,12 +95,14 @@ class Solver:
             raise CanfieldError(
                 f"this machine cannot spare the solver {memory_mb:,} MB; give it less"
             ) from None
-        self._shortcuts, self._earlier_nodes = shortcuts, 0
+        self._shortcuts = shortcuts
+        self._position, self._deal = Position.array(1), Deal.array(1)  # one game, as a batch
+        self._node_counts = np.zeros(1, np.int64)
 
     @property
     def nodes(self) -> int:
         """How many positions the last search visited."""
-        return self._earlier_nodes + int(self._workspace.search["node_count"][0])
+        return int(self._node_counts[-1])
 
     @property
     def most_home(self) -> int:
@@ -120,28 +123,45 @@ class Solver:
         """Return whether a win is found within the limits."""
         return self._search(position, deal, rules) == WON
 
+    def wins_each(
+        self, positions: Array, deals: Array, rule_sets: Sequence[Rules], indexes: Array
+    ) -> Array:
+        """Return `wins` for each of n games, as bools of shape (n,), with no Python call for each.
+
+        `positions`, `deals` and `indexes` have shape (n,). Game i has `rule_sets[indexes[i]]`.
+        """
+        wins = np.zeros(len(indexes), np.bool_)
+        for index in np.unique(indexes):
+            rows = indexes == index
+            wins[rows] = self._search_each(positions[rows], deals[rows], rule_sets[index]) == WON
+        return wins
+
     def winning_line(self, position: Position, deal: Deal, rules: Rules) -> Array:
         """Return a win's actions under stock `reach`, or none. The next search overwrites them."""
         won = self.wins(position, deal, rules)
         return self._line(position, deal, rules) if won else self._workspace.line[:0]
 
     def _search(self, position: Position, deal: Deal, rules: Rules) -> int:
-        self._earlier_nodes = 0
-        limit = min(self._max_nodes // 2, _FIRST_TRY_NODES)
-        if not rules.reserve_first and self._shortcuts & EARLY_FILL and limit:
-            # The game that allows less is pruned far better, and its wins are wins here too.
-            narrower = replace(rules, reserve_first=True)
-            if self._search_within(limit, position, deal, narrower) == WON:
-                return WON
-            self._earlier_nodes = self.nodes
-        return self._search_within(self._max_nodes - self._earlier_nodes, position, deal, rules)
+        self._position[0], self._deal[0] = position, deal
+        return int(self._search_each(self._position, self._deal, rules)[0])
 
-    def _search_within(self, limit: int, position: Position, deal: Deal, rules: Rules) -> int:
-        problem = position, deal, *_flags_and_shortcuts(rules, self._shortcuts), limit
-        verdict = search(*problem, False, self._workspace)
-        while verdict == UNFINISHED:
-            verdict = search(*problem, True, self._workspace)
-        return verdict
+    def _search_each(self, positions: Array, deals: Array, rules: Rules) -> Array:
+        """Return each game's index into `VERDICTS`. Every question to the solver comes here."""
+        verdicts = np.full(len(positions), NOT_STARTED)
+        self._node_counts = np.zeros(len(positions), np.int64)
+
+        def run(under: Rules, max_nodes: int) -> None:
+            problem = positions, deals, *_flags_and_shortcuts(under, self._shortcuts), max_nodes
+            while not search_each(*problem, verdicts, self._node_counts, self._workspace):
+                pass  # Python handles Ctrl-C here
+
+        first_try_nodes = min(self._max_nodes // 2, _FIRST_TRY_NODES)
+        if not rules.reserve_first and self._shortcuts & EARLY_FILL and first_try_nodes:
+            # The stricter game is pruned far better. Its wins count here, but its losses do not.
+            run(replace(rules, reserve_first=True), first_try_nodes)
+            verdicts[verdicts != WON] = NOT_STARTED
+        run(rules, self._max_nodes)
+        return verdicts
 
     def _line(self, position: Position, deal: Deal, rules: Rules) -> Array:
         """Return the actions of the win just found."""

@@ -4,14 +4,16 @@ import csv
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, Game, solve
-from canfield_env.game.game import replay
+from canfield_env.game.game import engine_state, replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
@@ -120,6 +122,28 @@ def test_a_game_in_progress_is_solved_from_where_it_stands():
     assert whole["moves"] == game.moves + solution.moves
     assert (whole["verdict"], whole["won"]) == ("won", True)
     assert replay(whole["deal"], whole["rules"], whole["moves"]).won
+
+
+def test_a_batch_of_games_gets_the_answers_of_each_game_alone():
+    rule_sets = [PRESETS[name] for name in ("superior", "standard", "rainfall")]
+    indexes = np.arange(90) % 3
+    games = [Game(random_deal(seed), rule_sets[index]) for seed, index in enumerate(indexes)]
+    positions, deals = map(np.array, zip(*map(engine_state, games), strict=True))
+    solver = Solver(300)
+    alone = [solver.decide(game) == "won" for game in games]
+    assert solver.wins_each(positions, deals, rule_sets, indexes).tolist() == alone
+    assert 10 < sum(alone) < 80
+    assert solver.wins_each(positions[:0], deals[:0], rule_sets, indexes[:0]).tolist() == []
+
+
+def test_a_short_search_finds_the_wins_of_the_game_with_reserve_first():
+    rules = PRESETS["superior"]
+    stricter, half = replace(rules, reserve_first=True), Solver(500)
+    deals = (random_deal(seed) for seed in range(200))
+    games = [Game(deal, rules) for deal in deals if half.decide(Game(deal, stricter)) == "won"]
+    positions, deals = map(np.array, zip(*map(engine_state, games), strict=True))
+    assert len(games) >= 10
+    assert Solver(1000).wins_each(positions, deals, [rules], np.zeros(len(games), int)).all()
 
 
 def test_a_won_game_needs_no_move():
