@@ -9,7 +9,7 @@ from canfield_env.errors import CanfieldError
 from canfield_env.rules import Rules
 
 if TYPE_CHECKING:
-    from canfield_env.deals.streams import load_deals
+    from canfield_env.deals import load_deals
     from canfield_env.envs.encodings.card_features import CardRow, Global
     from canfield_env.envs.encodings.extras import ExtraGlobal
     from canfield_env.envs.encodings.move_features import MoveGlobal, MoveRow
@@ -40,7 +40,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "envs.encodings.card_features": ["CardRow", "Global"],
         "envs.encodings.extras": ["ExtraGlobal"],
         "envs.encodings.move_features": ["MoveGlobal", "MoveRow"],
-        "deals.streams": ["load_deals"],
+        "deals": ["load_deals"],
         "game.game": ["Game"],
         "solver.solving": ["Solution", "solve"],
     },

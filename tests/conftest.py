@@ -23,6 +23,14 @@ def pytest_xdist_auto_num_workers():
     return min(available_cpus(), 4)  # each imports torch, and compiles what it needs first
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_data_folder(tmp_path_factory):
+    """Keep the tests, and the processes that they start, away from the user's trusted code."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
 class Ran(NamedTuple):
     status: int
     out: str

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from canfield_env.deals.streams import stream_deal, stream_key
+from canfield_env.deals import stream_deal, stream_key
 from canfield_env.engine.pack import shuffle
 
 
