@@ -1,4 +1,4 @@
-"""For trainers that look for the action mask in the observation."""
+"""`MaskInObservation`, for trainers that look for the action mask in the observation."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ _Observation = dict[str, NDArray[Any]]
 
 
 def refuse_truncated(space: Any) -> None:
-    """`RescaleObservation` keeps the dtype, so on bytes it rounds every count down to nothing."""
+    """Raise if a wrapper has rescaled a space of bytes to a smaller range.
+
+    `RescaleObservation` keeps the dtype, so on bytes it rounds every count down to 0 or 1.
+    """
     if isinstance(space, gym.spaces.Box) and space.dtype == np.uint8:
         spans = np.unique(space.high - space.low)
         if len(spans) == 1 and spans[0] < np.iinfo(np.uint8).max:
@@ -27,12 +30,12 @@ def refuse_truncated(space: Any) -> None:
 
 
 class _Joiner:
-    """Puts an observation and its mask into one dict, of the `space`."""
+    """Joins an observation and its mask into one dict. `space` is the space of those dicts."""
 
     def __init__(
-        self, box: Any, choices: Any, observation_key: str, mask_key: str, mask_dtype: str
+        self, box: Any, actions: Any, observation_key: str, mask_key: str, mask_dtype: str
     ) -> None:
-        if not (isinstance(box, gym.spaces.Box) and isinstance(choices, gym.spaces.Discrete)):
+        if not (isinstance(box, gym.spaces.Box) and isinstance(actions, gym.spaces.Discrete)):
             raise CanfieldError("MaskInObservation wraps an environment whose observation is a Box")
         refuse_truncated(box)
         if observation_key == mask_key:
@@ -40,9 +43,9 @@ class _Joiner:
         self._observation_key, self._mask_key = observation_key, mask_key
         self._mask_dtype: Any = np.dtype(mask_dtype).type
         floats = gym.spaces.Box(box.low.astype(np.float32), box.high.astype(np.float32))
-        mask = gym.spaces.Box(0, 1, (int(choices.n),), self._mask_dtype)
+        mask = gym.spaces.Box(0, 1, (int(actions.n),), self._mask_dtype)
         self.space = gym.spaces.Dict({observation_key: floats, mask_key: mask})
-        if stamp := getattr(choices, "canfield", None):
+        if stamp := getattr(actions, "canfield", None):
             self.space.canfield = stamp  # type: ignore[attr-defined]
 
     def __call__(self, observation: NDArray[Any], mask: NDArray[Any]) -> _Observation:
@@ -96,6 +99,8 @@ class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
 
 
 class _VectorMaskInObservation(gym.vector.VectorWrapper):
+    """`MaskInObservation` for a Gymnasium vector environment."""
+
     def __init__(
         self,
         env: gym.vector.VectorEnv[Any, Any, Any],

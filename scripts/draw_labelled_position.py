@@ -17,7 +17,7 @@ from canfield_env.rendering.places import (
     WIDTH,
     spots_of,
 )
-from canfield_env.rendering.scene import base_suit_of, draw_spots
+from canfield_env.rendering.scene import base_suit_of, render_spots
 
 OUT = Path(__file__).parents[1] / "docs" / "images" / "table.png"
 SCALE = 1.5
@@ -66,7 +66,7 @@ def draw(game: Game) -> pygame.Surface:
         return first.unionall(rest)
 
     size = round(WIDTH * SCALE), round((ABOVE + SHOWN_HEIGHT) * SCALE)
-    position = draw_spots(layout, spots, [], SCALE).surface
+    position = render_spots(layout, spots, [], SCALE).surface
     top_edge = position.subsurface(0, 0, size[0], 1)
     page = Page(pygame.transform.scale(top_edge, size), SCALE)  # so that the felt goes on upwards
     page.stamp(position, (0, ABOVE), "topleft")

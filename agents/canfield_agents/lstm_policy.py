@@ -13,11 +13,11 @@ from canfield_env.errors import CanfieldError
 
 
 class MaskedLstmPolicy(RecurrentMultiInputActorCriticPolicy):
-    """sb3-contrib's `MultiInputLstmPolicy`, which never takes an action that the mask leaves out.
+    """sb3-contrib's `MultiInputLstmPolicy`, which never takes a masked action.
 
     The mask comes in the observation: `RecurrentPPO(MaskedLstmPolicy, MaskInObservation(env))`.
-    So `predict` needs no more arguments than usual. This, and all of that policy's arguments, can
-    be set in `policy_kwargs`:
+    So `predict` needs no more arguments than usual. `policy_kwargs` takes all the arguments of
+    `MultiInputLstmPolicy`, and this one:
 
     Args:
         mask_key: The mask's key in the observation.
@@ -48,16 +48,19 @@ class MaskedLstmPolicy(RecurrentMultiInputActorCriticPolicy):
         self._masked = torch.empty(0)
 
     def forward(self, obs: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().forward(self._with_mask_noted(obs), *args, **kwargs)
+        return super().forward(self._remember_mask(obs), *args, **kwargs)
 
     def get_distribution(self, obs: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().get_distribution(self._with_mask_noted(obs), *args, **kwargs)
+        return super().get_distribution(self._remember_mask(obs), *args, **kwargs)
 
     def evaluate_actions(self, obs: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().evaluate_actions(self._with_mask_noted(obs), *args, **kwargs)
+        return super().evaluate_actions(self._remember_mask(obs), *args, **kwargs)
 
-    def _with_mask_noted(self, observations: Any) -> Any:
-        """SB3 makes the distribution in a method that is not given the observations."""
+    def _remember_mask(self, observations: Any) -> Any:
+        """Keep the observations' mask for `_get_action_dist_from_latent`, and return them.
+
+        SB3 builds the distribution in that method, and does not give it the observations.
+        """
         masks = observations[self.mask_key]
         self._masked = masks == 0
         if not (self._masked | (masks == 1)).all():
@@ -73,7 +76,7 @@ class MaskedLstmPolicy(RecurrentMultiInputActorCriticPolicy):
         return self.action_dist.proba_distribution(action_logits=logits)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        """For `policy.save`. sb3-contrib leaves out those of the LSTM."""
+        """Return the arguments for `policy.save`, with the LSTM's, which sb3-contrib omits."""
         return super()._get_constructor_parameters() | {
             "mask_key": self.mask_key,
             "lstm_hidden_size": self.lstm_actor.hidden_size,

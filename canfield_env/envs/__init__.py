@@ -1,1 +1,9 @@
-"""The Gymnasium environments and the compiled batch behind them."""
+"""The Gymnasium environments, and the compiled batch of episodes under them.
+
+single, text, vector    the environments, with what they share in `common`
+batch                   `EpisodeBatch`: checks the input, owns the memory, calls the kernels
+settings, pool, state   the options, the games to start from, and snapshots
+kernels                 the compiled loops over episodes
+encodings/              from an episode to an observation, and from an action to a move
+episode                 one game's mask, reward and ending
+"""

@@ -1,4 +1,4 @@
-"""Many games under the same settings: what the environments and the benchmark stand on."""
+"""`EpisodeBatch`: many games under the same settings, on which every environment is built."""
 
 import threading
 import warnings
@@ -19,7 +19,7 @@ from canfield_env.envs.episode import (
     EpisodeState,
     Options,
     begin,
-    draw_rule_set,
+    sample_rule_set,
 )
 from canfield_env.envs.kernels import Step, blank_step, kernels_for
 from canfield_env.envs.pool import Start, checked_start, pool_of_one
@@ -34,11 +34,12 @@ from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import Workers
 from canfield_env.rules import Rules
 
+# A mistyped number would otherwise use up the machine's memory or its threads.
 MAX_ENVS = 1_000_000
 MAX_THREADS = 1024
 
 _INT8 = np.dtype(np.int8)  # NumPy would convert the type at every step
-_LEAST_ROOM = 32
+_SPARE_ROWS = 32  # a history or a log grows when it has fewer free rows than this
 _ACTIONS_BEFORE_A_WARNING = 500
 _BUSY = "another thread is using this environment; give each thread its own, or use `threads`"
 _MOSTLY_MASKED = (
@@ -51,7 +52,10 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _exclusive(method: Method) -> Method:
-    """Kernels release the GIL, so a second thread could otherwise run one on the same memory."""
+    """Make a method raise if another thread is inside the same batch.
+
+    Kernels release the GIL, so two threads could otherwise run them on the same memory.
+    """
 
     @wraps(method)
     def guarded(self: "EpisodeBatch", *arguments: Any, **options: Any) -> Any:
@@ -66,7 +70,11 @@ def _exclusive(method: Method) -> Method:
 
 
 class EpisodeBatch:
-    """`count` games. Each must be started, from a deal or its stream, before the first step."""
+    """`count` games, each in a *row*, and the arrays that the kernels keep them in.
+
+    Kernels check no bounds, so this class checks all that comes from a user. Start each row with
+    `deal` or `start` before the first step.
+    """
 
     def __init__(
         self,
@@ -81,19 +89,21 @@ class EpisodeBatch:
         self._workers = Workers(whole_number("threads", threads, 1, MAX_THREADS))
         if max_episode_steps is not None:
             max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
-        self.stamp = settings.stamp()
+        self.stamp = settings.stamp()  # built once, and shared by all that report it
         self._state_options = self.stamp | {"max_episode_steps": max_episode_steps}
         self._pool = settings.pool.array()
-        self._choices = settings.kernel_options(max_episode_steps or 0)
-        self._longest_opening = max(settings.pool.longest_opening, *self._choices["look"].tolist())
+        self._rule_options = settings.kernel_options(max_episode_steps or 0)
+        self._longest_opening = max(
+            settings.pool.longest_opening, *self._rule_options["look_draws"].tolist()
+        )
         with enough_memory(f"{count:,} envs"):
             self._episodes = EpisodeState.array(count)
-            self._histories = np.zeros((count, 2 * _LEAST_ROOM, 2), np.int64)
-            self._logs = np.zeros((count, self._longest_opening + 8 * _LEAST_ROOM, 2), np.uint8)
-        self._episodes["options"] = self._choices[0]
-        self._room = 0  # steps for which the histories and logs surely have room
+            self._histories = np.zeros((count, 2 * _SPARE_ROWS, 2), np.int64)
+            self._logs = np.zeros((count, self._longest_opening + 8 * _SPARE_ROWS, 2), np.uint8)
+        self._episodes["options"] = self._rule_options[0]
+        self._steps_with_room = 0  # steps before `_make_room` must look again
         self.may_warn = not settings.sized_encoding.plays_masked_actions
-        self._make_what_is_not_pickled()
+        self._build_unpicklable_parts()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | dict.fromkeys(("encoding", "_kernels", "_lock"))
@@ -102,12 +112,16 @@ class EpisodeBatch:
         # Kernels are looked up by the dtype's identity, which unpickling loses.
         self.__dict__ = state | {
             "_episodes": state["_episodes"].view(EpisodeState.dtype),
-            "_choices": state["_choices"].view(Options.dtype),
+            "_rule_options": state["_rule_options"].view(Options.dtype),
         }
-        self._make_what_is_not_pickled()
+        self._build_unpicklable_parts()
 
-    def _make_what_is_not_pickled(self) -> None:
-        """`__init__` must not touch `__dict__`, after which Python reads attributes more slowly."""
+    def _build_unpicklable_parts(self) -> None:
+        """Make the attributes that `__getstate__` leaves out.
+
+        `__init__` must not go through `__setstate__`: once `__dict__` has been touched, Python
+        reads attributes more slowly.
+        """
         self.encoding = self.settings.sized_encoding
         self._sizes = self.encoding.high.size, self.encoding.high.dtype, self.encoding.actions
         self._kernels = kernels_for(self.settings.encoding)
@@ -115,35 +129,38 @@ class EpisodeBatch:
 
     @property
     def finished(self) -> Array:
+        """Whether each game has terminated or been truncated: bool (count,)."""
         return np.asarray(self._episodes["ending"] != PLAYING)
 
     def field(self, name: str) -> Array:
-        """A copy of one field of `EpisodeState`, for each episode."""
+        """Return a copy of one field of `EpisodeState`, with a row for each episode."""
         return self._episodes[name].copy()
 
     def set_stream(self, rows: int | slice, key: int | Array, first: int | Array = 0) -> None:
-        """Deal these episodes' games from the stream `key`, from its deal number `first`."""
+        """Make these rows deal from the stream `key`, beginning at its deal number `first`."""
         self._episodes["stream"][rows], self._episodes["dealt"][rows] = key, first
 
     @_exclusive
     def deal(self, rows: Array) -> None:
-        """Start the next game of each of these episodes' streams."""
+        """Start the next game of each of these rows' streams."""
         self._skip_unwinnable(rows)
         self._deal_from(self._pool, rows)
 
     def checked_start(self, deal: Any, moves: Any = None, rules: Any = None) -> Start:
+        """Check the reset options `deal`, `moves` and `rules`, and return them for `start`."""
         look = self.settings.stock == "reach"
         return checked_start(self.settings.rule_sets, look, deal, moves, rules)
 
     @_exclusive
     def start(self, row: int, start: Start) -> None:
-        """Start a given game. It moves the stream on only where it has to draw its rules."""
-        self._logs, self._room = _with_room(self._logs, start.longest_opening), 0
+        """Start a given game in a row."""
+        self._logs, self._steps_with_room = _with_room(self._logs, start.longest_opening), 0
         self._deal_from(pool_of_one(start), np.array([row]))
-        self._episodes["dealt"][row] -= len(self._choices) == 1
+        if len(self._rule_options) == 1:  # nothing was sampled, so the stream stays where it was
+            self._episodes["dealt"][row] -= 1
 
     def revive(self, row: int) -> None:
-        """Let a game go on past its ending. It forgets the positions met."""
+        """Let a finished game go on. It keeps its counters, and forgets the positions met."""
         episode = self._episodes[row]
         counts = episode.steps, episode.stall, episode.home_high
         begin(episode, self._histories[row])
@@ -151,39 +168,53 @@ class EpisodeBatch:
 
     @_exclusive
     def observe_all(self, rows: Array | None = None, into: Step | None = None) -> Step:
-        """What all episodes show now; or bring only `rows` of `into` up to date."""
-        shown = blank_step(self.encoding, self.count) if into is None else into
-        self._kernels.show(self._episodes, np.arange(self.count) if rows is None else rows, shown)
-        return shown
+        """Return every episode's observation, mask and outcome, with rewards of 0.
+
+        With `rows`, only those rows are written. With `into`, they are written into that `Step`,
+        whose rewards stay as they are.
+        """
+        out = blank_step(self.encoding, self.count) if into is None else into
+        rows = np.arange(self.count) if rows is None else rows
+        self._kernels.observe_rows(self._episodes, rows, out)
+        return out
 
     show = observe_all  # until its callers have the new name
 
     @_exclusive
     def observe(self, view: str | None) -> Array:
-        """The observations of the same games, as another view would show them."""
+        """Return the observations of the same games under another view."""
         view = Settings.choose(view=view or self.settings.view, stock=self.settings.stock).view
-        episodes, shown = _copied(self._episodes), blank_step(self.encoding, self.count)
+        episodes = self._episodes.view(np.uint8).copy().view(EpisodeState.dtype)  # a fast copy
+        out = blank_step(self.encoding, self.count)
         episodes["options"]["view_index"] = VIEWS.index(view)
-        self._kernels.show(episodes, np.arange(self.count), shown)
-        return shown.observations
+        self._kernels.observe_rows(episodes, np.arange(self.count), out)
+        return out.observations
 
     @_exclusive
     def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
-        """One action an episode. A finished one stays as it is or, with `redeal`, deals again.
+        """Take one action in each episode.
 
-        The observations go `into` that array, or else a new one.
+        Args:
+            actions: Whole numbers, of shape (count,).
+            redeal: Whether an episode that had finished starts its next game. Otherwise it stays
+                as it is. Either way its action is ignored.
+            into: An array to write the observations into, in place of a new one.
         """
         checked = self.checked(actions)
         if redeal and self.settings.deals == "winnable":
             self._skip_unwinnable(np.flatnonzero(self.finished))
         self._make_room()
-        shown = blank_step(self.encoding, self.count, into)
-        arrays = self._episodes, self._histories, self._logs, self._choices, self._pool
-        self._workers.run(self._kernels.step_share, self.count, *arrays, checked, redeal, shown)
-        return shown
+        out = blank_step(self.encoding, self.count, into)
+        arrays = self._episodes, self._histories, self._logs, self._rule_options, self._pool
+        self._workers.run(self._kernels.step_share, self.count, *arrays, checked, redeal, out)
+        return out
 
     def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
-        """A cheaper `step` for a lone episode. The action is inside the space, or `NOTHING`."""
+        """Step a batch of one, at less cost than `step`.
+
+        The action must be inside the space, or `NOTHING` to observe without a step. Returns the
+        observation, the mask, and (reward, terminated, won, illegal, cards home).
+        """
         if not self._lock.acquire(False):  # `_exclusive`, without the cost of its call
             raise CanfieldError(_BUSY)
         try:
@@ -192,7 +223,7 @@ class EpisodeBatch:
             self._make_room()
             size, dtype, actions = self._sizes
             observation, mask = np.empty(size, dtype), np.empty(actions, _INT8)
-            outcome = self._kernels.step_first(
+            outcome = self._kernels.step_single(
                 self._episodes, self._histories, self._logs, action, observation, mask
             )
             return observation, mask, outcome
@@ -201,13 +232,20 @@ class EpisodeBatch:
 
     @_exclusive
     def advance(self, actions: Array) -> Array:
-        """A step that gives only the rewards. Each action is `checked`, or `NOTHING` to sit out."""
+        """Step without observing, and return the rewards.
+
+        Each action must come from `checked`, or be `NOTHING`, which leaves its episode as it is.
+        """
         self._make_room()
         rewards = np.zeros(self.count)
         self._kernels.advance(self._episodes, self._histories, self._logs, actions, rewards)
         return rewards
 
     def checked(self, actions: Any) -> Array:
+        """Return the actions as int64 (count,), or raise if any is outside the space.
+
+        Under `illegal="raise"`, a masked action raises too.
+        """
         try:
             given = np.asarray(actions)
         except (ValueError, TypeError):  # ragged lists, or a tensor on a GPU
@@ -232,33 +270,28 @@ class EpisodeBatch:
 
     @_exclusive
     def get_state(self, rows: Array | None = None, resample_keys: Array | None = None) -> State:
-        """A snapshot of all games, or of some `rows`.
+        """Return a snapshot of all games, or of some `rows`.
 
-        With a key for each, it holds only what the player knows: the unseen cards are dealt again
-        from the key, which also becomes the stream of deals.
+        With one of `resample_keys` for each game, the snapshot holds only what the player knows.
+        The key shuffles the unseen cards, and also becomes the stream of deals.
         """
         rows = np.arange(self.count) if rows is None else np.asarray(rows)
         episodes = self._episodes.take(rows)
-        remembered, logged = _most_in_use(episodes)
-        histories, logs = self._histories[rows, :remembered], self._logs[rows, :logged]
+        history_rows, log_rows = _rows_in_use(episodes)
+        histories, logs = self._histories[rows, :history_rows], self._logs[rows, :log_rows]
+        state = State(self._state_options, episodes, histories, logs)
         if resample_keys is not None:
-            episodes["stream"] = keys = (
-                np.asarray(resample_keys).astype(np.int64).reshape(len(rows))
-            )
-            episodes["dealt"] = episodes["actions_taken"] = episodes["actions_masked"] = 0
-            if self.settings.view != "oracle":
-                kernels.resample(episodes, keys, np.zeros_like(keys))
-            # What earlier games have left.
-            histories[np.arange(remembered) >= episodes["remembered"][:, None]] = 0
-            logs[np.arange(logged) >= (episodes["opening"] + episodes["steps"])[:, None]] = 0
-            logs[np.arange(logged) < episodes["opening"][:, None], 0] = 0
-        return State(self._state_options, episodes, histories, logs)
+            self._hide_unseen(state, np.asarray(resample_keys).astype(np.int64).reshape(len(rows)))
+        return state
 
     @_exclusive
     def set_state(
         self, state: State | Sequence[State], resample: int | None, rows: Any = None
     ) -> None:
-        """Put the games of a state, or of a list of states, into all episodes or into `rows`."""
+        """Put the games of a state, or of a list of states, into all rows or into `rows`.
+
+        `resample` is a seed with which to shuffle each game's unseen cards.
+        """
         state = checked_state(state, self._state_options)
         chosen = np.arange(self.count) if rows is None else self._checked_rows(rows)
         if len(state) != len(chosen):
@@ -274,63 +307,68 @@ class EpisodeBatch:
                 )
             key = stream_key("resample", whole_number("resample", resample, 0))
             kernels.resample(state.episodes, np.full(len(chosen), key), chosen)
-        remembered, logged = state.histories.shape[1], state.logs.shape[1]
-        self._histories = _with_room(self._histories, remembered)
-        self._logs, self._room = _with_room(self._logs, logged), 0
+        history_rows, log_rows = state.histories.shape[1], state.logs.shape[1]
+        self._histories = _with_room(self._histories, history_rows)
+        self._logs, self._steps_with_room = _with_room(self._logs, log_rows), 0
         self._episodes.put(chosen, state.episodes)
-        self._histories[chosen, :remembered] = state.histories
-        self._logs[chosen, :logged] = state.logs
+        self._histories[chosen, :history_rows] = state.histories
+        self._logs[chosen, :log_rows] = state.logs
 
     def rules_of(self, row: int) -> Rules:
         return self.settings.rule_sets[int(self._episodes[row].rule_set)]
 
     def move_of(self, row: int, action: int) -> int:
-        """The engine's move that an action would make now."""
+        """Return the engine's move that an action would play now."""
         move = self.encoding.move_of(self._episodes[row], action)
         return max(move, ~move)
 
     def describe(self, row: int, action: int) -> str:
+        """Return the move that an action would play now, as text such as `7H-8S`."""
         return move_names(self._base_rank(row))[self.move_of(row, action)]
 
     def action_for(self, row: int, move: int) -> int:
-        """The inverse of `move_of`, or -1 for a move that has no action now."""
+        """Return the action for one of the engine's moves, or -1 if it has none now."""
         return self.encoding.action_of(self._episodes[row], move)
 
     def action_of(self, row: int, move: str) -> int:
+        """Return the action for a move such as `7H-8S`, or raise if it has none now."""
         if (action := self.action_for(row, parse_move(move, self._base_rank(row)))) < 0:
-            raise CanfieldError(f"{move} is not on offer now, and so has no slot")
+            raise CanfieldError(f"{move} is not legal now, and so has no slot")
         return action
 
     def is_repeat(self, row: int, move: int) -> bool:
-        """Whether the rules allow a move that the mask hides."""
+        """Whether a card's move is allowed by the rules, but masked as it repeats a position."""
         episode, (card, destination) = self._episodes[row], divmod(move, DESTINATIONS)
-        return bool((episode.legal[destination] & ~episode.offered[destination]) >> card & 1)
+        return bool((episode.legal[destination] & ~episode.unmasked[destination]) >> card & 1)
 
     def ending(self, row: int) -> str | None:
+        """Return how a row's game ended, as one of `ENDINGS`, or None if it goes on."""
         return ENDINGS[self._episodes[row].ending]
 
     def layout(self, row: int) -> Layout:
+        """Return a row's piles. Covered cards are face down unless the view is `oracle`."""
         episode, reveal = self._episodes[row], self.settings.view == "oracle"
         return layout_of(episode.position, episode.deal, self.rules_of(row), reveal)
 
     def text(self, row: int) -> str:
-        """All that the view knows."""
+        """Return all that the view knows of a row's game, as the render mode `ansi` shows it."""
         episode, view = self._episodes[row], VIEWS.index(self.settings.view)
         stall = f"steps without progress: {episode.stall} of {self.settings.stall_limit}\n"
         return draw_known(episode.position, episode.deal, self.rules_of(row), view) + stall
 
     def deal_of(self, row: int) -> str:
+        """Return a row's deal as text, with its hidden cards."""
         names = card_names(self._base_rank(row))
         return " ".join([names[card] for card in self._episodes[row].deal.cards.tolist()])
 
     def actions_of(self, row: int) -> Array:
-        """The actions of the episode so far."""
+        """Return the actions of a row's episode so far: uint8 (steps,)."""
         episode = self._episodes[row]
         return self._logs[row, episode.opening : episode.opening + episode.steps, 0].copy()
 
     @_exclusive
     def game(self, row: int) -> Game:
-        """The game so far, in the single draws and moves that a person would make."""
+        """Replay a row's game as a `Game`, in the single draws and moves that a person makes."""
         episode, game = self._episodes[row], Game(self.deal_of(row), self.rules_of(row))
         for move in self._logs[row, : episode.opening + episode.steps, 1].tolist():
             if move != NOTHING:
@@ -338,7 +376,7 @@ class EpisodeBatch:
         return game
 
     def record(self, row: int) -> dict[str, Any]:
-        """The game record, with what is needed to take the same steps again."""
+        """Return a row's game record, with all that is needed to take the same steps again."""
         options = replace(self.settings, rule_sets=(self.rules_of(row),)).to_json()
         del options["rules"], options["illegal"]
         return self.game(row).record() | {
@@ -355,7 +393,22 @@ class EpisodeBatch:
         return int(self._episodes[row].deal.base_rank)
 
     def _deal_from(self, pool: Array, rows: Array) -> None:
-        kernels.deal_rows(self._episodes, self._histories, self._logs, self._choices, pool, rows)
+        kernels.deal_rows(
+            self._episodes, self._histories, self._logs, self._rule_options, pool, rows
+        )
+
+    def _hide_unseen(self, state: State, keys: Array) -> None:
+        """Overwrite every byte of a state that depends on cards that the player has not seen."""
+        episodes = state.episodes
+        episodes["stream"] = keys
+        episodes["dealt"] = episodes["actions_taken"] = episodes["actions_masked"] = 0
+        if self.settings.view != "oracle":
+            kernels.resample(episodes, keys, np.zeros_like(keys))
+        # Rows that are not in use, and the opening's actions, still hold bytes of earlier games.
+        history_row, log_row = np.arange(state.histories.shape[1]), np.arange(state.logs.shape[1])
+        state.histories[history_row >= episodes["history_length"][:, None]] = 0
+        state.logs[log_row >= (episodes["opening"] + episodes["steps"])[:, None]] = 0
+        state.logs[log_row < episodes["opening"][:, None], 0] = 0
 
     def _checked_rows(self, rows: Any) -> Array:
         listed = rows.tolist() if isinstance(rows, np.ndarray) else rows
@@ -367,52 +420,53 @@ class EpisodeBatch:
         return np.array(checked, np.int64)
 
     def _make_room(self) -> None:
-        """Kernels cannot allocate, so the histories and logs grow here, ahead of need."""
-        if self._room == 0:
+        """Grow the histories and the logs before a step could overflow them: kernels cannot."""
+        if self._steps_with_room == 0:
+            history_rows, log_rows = _rows_in_use(self._episodes)
             # A new game takes a row of its history, and logs its opening, before its first step.
-            remembered, logged = map(max, _most_in_use(self._episodes), (1, self._longest_opening))
-            self._histories = _with_room(self._histories, remembered)
-            self._logs = _with_room(self._logs, logged)
-            self._room = min(self._histories.shape[1] - remembered, self._logs.shape[1] - logged)
+            history_rows, log_rows = max(history_rows, 1), max(log_rows, self._longest_opening)
+            self._histories = _with_room(self._histories, history_rows)
+            self._logs = _with_room(self._logs, log_rows)
+            self._steps_with_room = min(
+                self._histories.shape[1] - history_rows, self._logs.shape[1] - log_rows
+            )
             if self.may_warn:
                 self._warn_of_masked_actions()
-        self._room -= 1
+        self._steps_with_room -= 1
 
     def _warn_of_masked_actions(self) -> None:
+        """Warn once if most actions were masked, as happens with a trainer that has no masks."""
         taken = self._episodes["actions_taken"].sum()
         if _ACTIONS_BEFORE_A_WARNING <= taken < 2 * self._episodes["actions_masked"].sum():
             self.may_warn = False
             warnings.warn(_MOSTLY_MASKED, stacklevel=1)  # one place, so Python shows it once
 
     def _skip_unwinnable(self, rows: Array) -> None:
+        """Under `deals="winnable"`, move these rows' streams on to their next winnable deals."""
         if self.settings.deals != "winnable":
             return
-        from canfield_env.solver.solving import is_winnable  # which would slow every start
+        from canfield_env.solver.solving import is_winnable  # slow to import, and seldom needed
 
         rule_sets = self.settings.rule_sets
         for row in rows:
             episode = self._episodes[row]
-            # The rules stay as first drawn, or easy ones would come up more often.
-            drawn = draw_rule_set(episode.stream, episode.dealt, len(rule_sets))
+            # Keep the rules that were sampled first, or easy rules would come up more often.
+            sampled = sample_rule_set(episode.stream, episode.dealt, len(rule_sets))
             while not (
-                draw_rule_set(episode.stream, episode.dealt, len(rule_sets)) == drawn
-                and is_winnable(stream_deal(episode.stream, episode.dealt), rule_sets[drawn])
+                sample_rule_set(episode.stream, episode.dealt, len(rule_sets)) == sampled
+                and is_winnable(stream_deal(episode.stream, episode.dealt), rule_sets[sampled])
             ):
                 episode.dealt += 1
 
 
-def _most_in_use(episodes: Array) -> tuple[int, int]:
-    """Rows of a history, and of a log."""
-    logged = episodes["opening"] + episodes["steps"]
-    return int(episodes["remembered"].max(initial=0)), int(logged.max(initial=0))
+def _rows_in_use(episodes: Array) -> tuple[int, int]:
+    """Return the most rows that any episode uses of its history, and of its log."""
+    log_rows = episodes["opening"] + episodes["steps"]
+    return int(episodes["history_length"].max(initial=0)), int(log_rows.max(initial=0))
 
 
 def _with_room(rows: Array, used: int) -> Array:
-    if rows.shape[1] - used >= _LEAST_ROOM:
+    """Return histories or logs that have spare rows past `used`, enlarging them if needed."""
+    if rows.shape[1] - used >= _SPARE_ROWS:
         return rows
     return np.pad(rows, [(0, 0), (0, max(rows.shape[1], used)), (0, 0)])
-
-
-def _copied(episodes: Array) -> Array:
-    """As bytes, since NumPy copies records field by field."""
-    return episodes.view(np.uint8).copy().view(EpisodeState.dtype)

@@ -1,4 +1,8 @@
-"""One episode: the mask, the reward and the ending that the environment adds to the rules."""
+"""One episode: the action mask, the reward and the ending that the environment adds to the rules.
+
+A *move* is the engine's number for what is played (see `engine/actions.py`). An *action* is what an
+agent passes to `step`, and the encoding turns it into a move. Under `cards` the two are equal.
+"""
 
 from typing import Annotated
 
@@ -34,7 +38,7 @@ from canfield_env.jit.structs import Array, Struct
 ENDINGS = (None, "won", "no_move", "dead_end", "stalled", "truncated")
 PLAYING, WON, NO_MOVE, DEAD_END, STALLED, TRUNCATED = range(len(ENDINGS))
 
-NOTHING = 255  # in place of an action or a move
+NOTHING = 255  # in place of an action or a move: none was taken
 
 WIN_REWARD = 1.0
 REWARD_PER_RESERVE_CARD = 0.5 / RESERVE_SIZE
@@ -42,65 +46,72 @@ REWARD_PER_CARD_HOME = 0.25 / (CARDS - 1)
 
 
 class Options(Struct):
-    """`Settings` with one set of rules, for kernels."""
+    """An environment's `Settings` under one set of rules, as a record for kernels."""
 
     rules: RuleFlags
-    reach: bool
-    mask_repeats: bool
-    reward_progress: bool
-    reward_cards: bool
-    view_index: int  # numba keeps the name `view` for a method
+    reach: bool  # stock == "reach"
+    mask_repeats: bool  # repeats == "mask"
+    reward_progress: bool  # reward == "progress"
+    reward_cards: bool  # reward == "cards"
+    view_index: int  # into `VIEWS`; numba reserves the name `view` for a method
     stall_limit: int
-    step_limit: int  # 0 for none
-    look: int  # how many presses open a game
+    step_limit: int  # max_episode_steps, or 0 for none
+    look_draws: int  # how many draws the opening pass through the stock takes; 0 without `reach`
 
 
 class EpisodeState(Struct):
-    """One game in progress. Two arrays go beside it.
+    """One game in progress. Two arrays of varying length go with it.
 
-    Its `history` has a row for each position met. Its `log` has a row for each move of the opening
-    and then for each step: the action that was given, and the move that it made or `NOTHING`.
+    history: int64 (rows, 2). The `_position_key` of each position met since a card last left the
+        reserve or the waste. It is filled only under `mask_repeats`.
+    log: uint8 (rows, 2). A row for each move of the opening, and then for each step: the action
+        that was given, and the move that it made or `NOTHING`.
     """
 
     options: Options
     position: Position
     deal: Deal
-    legal: Annotated[Array, np.int64, DESTINATIONS]  # the rules' moves, by destination
-    offered: Annotated[Array, np.int64, DESTINATIONS]  # the mask's moves, by destination
-    first_slots: int  # the `moves` encoding's, a byte each; 0 until it has shown these moves
-    draw_offered: bool
-    no_move: bool
-    illegal: bool  # whether the last action was refused
+    # For each destination, the set of cards that may move there: by the rules, and by the mask.
+    legal: Annotated[Array, np.int64, DESTINATIONS]
+    unmasked: Annotated[Array, np.int64, DESTINATIONS]
+    first_slots: int  # a cache of the `moves` encoding's first slots, a byte each; 0 if empty
+    draw_unmasked: bool
+    no_move: bool  # whether the rules allow no move at all
+    illegal: bool  # whether the last action was masked
     truncated: bool
-    ending: int
+    ending: int  # an index into `ENDINGS`
     steps: int
-    stall: int
-    home_high: int
-    remembered: int  # rows of the history in use
+    stall: int  # steps since the last progress
+    home_high: int  # the most cards home since a card last left the reserve or the waste
+    history_length: int  # how many rows of the history are in use
     opening: int  # how many moves were made before the first step
-    actions_taken: int  # in all games so far...
-    actions_masked: int  # ...and how many of them the mask did not offer
-    # A step reads nothing from here on.
-    stream: int
+    actions_taken: int  # in all of this environment's games so far
+    actions_masked: int  # how many of those were masked
+    # A step reads none of the fields below, so they are not prefetched.
+    stream: int  # the key of the stream of deals
     dealt: int  # the index of the stream's next deal
-    rule_set: int  # the index of this game's rules among those of the settings
+    rule_set: int  # the index of this game's rules in `Settings.rule_sets`
 
 
 @inline
-def draw_rule_set(stream: int, dealt: int, choices: int) -> int:
-    """The shuffles count up from 0, so the rules that a game draws do not change its deal."""
+def sample_rule_set(stream: int, dealt: int, choices: int) -> int:
+    """Sample which of `choices` sets of rules a stream's game number `dealt` is played under.
+
+    This uses negative counters and the shuffles use the others, so the rules never change a deal.
+    """
     return random_below(stream, ~dealt, choices) if choices > 1 else 0
 
 
 @kernel
 def deal_next(
-    episode: EpisodeState, history: Array, log: Array, choices: Array, pool: Array
+    episode: EpisodeState, history: Array, log: Array, rule_options: Array, pool: Array
 ) -> None:
-    """Start the stream's next game, under one of the `choices` of `Options`.
+    """Start the next game of the episode's stream.
 
-    Its deal is a shuffle, or a draw from a `pool` that is not empty, packed as `Pool` says.
+    `rule_options` holds the `Options` of each set of rules. The deal is sampled from `pool`, which
+    is packed as `Pool` describes, or is a fresh shuffle if the pool is empty.
     """
-    at = openings = 0
+    at = openings = 0  # where we are in the pool, and how many openings this start has
     if len(pool):
         at = pool[random_below(episode.stream, episode.dealt, pool[0])]
         for index in range(CARDS):
@@ -108,12 +119,14 @@ def deal_next(
         openings, at = pool[at + CARDS], at + CARDS + 1
     else:
         shuffle(episode.deal.cards, episode.stream, episode.dealt)
-    drawn = draw_rule_set(episode.stream, episode.dealt, openings or len(choices))
-    for _ in range(drawn if openings else 0):
+
+    choice = sample_rule_set(episode.stream, episode.dealt, openings or len(rule_options))
+    for _ in range(choice if openings else 0):  # skip to the chosen opening
         at += 2 + pool[at + 1]
-    episode.rule_set = pool[at] if openings else drawn
-    episode.options = choices[episode.rule_set]
+    episode.rule_set = pool[at] if openings else choice
+    episode.options = rule_options[episode.rule_set]
     episode.dealt += 1
+
     position, deal, rules = episode.position, episode.deal, episode.options.rules
     lay_out(position, deal, rules)
     if openings:
@@ -122,7 +135,7 @@ def deal_next(
             log[index, 1] = pool[at + 2 + index]
             play(position, deal, rules, np.int64(pool[at + 2 + index]))  # type: ignore[arg-type]
     else:
-        episode.opening = episode.options.look
+        episode.opening = episode.options.look_draws
         for index in range(episode.opening):
             log[index, 1] = DRAW
         if episode.opening:
@@ -132,23 +145,27 @@ def deal_next(
 
 @kernel
 def begin(episode: EpisodeState, history: Array) -> None:
-    """Start an episode at `episode.position`."""
+    """Start an episode at `episode.position`: clear its counters and compute its mask."""
     episode.ending = PLAYING
     episode.illegal = episode.truncated = False
-    episode.steps = episode.stall = episode.remembered = 0
+    episode.steps = episode.stall = episode.history_length = 0
     episode.home_high = count(episode.position.home)
-    _offer_moves(episode, history)
+    _update_mask(episode, history)
 
 
 @kernel
 def take_action(episode: EpisodeState, history: Array, log: Array, action: int, move: int) -> float:
-    """`step` and log an action. It stands for `move`, or is masked and gives way to `~move`."""
+    """Log an action, take its step, and return the reward. A finished episode does not change.
+
+    `move` is what the encoding's `move_of` gives. If it is negative, the action was masked and
+    `~move` is played in its place.
+    """
     if episode.ending != PLAYING:
         episode.illegal = False
         return 0.0
     entry, played = log[episode.opening + episode.steps], max(move, ~move)
     entry[0] = action
-    entry[1] = played if accepts(episode, played) and not episode.no_move else NOTHING
+    entry[1] = played if is_unmasked(episode, played) and not episode.no_move else NOTHING
     reward = step(episode, history, played)
     episode.illegal |= move < 0
     episode.actions_taken += 1
@@ -157,19 +174,23 @@ def take_action(episode: EpisodeState, history: Array, log: Array, action: int, 
 
 
 @kernel
-def step(episode: EpisodeState, history: Array, action: int) -> float:
-    """Take one action in an episode that has not ended, and return the reward."""
+def step(episode: EpisodeState, history: Array, move: int) -> float:
+    """Play a move in an episode that has not ended, and return the reward.
+
+    A masked move counts as a step, and changes nothing else.
+    """
     position, options = episode.position, episode.options
     reserve, talon, home = position.reserve, position.talon, count(position.home)
     episode.steps += 1
     episode.stall += 1
-    episode.illegal = not accepts(episode, action)
+    episode.illegal = not is_unmasked(episode, move)
     reward = 0.0
-    if was_played(episode):
-        play(position, episode.deal, options.rules, action)
+    if _was_played(episode):
+        play(position, episode.deal, options.rules, move)
         now_home = count(position.home)
         if position.reserve != reserve or position.talon != talon:
-            episode.stall = episode.remembered = 0
+            # No earlier position can come again, so the history starts afresh.
+            episode.stall = episode.history_length = 0
             episode.home_high = now_home
         elif now_home > episode.home_high:
             episode.stall = 0
@@ -180,53 +201,57 @@ def step(episode: EpisodeState, history: Array, action: int) -> float:
             reward += REWARD_PER_CARD_HOME * (now_home - home)
         elif options.reward_cards:
             reward = (now_home - home) / CARDS
-        _offer_moves(episode, history)
+        _update_mask(episode, history)
     _update_ending(episode)
     return reward
 
 
 @inline
-def accepts(episode: EpisodeState, action: int) -> bool:
-    if action == DRAW:
-        return episode.draw_offered
-    return has(episode.offered[destination_of(action)], card_of(action))
+def is_unmasked(episode: EpisodeState, move: int) -> bool:
+    """Whether the action mask allows this move."""
+    if move == DRAW:
+        return episode.draw_unmasked
+    return has(episode.unmasked[destination_of(move)], card_of(move))
 
 
 @inline
-def was_played(episode: EpisodeState) -> bool:
-    """Whether the action that `step` is taking is a move. With none to make, `draw` is not."""
+def _was_played(episode: EpisodeState) -> bool:
+    """Whether the step in progress plays a move. With no legal move, `draw` only ends the game."""
     return not (episode.illegal or episode.no_move)
 
 
 @inline
-def offered_cards(episode: EpisodeState) -> int:
-    return int(episode.offered[0] | episode.offered[1] | episode.offered[2] | episode.offered[3])
+def playable_cards(episode: EpisodeState) -> int:
+    """The set of cards for which the mask allows some move."""
+    unmasked = episode.unmasked
+    return int(unmasked[0] | unmasked[1] | unmasked[2] | unmasked[3])
 
 
 @kernel
-def _offer_moves(episode: EpisodeState, history: Array) -> None:
+def _update_mask(episode: EpisodeState, history: Array) -> None:
+    """Compute the legal moves and the action mask of the episode's position."""
     position, options = episode.position, episode.options
     moves = card_moves(position, episode.deal, options.rules, options.reach)
     for destination in range(DESTINATIONS):
-        episode.legal[destination] = episode.offered[destination] = moves[destination]
+        episode.legal[destination] = episode.unmasked[destination] = moves[destination]
     episode.first_slots = 0
     may_draw = can_draw(position) and not options.reach
     episode.no_move = not (may_draw or movable(moves))
-    episode.draw_offered = may_draw or episode.no_move
+    episode.draw_unmasked = may_draw or episode.no_move  # a mask is never empty
     if options.mask_repeats:
-        _hide_repeats(episode, history)
+        _mask_repeats(episode, history)
 
 
 @inline
-def _hide_repeats(episode: EpisodeState, history: Array) -> None:
-    """Hide the moves back to a remembered position, and remember this one.
+def _mask_repeats(episode: EpisodeState, history: Array) -> None:
+    """Mask the moves that lead back to a position in the history, and add this position to it.
 
-    Those positions differ only in the pass and in where cards lie. So a move leads to one of them
-    when its card is the only difference, and goes to where it lay then.
+    A move leads back to such a position if its card is the only one that lay elsewhere then, and
+    it goes to where it lay.
     """
-    now_low, now_high = _whereabouts(episode.position)
+    now_low, now_high = _position_key(episode.position)
     home = straight = crossed = space = 0
-    for row in range(episode.remembered - 1, -1, -1):  # the latest first, as it is the likeliest
+    for row in range(episode.history_length - 1, -1, -1):
         low, high = history[np.uint64(row), 0], history[np.uint64(row), 1]
         differing = low ^ now_low | high ^ now_high
         if count(differing) == 1:
@@ -234,24 +259,30 @@ def _hide_repeats(episode: EpisodeState, history: Array) -> None:
             straight |= differing & low & ~high
             crossed |= differing & ~low & high
             space |= differing & low & high
-    history[episode.remembered, 0], history[episode.remembered, 1] = now_low, now_high
-    episode.remembered += 1
+    history[episode.history_length, 0], history[episode.history_length, 1] = now_low, now_high
+    episode.history_length += 1
     legal = episode.legal
     fresh = Moves(legal[0] & ~home, legal[1] & ~straight, legal[2] & ~crossed, legal[3] & ~space)
-    if episode.draw_offered or movable(fresh):
+    if episode.draw_unmasked or movable(fresh):  # else the mask would be empty
         for destination in range(DESTINATIONS):
-            episode.offered[destination] = fresh[destination]
+            episode.unmasked[destination] = fresh[destination]
 
 
 @inline
-def _whereabouts(position: Position) -> tuple[int, int]:
-    """The two binary digits of each card's last destination; above them, the state of the pass."""
+def _position_key(position: Position) -> tuple[int, int]:
+    """Two words that tell a position from the others of its history.
+
+    Bit `card` of the two words says where a card lies: (0, 0) outside the columns, (1, 0) on its
+    straight host, (0, 1) on its crossed host and (1, 1) at the bottom of a column. The bits above
+    the cards hold the size of the waste and the passes left.
+    """
     low, high = tableau(position) & ~position.crossed, position.crossed | position.bottoms
     return low | position.waste << CARDS, high | position.passes_left << CARDS
 
 
 @inline
 def _update_ending(episode: EpisodeState) -> None:
+    """Set `ending` and `truncated` after a step."""
     episode.truncated = 0 < episode.options.step_limit <= episode.steps
     if is_won(episode.position):
         episode.ending = WON
@@ -263,21 +294,23 @@ def _update_ending(episode: EpisodeState) -> None:
         episode.ending = STALLED
     elif episode.truncated:
         episode.ending = TRUNCATED
-    if is_terminated(episode):
-        episode.draw_offered = True
+    if is_terminated(episode):  # a finished game's mask holds `draw` alone
+        episode.draw_unmasked = True
         for destination in range(DESTINATIONS):
-            episode.offered[destination] = 0
+            episode.unmasked[destination] = 0
 
 
 @inline
 def is_terminated(episode: EpisodeState) -> bool:
+    """Whether the game has ended for any reason but the step limit."""
     return PLAYING < episode.ending < TRUNCATED
 
 
 @inline
 def _sees_dead_end(episode: EpisodeState) -> bool:
+    """Whether the cards that the view knows prove that no more progress is possible."""
     position, deal, rules = episode.position, episode.deal, episode.options.rules
-    if offered_cards(episode) & ~(tableau(position) | position.home):  # progress is on offer
+    if playable_cards(episode) & ~(tableau(position) | position.home):  # a move makes progress
         return False
     unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
     if not can_judge(position, deal, rules, unplaced):

@@ -1,4 +1,8 @@
-"""Kernels over many episodes. They are written for `cards`, and compiled for each encoding."""
+"""The compiled loops over a batch of episodes.
+
+The functions that have no decorator are templates. They are written for the encoding `cards`, and
+`kernels_for` compiles them with each encoding's own `observe`, `move_of` and sizes.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,9 +20,9 @@ from canfield_env.envs.episode import (
     PLAYING,
     WON,
     EpisodeState,
-    accepts,
     deal_next,
     is_terminated,
+    is_unmasked,
     take_action,
 )
 from canfield_env.jit.bits import below, count
@@ -27,7 +31,7 @@ from canfield_env.jit.prefetch import CACHE_LINE, prefetch
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import begin_share, claim, end_share
 
-# A step waits for memory, as a large batch's observations push all else out of the cache.
+# Prefetching pays, because a large batch's observations push all else out of the CPU's cache.
 _ROWS_AHEAD = 2
 _EPISODE_BYTES = EpisodeState.dtype.fields["stream"][1]  # type: ignore[index]
 _HISTORY_BYTES = 3 * CACHE_LINE
@@ -36,20 +40,23 @@ _BOOL, _INT8, _INT64 = map(np.dtype, (np.bool_, np.int8, np.int64))  # converted
 
 
 class Step(NamedTuple):
-    """What a step shows of each episode."""
+    """The output of a step, with a row for each episode."""
 
-    observations: Array
-    masks: Array
-    rewards: Array
-    terminated: Array
-    truncated: Array
-    won: Array
-    illegal: Array
-    cards_home: Array
+    observations: Array  # (rows, observation size), uint8 or float32 by the encoding
+    masks: Array  # (rows, actions), int8
+    rewards: Array  # (rows,), float64
+    terminated: Array  # (rows,), bool
+    truncated: Array  # (rows,), bool
+    won: Array  # (rows,), bool
+    illegal: Array  # (rows,), bool: whether the action was masked
+    cards_home: Array  # (rows,), int64
 
 
 def blank_step(encoding: Encoding, rows: int, observations: Array | None = None) -> Step:
-    """New arrays by default: a buffer that is reused unasked silently corrupts training."""
+    """Allocate a `Step` for a kernel to fill. Its `observations` may be an existing array.
+
+    Reusing a buffer is never the default, as it silently corrupts a trainer that keeps it.
+    """
     if observations is None:
         observations = np.empty((rows, len(encoding.high)), encoding.high.dtype)
     return Step(
@@ -65,28 +72,34 @@ def blank_step(encoding: Encoding, rows: int, observations: Array | None = None)
 
 
 class Kernels(NamedTuple):
-    """The functions of these names below, with one encoding's `observe`, `move_of` and sizes."""
+    """The templates below, compiled for one encoding."""
 
-    show: Any
+    observe_rows: Any
     step_share: Any
-    step_first: Any
+    step_single: Any
     advance: Any
     first_masked: Any
 
 
 @cache
 def kernels_for(encoding: str) -> Kernels:
+    """Return an encoding's kernels. Each is compiled when it is first called."""
     chosen = ENCODINGS[encoding]
-    own: dict[str, Any] = {"observe": chosen.observe, "move_of": chosen.move_of}
-    own |= {"OBSERVATION_SIZE": chosen.high.nbytes, "ACTIONS": chosen.actions}
-    templates = show, step_share, step_first, advance, first_masked
-    return Kernels(*(specialised(template, encoding, own) for template in templates))
+    replacements = {
+        "observe": chosen.observe,
+        "move_of": chosen.move_of,
+        "OBSERVATION_SIZE": chosen.high.nbytes,
+        "ACTIONS": chosen.actions,
+    }
+    templates = observe_rows, step_share, step_single, advance, first_masked
+    return Kernels(*(specialised(template, encoding, replacements) for template in templates))
 
 
-def show(episodes: Array, rows: Array, shown: Step) -> None:
+def observe_rows(episodes: Array, rows: Array, out: Step) -> None:
+    """Write the observation, the mask and the outcome of each of `rows` into `out`."""
     for row in rows:
-        observe(episodes[row], shown.observations[row], shown.masks[row])
-        _report(episodes[row], shown, row)
+        observe(episodes[row], out.observations[row], out.masks[row])
+        _write_outcome(episodes[row], out, row)
 
 
 def step_share(
@@ -96,38 +109,42 @@ def step_share(
     episodes: Array,
     histories: Array,
     logs: Array,
-    choices: Array,
+    rule_options: Array,
     pool: Array,
     actions: Array,
     redeal: bool,
-    shown: Step,
+    out: Step,
 ) -> bool:
-    """One thread's share of a step. With `redeal`, a finished episode starts its next game."""
+    """Take one thread's share of a step of all episodes, for `Workers.run`.
+
+    With `redeal`, an episode that had finished starts its next game in place of the step.
+    """
     begin_share(previous_job, thread)
     done = 0
     first, end = claim(job, len(episodes), thread)
     while first < end:
         for row in range(max(first, 0), end):  # so numba drops its tests for negative indexes
             episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
-            _prefetch_ahead(episodes, histories, logs, shown, row)
+            _prefetch_ahead(episodes, histories, logs, out, row)
             if redeal and episode.ending != PLAYING:
-                deal_next(episode, history, log, choices, pool)
+                deal_next(episode, history, log, rule_options, pool)
             else:
                 move = move_of(episode, action)
-                shown.rewards[row] = take_action(episode, history, log, action, move)
-            observe(episode, shown.observations[row], shown.masks[row])
-            _report(episode, shown, row)
+                out.rewards[row] = take_action(episode, history, log, action, move)
+            observe(episode, out.observations[row], out.masks[row])
+            _write_outcome(episode, out, row)
         done += end - first
         first, end = claim(job, len(episodes), thread)
     return end_share(job, len(episodes), done, thread)
 
 
-def step_first(
+def step_single(
     episodes: Array, histories: Array, logs: Array, action: int, observation: Array, mask: Array
 ) -> tuple[float, bool, bool, bool, int]:
-    """A lone episode's step, with the fewest arguments, as passing them is most of its cost.
+    """Step the first episode, and write its observation and mask. `NOTHING` only observes it.
 
-    With the action `NOTHING` it only shows the game, so a first start needs no `show`.
+    Returns the reward, terminated, won, illegal and the cards home. Passing arguments is most of
+    a single environment's cost, so this takes as few as it can.
     """
     episode, reward = episodes[0], 0.0
     if action != NOTHING:
@@ -138,7 +155,7 @@ def step_first(
 
 
 def advance(episodes: Array, histories: Array, logs: Array, actions: Array, rewards: Array) -> None:
-    """A step that shows nothing, and passes over the episodes whose action is `NOTHING`."""
+    """Step each episode whose action is not `NOTHING`, and write only the rewards."""
     for row in range(len(episodes)):
         if actions[row] != NOTHING:
             move = move_of(episodes[row], actions[row])
@@ -146,47 +163,52 @@ def advance(episodes: Array, histories: Array, logs: Array, actions: Array, rewa
 
 
 def first_masked(episodes: Array, actions: Array) -> int:
-    """The first row whose game goes on and whose action is masked, or -1."""
+    """Return the first row whose game is unfinished and whose action is masked, or -1."""
     for row in range(len(episodes)):
         move = move_of(episodes[row], actions[row])
-        if episodes[row].ending == PLAYING and (move < 0 or not accepts(episodes[row], move)):
+        if episodes[row].ending == PLAYING and (move < 0 or not is_unmasked(episodes[row], move)):
             return row
     return -1
 
 
 @inline
-def _prefetch_ahead(episodes: Array, histories: Array, logs: Array, shown: Step, row: int) -> None:
-    """An episode comes first, as it says which parts of its history and its log are needed."""
+def _prefetch_ahead(episodes: Array, histories: Array, logs: Array, out: Step, row: int) -> None:
+    """Start loading the memory that this row and the next few will need.
+
+    An episode is fetched earliest, as it says which parts of its history and its log are needed.
+    """
     prefetch(episodes[row + 2 * _ROWS_AHEAD :], _EPISODE_BYTES)
     soon = np.uint64(min(row + _ROWS_AHEAD, len(episodes) - 1))
     episode: EpisodeState = episodes[soon]
     prefetch(histories[soon], _HISTORY_BYTES)
-    prefetch(histories[soon, episode.remembered], 1)
+    prefetch(histories[soon, episode.history_length], 1)
     prefetch(logs[soon, episode.opening + episode.steps], 1)
-    prefetch(shown.observations[row], OBSERVATION_SIZE)  # constant sizes need no loop
-    prefetch(shown.masks[row], ACTIONS)
+    prefetch(out.observations[row], OBSERVATION_SIZE)  # constant sizes need no loop
+    prefetch(out.masks[row], ACTIONS)
 
 
 @inline
-def _report(episode: EpisodeState, shown: Step, row: int) -> None:
-    shown.terminated[row] = is_terminated(episode)
-    shown.truncated[row] = episode.truncated
-    shown.won[row] = episode.ending == WON
-    shown.illegal[row] = episode.illegal
-    shown.cards_home[row] = count(episode.position.home)
+def _write_outcome(episode: EpisodeState, out: Step, row: int) -> None:
+    """Fill in all of a row of `out` but its observation, mask and reward."""
+    out.terminated[row] = is_terminated(episode)
+    out.truncated[row] = episode.truncated
+    out.won[row] = episode.ending == WON
+    out.illegal[row] = episode.illegal
+    out.cards_home[row] = count(episode.position.home)
 
 
 @kernel
 def deal_rows(
-    episodes: Array, histories: Array, logs: Array, choices: Array, pool: Array, rows: Array
+    episodes: Array, histories: Array, logs: Array, rule_options: Array, pool: Array, rows: Array
 ) -> None:
+    """Start the next game in each of `rows`."""
     for row in rows:
-        deal_next(episodes[row], histories[row], logs[row], choices, pool)
+        deal_next(episodes[row], histories[row], logs[row], rule_options, pool)
 
 
 @kernel
 def resample(episodes: Array, keys: Array, counters: Array) -> None:
-    """Deal each row's unseen cards again, in an order that its key and its counter fix."""
+    """Shuffle each episode's unseen cards, into an order that its key and its counter fix."""
     for row in range(len(episodes)):
         key = random_below(keys[row], counters[row], below(63))
         shuffle_unseen(episodes[row].position, episodes[row].deal, key)
@@ -194,7 +216,7 @@ def resample(episodes: Array, keys: Array, counters: Array) -> None:
 
 @kernel
 def first_outside(actions: Array, limit: int) -> int:
-    """The first row whose action is outside the space, or -1."""
+    """Return the first row whose action is not in `range(limit)`, or -1."""
     for row in range(len(actions)):
         if not 0 <= actions[row] < limit:
             return row

@@ -1,4 +1,8 @@
-"""Games to start from: one that a reset asks for, or a pool that an environment deals from."""
+"""The games to start from: one that a reset asks for, or a pool that an environment samples.
+
+A game's *opening* is the moves that are made before its first step. Under `stock="reach"` it holds
+the *look*, which is one pass through the stock.
+"""
 
 import hashlib
 from array import array
@@ -21,16 +25,18 @@ from canfield_env.game.replay import replay
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, load_rules
 
-MAX_POOL_SIZE = 1_000_000
+MAX_POOL_SIZE = 1_000_000  # so that an endless iterator cannot fill the memory
 START_KEYS = ("deal", "moves", "rules")
 
 
 class Start(NamedTuple):
+    """A checked deal and its openings."""
+
     cards: Sequence[int]
     openings: Mapping[int, Sequence[int]]
-    """The moves before the first step, by the index of each set of rules that the game may draw.
+    """The moves before the first step, for the index of each set of rules that the game may have.
 
-    If there are none, it may draw any, and opens with the look alone.
+    If this is empty, the game may have any of the rules, and opens with the look alone.
     """
     is_late: bool = False
     """Whether it has moves of its own, beyond the look."""
@@ -40,7 +46,7 @@ class Start(NamedTuple):
         return max(map(len, self.openings.values()), default=0)
 
     def packed(self) -> list[int]:
-        """The cards and the number of openings; then each one's rules, length and moves."""
+        """Return this start as the numbers that `Pool` describes."""
         numbers = [*self.cards, len(self.openings)]
         for rule_set, moves in self.openings.items():
             numbers += [rule_set, len(moves), *moves]
@@ -50,56 +56,69 @@ class Start(NamedTuple):
 def checked_start(
     rule_sets: Sequence[Rules], look: bool, deal: Any, moves: Any = None, rules: Any = None
 ) -> Start:
-    """A game under one of `rule_sets`: the `rules` if they are given, else any."""
-    cards, may_draw = parse_deal(deal), dict(enumerate(rule_sets))
+    """Check the reset options `deal`, `moves` and `rules`, and turn them into a `Start`.
+
+    Without `rules`, the moves must be legal under every one of `rule_sets`. With `look`, each
+    opening gets a look through the stock.
+    """
+    cards, candidates = parse_deal(deal), dict(enumerate(rule_sets))
     if rules is not None:
         named = load_rules(rules)
         if named not in rule_sets:
             raise CanfieldError(f"its rules are {named}, which this environment does not play")
-        may_draw = {rule_sets.index(named): named}
+        candidates = {rule_sets.index(named): named}
     elif moves is None:
         return Start(cards, {})
     if isinstance(moves, str) or not isinstance(moves, Sequence | None):
         raise CanfieldError(f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}")
     openings, is_late = {}, False
-    for index, each in may_draw.items():
-        the_look = ["draw"] * look_presses(each.draw) * look
+    for index, each in candidates.items():
+        look_moves = ["draw"] * look_presses(each.draw) * look
         try:
-            opening = _opening(deal, each, list(moves or ()), the_look)
+            opening = _opening(deal, each, list(moves or ()), look_moves)
         except CanfieldError as error:
-            if len(may_draw) == 1:
+            if len(candidates) == 1:
                 raise
             raise CanfieldError(
                 f"under {each}, {error}. Give the 'rules' that these moves were made under"
             ) from None
         openings[index] = [parse_move(move, cards[BASE_AT] // SUITS) for move in opening]
-        is_late |= len(opening) > len(the_look)
+        is_late |= len(opening) > len(look_moves)
     return Start(cards, openings, is_late)
 
 
 def _opening(deal: str, rules: Rules, moves: list[str], look: list[str]) -> list[str]:
-    """The `moves` with the `look` before them, unless they hold it already."""
+    """Check `moves` by replaying them, and put the `look` before them unless they have it."""
     game = replay(deal, rules, moves)
     if game.won:
         raise CanfieldError("these moves win the game already; give only the first of them")
     moves = game.moves
-    # A first draw can set off an automatic move. The look then waits for the player's own.
-    at = int(moves[:1] not in ([], ["draw"]) and replay(deal, rules, look[:1]).cards_home > 1)
+    # A first draw can set off an automatic move, which could make the player's first move illegal.
+    # The look then comes after that move.
+    starts_with_a_card = moves[:1] not in ([], ["draw"])
+    at = int(starts_with_a_card and replay(deal, rules, look[:1]).cards_home > 1)
     return moves if moves[at : at + len(look)] == look else moves[:at] + look + moves[at:]
 
 
 @dataclass(frozen=True, repr=False)
 class Pool:
-    """Packed for kernels: where each start begins, which also counts them, and then the starts."""
+    """Starts to sample from, packed into one array of int32 for the kernel `deal_next`.
+
+        pool      | offset of start 0 | ... | offset of start n - 1 | start 0 | ... | start n - 1 |
+        start     | 52 cards | number of openings | opening | ... |
+        opening   | index of the rules | number of moves | move | ... |
+
+    The first offset is therefore also the number of starts.
+    """
 
     packed: bytes = b""
     longest_opening: int = 0
     summary: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """What a saved model keeps of it."""
+    """Its size, its digest and how many of its deals are in each split, for `Settings.stamp`."""
 
     @classmethod
     def of(cls, entries: Any, rule_sets: Sequence[Rules], look: bool) -> Self:
-        """From deals, from game records, or from mappings of the `START_KEYS`."""
+        """Check and pack a list of deals, of game records, or of dicts of reset options."""
         if isinstance(entries, Mapping) or not isinstance(entries, Iterable):
             raise CanfieldError(
                 f"deals must be 'any', 'winnable' or a list of deals, such as load_deals gives, "
@@ -110,7 +129,7 @@ class Pool:
             raise CanfieldError(f"the pool is over the limit of {MAX_POOL_SIZE:,} deals")
         if not entries:
             raise CanfieldError("the pool of deals is empty")
-        firsts, numbers, digest = array("i"), array("i"), hashlib.sha256()
+        offsets, numbers, digest = array("i"), array("i"), hashlib.sha256()
         longest = late_starts = 0
         splits: Counter[str | None] = Counter()
         for number, entry in enumerate(entries, 1):
@@ -118,7 +137,7 @@ class Pool:
                 start = checked_start(rule_sets, look, **_fields_of(entry))
             except CanfieldError as error:
                 raise CanfieldError(f"deal {number} of the pool: {error}") from None
-            firsts.append(len(entries) + len(numbers))
+            offsets.append(len(entries) + len(numbers))
             numbers.extend(start.packed())
             digest.update(bytes(start.cards) + repr(start.openings).encode())
             longest, late_starts = max(longest, start.longest_opening), late_starts + start.is_late
@@ -129,17 +148,19 @@ class Pool:
             "late_starts": late_starts,
             "splits": {split: splits[split] for split in SPLITS},
         }
-        return cls((firsts + numbers).tobytes(), longest, summary)
+        return cls((offsets + numbers).tobytes(), longest, summary)
 
     def array(self) -> Array:
         return np.frombuffer(self.packed, np.intc).copy()
 
 
 def pool_of_one(start: Start) -> Array:
+    """Pack a single start as a pool."""
     return np.array([1, *start.packed()], np.intc)
 
 
 def _fields_of(entry: Any) -> Mapping[str, Any]:
+    """Return the reset options that an entry of a pool stands for."""
     if not isinstance(entry, Mapping):
         return {"deal": entry}
     if not entry.keys() >= {"format", "deal", "moves"}:  # a record may hold anything else

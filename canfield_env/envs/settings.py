@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -31,15 +32,20 @@ MAX_STALL_LIMIT = 1_000_000
 
 
 def default_stall_limit(stock: str, rule_sets: Iterable[Rules]) -> int:
-    """Doubled under `top-or-whole`, where part of a run has to move card by card."""
+    """Return how many steps without progress lose a game, if the user does not say.
+
+    It is doubled under `top-or-whole`, where part of a run has to move card by card.
+    """
     is_slow = any(rules.groups == "top-or-whole" for rules in rule_sets)
     return {"press": 96, "reach": 64}[stock] * (2 if is_slow else 1)
 
 
 @dataclass(frozen=True)
 class Settings:
+    """All the options that define an environment's task. `CanfieldEnv` describes each."""
+
     rule_sets: tuple[Rules, ...]
-    """Each game draws one of these."""
+    """Each game samples its rules from these."""
     view: str
     stock: str
     repeats: str
@@ -50,7 +56,7 @@ class Settings:
     """One of `DEALS`, or "pool"."""
     encoding: str
     extended: bool
-    """Whether the observation holds the `ExtraGlobal` numbers."""
+    """Whether the observation holds `ExtraGlobal`."""
     pool: Pool
 
     @classmethod
@@ -68,18 +74,21 @@ class Settings:
         extended: bool | None = None,
         **unknown: Any,
     ) -> Self:
+        """Check a user's options, and fill in the defaults, some of which depend on others."""
         for name in unknown:
-            known = ["rules", *list(cls.__dataclass_fields__)[1:-1]]
+            known = list(signature(cls.choose).parameters)[:-1]
             raise UnknownOption(
                 f"{unknown_name('option', name, known)} (unexpected keyword argument {name!r:.80})"
             )
-        rule_sets, no_memory = load_rule_sets(rules), one_of("view", view, VIEWS) == "table"
-        limited = next((each for each in rule_sets if each.passes), None)
+        rule_sets = load_rule_sets(rules)
+        has_memory = one_of("view", view, VIEWS) != "table"
+        limited = next((each for each in rule_sets if each.passes), None)  # in their passes
+        can_reach = has_memory and limited is None
         if stock is None:
-            stock = "press" if no_memory or limited else "reach"
+            stock = "reach" if can_reach else "press"
         if repeats is None:
-            repeats = "allow" if no_memory or limited else "mask"
-        if one_of("stock", stock, STOCKS) == "reach" and no_memory:
+            repeats = "mask" if can_reach else "allow"
+        if one_of("stock", stock, STOCKS) == "reach" and not has_memory:
             raise CanfieldError(
                 "stock 'reach' needs a view with memory, and view 'table' has none: "
                 "use stock 'press' or view 'memory'"
@@ -110,22 +119,27 @@ class Settings:
 
     @property
     def rules(self) -> Rules:
-        """The rules of every game."""
-        if len(self.rule_sets) > 1 and len(set(self.rule_sets)) > 1:
+        """The rules of every game. Raises if the games have several different sets of rules."""
+        if any(each != self.rule_sets[0] for each in self.rule_sets[1:]):
             raise CanfieldError("these games have several sets of rules, but this needs one")
         return self.rule_sets[0]
 
     @property
     def rules_as_given(self) -> Rules | tuple[Rules, ...]:
+        """The one set of rules, or a tuple if there are several."""
         return self.rule_sets if len(self.rule_sets) > 1 else self.rule_sets[0]
 
     @property
     def sized_encoding(self) -> Encoding:
+        """The encoding, with the bounds of the extras if the observation is extended."""
         encoding = ENCODINGS[self.encoding]
         return encoding.extended if self.extended else encoding
 
     def to_json(self) -> dict[str, Any]:
-        """The options, but for `encoding` and `extended` where they are the defaults."""
+        """Return the options as keywords for `gym.make`, in plain JSON values.
+
+        `encoding` and `extended` are left out at their defaults. A pool appears only as "pool".
+        """
         rules = [each.to_json() for each in self.rule_sets]
         options = {"rules": rules if len(rules) > 1 else rules[0]} | vars(self)
         del options["rule_sets"], options["pool"]
@@ -136,32 +150,36 @@ class Settings:
         return options
 
     def stamp(self) -> dict[str, Any]:
-        """All that makes the task what it is, as plain JSON."""
+        """Describe the task in plain JSON values, for saved models and states to name it by."""
         stamp = {"format": STAMP_FORMAT, **self.to_json(), "encoding": self.encoding}
         del stamp["illegal"]
         return stamp | ({"pool": deepcopy(self.pool.summary)} if self.deals == "pool" else {})
 
     def spaces(self) -> "tuple[Box, Discrete[np.int64]]":
-        """The observation space and the action space, each `stamped`."""
+        """Return the observation space and the action space, each `stamped`."""
         encoding = self.sized_encoding
         return self.stamped(encoding.observation_space()), self.stamped(encoding.action_space())
 
     def stamped(self, space: Any) -> Any:
-        """A saved model keeps its spaces, and so knows its game. Wrappers may replace either."""
+        """Put the stamp in a space's attribute `canfield`, and return the space.
+
+        SB3 saves a model's spaces, so the model knows its game. Both spaces get a stamp, since a
+        wrapper may replace either.
+        """
         space.canfield = self.stamp()
         return space
 
     def kernel_options(self, step_limit: int = 0) -> Array:
-        """The `Options` of each set of rules."""
-        choices = Options.array(len(self.rule_sets))
-        for options, rules in zip(choices, self.rule_sets, strict=True):
+        """Return an array of `Options`, one for each set of rules."""
+        rule_options = Options.array(len(self.rule_sets))
+        for options, rules in zip(rule_options, self.rule_sets, strict=True):
             options.rules = rule_flags(rules)
-            options.look = look_presses(rules.draw) if self.stock == "reach" else 0
-        choices["reach"] = self.stock == "reach"
-        choices["mask_repeats"] = self.repeats == "mask"
-        choices["reward_progress"] = self.reward == "progress"
-        choices["reward_cards"] = self.reward == "cards"
-        choices["view_index"] = VIEWS.index(self.view)
-        choices["stall_limit"] = self.stall_limit
-        choices["step_limit"] = step_limit
-        return choices
+            options.look_draws = look_presses(rules.draw) if self.stock == "reach" else 0
+        rule_options["reach"] = self.stock == "reach"
+        rule_options["mask_repeats"] = self.repeats == "mask"
+        rule_options["reward_progress"] = self.reward == "progress"
+        rule_options["reward_cards"] = self.reward == "cards"
+        rule_options["view_index"] = VIEWS.index(self.view)
+        rule_options["stall_limit"] = self.stall_limit
+        rule_options["step_limit"] = step_limit
+        return rule_options

@@ -1,4 +1,4 @@
-"""The Gymnasium environment."""
+"""The single Gymnasium environment: a thin layer on an `EpisodeBatch` of one game."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,6 @@ from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
-from canfield_env.envs.viewer import Renderer
 from canfield_env.game.game import Game
 from canfield_env.jit.structs import Array
 
@@ -21,11 +20,11 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
 
     ## Options
     - `rules`: a preset's name, a TOML file, a dict of fields or `Rules`; or a list of those, from
-      which each game draws one.
+      which each game samples one.
     - `view`: `"memory"` holds all that has been seen, `"table"` only what is face up now, and
       `"oracle"` everything, which is unfair.
     - `stock`: under `"press"`, `draw` is an action. Under `"reach"`, the default for views with
-      memory, one action presses until its card is on top of the waste and plays it.
+      memory, one action draws until its card is on top of the waste and plays it.
     - `repeats`: `"mask"`, the default for views with memory, hides moves back to a position met
       since a card last left the reserve or the waste. `"allow"` masks by the rules alone.
       With limited passes the defaults are `"press"` and `"allow"`, and `"reach"` is refused.
@@ -45,11 +44,11 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     `4 * card + destination`, where 0 is home, 1 and 2 are the card's two hosts and 3 is a space.
 
     ## Observation and actions under `moves`
-    The moves on offer fill the first of 60 slots, and an action is a slot. An empty one plays the
+    The legal moves fill the first of 60 slots, and an action is a slot. An empty slot plays the
     first move, and is flagged. The observation is float32: a `MoveGlobal`, then a `MoveRow` for
     each of the first slots, which says how its move would change the position.
 
-    Under both, the last action is `draw`. The mask is never empty: with no move to make, it offers
+    Under both, the last action is `draw`. The mask is never empty: with no move to make, it allows
     `draw` alone.
 
     ## Reward
@@ -83,7 +82,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self.episodes = EpisodeBatch(Settings.choose(**options), 1)
         self._actions = self.episodes.encoding.actions
         self.observation_space, self.action_space = self.settings.spaces()
-        self._renderer = Renderer()
+        self._renderer = common.Renderer()
         self._started = False
 
     def reset(
@@ -98,23 +97,24 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         if seed is not None:
             common.seed_stream(self.episodes, 0, seed)
         common.start_all(self.episodes, {0: start})
-        return self._begun()
+        return self._first_observation()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        """Take an action. One outside the space raises `CanfieldError`."""
+        """Take an action. An action outside the space raises `CanfieldError`."""
         checked = common.checked_action(action, self._actions)
-        observation, mask, outcome = self._in_play().step_alone(checked)
+        observation, mask, outcome = self._started_episodes().step_alone(checked)
         reward, terminated, won, illegal, cards_home = outcome
         if self.render_mode == "human":
             self.render()
         return observation, reward, terminated, False, _info(mask, won, illegal, cards_home)
 
     def render(self) -> Any:
+        """Render the game in the `render_mode`: as text, as uint8 (720, 960, 3), or in a window."""
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, as in gym.make(..., render_mode='ansi')")
             return None
         fps = self.metadata["render_fps"]
-        return self._renderer.render(self._in_play(), self.render_mode, fps)[0]
+        return self._renderer.render(self._started_episodes(), self.render_mode, fps)[0]
 
     def close(self) -> None:
         self.episodes.close()
@@ -126,54 +126,62 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         return self.episodes.settings
 
     def action_masks(self) -> Array:
-        """1 for each action on offer, as int8."""
-        return self._in_play().step_alone(NOTHING)[1]
+        """Return the action mask: int8 (actions,), with a 1 for each legal action."""
+        return self._started_episodes().step_alone(NOTHING)[1]
 
     def describe(self, action: Any) -> str:
-        """The move that `action` makes now, such as `7H-8S`."""
-        return self._in_play().describe(0, common.checked_action(action, self._actions))
+        """Return the move that `action` would play now, such as `7H-8S`."""
+        return self._started_episodes().describe(0, common.checked_action(action, self._actions))
 
     def action_of(self, move: str) -> int:
-        """The action for a `move` such as `7H-8S`. Under `moves` it must be on offer."""
-        return self._in_play().action_of(0, move)
+        """Return the action for a `move` such as `7H-8S`. Under `moves` it must be legal now."""
+        return self._started_episodes().action_of(0, move)
 
     def game(self) -> Game:
-        """A copy of the game so far. It holds hidden cards: search its `sample_hidden` games."""
-        return self._in_play().game(0)
+        """Return a copy of the game so far.
+
+        It holds the hidden cards, so a fair search uses the games of its `sample_hidden`.
+        """
+        return self._started_episodes().game(0)
 
     def record(self) -> dict[str, Any]:
-        """The record of the game so far, ready for `json.dumps`."""
-        return self._in_play().record(0)
+        """Return the record of the game so far, ready for `json.dumps`."""
+        return self._started_episodes().record(0)
 
     def get_state(self) -> State:
-        """An exact snapshot of length 1, with the repeats, the record and the stream of deals."""
-        return self._in_play().get_state()
+        """Return an exact snapshot of length 1.
+
+        It holds the positions met, the record and the stream of deals.
+        """
+        return self._started_episodes().get_state()
 
     def set_state(
         self, state: State | Sequence[State], resample: int | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        """Go back to a `state` of length 1, and return the observation and the info.
+        """Restore a `state` of length 1, and return the observation and the info.
 
         Args:
-            state: From `get_state` of an environment or a batch with the same options.
-            resample: A seed with which to deal again the cards that the player has never seen.
+            state: From `get_state` of a single or vector environment with the same options.
+            resample: A seed with which to shuffle the cards that the player has never seen.
         """
         self.episodes.set_state(state, resample)
-        return self._begun()
+        return self._first_observation()
 
     def observe(self, view: str | None = None) -> Array:
-        """The observation of this game in another `view`, such as `oracle` for a critic."""
-        observation: Array = self._in_play().observe(view)[0]
+        """Return this game's observation under another `view`, such as `oracle` for a critic."""
+        observation: Array = self._started_episodes().observe(view)[0]
         return observation
 
-    def _begun(self) -> tuple[Array, dict[str, Any]]:
+    def _first_observation(self) -> tuple[Array, dict[str, Any]]:
+        """Return what `reset` and `set_state` do, for the game that has just been put in place."""
         self._started = True
         if self.render_mode == "human":
             self.render()
         observation, mask, (_, _, won, illegal, cards_home) = self.episodes.step_alone(NOTHING)
         return observation, _info(mask, won, illegal, cards_home)
 
-    def _in_play(self) -> EpisodeBatch:
+    def _started_episodes(self) -> EpisodeBatch:
+        """Return the batch, or raise if it has no game yet."""
         if not self._started:
             raise gym.error.ResetNeeded("there is no game yet: call reset() first")
         return self.episodes

@@ -35,7 +35,7 @@ _ENDINGS = {
 
 
 class Reply(gym.spaces.Text):
-    """Any text that is not too long. The character set serves only for sampling."""
+    """The action space: any text that is not too long. The character set is only for sampling."""
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, str) and len(x) <= self.max_length
@@ -45,16 +45,16 @@ class CanfieldTextEnv(CanfieldEnv):
     """Canfield in words. It takes the options of `CanfieldEnv`, but for `encoding`.
 
     ## Observation
-    All that the view knows, and the moves on offer, numbered from 1. The rules come first after a
+    All that the view knows, and the legal moves, numbered from 1. The rules come first after a
     reset, and the reason after a refused reply.
 
     ## Action
     A reply of at most 100,000 characters. The last move that it names counts, in any form that
-    `canfield play` takes. `draw 9` takes nine steps. A reply that names no move on offer changes
+    `canfield play` takes. `draw 9` takes nine steps. A reply that names no legal move changes
     nothing, counts as a step and sets `illegal_action`.
 
     ## Info
-    `moves`, which lists those on offer, `is_success`, `illegal_action` and `cards_home`.
+    `moves`, which lists the legal moves, `is_success`, `illegal_action` and `cards_home`.
 
     ## Versions
     - v0: the first.
@@ -69,44 +69,47 @@ class CanfieldTextEnv(CanfieldEnv):
         self.action_space = stamped(Reply(MAX_REPLY_LENGTH, min_length=0, charset=charset))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Take a reply. One that is no text, or too long, raises `CanfieldError`."""
+        """Play the move that a reply names. Raises if the reply is not a string, or is too long."""
         if not isinstance(action, str):
             raise CanfieldError(f"a reply is text, such as '7H-8S', not {action!r:.40}")
         if len(action) > MAX_REPLY_LENGTH:
             raise CanfieldError(
                 f"the reply has {len(action):,} characters, over the limit of {MAX_REPLY_LENGTH:,}"
             )
-        episodes, reward, refusal = self._in_play(), 0.0, None
+        episodes, reward, refusal = self._started_episodes(), 0.0, None
         try:
             for move in [] if episodes.ending(0) else self._moves_in(action):
-                if move not in self._offered():
-                    raise CanfieldError(f"{move} is not on offer: {self._why_not(move)}")
-                reward += episodes.step_alone(episodes.action_of(0, move))[2][0]
+                if move not in self._legal_moves():
+                    raise CanfieldError(f"{move} is not on offer: {self._why_illegal(move)}")
+                _, _, (move_reward, *_) = episodes.step_alone(episodes.action_of(0, move))
+                reward += move_reward
                 if episodes.ending(0):
                     break
         except CanfieldError as error:
             if self.settings.illegal == "raise":
                 raise
             refusal = sentence(str(error))
-            episodes.step_alone(int(self.action_masks().argmin()))
-        text, info = self._shown([refusal] if refusal else [], illegal=refusal is not None)
+            episodes.step_alone(int(self.action_masks().argmin()))  # a masked action takes a step
+        text, info = self._observe_text([refusal] if refusal else [], illegal=refusal is not None)
         return text, reward, episodes.ending(0) is not None, False, info
 
-    def _begun(self) -> tuple[Any, dict[str, Any]]:
-        self._started, self.episodes.may_warn = True, False  # that advice is for networks
+    def _first_observation(self) -> tuple[Any, dict[str, Any]]:
+        self._started = True
+        self.episodes.may_warn = False  # the warning about masked actions is for networks
         how = _HOW_TO_PLAY.format(stall_limit=self.settings.stall_limit)
         if self.settings.stock == "reach":
             how += f" {sentence(_REACH)}"
-        return self._shown([rules_text(self.episodes.rules_of(0)), how], illegal=False)
+        return self._observe_text([rules_text(self.episodes.rules_of(0)), how], illegal=False)
 
-    def _shown(self, before: list[str], illegal: bool) -> tuple[str, dict[str, Any]]:
+    def _observe_text(self, preamble: list[str], illegal: bool) -> tuple[str, dict[str, Any]]:
+        """Return the observation, which begins with the paragraphs of `preamble`, and the info."""
         if self.render_mode == "human":
             self.render()
         *_, (_, _, won, _, cards_home) = self.episodes.step_alone(NOTHING)
-        moves, ending = self._offered(), self.episodes.ending(0)
+        moves, ending = self._legal_moves(), self.episodes.ending(0)
         listed = "  ".join(f"[{number}] {move}" for number, move in enumerate(moves, 1))
         last = _ENDINGS[ending] if ending else f"Moves on offer: {listed}"
-        text = "\n\n".join([*before, self.episodes.text(0).rstrip(), last])
+        text = "\n\n".join([*preamble, self.episodes.text(0).rstrip(), last])
         return text, {
             "moves": moves,
             "is_success": won,
@@ -114,18 +117,21 @@ class CanfieldTextEnv(CanfieldEnv):
             "cards_home": cards_home,
         }
 
-    def _offered(self) -> list[str]:
+    def _legal_moves(self) -> list[str]:
+        """Return the unmasked moves as text. A finished game has none."""
         actions = [] if self.episodes.ending(0) else np.flatnonzero(self.action_masks()).tolist()
         return [self.describe(action) for action in actions]
 
     def _moves_in(self, reply: str) -> list[str]:
+        """Return the moves that a reply asks for: one move, or several draws."""
         named = last_move_in(reply)
         if named is None:
             raise CanfieldError("your reply names no move")
-        moves = moves_meant(named, self._offered(), self.episodes.layout(0))
+        moves = moves_meant(named, self._legal_moves(), self.episodes.layout(0))
         return moves[-1:] if self.settings.stock == "reach" else moves
 
-    def _why_not(self, move: str) -> str:
+    def _why_illegal(self, move: str) -> str:
+        """Explain why a move is masked, from only what the view knows."""
         if self.episodes.is_repeat(0, self.action_of(move)):
             return "it leads back to a position that you have already met"
         game = self.game()

@@ -1,4 +1,4 @@
-"""The compiled batch as a Gymnasium vector environment."""
+"""The Gymnasium vector environment: a thin layer on an `EpisodeBatch`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,6 @@ from canfield_env.envs.kernels import Step, blank_step
 from canfield_env.envs.pool import START_KEYS, Start
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
-from canfield_env.envs.viewer import Renderer
 from canfield_env.errors import CanfieldError, enough_memory, unknown_name, whole_number
 from canfield_env.jit.structs import Array
 
@@ -22,9 +21,10 @@ Infos = dict[str, Any]
 
 
 class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
-    """Equal, step for step, to `SyncVectorEnv` over `CanfieldEnv`, whose options it takes.
+    """Many games in one compiled loop, equal step for step to `SyncVectorEnv` of `CanfieldEnv`.
 
-    The reset options `deal`, `moves` and `rules` may also be lists with one entry for each env.
+    It takes the options of `CanfieldEnv` too. The reset options `deal`, `moves` and `rules` may
+    also be lists with one entry for each env.
 
     Args:
         num_envs: How many games are played side by side.
@@ -51,7 +51,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
             settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
         )
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self._renderer = Renderer()
+        self._renderer = common.Renderer()
         self._started = False
         self.num_envs = self.episodes.count
         self.render_mode = common.checked_render_mode(render_mode)
@@ -63,7 +63,9 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         self.single_observation_space, self.single_action_space = settings.spaces()
         with enough_memory(f"{self.num_envs:,} envs"):
             self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._reused = None if copy else blank_step(self.episodes.encoding, num_envs).observations
+        self._reused_observations = (
+            None if copy else blank_step(self.episodes.encoding, num_envs).observations
+        )
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(
@@ -72,7 +74,10 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, Infos]:
-        """Env `i` gets `seed + i`. The `options` are `deal`, `moves`, `rules` and `reset_mask`."""
+        """Start a game in each env, and return the observations and the infos.
+
+        Env `i` gets `seed + i`. The `options` are `deal`, `moves`, `rules` and `reset_mask`.
+        """
         given = common.checked_options(options, (*START_KEYS, "reset_mask"))
         chosen = self._reset_mask(given.get("reset_mask"))
         rows = np.flatnonzero(chosen).tolist()
@@ -83,47 +88,57 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         if seed is None:
             seeds = self._seeds(common.implied_seed(self, self._started))
         for row in rows:
-            if (own := seeds[row]) is not None or not self._started:
-                common.seed_stream(self.episodes, row, common.random_seed() if own is None else own)
+            if (own := seeds[row]) is not None:
+                common.seed_stream(self.episodes, row, own)
+            elif not self._started:
+                common.seed_stream(self.episodes, row, common.random_seed())
         common.start_all(self.episodes, starts)
-        return self._begun(chosen)
+        return self._first_observations(chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
-        episodes, mode = self._in_play(), self.autoreset_mode
+        """Take one action in each env. `actions` holds whole numbers, of shape (num_envs,)."""
+        episodes, mode = self._started_episodes(), self.autoreset_mode
         redeal = mode is AutoresetMode.NEXT_STEP
         if mode is AutoresetMode.DISABLED and episodes.finished.any():
             raise gym.error.ResetNeeded(
                 f"env {episodes.finished.argmax()} has finished and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        shown = episodes.step(actions, redeal=redeal, into=self._reused)
-        terminated, truncated, infos = shown.terminated, shown.truncated, _infos(shown)
+        step = episodes.step(actions, redeal=redeal, into=self._reused_observations)
+        terminated, truncated, infos = step.terminated, step.truncated, _infos(step)
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
+            # The new games overwrite their rows of `step`, so keep how the old ones ended.
             terminated, truncated = terminated.copy(), truncated.copy()
-            infos |= _final(shown, ended)
+            infos |= _final_infos(step, ended)
             rows = np.flatnonzero(ended)
             episodes.deal(rows)
-            episodes.observe_all(rows, into=shown)
+            episodes.observe_all(rows, into=step)
         if self.render_mode == "human":
             self.render()
-        return shown.observations, shown.rewards, terminated, truncated, infos
+        return step.observations, step.rewards, terminated, truncated, infos
 
     def render(self) -> Any:
+        """Return a tuple of what each env's `render()` would return."""
         if self.render_mode is None:
             return (None,) * self.num_envs
-        return self._renderer.render(self._in_play(), self.render_mode, self.metadata["render_fps"])
+        return self._renderer.render(
+            self._started_episodes(), self.render_mode, self.metadata["render_fps"]
+        )
 
     def action_masks(self) -> Array:
-        """1 for each action on offer in each env, as int8."""
-        return self._in_play().observe_all().masks
+        """Return the action masks: int8 (num_envs, actions), with a 1 for each legal action."""
+        return self._started_episodes().observe_all().masks
 
     def record(self, index: int) -> dict[str, Any]:
-        """The record of one env's game so far."""
-        return self._in_play().record(whole_number("index", index, 0, self.num_envs - 1))
+        """Return the record of one env's game so far."""
+        return self._started_episodes().record(whole_number("index", index, 0, self.num_envs - 1))
 
     def get_state(self) -> State:
-        """An exact snapshot, with the repeats, the records and the streams of deals."""
-        return self._in_play().get_state()
+        """Return an exact snapshot of length `num_envs`.
+
+        It holds the positions met, the records and the streams of deals.
+        """
+        return self._started_episodes().get_state()
 
     def set_state(
         self,
@@ -131,66 +146,71 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         resample: int | None = None,
         rows: Sequence[int] | Array | None = None,
     ) -> tuple[Array, Infos]:
-        """Go back to a `state`, and return the observations and the infos of all envs.
+        """Restore a `state`, and return the observations and the infos of all envs.
 
         Args:
             state: From `get_state` under the same options, and perhaps indexed by an array of
                 rows; or a list of such states, which are joined. It has a game for each env.
-            resample: A seed with which to deal again the cards that the player has never seen.
+            resample: A seed with which to shuffle the cards that the player has never seen.
                 Each row gets an order of its own.
             rows: The envs that take the state's games, in order. The others go on as they were.
         """
-        (self.episodes if rows is None else self._in_play()).set_state(state, resample, rows)
-        return self._begun()
+        (self.episodes if rows is None else self._started_episodes()).set_state(
+            state, resample, rows
+        )
+        return self._first_observations()
 
     def observe(self, view: str | None = None) -> Array:
-        """The observations of the same games in another `view`, such as `oracle` for a critic."""
-        return self._in_play().observe(view)
+        """Return the observations under another `view`, such as `oracle` for a critic."""
+        return self._started_episodes().observe(view)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """For each env, the result of its method `name`, or the value of that attribute."""
+        """Return, for each env, the result of its method `name` or the value of that attribute."""
         if name == "render":
             return tuple(self.render())
         if name in common.ENV_METHODS:
             return tuple(
-                common.call_each(self._in_play(), range(self.num_envs), name, args, kwargs)
+                common.call_each(self._started_episodes(), range(self.num_envs), name, args, kwargs)
             )
         shared = {
             "observation_space": self.single_observation_space,
             "action_space": self.single_action_space,
         } | {each: getattr(self, each) for each in ("metadata", "render_mode", "spec")}
         if name not in shared:
-            raise AttributeError(f"the envs of a batch have no attribute {name!r}")
+            raise AttributeError(f"the envs of a vector environment have no attribute {name!r}")
         return (shared[name],) * self.num_envs
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """As in `SyncVectorEnv`, this is `call` with no arguments."""
+        """Return each env's attribute. As in `SyncVectorEnv`, a method is called."""
         return self.call(name)
 
     def close_extras(self, **kwargs: Any) -> None:
-        if hasattr(self, "_renderer"):  # not if the options were refused
+        if hasattr(self, "_renderer"):  # Gymnasium also closes an env whose `__init__` raised
             self.episodes.close()
             self._renderer.close()
 
-    def _begun(self, chosen: Array | None = None) -> tuple[Array, Infos]:
+    def _first_observations(self, chosen: Array | None = None) -> tuple[Array, Infos]:
+        """Return what `reset` and `set_state` do, with the infos of only the `chosen` envs."""
         self._started = True
         if self.render_mode == "human":
             self.render()
-        shown = self.episodes.observe_all()
-        return shown.observations, _infos(shown) if chosen is None else _infos_of(shown, chosen)
+        step = self.episodes.observe_all()
+        return step.observations, _infos(step) if chosen is None else _infos_of(step, chosen)
 
-    def _in_play(self) -> EpisodeBatch:
+    def _started_episodes(self) -> EpisodeBatch:
+        """Return the batch, or raise if it has no games yet."""
         if not self._started:
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
         return self.episodes
 
     def _reset_mask(self, mask: Any) -> Array:
+        """Check the reset option `reset_mask`, and return it as bool (num_envs,)."""
         if mask is None:
             return np.ones(self.num_envs, np.bool_)
-        chosen = np.asarray(
-            mask,
-            object if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)) else None,
-        )
+        try:
+            chosen = np.asarray(mask)
+        except ValueError:  # ragged lists
+            chosen = np.empty(0)
         if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
             raise CanfieldError(f"reset_mask must be {self.num_envs} bools, one for each env")
         if not (self._started or chosen.all()):
@@ -198,23 +218,19 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         return chosen
 
     def _seeds(self, seed: Any) -> list[int | None]:
+        """Return each env's seed, from one seed, a list of them, or None."""
         if isinstance(seed, list | tuple | np.ndarray):
-            return [common.checked_seed(each) for each in self._one_each("seed", seed)]
+            return [common.checked_seed(each) for each in self._one_per_env("seed", seed)]
         first = common.checked_seed(seed)
         return [None if first is None else first + row for row in range(self.num_envs)]
 
     def _requested_starts(
         self, rows: list[int], deal: Any, moves: Any, rules: Any
     ) -> dict[int, Start | None]:
-        deals, rule_sets = (
-            self._one_each(name, given)
-            if isinstance(given, list | tuple | np.ndarray)
-            else [given] * self.num_envs
-            for name, given in (("deal", deal), ("rules", rules))
-        )
-        openings = [moves] * self.num_envs
-        if isinstance(moves, list | tuple) and not all(isinstance(each, str) for each in moves):
-            openings = self._one_each("moves", moves)
+        """Check the reset options of each of `rows`, before any game is changed."""
+        deals, rule_sets = self._one_per_env("deal", deal), self._one_per_env("rules", rules)
+        is_one_opening = isinstance(moves, Sequence) and all(isinstance(m, str) for m in moves)
+        openings = [moves] * self.num_envs if is_one_opening else self._one_per_env("moves", moves)
         starts = {}
         for row in rows:
             try:
@@ -225,7 +241,10 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
                 raise CanfieldError(f"env {row}: {error}") from None
         return starts
 
-    def _one_each(self, name: str, values: Any) -> list[Any]:
+    def _one_per_env(self, name: str, values: Any) -> list[Any]:
+        """Return a value for each env, from a list of them or from one value for all."""
+        if not isinstance(values, list | tuple | np.ndarray):
+            return [values] * self.num_envs
         if len(values) != self.num_envs:
             raise CanfieldError(f"{name} has {len(values)} entries for {self.num_envs} envs")
         return list(values)
@@ -238,40 +257,42 @@ def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
         raise unknown_name("autoreset_mode", mode, [each.value for each in AutoresetMode]) from None
 
 
-def info_arrays(shown: Step) -> Infos:
+def info_arrays(step: Step) -> Infos:
+    """Return a step's arrays under their keys in `info`."""
     return {
-        "action_mask": shown.masks,
-        "is_success": shown.won,
-        "illegal_action": shown.illegal,
-        "cards_home": shown.cards_home,
+        "action_mask": step.masks,
+        "is_success": step.won,
+        "illegal_action": step.illegal,
+        "cards_home": step.cards_home,
     }
 
 
-def _infos(shown: Step) -> Infos:
-    """The infos of every env, with the `_key` masks that say so."""
-    infos, present = info_arrays(shown), np.empty(len(shown.won), np.bool_)
+def _infos(step: Step) -> Infos:
+    """Return the infos of every env, with Gymnasium's `_key` masks all True."""
+    infos, present = info_arrays(step), np.empty(len(step.won), np.bool_)
     present.fill(True)  # `np.ones` would take as long as several games' steps
     for key in tuple(infos):
         infos["_" + key] = present.copy()
     return infos
 
 
-def _infos_of(shown: Step, chosen: Array) -> Infos:
-    """A copy of the infos of the `chosen` envs, with zeros for the others."""
+def _infos_of(step: Step, chosen: Array) -> Infos:
+    """Return a copy of the infos of the `chosen` envs, with zeros for the others."""
     infos = {}
-    for key, values in info_arrays(shown).items():
+    for key, values in info_arrays(step).items():
         infos[key], infos[f"_{key}"] = np.zeros_like(values), chosen.copy()
         infos[key][chosen] = values[chosen]
     return infos
 
 
-def _final(shown: Step, ended: Array) -> Infos:
+def _final_infos(step: Step, ended: Array) -> Infos:
+    """Return the keys that same-step autoreset adds for the games that have `ended`."""
     observations = np.full(len(ended), None, object)
     for row in np.flatnonzero(ended):
-        observations[row] = shown.observations[row].copy()
+        observations[row] = step.observations[row].copy()
     return {
         "final_obs": observations,
         "_final_obs": ended.copy(),
-        "final_info": _infos_of(shown, ended),
+        "final_info": _infos_of(step, ended),
         "_final_info": ended.copy(),
     }

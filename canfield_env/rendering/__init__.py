@@ -1,4 +1,11 @@
-"""Pictures of a game. These modules import pygame, so import them only when one is asked for."""
+"""Pictures of a game. These modules import pygame, so import them only when one is asked for.
+
+window   shows pictures on the screen
+scene    the picture of a whole position, with its labels and messages
+cards    the pictures of single cards; `courts` has the portraits
+places   where each card lies
+canvas   colours, text, smooth shapes and the suit symbols
+"""
 
 import os
 

@@ -1,11 +1,22 @@
-"""Pictures of single cards, and of the places where they lie. Each is drawn once for a scale."""
+"""The pictures of single cards and of empty piles. Each is cached for its scale."""
 
 from functools import lru_cache
 
 import pygame
 
 from canfield_env.game.piles import FACE_DOWN
-from canfield_env.rendering.canvas import GOLD, NAVY, PAPER, Canvas, Colour, Page, Point, lettering
+from canfield_env.rendering.canvas import (
+    GOLD,
+    INKS,
+    NAVY,
+    PAPER,
+    Canvas,
+    Colour,
+    Page,
+    Point,
+    lettering,
+    pip,
+)
 from canfield_env.rendering.courts import COURTS, portrait
 from canfield_env.rendering.places import (
     CARD_HEIGHT,
@@ -15,9 +26,8 @@ from canfield_env.rendering.places import (
     TAB_HEIGHT,
     TAB_WIDTH,
 )
-from canfield_env.rendering.suits import INKS, pip
 
-_KEPT = 128  # the pack at two scales; a window that is being resized passes through many
+_CACHE_SIZE = 128  # the pack at two scales; a window that is being resized passes through many
 _CORNER = 7
 _EDGE = (150, 150, 146)
 _LATTICE = (74, 108, 178)
@@ -28,6 +38,7 @@ _PIP_SPREAD = (24, 35)
 
 
 def _pairs(*heights: float) -> list[Point]:
+    """Return the positions of a left and a right pip at each of these heights."""
     return [(side, height) for height in heights for side in (-1, 1)]
 
 
@@ -48,8 +59,9 @@ def rank_text(rank: str) -> str:
     return "10" if rank == "T" else rank
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=_CACHE_SIZE)
 def card_picture(card: str, scale: float = 1) -> pygame.Surface:
+    """Render the face of a card such as `7H`, or the back for `FACE_DOWN`."""
     if card == FACE_DOWN:
         return _back(scale)
     rank, suit = card[0], card[1]
@@ -67,23 +79,24 @@ def card_picture(card: str, scale: float = 1) -> pygame.Surface:
     return face.surface
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=_CACHE_SIZE)
 def chip(card: str, scale: float) -> pygame.Surface:
-    """A card's corner alone, to name it in a line of text."""
+    """Render only a card's corner, to name the card in a line of text."""
     corner = Page(_blank(INDEX_WIDTH + 2, INDEX_HEIGHT + 2, 4, scale).finish(), scale)
     _write_index(corner, card)
     return corner.surface
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=_CACHE_SIZE)
 def tab(card: str, scale: float) -> pygame.Surface:
+    """Render the small label that names a covered card beside a squeezed column."""
     page = Page(_blank(TAB_WIDTH, TAB_HEIGHT, 3, scale).finish(), scale)
     write_small(page, card, (TAB_WIDTH / 2, TAB_HEIGHT / 2))
     return page.surface
 
 
 def write_small(page: Page, card: str, centre: Point) -> None:
-    """A card's rank and suit, no larger than a tab."""
+    """Write a card's rank and suit, small enough to fit on a tab."""
     (rank, suit), (x, y) = (card[0], card[1]), centre
     seam = x + (2 if rank == "T" else 0)
     page.letter(rank_text(rank), 13, INKS[suit], (seam, y + 1), "midright")
@@ -91,6 +104,7 @@ def write_small(page: Page, card: str, centre: Point) -> None:
 
 
 def empty_place(scale: float) -> pygame.Surface:
+    """Render the outline that marks a pile's place on the table."""
     canvas = Canvas(CARD_WIDTH, CARD_HEIGHT, PAPER, scale)
     canvas.box((0, 20, 10, 50), (0, 0, CARD_WIDTH, CARD_HEIGHT), _CORNER)
     canvas.box((*PAPER, 70), (0, 0, CARD_WIDTH, CARD_HEIGHT), _CORNER, outline=2)
@@ -99,16 +113,18 @@ def empty_place(scale: float) -> pygame.Surface:
 
 @lru_cache(maxsize=2)
 def shadow(scale: float) -> pygame.Surface:
+    """Render the shadow that goes under a card."""
     return _halo((0, 10, 5), {4: 10, 3: 20, 2: 34, 1: 52}, scale)
 
 
 @lru_cache(maxsize=8)
 def glow(colour: Colour, scale: float) -> pygame.Surface:
-    """A ring of light that fits around a card."""
+    """Render a ring of light that fits around a card."""
     return _halo(colour, {7: 24, 6: 50, 5: 90, 4: 150, 3: 255, -1: 0}, scale)
 
 
 def _halo(colour: Colour, opacity_at: dict[int, int], scale: float) -> pygame.Surface:
+    """Render nested outlines of a card, with an opacity for each distance from its edge."""
     canvas = Canvas(CARD_WIDTH + 2 * _HALO, CARD_HEIGHT + 2 * _HALO, colour, scale)
     for reach, opacity in opacity_at.items():
         box = _HALO - reach, _HALO - reach, CARD_WIDTH + 2 * reach, CARD_HEIGHT + 2 * reach
@@ -117,6 +133,7 @@ def _halo(colour: Colour, opacity_at: dict[int, int], scale: float) -> pygame.Su
 
 
 def _blank(width: int, height: int, corner: int, scale: float) -> Canvas:
+    """Start the picture of a blank card with rounded corners."""
     canvas = Canvas(width, height, _EDGE, scale)
     canvas.box(_EDGE, (0, 0, width, height), corner)
     canvas.box(PAPER, (1, 1, width - 2, height - 2), corner - 1)
@@ -124,7 +141,7 @@ def _blank(width: int, height: int, corner: int, scale: float) -> Canvas:
 
 
 def _write_index(face: Page, card: str) -> None:
-    """Rank and suit side by side, so that both show in a column and in the waste's fan."""
+    """Write the rank and the suit side by side, so that both show in a column and in a fan."""
     rank, suit, size = card[0], card[1], face.pixels(19)
     letters = lettering(rank_text(rank), size, INKS[suit])
     if letters.get_width() > size:

@@ -1,4 +1,4 @@
-"""Where each card lies in the picture, and what lies under a point."""
+"""The geometry of the picture: where each card lies, and which card is under a point."""
 
 from math import ceil
 from typing import NamedTuple
@@ -13,12 +13,12 @@ SIZE = WIDTH, HEIGHT = 960, 720
 CARD_WIDTH, CARD_HEIGHT = 92, 130
 # The corner of a card that holds its rank and suit.
 INDEX_WIDTH, INDEX_HEIGHT = 44, 22
-# What names a card whose corner is covered.
+# A tab is a label that names a card whose corner is covered.
 TAB_WIDTH, TAB_HEIGHT = 28, 14
 MARGIN = 28
-# The free felt below the reserve.
+# The free area below the reserve, for messages.
 SIDE = pygame.Rect(MARGIN, 418, 284, 290)
-# The free felt beside the reserve.
+# The free area beside the reserve, for a list of covered cards.
 NOTEPAD = pygame.Rect(130, 196, 182, 216)
 
 _UPPER_ROW, _LOWER_ROW = 24, 204
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
     @property
     def rect(self) -> pygame.Rect:
-        """Where its first card lies."""
+        """The rectangle of the pile's first card."""
         lane = _FIRST_LANE + self.number * _LANE_WIDTH
         x = {"stock": MARGIN, "reserve": MARGIN, "waste": 144}.get(self.kind, lane)
         y = _LOWER_ROW if self.kind in ("reserve", "columns") else _UPPER_ROW
@@ -47,12 +47,12 @@ class Place(NamedTuple):
 
 
 def message_area(rules: Rules) -> pygame.Rect:
-    """An open reserve is spread downwards, so messages move to its right."""
+    """Return where messages go. An open reserve is spread downwards, and so moves them right."""
     return _BESIDE_AN_OPEN_RESERVE if rules.open_reserve else SIDE
 
 
 def foundations(base_suit: str) -> tuple[Place, ...]:
-    """From left to right. The base card starts the leftmost."""
+    """Return the foundations from left to right. The base card starts the leftmost."""
     suits = base_suit + SUITS.replace(base_suit, "")
     return tuple(Place("foundations", number, suit) for number, suit in enumerate(suits))
 
@@ -64,7 +64,7 @@ PLACES = (STOCK, WASTE, RESERVE, *FOUNDATIONS, *COLUMNS)
 
 
 class Spot(NamedTuple):
-    """A card that shows, or with no card an empty pile."""
+    """A visible card and its rectangle, or an empty pile if `card` is None."""
 
     place: Place
     card: str | None
@@ -73,6 +73,7 @@ class Spot(NamedTuple):
 
     @property
     def tab(self) -> pygame.Rect | None:
+        """The rectangle of the card's tab, if it has one."""
         if not self.tab_side:
             return None
         left = self.rect.right if self.tab_side > 0 else self.rect.left - TAB_WIDTH
@@ -80,7 +81,7 @@ class Spot(NamedTuple):
 
 
 def spots_of(layout: Layout, base_suit: str = SUITS[0]) -> list[Spot]:
-    """Everything that shows, in the order in which it is painted."""
+    """Return every visible card and empty pile, in the order in which they are painted."""
     backs = (FACE_DOWN,) * ceil(len(layout.stock) / _STOCK_CARDS_PER_EDGE)
     spots = _fan(STOCK, backs, across=3)
     if layout.rules.open_reserve:
@@ -98,16 +99,17 @@ def spots_of(layout: Layout, base_suit: str = SUITS[0]) -> list[Spot]:
 
 
 def top_of(spots: list[Spot], place: Place) -> Spot:
+    """Return the top card of a pile, or its empty place."""
     return next(spot for spot in reversed(spots) if spot.place == place)
 
 
 def home_of(spots: list[Spot], card: str) -> Spot:
-    """The top of the foundation of a card's suit."""
+    """Return the top of the foundation of a card's suit."""
     return next(spot for spot in reversed(spots) if spot.place.suit == card[1])
 
 
 def run_from(spots: list[Spot], card: str) -> list[Spot]:
-    """A card and all that lies on it; nothing if it does not show."""
+    """Return a card and all that lie on it, or nothing if the card is not visible."""
     for index, first in enumerate(spots):
         if first.card == card:
             return [spot for spot in spots[index:] if spot.place == first.place]
@@ -115,6 +117,7 @@ def run_from(spots: list[Spot], card: str) -> list[Spot]:
 
 
 def spot_at(spots: list[Spot], point: tuple[int, int]) -> Spot | None:
+    """Return the topmost card, tab or empty pile under a point."""
     for spot in reversed(spots):
         if spot.rect.collidepoint(point) or (spot.tab and spot.tab.collidepoint(point)):
             return spot
@@ -122,6 +125,7 @@ def spot_at(spots: list[Spot], point: tuple[int, int]) -> Spot | None:
 
 
 def _fan(place: Place, cards: Pile, across: int = 0, down: int = 0) -> list[Spot]:
+    """Spread a pile, with each card `across` and `down` from the one before."""
     return [
         Spot(place, card, place.rect.move(across * at, down * at))
         for at, card in enumerate(cards or (None,))
@@ -129,7 +133,7 @@ def _fan(place: Place, cards: Pile, across: int = 0, down: int = 0) -> list[Spot
 
 
 def _column(place: Place, cards: Pile) -> list[Spot]:
-    """A long column is squeezed. Its covered cards then get tabs, on the left and right in turn."""
+    """Spread a column. A long one is squeezed, and its covered cards get tabs on each side."""
     covered = len(cards) - 1
     step = min(_WIDEST_STEP, _ROOM_TO_SPREAD / max(covered, 1))
     tabs = covered if step < INDEX_HEIGHT else 0

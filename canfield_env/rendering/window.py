@@ -13,7 +13,7 @@ _SHARE_OF_THE_DESKTOP = 0.92
 
 
 def can_be_seen() -> bool:
-    """SDL falls back on a window in memory where it finds no screen."""
+    """Whether there is a real screen. Without one, SDL silently opens a window in memory."""
     try:
         pygame.display.init()
     except pygame.error:
@@ -22,12 +22,12 @@ def can_be_seen() -> bool:
 
 
 def scale_to_fill(pictures: int = 1) -> float:
-    """The scale at which so many pictures, side by side, need not be enlarged in the window."""
+    """Return the scale at which this many pictures, in a grid, fill the window without blur."""
     return max(_picture_area(_screen()).width / (WIDTH * _across(pictures)), 1)
 
 
 def show(picture: pygame.Surface, title: str = "Canfield") -> None:
-    """Put a picture in the window, as large as fits. The window opens if need be."""
+    """Show a picture in the window, as large as fits. The window opens if need be."""
     screen = _screen()
     if pygame.display.get_caption()[:1] != (title,):
         pygame.display.set_caption(title)
@@ -40,7 +40,7 @@ def show(picture: pygame.Surface, title: str = "Canfield") -> None:
 
 
 def show_unattended(pictures: Sequence[pygame.Surface]) -> None:
-    """Show pictures side by side, in a window that takes no input."""
+    """Show pictures in a grid, in a window that takes no input."""
     across, area = _across(len(pictures)), _picture_area(_screen())
     tile = area.width // across, area.height // across
     sheet = pygame.Surface(area.size, depth=32)
@@ -53,7 +53,7 @@ def show_unattended(pictures: Sequence[pygame.Surface]) -> None:
 
 
 def point_in_picture(point: tuple[int, int]) -> tuple[int, int]:
-    """The point of the picture, at a scale of 1, that shows at a point of the window."""
+    """Convert a point in the window to the point of the 960 x 720 picture that is shown there."""
     area = _picture_area(_screen())
     x, y = point[0] - area.left, point[1] - area.top
     return x * WIDTH // max(area.width, 1), y * HEIGHT // max(area.height, 1)
@@ -64,6 +64,7 @@ def close() -> None:
 
 
 def _across(pictures: int) -> int:
+    """Return how many pictures go in each row of a square grid."""
     return ceil(sqrt(pictures))
 
 
@@ -80,7 +81,10 @@ def _open() -> pygame.Surface:
 
 
 def _picture_area(screen: pygame.Surface) -> pygame.Rect:
-    """`Rect.fit` rounds down, and would leave a pixel over in a window of the same shape."""
+    """Return the largest centred rectangle of the picture's shape that fits the window.
+
+    `Rect.fit` rounds down, and would leave a pixel over in a window of the same shape.
+    """
     scale = min(screen.get_width() / WIDTH, screen.get_height() / HEIGHT)
     area = pygame.Rect(0, 0, round(WIDTH * scale), round(HEIGHT * scale))
     area.center = screen.get_rect().center

@@ -1,4 +1,4 @@
-"""The compiled batch as a Stable-Baselines3 `VecEnv`."""
+"""The Stable-Baselines3 `VecEnv`: a thin layer on an `EpisodeBatch`."""
 
 import time
 from typing import Any
@@ -13,7 +13,6 @@ from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings
-from canfield_env.envs.viewer import Renderer
 from canfield_env.errors import CanfieldError, one_of
 from canfield_env.jit.structs import Array
 
@@ -28,7 +27,9 @@ def make_sb3_env(
     dtype: str | None = None,
     **options: Any,
 ) -> VecEnv:
-    """The compiled batch as a Stable-Baselines3 `VecEnv`. It needs no `Monitor`.
+    """Make a Stable-Baselines3 `VecEnv` that steps all its games in one compiled loop.
+
+    It reports each finished game in `info["episode"]`, and so needs no `Monitor`.
 
     Args:
         num_envs: How many games are played side by side.
@@ -49,7 +50,7 @@ def make_sb3_env(
 
 
 class CanfieldVecEnv(VecEnv):
-    """A finished game is dealt again in the same step, as SB3 expects."""
+    """What `make_sb3_env` returns. A finished game is reset in the same step, as SB3 expects."""
 
     def __init__(
         self, episodes: EpisodeBatch, render_mode: str | None = None, dtype: Any = None
@@ -60,7 +61,7 @@ class CanfieldVecEnv(VecEnv):
             raise CanfieldError(f"dtype must be 'float32' or left out, not {dtype!r:.40}")
         self._dtype: Any = np.dtype(box.dtype if dtype is None else dtype).type
         cast = gym.spaces.Box(self._cast(box.low), self._cast(box.high), dtype=self._dtype)
-        self._render_mode, self._renderer = render_mode, Renderer()
+        self._render_mode, self._renderer = render_mode, common.Renderer()
         self._masks: Array | None = None
         self._first_seed: int | None = None
         self._returns = np.zeros(episodes.count)
@@ -70,7 +71,10 @@ class CanfieldVecEnv(VecEnv):
         self.metadata: dict[str, Any] = {**self.metadata, "render_fps": common.RENDER_FPS}
 
     def seed(self, seed: int | None = None) -> list[int | None]:
-        # SB3 would give env i the seed `seed + i`, and so nearly the same deals to seeds 0 and 1.
+        """Give each env a stream of deals, from the next reset on. No two seeds share a stream.
+
+        SB3 would give env `i` the seed `seed + i`, and so nearly the same deals to seeds 0 and 1.
+        """
         first = common.checked_seed(seed)
         if first is None:
             first = int(np.random.default_rng().integers(2**63))
@@ -79,6 +83,7 @@ class CanfieldVecEnv(VecEnv):
         return self._seeds
 
     def reset(self) -> Array:
+        """Start a game in each env, with any seeds and options that were set for this reset."""
         starts = {}
         for row, options in enumerate(self._options):
             given = common.checked_options(options, ("deal", "moves"))
@@ -92,22 +97,22 @@ class CanfieldVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        shown = self.episodes.observe_all()
-        self.reset_infos = _infos(shown)
-        return self._present(shown)
+        step = self.episodes.observe_all()
+        self.reset_infos = _infos(step)
+        return self._present(step)
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        self._current_masks()
-        shown = self._advance(self._actions)
-        ended = shown.terminated | shown.truncated
-        self._returns += shown.rewards
+        self._current_masks()  # raises before the first reset
+        step = self._advance(self._actions)
+        ended = step.terminated | step.truncated
+        self._returns += step.rewards
         self._lengths += 1
-        infos, rows = _infos(shown), np.flatnonzero(ended)
+        infos, rows = _infos(step), np.flatnonzero(ended)
         for row in rows.tolist():
-            infos[row]["terminal_observation"] = shown.observations[row].astype(self._dtype)
+            infos[row]["terminal_observation"] = step.observations[row].astype(self._dtype)
             infos[row]["episode"] = {
                 "r": float(self._returns[row]),
                 "l": int(self._lengths[row]),
@@ -117,11 +122,11 @@ class CanfieldVecEnv(VecEnv):
             }
         self._returns[rows] = self._lengths[rows] = 0
         self.episodes.deal(rows)
-        self.episodes.observe_all(rows, into=shown)
-        return self._present(shown), shown.rewards.astype(np.float32), ended, infos
+        self.episodes.observe_all(rows, into=step)
+        return self._present(step), step.rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:
-        """1 for each action on offer in each env, as int8."""
+        """Return the action masks: int8 (num_envs, actions), with a 1 for each legal action."""
         return self._current_masks().copy()
 
     def close(self) -> None:
@@ -129,14 +134,14 @@ class CanfieldVecEnv(VecEnv):
         self._renderer.close()
 
     def get_images(self) -> list[Any]:
-        return self._rendered("rgb_array")
+        return self._render_each("rgb_array")
 
     def render(self, mode: str | None = None) -> Any:
-        """As in SB3, `rgb_array` gives one picture of all the games; `ansi` gives one text."""
+        """Render all the games: as one tiled picture, as one text, or in a window."""
         mode = mode or self._render_mode
         if mode == "ansi":
-            return "\n\n".join(self._rendered(mode))
-        return self._rendered(mode)[0] if mode == "human" else super().render(mode)
+            return "\n\n".join(self._render_each(mode))
+        return self._render_each(mode)[0] if mode == "human" else super().render(mode)
 
     def has_attr(self, attr_name: str) -> bool:
         return attr_name in ("render", *common.ENV_METHODS) or super().has_attr(attr_name)
@@ -154,12 +159,14 @@ class CanfieldVecEnv(VecEnv):
         elif attr_name in ("observation_space", "action_space", "metadata"):
             value = getattr(self, attr_name)
         else:
-            raise AttributeError(f"the envs of a batch have no attribute {attr_name!r}")
+            raise AttributeError(
+                f"the envs of a vector environment have no attribute {attr_name!r}"
+            )
         return [value for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         raise CanfieldError(
-            f"cannot set {attr_name!r}: a batch's options are fixed when it is made"
+            f"cannot set {attr_name!r}: the options are fixed when the environment is made"
         )
 
     def env_method(
@@ -169,10 +176,10 @@ class CanfieldVecEnv(VecEnv):
         if method_name == "action_masks":  # asked for at every step
             return list(masks[rows])
         if method_name == "render":
-            pictures = self._rendered(self._render_mode)
+            pictures = self._render_each(self._render_mode)
             return [pictures[row] for row in rows]
         one_of("method of an env", method_name, common.ENV_METHODS)
-        rows = [range(self.num_envs)[row] for row in rows]
+        rows = [range(self.num_envs)[row] for row in rows]  # checks bounds, and allows -1
         return common.call_each(self.episodes, rows, method_name, args, kwargs)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
@@ -181,19 +188,21 @@ class CanfieldVecEnv(VecEnv):
         return [monitor for _ in self._get_indices(indices)]
 
     def _advance(self, actions: Array) -> Step:
+        """Step the games. The trainer's subclass replaces this to shape the reward."""
         return self.episodes.step(actions)
 
-    def _present(self, shown: Step) -> Array:
-        self._masks = shown.masks
+    def _present(self, step: Step) -> Array:
+        """Keep a step's masks, update any window, and return the observations for SB3."""
+        self._masks = step.masks
         if self._render_mode == "human":
             self.render()
-        return self._cast(shown.observations)
+        return self._cast(step.observations)
 
     def _cast(self, observations: Array) -> Array:
         return observations.astype(self._dtype, copy=False)
 
-    def _rendered(self, mode: str | None) -> list[Any]:
-        self._current_masks()
+    def _render_each(self, mode: str | None) -> list[Any]:
+        self._current_masks()  # raises before the first reset
         if mode is None:
             return [None] * self.num_envs
         return list(self._renderer.render(self.episodes, mode, self.metadata["render_fps"]))
@@ -204,11 +213,10 @@ class CanfieldVecEnv(VecEnv):
         return self._masks
 
 
-def _infos(shown: Step) -> list[dict[str, Any]]:
-    cut_short = shown.truncated & ~shown.terminated
-    columns = (
-        column.tolist() for column in (shown.won, shown.illegal, shown.cards_home, cut_short)
-    )
+def _infos(step: Step) -> list[dict[str, Any]]:
+    """Return a step's info for each env, as SB3 wants it."""
+    cut_short = step.truncated & ~step.terminated
+    columns = (column.tolist() for column in (step.won, step.illegal, step.cards_home, cut_short))
     return [
         {
             "is_success": won,

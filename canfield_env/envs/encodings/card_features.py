@@ -1,4 +1,10 @@
-"""The columns of the observation: 52 rows of `CardRow`, then one of `Global`."""
+"""The layout of the `cards` observation, which is 1,105 bytes: each feature's name and bounds.
+
+    | CardRow of card 0 | ... | CardRow of card 51 | Global | ExtraGlobal, if extended |
+             21                          21            13                6
+
+Stored models rely on this layout and name this module, so neither can change.
+"""
 
 from enum import IntEnum
 
@@ -10,7 +16,7 @@ from canfield_env.jit.structs import Array
 
 
 class CardRow(IntEnum):
-    """What is known of one card. The last four are counts, and the others are 0 or 1."""
+    """The features of one card under `cards`. The last four are counts; the others are 0 or 1."""
 
     HOME = 0
     COLUMN = 1
@@ -21,12 +27,12 @@ class CardRow(IntEnum):
     TOP = 6  # of a foundation, a column, the reserve or the waste
     BOTTOM = 7  # of a column
     CROSSED = 8  # lies on its second host
-    IN_REACH = 9  # presses alone can put it on top of the waste
+    IN_REACH = 9  # draws alone can put it on top of the waste
     FITS_HOME = 10  # is the next card of its foundation
     FITS_COLUMN = 11  # a host is on top of a column
     PLAYABLE = 12  # the mask has a move for it
     COVER_PLAYABLE = 13  # the mask has a move for the column card that lies on it
-    THIRD_0 = 14  # PLACE modulo the size of a draw, for cards that have a place
+    THIRD_0 = 14  # PLACE modulo the size of a draw, one-hot, for cards that have a place
     THIRD_1 = 15
     THIRD_2 = 16
     PLACE = 17  # from 1, in the waste from its bottom and on through the stock
@@ -36,7 +42,7 @@ class CardRow(IntEnum):
 
 
 class Global(IntEnum):
-    """What is known of the whole game. The last six are the rule fields, as 0 or 1."""
+    """The features of the whole game under `cards`. The last six are rule fields, as 0 or 1."""
 
     RESERVE = 0
     STOCK = 1
@@ -61,16 +67,16 @@ MAX_STALL_SHOWN = 255
 
 
 def bounds() -> tuple[Array, Array, Array]:
-    """The lowest and the highest value of each byte, and whether it is only ever 0 or 1."""
+    """Return each feature's lowest value, its highest, and whether it is only ever 0 or 1."""
     high = np.ones(OBSERVATION_SIZE, np.uint8)
-    rows, whole = high[:GLOBALS_AT].reshape(CARDS, CARD_FEATURES), high[GLOBALS_AT:]
+    rows, game = high[:GLOBALS_AT].reshape(CARDS, CARD_FEATURES), high[GLOBALS_AT:]
     rows[:, CardRow.PLACE] = STOCK_SIZE
     rows[:, CardRow.DEPTH] = CARDS - 1
     rows[:, CardRow.HOME_GAP] = RANKS - 1
     rows[:, CardRow.COLUMN_GAP] = MAX_COLUMN_GAP
-    whole[Global.RESERVE] = RESERVE_SIZE
-    whole[[Global.STOCK, Global.WASTE]] = STOCK_SIZE
-    whole[[Global.HOME, Global.HOME_HIGH]] = CARDS
-    whole[Global.SPACES] = COLUMNS
-    whole[Global.STALL] = MAX_STALL_SHOWN
+    game[Global.RESERVE] = RESERVE_SIZE
+    game[[Global.STOCK, Global.WASTE]] = STOCK_SIZE
+    game[[Global.HOME, Global.HOME_HIGH]] = CARDS
+    game[Global.SPACES] = COLUMNS
+    game[Global.STALL] = MAX_STALL_SHOWN
     return np.zeros_like(high), high, high == 1

@@ -1,20 +1,17 @@
-"""The numbers by which an observation grows where a rule needs more than `Global` can show."""
+"""The features that an *extended* observation adds, for rules that `Global` cannot show.
+
+Stored models rely on this layout and name this module, so neither can change.
+"""
 
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
-import numba
 import numpy as np
 
-from canfield_env.engine.state import RuleFlags
-from canfield_env.envs.episode import EpisodeState
-from canfield_env.jit.compiler import inline
-from canfield_env.jit.simd import operation
-from canfield_env.jit.structs import Array
 from canfield_env.rules import CHOICES, Flags, Rules, flags_of
 
-FLAGS_IN_GLOBAL = 6
+FLAGS_IN_GLOBAL = 6  # `Global` ends with the first of the rule `Flags`; the rest are extras
 
 _FLAGS = list(Flags.__dataclass_fields__)[FLAGS_IN_GLOBAL:]
 ExtraGlobal: Any = IntEnum(  # type: ignore[misc]
@@ -22,40 +19,22 @@ ExtraGlobal: Any = IntEnum(  # type: ignore[misc]
 )
 ExtraGlobal.__doc__ = """What follows `Global` or `MoveGlobal` in an extended observation.
 
-First the passes left, with the one in progress, or 0 for no limit. Then the later rule fields.
+The first is the passes left, counting the one in progress, or 0 for no limit. The others are the
+rule fields that `Global` does not hold.
 """
 EXTRAS = len(ExtraGlobal)
 HIGHEST_EXTRAS = np.array([max(CHOICES.get(name, [1])) for name in ("passes", *_FLAGS)])
 
 
 def extras_of(rules: Rules) -> tuple[int, ...]:
-    """Those of a new game."""
+    """Return the values of `ExtraGlobal` at the start of a game."""
     return rules.passes, *map(int, flags_of(rules)[FLAGS_IN_GLOBAL:])
 
 
 STANDARD_EXTRAS = extras_of(Rules())
-"""What an observation without them implies."""
+"""The values that an observation without extras implies."""
 
 
 def needs_extras(rule_sets: Iterable[Rules]) -> bool:
+    """Whether any of these rules differ from `standard` in a field that only the extras show."""
     return any(extras_of(rules) != STANDARD_EXTRAS for rules in rule_sets)
-
-
-_RULES = numba.from_dtype(RuleFlags.dtype)
-
-
-@operation(numba.int8, _RULES, numba.int64)
-def flag_at(builder: Any, rules: Any, index: Any) -> Any:
-    return builder.load(builder.gep(rules, [index.type(0), index]))
-
-
-@operation(numba.none, _RULES, numba.int64, numba.int8)
-def set_flag(builder: Any, rules: Any, index: Any, value: Any) -> None:
-    builder.store(value, builder.gep(rules, [index.type(0), index]))
-
-
-@inline
-def write_extras(episode: EpisodeState, extras: Array) -> None:
-    extras[0] = episode.position.passes_left
-    for extra in range(1, EXTRAS):
-        extras[extra] = flag_at(episode.options.rules, FLAGS_IN_GLOBAL + extra - 1)

@@ -1,7 +1,9 @@
-"""The fields of the `moves` observation: a `MoveGlobal`, then a `MoveRow` for each first slot.
+"""The layout of the `moves` observation, which is 257 floats: each feature's name and bounds.
 
-The *nearness* of a card to a place is 1 if it fits there now, and falls to 0 with the cards that
-must be played first: each costs 1 if it is at hand, and 3 if it is covered or out of reach.
+    | MoveGlobal | ExtraGlobal, if extended | MoveRow of slot 0 | ... | MoveRow of slot 11 |
+          17                  6                      20                        20
+
+Stored models rely on this layout and name this module, so neither can change.
 """
 
 from enum import IntEnum
@@ -13,7 +15,12 @@ from canfield_env.jit.structs import Array
 
 
 class MoveGlobal(IntEnum):
-    """What is known of the position. A column's *head* is its bottom card."""
+    """The features of the position under `moves`. A column's *head* is its bottom card.
+
+    The *nearness* of a card to a place is 1 if it fits there now. It falls to 0 with the cards that
+    must be played first: each costs 1 if it can be picked up now, and 3 if it is covered or out of
+    reach.
+    """
 
     RESERVE_NEAR_COLUMN = 0  # the nearness of the reserve's top card to a column
     RESERVE_NEAR_HOME = 1
@@ -35,9 +42,10 @@ class MoveGlobal(IntEnum):
 
 
 class MoveRow(IntEnum):
-    """One slot. The first fields are how its move would change their namesakes in `MoveGlobal`.
+    """The features of the move in one slot under `moves`.
 
-    A change is multiplied by 3, or by 1 for the fields that are 0 or 1 and for `SPACES`.
+    The first 13 say how the move would change the features of the same names in `MoveGlobal`. A
+    change is multiplied by 3, or by 1 for `SPACES` and for the features that are 0 or 1.
     """
 
     RESERVE_NEAR_COLUMN = 0
@@ -62,27 +70,28 @@ class MoveRow(IntEnum):
     LATENESS = 19  # a stock card's place in the waste and the stock, as a share of them
 
 
-FACTS = int(MoveRow.FILLED)
+FACTS = int(MoveRow.FILLED)  # how many features `MoveGlobal` and `MoveRow` share
 SLOTS = MOST_MOVES + 1
 DRAW_SLOT = SLOTS - 1
-ROWS = 12  # as many as there can be moves without a space
+ROWS = 12  # only a position with an empty column can have more moves than this
 ROW_SIZE = len(MoveRow)
 ROWS_AT = len(MoveGlobal)
 STALL_SHOWN = 16
 
-# For each fact: what its change is multiplied by, and the most that it can be.
+# For each fact: what its change is multiplied by in a `MoveRow`, and its highest value.
 GAINS = (3, 3, 3, 3, 3, 3, 3, 3, 1, 1, 3, 1, 1)
 _HIGHEST = (1, 1, 4, 4, 1, 9, 13, 2, 1, 1, 2, 4, 1)
 
 
 def bounds() -> tuple[Array, Array, Array]:
-    """The lowest and the highest value of each number, and whether it is only ever 0 or 1."""
-    low, high = np.zeros((2, ROWS_AT + ROWS * ROW_SIZE), np.float32)
-    high[:], high[:FACTS], flags = 1, _HIGHEST, np.zeros(len(high), np.bool_)
-    changes = np.multiply(GAINS, _HIGHEST)
-    low_rows, high_rows, flag_rows = (
-        each[ROWS_AT:].reshape(ROWS, -1) for each in (low, high, flags)
+    """Return each feature's lowest value, its highest, and whether it is only ever 0 or 1."""
+    size = ROWS_AT + ROWS * ROW_SIZE
+    low, high, binary = np.zeros(size, np.float32), np.ones(size, np.float32), np.zeros(size, bool)
+    high[:FACTS] = _HIGHEST
+    low_rows, high_rows, binary_rows = (
+        each[ROWS_AT:].reshape(ROWS, ROW_SIZE) for each in (low, high, binary)
     )
-    low_rows[:, :FACTS], high_rows[:, :FACTS] = -changes, changes
-    flag_rows[:, MoveRow.FILLED : MoveRow.LATENESS] = True
-    return low, high, flags
+    largest_changes = np.multiply(GAINS, _HIGHEST)
+    low_rows[:, :FACTS], high_rows[:, :FACTS] = -largest_changes, largest_changes
+    binary_rows[:, MoveRow.FILLED : MoveRow.LATENESS] = True
+    return low, high, binary

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from canfield_env.engine.actions import ACTIONS
-from canfield_env.envs.encodings import card_features, cards, move_features, moves, slots
+from canfield_env.envs.encodings import card_features, cards, move_features, moves
 from canfield_env.envs.encodings.extras import HIGHEST_EXTRAS
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.structs import Array
@@ -20,20 +20,20 @@ class Encoding:
 
     low: Array
     high: Array
-    flags: Array
-    """Where the observation is only ever 0 or 1."""
+    binary: Array
+    """For each feature, whether it is only ever 0 or 1."""
     extras_at: int
-    """Where an extended observation has its `ExtraGlobal`."""
+    """The index at which an extended observation has its `ExtraGlobal`."""
     actions: int
-    """How many there are. The last is `draw`."""
+    """How many actions there are. The last is `draw`."""
     observe: Callable[[EpisodeState, Array, Array], None]
     """A kernel that writes the observation and the mask."""
     move_of: Callable[[EpisodeState, int], int]
-    """A kernel for the engine's move, or for its complement where it replaces a masked action."""
+    """A kernel that gives an action's move, or `~move` for one that replaces a masked action."""
     action_of: Callable[[EpisodeState, int], int]
-    """The inverse, or -1 for a move that has no action now."""
+    """Gives a move's action, or -1 if it has none now."""
     plays_masked_actions: bool
-    """Whether a masked action makes the first move on offer. Otherwise it changes nothing."""
+    """Whether a masked action plays the first unmasked move. Otherwise it changes nothing."""
     names_cards: bool
     """Whether the observation has a row for each card."""
     env_id: str
@@ -41,22 +41,22 @@ class Encoding:
 
     @cached_property
     def extended(self) -> "Encoding":
+        """This encoding with `ExtraGlobal` in its observation."""
         return replace(
             self,
             low=np.insert(self.low, self.extras_at, 0 * HIGHEST_EXTRAS),
             high=np.insert(self.high, self.extras_at, HIGHEST_EXTRAS),
-            flags=np.insert(self.flags, self.extras_at, HIGHEST_EXTRAS == 1),
+            binary=np.insert(self.binary, self.extras_at, HIGHEST_EXTRAS == 1),
         )
 
     def observation_space(self) -> spaces.Box:
         return spaces.Box(self.low, self.high, dtype=self.high.dtype.type)
 
     def could_be(self, observations: Array) -> bool:
-        """False for observations that a wrapper has scaled, shifted or put in another order."""
+        """Whether these could be raw observations: no wrapper has scaled or reordered them."""
         inside = ((self.low <= observations) & (observations <= self.high)).all()
         whole = self.high.dtype.kind == "f" or (observations % 1 == 0).all()
-        flags = observations[..., self.flags]
-        return bool(inside and whole and np.isin(flags, (0, 1)).all())
+        return bool(inside and whole and np.isin(observations[..., self.binary], (0, 1)).all())
 
     def action_space(self) -> "spaces.Discrete[np.int64]":
         return spaces.Discrete(self.actions)
@@ -79,8 +79,8 @@ ENCODINGS = {
         extras_at=move_features.ROWS_AT,
         actions=move_features.SLOTS,
         observe=moves.observe,
-        move_of=slots.move_of,
-        action_of=slots.action_of,
+        move_of=moves.move_of,
+        action_of=moves.action_of,
         plays_masked_actions=True,
         names_cards=False,
         env_id="CanfieldMoves-v0",

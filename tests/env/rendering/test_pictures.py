@@ -18,7 +18,7 @@ from canfield_env.game.replay import replay
 from canfield_env.rendering import places, window
 from canfield_env.rendering.canvas import GOLD
 from canfield_env.rendering.cards import card_picture, tab
-from canfield_env.rendering.scene import base_suit_of, draw_scene, moved, pixels
+from canfield_env.rendering.scene import base_suit_of, moved, pixels, render_scene
 from games import deal_with
 
 
@@ -76,7 +76,7 @@ def test_the_fan_shows_as_many_cards_as_a_draw_turns(easy, draw):
 
 def test_every_card_of_an_open_reserve_can_be_read_beside_the_messages(easy):
     game = Game(easy["deal"], "superior")
-    image, spots = pixels(draw_scene(game.layout())), places.spots_of(game.layout())
+    image, spots = pixels(render_scene(game.layout())), places.spots_of(game.layout())
     ink = pygame.Rect(6, 3, places.INDEX_WIDTH - 6, places.INDEX_HEIGHT - 9)
     for card in easy["deal"].split()[:13]:
         rect = places.run_from(spots, card)[0].rect
@@ -87,7 +87,7 @@ def test_every_card_of_an_open_reserve_can_be_read_beside_the_messages(easy):
 
 def test_the_pass_is_shown_and_the_last_has_no_arrow_to_turn_back(easy):
     layout = replay(easy["deal"], Rules(passes=3), ["draw"] * 12).layout()
-    first, second, last = (pixels(draw_scene(replace(layout, passes_left=n))) for n in (3, 2, 1))
+    first, second, last = (pixels(render_scene(replace(layout, passes_left=n))) for n in (3, 2, 1))
     assert not np.array_equal(first, second)
     stocks = [part(image, places.STOCK.rect) for image in (first, second, last)]
     assert np.array_equal(*stocks[:2]) and not np.array_equal(*stocks[1:])
@@ -110,7 +110,7 @@ def test_no_two_cards_have_the_same_corner():
 @pytest.mark.parametrize("suit", "CDHS")
 def test_the_base_card_starts_the_leftmost_foundation(suit):
     game = Game(deal_with(base=f"7{suit}"))
-    image = pixels(draw_scene(game.layout(), None, base_suit_of(game)))
+    image = pixels(render_scene(game.layout(), None, base_suit_of(game)))
     face = pygame.Rect(8, 8, 76, 114)
     leftmost = part(image, face.move(places.FOUNDATIONS[0].rect.topleft))
     assert np.array_equal(leftmost, part(pixels(card_picture(f"7{suit}")), face))
@@ -130,7 +130,7 @@ def test_a_large_picture_is_the_same_picture_with_sharper_edges(easy):
         return np.sort(np.abs(np.diff(pixels(surface).astype(int), axis=1)), None)[-5000:].mean()
 
     layout = Game(easy["deal"]).layout()
-    small, large = draw_scene(layout), draw_scene(layout, scale=2.5)
+    small, large = render_scene(layout), render_scene(layout, scale=2.5)
     shrunk = pygame.transform.smoothscale(large, places.SIZE)
     assert (np.abs(pixels(shrunk).astype(int) - pixels(small)) > 60).mean() < 0.01
     enlarged = pygame.transform.smoothscale(small, large.get_size())
@@ -145,7 +145,7 @@ def test_cards_are_opaque_at_any_scale(scale):
 
 def test_a_picture_drawn_for_a_large_window_is_shown_as_it_is(easy):
     pygame.display.set_mode((1600, 1200))
-    scene = draw_scene(Game(easy["deal"]).layout(), scale=window.scale_to_fill())
+    scene = render_scene(Game(easy["deal"]).layout(), scale=window.scale_to_fill())
     window.show_unattended([scene])
     shown = pixels(pygame.display.get_surface())
     window.close()
@@ -154,7 +154,7 @@ def test_a_picture_drawn_for_a_large_window_is_shown_as_it_is(easy):
 
 def test_empty_foundations_show_the_base_rank(easy):
     layout = Game(easy["deal"]).layout()
-    images = [pixels(draw_scene(replace(layout, base_rank=rank))) for rank in RANKS]
+    images = [pixels(render_scene(replace(layout, base_rank=rank))) for rank in RANKS]
     for place in places.FOUNDATIONS[1:]:
         assert len({part(image, place.rect).tobytes() for image in images}) == len(RANKS)
 

@@ -76,7 +76,7 @@ def test_an_action_is_the_same_move_whether_or_not_its_position_was_shown():
         actions = rng.integers(0, 10, 64)  # masked ones too, and some past the slots that are kept
         shown.step(actions)
         if step % 3 == 0:
-            blind.show()
+            blind.observe_all()
         blind.advance(actions)
         assert np.array_equal(shown.field("position"), blind.field("position"))
 
@@ -139,7 +139,7 @@ def test_an_empty_slot_plays_the_first_move_and_is_flagged():
     assert record["moves"] == twin.record()["moves"]
     with pytest.raises(CanfieldError, match="an empty slot"):
         strict.step(30)
-    with pytest.raises(CanfieldError, match="not on offer"):
+    with pytest.raises(CanfieldError, match="not legal now"):
         strict.action_of("draw")
 
 

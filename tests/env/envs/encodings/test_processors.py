@@ -22,7 +22,7 @@ from canfield_env.jit.simd import compiles_for
 assert not compiles_for("avx2")
 episodes = np.frombuffer(sys.stdin.buffer.read(), EpisodeState.dtype).copy()
 shown = blank_step(ENCODINGS["cards"], len(episodes))
-kernels_for("cards").show(episodes, np.arange(len(episodes)), shown)
+kernels_for("cards").observe_rows(episodes, np.arange(len(episodes)), shown)
 sys.stdout.buffer.write(shown.observations.tobytes() + shown.masks.tobytes())
 """
 
@@ -34,7 +34,7 @@ def random_games(count, steps):
     )
     games.set_stream(slice(None), np.arange(count))
     games.deal(np.arange(count))
-    shown = games.show()
+    shown = games.observe_all()
     for _ in range(steps):
         actions = (shown.masks * (1 + rng.random(shown.masks.shape))).argmax(axis=1)
         shown = games.step(actions, redeal=True)
@@ -54,6 +54,6 @@ def test_a_processor_with_no_extensions_shows_the_same():
 def test_wide_stores_stay_inside_their_own_row():
     episodes, shown = random_games(3, steps=5)
     shown.observations[:], shown.masks[:] = 99, 99
-    kernels_for("cards").show(episodes, np.array([1]), shown)
+    kernels_for("cards").observe_rows(episodes, np.array([1]), shown)
     for array in (shown.observations, shown.masks):
         assert (array[[0, 2]] == 99).all() and not (array[1] == 99).any()
