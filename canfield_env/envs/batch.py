@@ -103,6 +103,7 @@ class EpisodeBatch:
         self._episodes["options"] = self._rule_options[0]
         self._steps_with_room = 0  # steps before `_make_room` must look again
         self.may_warn = not settings.sized_encoding.plays_masked_actions
+        self.has_extra_infos = settings.rules_listed  # so that most steps can skip `extra_infos`
         self._build_unpicklable_parts()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -135,6 +136,10 @@ class EpisodeBatch:
     def field(self, name: str) -> Array:
         """Return a copy of one field of `EpisodeState`, with a row for each episode."""
         return self._episodes[name].copy()
+
+    def extra_infos(self) -> dict[str, Array]:
+        """Return the keys that `info` has beyond the usual ones, each with a value for each row."""
+        return {"rule_set": self.field("rule_set")} if self.settings.rules_listed else {}
 
     def set_stream(self, rows: int | slice, key: int | Array, first: int | Array = 0) -> None:
         """Make these rows deal from the stream `key`, beginning at its deal number `first`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any, Self
 
@@ -58,6 +58,8 @@ class Settings:
     extended: bool
     """Whether the observation holds `ExtraGlobal`."""
     pool: Pool
+    rules_listed: bool = field(default=False, compare=False)
+    """Whether `rules` was a list, even of one. Then `info["rule_set"]` is reported."""
 
     @classmethod
     def choose(
@@ -115,6 +117,7 @@ class Settings:
             encoding=one_of("encoding", encoding, tuple(ENCODINGS)),
             extended=needs_extras(rule_sets) if extended is None else extended,
             pool=Pool.of(deals, rule_sets, look=stock == "reach") if is_pool else Pool(),
+            rules_listed=isinstance(rules, Sequence) and not isinstance(rules, str),
         )
 
     @property
@@ -142,7 +145,7 @@ class Settings:
         """
         rules = [each.to_json() for each in self.rule_sets]
         options = {"rules": rules if len(rules) > 1 else rules[0]} | vars(self)
-        del options["rule_sets"], options["pool"]
+        del options["rule_sets"], options["pool"], options["rules_listed"]
         if self.encoding == "cards":
             del options["encoding"]
         if self.extended == needs_extras(self.rule_sets):

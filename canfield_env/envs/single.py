@@ -62,7 +62,8 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     cards home since then. Nothing truncates.
 
     ## Info
-    `action_mask`, `is_success`, `illegal_action` and `cards_home`, at every step.
+    `action_mask`, `is_success`, `illegal_action` and `cards_home`, at every step. With a list of
+    rules there is also `rule_set`, the index in that list of the game's rules.
 
     ## Reset options
     `deal` starts from a given deal, and `moves` from that deal after those moves. `rules` says
@@ -106,7 +107,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         reward, terminated, won, illegal, cards_home = outcome
         if self.render_mode == "human":
             self.render()
-        return observation, reward, terminated, False, _info(mask, won, illegal, cards_home)
+        return observation, reward, terminated, False, self._info(mask, won, illegal, cards_home)
 
     def render(self) -> Any:
         """Render the game in the `render_mode`: as text, as uint8 (720, 960, 3), or in a window."""
@@ -178,7 +179,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         if self.render_mode == "human":
             self.render()
         observation, mask, (_, _, won, illegal, cards_home) = self.episodes.step_alone(NOTHING)
-        return observation, _info(mask, won, illegal, cards_home)
+        return observation, self._info(mask, won, illegal, cards_home)
 
     def _started_episodes(self) -> EpisodeBatch:
         """Return the batch, or raise if it has no game yet."""
@@ -186,11 +187,13 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
             raise gym.error.ResetNeeded("there is no game yet: call reset() first")
         return self.episodes
 
-
-def _info(mask: Array, won: bool, illegal: bool, cards_home: int) -> dict[str, Any]:
-    return {
-        "action_mask": mask,
-        "is_success": won,
-        "illegal_action": illegal,
-        "cards_home": cards_home,
-    }
+    def _info(self, mask: Array, won: bool, illegal: bool, cards_home: int) -> dict[str, Any]:
+        info = {
+            "action_mask": mask,
+            "is_success": won,
+            "illegal_action": illegal,
+            "cards_home": cards_home,
+        }
+        if self.episodes.has_extra_infos:
+            info |= {key: values.item() for key, values in self.episodes.extra_infos().items()}
+        return info

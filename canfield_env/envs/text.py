@@ -54,7 +54,8 @@ class CanfieldTextEnv(CanfieldEnv):
     nothing, counts as a step and sets `illegal_action`.
 
     ## Info
-    `moves`, which lists the legal moves, `is_success`, `illegal_action` and `cards_home`.
+    `moves`, which lists the legal moves, `is_success`, `illegal_action` and `cards_home`. With a
+    list of rules there is also `rule_set`.
 
     ## Versions
     - v0: the first.
@@ -105,17 +106,14 @@ class CanfieldTextEnv(CanfieldEnv):
         """Return the observation, which begins with the paragraphs of `preamble`, and the info."""
         if self.render_mode == "human":
             self.render()
-        *_, (_, _, won, _, cards_home) = self.episodes.step_alone(NOTHING)
+        _, mask, (_, _, won, _, cards_home) = self.episodes.step_alone(NOTHING)
         moves, ending = self._legal_moves(), self.episodes.ending(0)
         listed = "  ".join(f"[{number}] {move}" for number, move in enumerate(moves, 1))
         last = _ENDINGS[ending] if ending else f"Moves on offer: {listed}"
         text = "\n\n".join([*preamble, self.episodes.text(0).rstrip(), last])
-        return text, {
-            "moves": moves,
-            "is_success": won,
-            "illegal_action": illegal,
-            "cards_home": cards_home,
-        }
+        info = self._info(mask, won, illegal, cards_home)
+        del info["action_mask"]
+        return text, {"moves": moves} | info
 
     def _legal_moves(self) -> list[str]:
         """Return the unmasked moves as text. A finished game has none."""

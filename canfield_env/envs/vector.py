@@ -105,14 +105,16 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
                 "call reset(options={'reset_mask': ...}) first"
             )
         step = episodes.step(actions, redeal=redeal, into=self._reused_observations)
-        terminated, truncated, infos = step.terminated, step.truncated, _infos(step)
+        terminated, truncated, final_infos = step.terminated, step.truncated, {}
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             # The new games overwrite their rows of `step`, so keep how the old ones ended.
             terminated, truncated = terminated.copy(), truncated.copy()
-            infos |= _final_infos(step, ended)
+            final_infos = _final_infos(step.observations, self._info_arrays(step), ended)
             rows = np.flatnonzero(ended)
             episodes.deal(rows)
             episodes.observe_all(rows, into=step)
+        infos = _infos(self._info_arrays(step))
+        infos.update(final_infos)
         if self.render_mode == "human":
             self.render()
         return step.observations, step.rewards, terminated, truncated, infos
@@ -195,7 +197,12 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         if self.render_mode == "human":
             self.render()
         step = self.episodes.observe_all()
-        return step.observations, _infos(step) if chosen is None else _infos_of(step, chosen)
+        arrays = self._info_arrays(step)
+        return step.observations, _infos(arrays) if chosen is None else _infos_of(arrays, chosen)
+
+    def _info_arrays(self, step: Step) -> Infos:
+        arrays = info_arrays(step)
+        return arrays | self.episodes.extra_infos() if self.episodes.has_extra_infos else arrays
 
     def _started_episodes(self) -> EpisodeBatch:
         """Return the batch, or raise if it has no games yet."""
@@ -267,32 +274,32 @@ def info_arrays(step: Step) -> Infos:
     }
 
 
-def _infos(step: Step) -> Infos:
-    """Return the infos of every env, with Gymnasium's `_key` masks all True."""
-    infos, present = info_arrays(step), np.empty(len(step.won), np.bool_)
+def _infos(arrays: Infos) -> Infos:
+    """Add Gymnasium's `_key` masks, all True, to the info arrays of every env, and return them."""
+    present = np.empty(len(arrays["is_success"]), np.bool_)
     present.fill(True)  # `np.ones` would take as long as several games' steps
-    for key in tuple(infos):
-        infos["_" + key] = present.copy()
-    return infos
+    for key in tuple(arrays):
+        arrays["_" + key] = present.copy()
+    return arrays
 
 
-def _infos_of(step: Step, chosen: Array) -> Infos:
+def _infos_of(arrays: Infos, chosen: Array) -> Infos:
     """Return a copy of the infos of the `chosen` envs, with zeros for the others."""
     infos = {}
-    for key, values in info_arrays(step).items():
+    for key, values in arrays.items():
         infos[key], infos[f"_{key}"] = np.zeros_like(values), chosen.copy()
         infos[key][chosen] = values[chosen]
     return infos
 
 
-def _final_infos(step: Step, ended: Array) -> Infos:
+def _final_infos(observations: Array, arrays: Infos, ended: Array) -> Infos:
     """Return the keys that same-step autoreset adds for the games that have `ended`."""
-    observations = np.full(len(ended), None, object)
+    final_obs = np.full(len(ended), None, object)
     for row in np.flatnonzero(ended):
-        observations[row] = step.observations[row].copy()
+        final_obs[row] = observations[row].copy()
     return {
-        "final_obs": observations,
+        "final_obs": final_obs,
         "_final_obs": ended.copy(),
-        "final_info": _infos_of(step, ended),
+        "final_info": _infos_of(arrays, ended),
         "_final_info": ended.copy(),
     }

@@ -60,6 +60,20 @@ def test_the_batch_equals_single_envs_until_each_game_ends(options):
                 assert np.array_equal(get_action_masks(batch)[row], expected["action_mask"])
 
 
+def test_info_gives_the_rules_of_the_game_that_made_the_step():
+    mix = ["standard", "strict", "draw-one"]
+    env = make_sb3_env(8, seed=0, rules=mix, stall_limit=1)
+
+    def rule_sets():
+        return [mix.index(record["rules"]) for record in env.env_method("record")]
+
+    env.reset()
+    ended = rule_sets()
+    assert [info["rule_set"] for info in env.reset_infos] == ended
+    _, _, dones, infos = env.step(env.action_masks().argmin(axis=1))
+    assert dones.all() and [info["rule_set"] for info in infos] == ended != rule_sets()
+
+
 def test_nothing_that_was_returned_changes_later():
     env, random = make_sb3_env(4, seed=0), np.random.default_rng(0)
     returned = [env.reset()]

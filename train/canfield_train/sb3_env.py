@@ -98,7 +98,7 @@ class CanfieldVecEnv(VecEnv):
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
         step = self.episodes.observe_all()
-        self.reset_infos = _infos(step)
+        self.reset_infos = self._infos(step)
         return self._present(step)
 
     def step_async(self, actions: Array) -> None:
@@ -110,7 +110,7 @@ class CanfieldVecEnv(VecEnv):
         ended = step.terminated | step.truncated
         self._returns += step.rewards
         self._lengths += 1
-        infos, rows = _infos(step), np.flatnonzero(ended)
+        infos, rows = self._infos(step), np.flatnonzero(ended)
         for row in rows.tolist():
             infos[row]["terminal_observation"] = step.observations[row].astype(self._dtype)
             infos[row]["episode"] = {
@@ -212,17 +212,20 @@ class CanfieldVecEnv(VecEnv):
             raise gym.error.ResetNeeded("there are no games yet: call reset() first")
         return self._masks
 
-
-def _infos(step: Step) -> list[dict[str, Any]]:
-    """Return a step's info for each env, as SB3 wants it."""
-    cut_short = step.truncated & ~step.terminated
-    columns = (column.tolist() for column in (step.won, step.illegal, step.cards_home, cut_short))
-    return [
-        {
-            "is_success": won,
-            "illegal_action": illegal,
-            "cards_home": home,
-            "TimeLimit.truncated": cut,
-        }
-        for won, illegal, home, cut in zip(*columns, strict=True)
-    ]
+    def _infos(self, step: Step) -> list[dict[str, Any]]:
+        """Return each env's info, for the game that it holds now."""
+        cut_short = step.truncated & ~step.terminated
+        columns = (each.tolist() for each in (step.won, step.illegal, step.cards_home, cut_short))
+        infos = [
+            {
+                "is_success": won,
+                "illegal_action": illegal,
+                "cards_home": home,
+                "TimeLimit.truncated": cut,
+            }
+            for won, illegal, home, cut in zip(*columns, strict=True)
+        ]
+        for key, values in self.episodes.extra_infos().items():
+            for info, value in zip(infos, values.tolist(), strict=True):
+                info[key] = value
+        return infos

@@ -38,6 +38,8 @@ def test_each_game_is_that_of_its_own_record(rules, encoding):
         record = env.record()
         alone = gym.make("Canfield-v0", rules=record["rules"], **record["env"])
         again = [alone.reset(options={"deal": record["deal"]})]
+        for *_, info in steps:
+            assert rules[info.pop("rule_set")] == record["rules"]
         np.testing.assert_equal(
             again + [alone.step(each) for each in record["actions"]],
             steps[: 1 + len(record["actions"])],
@@ -92,3 +94,28 @@ def test_skipping_deals_does_not_favour_the_easier_rules(monkeypatch):
     monkeypatch.setattr("canfield_env.solver.solving.is_winnable", is_winnable)
     games = records(100, rules=MIX[:2], deals="winnable")
     assert drawn(games)["strict"] == pytest.approx(50, abs=12)
+
+
+@pytest.mark.parametrize("env_id", ["Canfield-v0", "CanfieldText-v0"])
+def test_info_gives_the_index_of_the_games_rules_only_for_a_list(env_id):
+    env, met = gym.make(env_id, rules=MIX), set()
+    for seed in range(8):
+        infos = env.reset(seed=seed)[1], env.step("1" if "Text" in env_id else 0)[-1]
+        assert {MIX[info["rule_set"]] for info in infos} == {env.unwrapped.record()["rules"]}
+        met.add(infos[0]["rule_set"])
+    assert met == {0, 1, 2}
+    assert gym.make(env_id, rules=["strict"]).reset()[1]["rule_set"] == 0
+    assert "rule_set" not in gym.make(env_id, rules="strict").reset()[1]
+
+
+def test_same_step_autoreset_gives_the_rules_of_the_game_that_ended():
+    envs = gym.make_vec("Canfield-v0", 8, rules=MIX, autoreset_mode="SameStep", stall_limit=1)
+
+    def rule_sets():
+        return [MIX.index(record["rules"]) for record in envs.call("record")]
+
+    envs.reset(seed=0)
+    ended = rule_sets()
+    infos = envs.step(envs.action_masks().argmin(axis=1))[-1]
+    assert infos["final_info"]["rule_set"].tolist() == ended
+    assert infos["rule_set"].tolist() == rule_sets() != ended
