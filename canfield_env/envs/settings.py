@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from inspect import signature
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -55,8 +55,8 @@ class Settings:
     deals: str
     """One of `DEALS`, or "pool"."""
     encoding: str
-    extended: bool
-    """Whether the observation holds `ExtraGlobal`."""
+    extended: bool | Literal["all"]
+    """Whether the observation holds `ExtraGlobal`. With "all", `moves` shows every rule field."""
     pool: Pool
     rules_listed: bool = field(default=False, compare=False)
     """Whether `rules` was a list, even of one. Then `info["rule_set"]` is reported."""
@@ -73,7 +73,7 @@ class Settings:
         illegal: str = "flag",
         deals: str | Iterable[Any] = "any",
         encoding: str = "cards",
-        extended: bool | None = None,
+        extended: bool | Literal["all"] | None = None,
         **unknown: Any,
     ) -> Self:
         """Check a user's options, and fill in the defaults, some of which depend on others."""
@@ -100,8 +100,12 @@ class Settings:
                 f"stock 'reach' needs a free look through the stock, and under {limited} the "
                 "passes are limited: use stock 'press'"
             )
-        if not isinstance(extended, bool | None):
-            raise CanfieldError(f"extended must be True or False, not {extended!r:.40}")
+        if extended is None:
+            extended = needs_extras(rule_sets)
+        elif not isinstance(extended, bool | str) or extended not in (True, False, "all"):
+            raise CanfieldError(f"extended must be True or False, or 'all', not {extended!r:.40}")
+        elif extended == "all" and encoding == "cards":
+            extended = True  # `Global` shows the other rule fields already
         if stall_limit is None:
             stall_limit = default_stall_limit(stock, rule_sets)
         is_pool = not isinstance(deals, str)
@@ -115,7 +119,7 @@ class Settings:
             illegal=one_of("illegal", illegal, ILLEGAL),
             deals="pool" if is_pool else one_of("deals", deals, DEALS),
             encoding=one_of("encoding", encoding, tuple(ENCODINGS)),
-            extended=needs_extras(rule_sets) if extended is None else extended,
+            extended=extended,
             pool=Pool.of(deals, rule_sets, look=stock == "reach") if is_pool else Pool(),
             rules_listed=isinstance(rules, Sequence) and not isinstance(rules, str),
         )
@@ -136,6 +140,8 @@ class Settings:
     def sized_encoding(self) -> Encoding:
         """The encoding, with the bounds of the extras if the observation is extended."""
         encoding = ENCODINGS[self.encoding]
+        if self.extended == "all":
+            return encoding.with_all_rules
         return encoding.extended if self.extended else encoding
 
     def to_json(self) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
       a list of deals, or of dicts with a `deal` and the `moves` made so far.
     - `encoding`: `"cards"`, or `"moves"`, which suits a network that knows nothing of cards.
     - `extended`: whether the six numbers of `ExtraGlobal` follow `Global` or `MoveGlobal`. By
-      default they do where any of the rules need them.
+      default they do where any of the rules need them. `"all"` makes `moves` show every rule field.
 
     ## Observation and actions under `cards`
     1,105 bytes: a `CardRow` of 21 for each card, then a `Global` of 13. Card `4 * rank + suit` has

@@ -3,6 +3,8 @@
     | MoveGlobal | ExtraGlobal, if extended | MoveRow of slot 0 | ... | MoveRow of slot 11 |
           17                  6                      20                        20
 
+Under `extended="all"`, the six rule fields of `Global` follow `ExtraGlobal`.
+
 Stored models rely on this layout and name this module, so neither can change.
 """
 

@@ -56,6 +56,7 @@ from canfield_env.engine.state import (
 )
 from canfield_env.engine.stock import last_in_talon, places_after_taking, places_on_offer
 from canfield_env.envs.encodings.cards import talon_places, write_extras
+from canfield_env.envs.encodings.extras import EXTRAS
 from canfield_env.envs.encodings.move_features import (
     DRAW_SLOT,
     FACTS,
@@ -68,7 +69,7 @@ from canfield_env.envs.encodings.move_features import (
     MoveGlobal,
     MoveRow,
 )
-from canfield_env.envs.encodings.simd import among, stack_array
+from canfield_env.envs.encodings.simd import among, flag_at, stack_array
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
@@ -363,6 +364,8 @@ def _write_all_but_the_facts(episode: EpisodeState, observation: Array, mask: Ar
     rows_at = len(observation) - ROWS * ROW_SIZE
     if rows_at > ROWS_AT:
         write_extras(episode, observation[ROWS_AT:])
+        for flag in range(rows_at - ROWS_AT - EXTRAS):  # only under extended="all"
+            observation[ROWS_AT + EXTRAS + flag] = flag_at(episode.options.rules, flag)
     rows = observation[rows_at:]
     for index in range(ROWS * ROW_SIZE):
         rows[index] = 0

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.envs.encodings import card_features, cards, move_features, moves
-from canfield_env.envs.encodings.extras import HIGHEST_EXTRAS
+from canfield_env.envs.encodings.extras import FLAGS_IN_GLOBAL, HIGHEST_EXTRAS
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.structs import Array
 
@@ -42,12 +42,13 @@ class Encoding:
     @cached_property
     def extended(self) -> "Encoding":
         """This encoding with `ExtraGlobal` in its observation."""
-        return replace(
-            self,
-            low=np.insert(self.low, self.extras_at, 0 * HIGHEST_EXTRAS),
-            high=np.insert(self.high, self.extras_at, HIGHEST_EXTRAS),
-            binary=np.insert(self.binary, self.extras_at, HIGHEST_EXTRAS == 1),
-        )
+        return self._with_extras(HIGHEST_EXTRAS)
+
+    @cached_property
+    def with_all_rules(self) -> "Encoding":
+        """The extended `moves`, with the rule fields of `Global` after `ExtraGlobal`."""
+        highest = np.append(HIGHEST_EXTRAS, [1] * FLAGS_IN_GLOBAL)
+        return self._with_extras(highest)
 
     def observation_space(self) -> spaces.Box:
         return spaces.Box(self.low, self.high, dtype=self.high.dtype.type)
@@ -60,6 +61,15 @@ class Encoding:
 
     def action_space(self) -> "spaces.Discrete[np.int64]":
         return spaces.Discrete(self.actions)
+
+    def _with_extras(self, highest: Array) -> "Encoding":
+        """Insert features that go from 0 to `highest`."""
+        return replace(
+            self,
+            low=np.insert(self.low, self.extras_at, 0 * highest),
+            high=np.insert(self.high, self.extras_at, highest),
+            binary=np.insert(self.binary, self.extras_at, highest == 1),
+        )
 
 
 ENCODINGS = {

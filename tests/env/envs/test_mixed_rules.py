@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, ExtraGlobal, Global, MoveGlobal, Rules, solve
-from games import deal_with
+from games import LATER_MIXES, RULE_MIXES, deal_with
 
 MIX = ["standard", "strict", "draw-one"]
 DEAL = deal_with(columns="9C 9S 8H 2C", reserve="2S 2D")
@@ -119,3 +119,28 @@ def test_same_step_autoreset_gives_the_rules_of_the_game_that_ended():
     infos = envs.step(envs.action_masks().argmin(axis=1))[-1]
     assert infos["final_info"]["rule_set"].tolist() == ended
     assert infos["rule_set"].tolist() == rule_sets() != ended
+
+
+@pytest.mark.parametrize("encoding", ["cards", "moves"])
+def test_extended_all_shows_every_rule_field(encoding):
+    mixes = list(dict.fromkeys(RULE_MIXES + LATER_MIXES))
+    options = {"rules": mixes, "encoding": encoding, "stock": "press"}
+    env, shorter = (gym.make("Canfield-v0", extended=each, **options) for each in ("all", True))
+    first = len(MoveGlobal) if encoding == "moves" else 1092 + Global.ANY_GROUP
+    added = slice(first + 6, first + 12) if encoding == "moves" else slice(0)
+    shown = set()
+    for rules in mixes:
+        start = {"deal": DEAL, "rules": rules}
+        observation, expected = env.reset(options=start)[0], shorter.reset(options=start)[0]
+        assert observation in env.observation_space
+        assert np.array_equal(np.delete(observation, added), expected)
+        shown.add(observation[first : first + 12].tobytes())
+    assert len(shown) == len(mixes)
+
+
+def test_extended_all_gives_moves_the_rule_fields_of_cards_and_is_recorded():
+    moves = gym.make("CanfieldMoves-v0", rules="strict", extended="all").unwrapped
+    observation, cards = moves.reset(seed=0)[0], gym.make("CanfieldStrict-v0").reset(seed=0)[0]
+    assert observation[len(MoveGlobal) + 6 :][:6].tolist() == cards[-6:].tolist()
+    again = gym.make("Canfield-v0", rules="strict", **moves.record()["env"])
+    assert np.array_equal(again.reset(seed=0)[0], observation)
