@@ -90,7 +90,8 @@ class EpisodeBatch:
         if max_episode_steps is not None:
             max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
         self.stamp = settings.stamp()  # built once, and shared by all that report it
-        self._state_options = self.stamp | {"max_episode_steps": max_episode_steps}
+        self._state_options = self.stamp  # a subclass may add to `stamp`, but not to this
+        self.max_episode_steps = max_episode_steps
         self._pool = settings.pool.array()
         self._rule_options = settings.kernel_options(max_episode_steps or 0)
         self._longest_opening = max(
@@ -295,7 +296,8 @@ class EpisodeBatch:
     ) -> None:
         """Put the games of a state, or of a list of states, into all rows or into `rows`.
 
-        `resample` is a seed with which to shuffle each game's unseen cards.
+        `resample` is a seed with which to shuffle each game's unseen cards. The games keep their
+        counts of steps, and come under this batch's own `max_episode_steps`.
         """
         state = checked_state(state, self._state_options)
         chosen = np.arange(self.count) if rows is None else self._checked_rows(rows)
@@ -312,12 +314,16 @@ class EpisodeBatch:
                 )
             key = stream_key("resample", whole_number("resample", resample, 0))
             kernels.resample(state.episodes, np.full(len(chosen), key), chosen)
+        kernels.apply_step_limit(state.episodes, self.max_episode_steps or 0)
         history_rows, log_rows = state.histories.shape[1], state.logs.shape[1]
         self._histories = _with_room(self._histories, history_rows)
         self._logs, self._steps_with_room = _with_room(self._logs, log_rows), 0
         self._episodes.put(chosen, state.episodes)
         self._histories[chosen, :history_rows] = state.histories
         self._logs[chosen, :log_rows] = state.logs
+
+    def count_reply(self, row: int) -> None:
+        self._episodes["replies"][row] += 1
 
     def rules_of(self, row: int) -> Rules:
         return self.settings.rule_sets[int(self._episodes[row].rule_set)]

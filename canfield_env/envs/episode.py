@@ -91,6 +91,7 @@ class EpisodeState(Struct):
     stream: int  # the key of the stream of deals
     dealt: int  # the index of the stream's next deal
     rule_set: int  # the index of this game's rules in `Settings.rule_sets`
+    replies: int  # how many the text environment has taken; each may be several steps
 
 
 @inline
@@ -126,6 +127,7 @@ def deal_next(
     episode.rule_set = pool[at] if openings else choice
     episode.options = rule_options[episode.rule_set]
     episode.dealt += 1
+    episode.replies = 0
 
     position, deal, rules = episode.position, episode.deal, episode.options.rules
     lay_out(position, deal, rules)

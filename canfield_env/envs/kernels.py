@@ -18,6 +18,7 @@ from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.episode import (
     NOTHING,
     PLAYING,
+    TRUNCATED,
     WON,
     EpisodeState,
     deal_next,
@@ -212,6 +213,17 @@ def resample(episodes: Array, keys: Array, counters: Array) -> None:
     for row in range(len(episodes)):
         key = random_below(keys[row], counters[row], below(63))
         shuffle_unseen(episodes[row].position, episodes[row].deal, key)
+
+
+@kernel
+def apply_step_limit(episodes: Array, step_limit: int) -> None:
+    """Put episodes under a step limit, or under none for 0, as if they had begun under it."""
+    for row in range(len(episodes)):
+        episode = episodes[row]
+        episode.options.step_limit = step_limit
+        episode.truncated = 0 < step_limit <= episode.steps
+        if not is_terminated(episode):
+            episode.ending = TRUNCATED if episode.truncated else PLAYING
 
 
 @kernel

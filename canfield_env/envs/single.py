@@ -1,9 +1,11 @@
 """The single Gymnasium environment: a thin layer on an `EpisodeBatch` of one game."""
 
+import gc
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
@@ -13,6 +15,8 @@ from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
 from canfield_env.game.game import Game
 from canfield_env.jit.structs import Array
+
+_WRAPPERS_OF_MAKE = PassiveEnvChecker, OrderEnforcing, TimeLimit
 
 
 class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
@@ -85,6 +89,11 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self.observation_space, self.action_space = self.settings.spaces()
         self._renderer = common.Renderer()
         self._started = False
+        self._found_wrappers: list[gym.Wrapper[Any, Any, Any, Any]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._wrappers()  # found once here, and not again by each copy
+        return vars(self)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -161,17 +170,43 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     ) -> tuple[Array, dict[str, Any]]:
         """Restore a `state` of length 1, and return the observation and the info.
 
+        The wrappers of `gym.make` follow: no `reset` is needed first, and `max_episode_steps`
+        counts from the state's own step.
+
         Args:
             state: From `get_state` of a single or vector environment with the same options.
             resample: A seed with which to shuffle the cards that the player has never seen.
         """
         self.episodes.set_state(state, resample)
+        for wrapper in self._wrappers():  # Gymnasium has no public way to set either
+            if isinstance(wrapper, TimeLimit):
+                wrapper._elapsed_steps = self._elapsed_steps()  # noqa: SLF001
+            elif isinstance(wrapper, OrderEnforcing):
+                wrapper._has_reset = True  # noqa: SLF001
         return self._first_observation()
 
     def observe(self, view: str | None = None) -> Array:
         """Return this game's observation under another `view`, such as `oracle` for a critic."""
         observation: Array = self._started_episodes().observe(view)[0]
         return observation
+
+    def _elapsed_steps(self) -> int:
+        """Return how many calls of `step` this game has taken, which is what `TimeLimit` counts."""
+        return int(self.episodes.field("steps")[0])
+
+    def _wrappers(self) -> list[gym.Wrapper[Any, Any, Any, Any]]:
+        """Return the wrappers that `gym.make` has put around this environment.
+
+        An environment is never told of them, nor of `max_episode_steps`, and `make_vec` refuses an
+        id that registers a wrapper of its own. So this searches the process's objects, once.
+        """
+        if self._found_wrappers is None:
+            self._found_wrappers = [
+                each
+                for each in gc.get_objects()
+                if type(each) in _WRAPPERS_OF_MAKE and _under_make(each) is self
+            ]
+        return self._found_wrappers
 
     def _first_observation(self) -> tuple[Array, dict[str, Any]]:
         """Return what `reset` and `set_state` do, for the game that has just been put in place."""
@@ -197,3 +232,10 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         if self.episodes.has_extra_infos:
             info |= {key: values.item() for key, values in self.episodes.extra_infos().items()}
         return info
+
+
+def _under_make(env: Any) -> Any:
+    """Return what lies under the wrappers of `gym.make`, or None under one that failed to start."""
+    while type(env) in _WRAPPERS_OF_MAKE:
+        env = getattr(env, "env", None)
+    return env

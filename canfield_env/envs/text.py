@@ -91,8 +91,12 @@ class CanfieldTextEnv(CanfieldEnv):
                 raise
             refusal = sentence(str(error))
             episodes.step_alone(int(self.action_masks().argmin()))  # a masked action takes a step
+        episodes.count_reply(0)
         text, info = self._observe_text([refusal] if refusal else [], illegal=refusal is not None)
         return text, reward, episodes.ending(0) is not None, False, info
+
+    def _elapsed_steps(self) -> int:
+        return int(self.episodes.field("replies")[0])
 
     def _first_observation(self) -> tuple[Any, dict[str, Any]]:
         self._started = True

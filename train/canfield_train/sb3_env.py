@@ -155,7 +155,7 @@ class CanfieldVecEnv(VecEnv):
         elif attr_name == "np_random_seed":
             value = self._first_seed
         elif attr_name == "max_episode_steps":
-            value = int(self.episodes.field("options")["step_limit"][0]) or None
+            value = self.episodes.max_episode_steps
         elif attr_name in ("observation_space", "action_space", "metadata"):
             value = getattr(self, attr_name)
         else:

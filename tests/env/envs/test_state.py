@@ -1,5 +1,6 @@
 """`get_state`, `set_state` and `observe`."""
 
+import copy
 import pickle
 from collections import Counter
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
-from canfield_env import CanfieldError, Game, load_deals
+from canfield_env import ENV_IDS, CanfieldError, Game, load_deals
 from canfield_env.game.replay import replay
 
 ENVS = 12
@@ -170,7 +171,6 @@ def test_resampling_is_uniform_and_ignores_the_true_order():
         ({"rules": "strict"}, "rules standard, not strict"),
         ({"encoding": "moves"}, "encoding cards"),
         ({"stall_limit": 9}, "stall_limit 64, not 9"),
-        ({"max_episode_steps": 9}, "max_episode_steps"),
         ({"deals": load_deals("train", 2)}, "deals any, not pool"),
         ({"num_envs": 3}, "length is 12"),
     ],
@@ -199,3 +199,55 @@ def test_observe_gives_the_oracles_view_of_the_same_games(encoding):
     own = fair.observe()
     assert np.array_equal(fair.observe(view="oracle"), oracle.observe())
     assert np.array_equal(fair.observe(), own) and not np.array_equal(own, oracle.observe())
+
+
+def steps_to_truncation(env):
+    """Draw until the step limit. Under the view `table` that ends no game so soon."""
+    is_text = isinstance(env.action_space, gym.spaces.Text)
+    draw = "draw 2" if is_text else env.action_space.n - 1
+    return next(step for step in range(1, 99) if env.step(draw)[3])
+
+
+def limited(env_id="Canfield-v0", steps=0, **options):
+    """An env with a limit of 10 steps, of which it has taken some."""
+    env = gym.make(env_id, view="table", max_episode_steps=10, **options)
+    env.reset(seed=0)
+    for _ in range(steps):
+        env.step("draw 2" if "Text" in env_id else env.action_space.n - 1)
+    return env
+
+
+@pytest.mark.gymnasium
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_a_state_is_exact_behind_the_wrappers_of_gym_make(env_id):
+    env = limited(env_id, steps=3)
+    root = env.unwrapped.get_state()
+    never_reset = gym.make(env_id, view="table", max_episode_steps=10)
+    for each in (env, env, never_reset, env):
+        each.unwrapped.set_state(root)
+        assert steps_to_truncation(each) == 7
+
+
+@pytest.mark.gymnasium
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_sets_its_own_step_limit_and_no_other(duplicate):
+    env, root = limited(steps=5), limited(steps=2).unwrapped.get_state()
+    twin = duplicate(env)
+    twin.unwrapped.set_state(root)
+    assert (steps_to_truncation(twin), steps_to_truncation(env)) == (8, 5)
+
+
+@pytest.mark.gymnasium
+def test_a_state_comes_under_the_step_limit_of_the_env_that_takes_it():
+    def steps_left(state, limit):
+        envs = gym.make_vec("Canfield-v0", 1, view="table", max_episode_steps=limit)
+        envs.set_state(state)
+        return next(step for step in range(1, 99) if envs.step([208])[3][0]), envs.get_state()
+
+    root = limited(steps=3).unwrapped.get_state()
+    steps, truncated = steps_left(root, 10)
+    assert (steps, steps_left(root, 5)[0], steps_left(truncated, 14)[0]) == (7, 2, 4)
+    single = gym.make("Canfield-v0", view="table", max_episode_steps=12)
+    single.unwrapped.set_state(truncated)
+    assert steps_to_truncation(single) == 2
+    assert single.unwrapped.record()["actions"] == [208] * 12
