@@ -18,6 +18,7 @@ from canfield_agents import CardPolicy, load_agent
 from canfield_env import CanfieldError
 from canfield_env.deals.streams import split_deals
 from canfield_train import evaluate, make_sb3_env
+from games import deal_with
 
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0}
 
@@ -72,6 +73,19 @@ def test_info_gives_the_rules_of_the_game_that_made_the_step():
     assert [info["rule_set"] for info in env.reset_infos] == ended
     _, _, dones, infos = env.step(env.action_masks().argmin(axis=1))
     assert dones.all() and [info["rule_set"] for info in infos] == ended != rule_sets()
+
+
+def test_a_late_start_names_its_rules():
+    env, deal = make_sb3_env(2, rules=["standard", "strict"]), deal_with(columns="9C 9S 8H 2C")
+    late = {"deal": deal, "moves": ["8H-9C", "8H-9S"], "rules": "standard"}
+    env.set_options([late, {"deal": deal, "rules": "strict"}])
+    env.reset()
+    records = env.env_method("record")
+    assert [record["rules"] for record in records] == ["standard", "strict"]
+    assert records[0]["moves"][-2:] == late["moves"]
+    env.set_options([{}, late | {"rules": "casino"}])
+    with pytest.raises(CanfieldError, match=r"env 1: .*does not play"):
+        env.reset()
 
 
 def test_nothing_that_was_returned_changes_later():

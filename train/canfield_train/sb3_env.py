@@ -12,8 +12,9 @@ from canfield_env.deals.streams import stream_key
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
+from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, one_of
+from canfield_env.errors import CanfieldError, blamed_on, one_of
 from canfield_env.jit.structs import Array
 
 
@@ -86,10 +87,9 @@ class CanfieldVecEnv(VecEnv):
         """Start a game in each env, with any seeds and options that were set for this reset."""
         starts = {}
         for row, options in enumerate(self._options):
-            given = common.checked_options(options, ("deal", "moves"))
-            starts[row] = common.requested_start(
-                self.episodes, given.get("deal"), given.get("moves")
-            )
+            with blamed_on(f"env {row}"):
+                given = common.checked_options(options, START_KEYS)
+                starts[row] = common.requested_start(self.episodes, **given)
         for row, seed in enumerate(self._seeds):
             if seed is not None:
                 self.episodes.set_stream(row, stream_key("train", seed))
