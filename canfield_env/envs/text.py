@@ -1,10 +1,13 @@
 """The environment for language models: text in, and text out."""
 
 import string
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import read_from_shared_memory
 
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.stock import look_presses
@@ -41,6 +44,36 @@ class Reply(gym.spaces.Text):
         return isinstance(x, str) and len(x) <= self.max_length
 
 
+class Prompt(gym.spaces.Text):
+    """The observation space: a `Text` that `AsyncVectorEnv` can read from shared memory."""
+
+
+class _SharedPrompts(Sequence[str]):
+    """The texts that shared memory holds now. A deep copy is a tuple of them.
+
+    `AsyncVectorEnv` reads its shared memory once, and returns a deep copy of the result at each
+    step. That suits an array, which is a view, but plain `Text` would stay at its first value.
+    """
+
+    def __init__(self, read: Callable[[], tuple[str, ...]]) -> None:
+        self._read = read
+
+    def __len__(self) -> int:
+        return len(self._read())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read()[index]
+
+    def __deepcopy__(self, memo: Any) -> tuple[str, ...]:
+        return self._read()
+
+
+@read_from_shared_memory.register(Prompt)
+def _read_prompts(space: Prompt, shared_memory: Any, n: int = 1) -> _SharedPrompts:
+    read_text = read_from_shared_memory.dispatch(gym.spaces.Text)
+    return _SharedPrompts(partial(read_text, space, shared_memory, n))
+
+
 class CanfieldTextEnv(CanfieldEnv):
     """Canfield in words. It takes the options of `CanfieldEnv`, but for `encoding`.
 
@@ -66,7 +99,7 @@ class CanfieldTextEnv(CanfieldEnv):
             raise CanfieldError("the text environment has no choice of encoding")
         super().__init__(render_mode, **options)
         stamped, charset = self.settings.stamped, string.printable
-        self.observation_space = stamped(gym.spaces.Text(MAX_OBSERVATION_LENGTH, charset=charset))
+        self.observation_space = stamped(Prompt(MAX_OBSERVATION_LENGTH, charset=charset))
         self.action_space = stamped(Reply(MAX_REPLY_LENGTH, min_length=0, charset=charset))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
