@@ -13,6 +13,12 @@ __all__ = ["MaskInObservation"]
 
 _Observation = dict[str, NDArray[Any]]
 
+VECTOR_WRAPPERS: dict[type, type] = {}
+"""For each kind of vector environment, the wrapper that `MaskInObservation` makes in its place.
+
+`canfield_train.sb3_env` adds SB3's kind, as this package cannot import SB3.
+"""
+
 
 def refuse_truncated(space: Any) -> None:
     """Raise if a wrapper has rescaled a space of bytes to a smaller range.
@@ -29,7 +35,7 @@ def refuse_truncated(space: Any) -> None:
             )
 
 
-class _Joiner:
+class MaskJoiner:
     """Joins an observation and its mask into one dict. `space` is the space of those dicts."""
 
     def __init__(
@@ -61,15 +67,17 @@ class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
     The defaults are what RLlib expects.
 
     Args:
-        env: An environment, or a vector environment, for which a `VectorWrapper` is made.
+        env: An environment. For a vector environment or one from `make_sb3_env`, the result is a
+            wrapper of that kind.
         observation_key: Tianshou wants `obs`.
         mask_key: Tianshou wants `mask`.
         mask_dtype: Tianshou and TorchRL want `bool`.
     """
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(env, gym.vector.VectorEnv):
-            return _VectorMaskInObservation(env, *args, **kwargs)
+        for kind, wrapper in VECTOR_WRAPPERS.items():
+            if isinstance(env, kind):
+                return wrapper(env, *args, **kwargs)
         return super().__new__(cls)
 
     def __init__(
@@ -79,12 +87,17 @@ class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
         mask_key: str = "action_mask",
         mask_dtype: str = "float32",
     ) -> None:
+        if not isinstance(env, gym.Env):
+            raise CanfieldError(
+                "MaskInObservation wraps a Gymnasium environment or one from make_sb3_env, not "
+                f"{env!r:.60}. Give it to SB3's make_vec_env as the wrapper_class"
+            )
         gym.utils.RecordConstructorArgs.__init__(
             self, observation_key=observation_key, mask_key=mask_key, mask_dtype=mask_dtype
         )
         super().__init__(env)
         spaces = env.observation_space, env.action_space
-        self._join = _Joiner(*spaces, observation_key, mask_key, mask_dtype)
+        self._join = MaskJoiner(*spaces, observation_key, mask_key, mask_dtype)
         self.observation_space = self._join.space
 
     def reset(
@@ -110,7 +123,7 @@ class _VectorMaskInObservation(gym.vector.VectorWrapper):
     ) -> None:
         super().__init__(env)
         spaces = env.single_observation_space, env.single_action_space
-        self._join = _Joiner(*spaces, observation_key, mask_key, mask_dtype)
+        self._join = MaskJoiner(*spaces, observation_key, mask_key, mask_dtype)
         self.single_observation_space = self._join.space
         self.observation_space = batch_space(self._join.space, env.num_envs)
         self.autoreset_mode = env.metadata.get("autoreset_mode")  # where TorchRL looks for it
@@ -131,3 +144,6 @@ class _VectorMaskInObservation(gym.vector.VectorWrapper):
             final_mask = infos["final_info"]["action_mask"][row]
             infos["final_obs"][row] = self._join(infos["final_obs"][row], final_mask)
         return self._join(observations, masks), rewards, terminated, truncated, infos
+
+
+VECTOR_WRAPPERS[gym.vector.VectorEnv] = _VectorMaskInObservation

@@ -15,9 +15,9 @@ from canfield_env.errors import CanfieldError
 class MaskedLstmPolicy(RecurrentMultiInputActorCriticPolicy):
     """sb3-contrib's `MultiInputLstmPolicy`, which never takes a masked action.
 
-    The mask comes in the observation: `RecurrentPPO(MaskedLstmPolicy, MaskInObservation(env))`.
-    So `predict` needs no more arguments than usual. `policy_kwargs` takes all the arguments of
-    `MultiInputLstmPolicy`, and this one:
+    The mask comes in the observation: `RecurrentPPO(MaskedLstmPolicy, MaskInObservation(env))`,
+    where `env` may come from `make_sb3_env`. So `predict` needs no more arguments than usual.
+    `policy_kwargs` takes all the arguments of `MultiInputLstmPolicy`, and this one:
 
     Args:
         mask_key: The mask's key in the observation.

@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from canfield_agents import MaskedLstmPolicy
 from canfield_env import CanfieldError
 from canfield_env.wrappers import MaskInObservation
+from canfield_train import evaluate, make_sb3_env
 
 
 def envs(**keys):
@@ -58,6 +59,17 @@ def test_it_learns_and_plays_under_the_mask_and_after_loading(keys, tmp_path):
     for player in (loaded, MaskedLstmPolicy.load(tmp_path / "policy.pt")):
         assert np.array_equal(actions_of(player, envs(**keys)), expected)
     loaded.learn(64)
+
+
+def test_it_trains_on_the_compiled_env_and_is_scored(tmp_path):
+    """The step limit makes SB3 ask for the value of each terminal observation."""
+    env = MaskInObservation(make_sb3_env(4, view="table", illegal="raise", max_episode_steps=5))
+    model = model_of(env).learn(128)
+    assert model.logger.name_to_value["train/approx_kl"] < 1e-8
+    assert {episode["l"] for episode in model.ep_info_buffer} == {5}
+    model.save(tmp_path / "model.zip")
+    result = evaluate(tmp_path / "model.zip", games=2, split="validation")
+    assert (result.games, result.view, result.masked_actions) == (2, "table", 0)
 
 
 def test_it_predicts_for_one_environment():

@@ -51,3 +51,8 @@ def test_wrapping_twice_or_with_one_key_is_refused():
         MaskInObservation(MaskInObservation(gym.make("Canfield-v0")))
     with pytest.raises(CanfieldError, match="both be 'x'"):
         MaskInObservation(gym.make("Canfield-v0"), "x", "x")
+
+
+def test_what_is_no_environment_is_refused():
+    with pytest.raises(CanfieldError, match="wraps a Gymnasium environment"):
+        MaskInObservation("Canfield-v0")

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 from canfield_agents import CardPolicy, load_agent
 from canfield_env import CanfieldError
 from canfield_env.deals.streams import split_deals
+from canfield_env.wrappers import MaskInObservation
 from canfield_train import evaluate, make_sb3_env
 from games import deal_with
 
@@ -86,6 +87,26 @@ def test_a_late_start_names_its_rules():
     env.set_options([{}, late | {"rules": "casino"}])
     with pytest.raises(CanfieldError, match=r"env 1: .*does not play"):
         env.reset()
+
+
+def test_mask_in_observation_equals_wrapped_single_envs():
+    options, keys = {"view": "table", "max_episode_steps": 4}, ("obs", "mask", "bool")
+    env = MaskInObservation(make_sb3_env(3, seed=0, **options), *keys)
+    singles = DummyVecEnv(
+        [lambda: MaskInObservation(gym.make("Canfield-v0", **options), *keys)] * 3
+    )
+    observations = env.reset()
+    singles.set_options([{"deal": deal} for deal in deals_of(env)])
+    expected, random = singles.reset(), np.random.default_rng(0)
+    assert env.observation_space == singles.observation_space
+    assert env.observation_space.canfield == env.action_space.canfield
+    for _ in range(4):
+        np.testing.assert_equal(observations, dict(expected))
+        actions = legal_actions(env, random)
+        (observations, *_, infos), (expected, *_, theirs) = env.step(actions), singles.step(actions)
+    for ours, their in zip(infos, theirs, strict=True):
+        np.testing.assert_equal(ours["terminal_observation"], their["terminal_observation"])
+    assert np.array_equal(observations["mask"], get_action_masks(env))
 
 
 def test_nothing_that_was_returned_changes_later():

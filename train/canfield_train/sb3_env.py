@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from canfield_env.deals.streams import stream_key
@@ -16,6 +16,7 @@ from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, blamed_on, one_of
 from canfield_env.jit.structs import Array
+from canfield_env.wrappers import VECTOR_WRAPPERS, MaskJoiner
 
 
 def make_sb3_env(
@@ -113,6 +114,7 @@ class CanfieldVecEnv(VecEnv):
         infos, rows = self._infos(step), np.flatnonzero(ended)
         for row in rows.tolist():
             infos[row]["terminal_observation"] = step.observations[row].astype(self._dtype)
+            infos[row]["action_mask"] = step.masks[row].copy()  # that of the terminal observation
             infos[row]["episode"] = {
                 "r": float(self._returns[row]),
                 "l": int(self._lengths[row]),
@@ -229,3 +231,34 @@ class CanfieldVecEnv(VecEnv):
             for info, value in zip(infos, values.tolist(), strict=True):
                 info[key] = value
         return infos
+
+
+class VecMaskInObservation(VecEnvWrapper):
+    """What `MaskInObservation` makes of an SB3 `VecEnv`."""
+
+    def __init__(
+        self,
+        env: VecEnv,
+        observation_key: str = "observations",
+        mask_key: str = "action_mask",
+        mask_dtype: str = "float32",
+    ) -> None:
+        spaces = env.observation_space, env.action_space
+        self._join = MaskJoiner(*spaces, observation_key, mask_key, mask_dtype)
+        super().__init__(env, self._join.space)
+
+    def reset(self) -> dict[str, Array]:
+        return self._with_masks(self.venv.reset())
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        for row in np.flatnonzero(dones):
+            last, mask = infos[row]["terminal_observation"], infos[row]["action_mask"]
+            infos[row]["terminal_observation"] = self._join(last, mask)
+        return self._with_masks(observations), rewards, dones, infos
+
+    def _with_masks(self, observations: Any) -> dict[str, Array]:
+        return self._join(observations, np.array(self.venv.env_method("action_masks")))
+
+
+VECTOR_WRAPPERS[VecEnv] = VecMaskInObservation
