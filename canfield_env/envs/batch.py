@@ -22,7 +22,7 @@ from canfield_env.envs.episode import (
     sample_rule_set,
 )
 from canfield_env.envs.kernels import Step, blank_step, kernels_for
-from canfield_env.envs.pool import Start, checked_start, pool_of_one
+from canfield_env.envs.pool import RuleSets, Start, checked_start, pool_of_one
 from canfield_env.envs.settings import VIEWS, Settings
 from canfield_env.envs.state import State, checked_state
 from canfield_env.errors import CanfieldError, enough_memory, whole_number
@@ -92,7 +92,7 @@ class EpisodeBatch:
         self.stamp = settings.stamp()  # built once, and shared by all that report it
         self._state_options = self.stamp  # a subclass may add to `stamp`, but not to this
         self.max_episode_steps = max_episode_steps
-        self._pool = settings.pool.array()
+        self._pool, self._rule_sets = settings.pool.array(), RuleSets(settings.rule_sets)
         self._rule_options = settings.kernel_options(max_episode_steps or 0)
         self._longest_opening = max(
             settings.pool.longest_opening, *self._rule_options["look_draws"].tolist()
@@ -155,7 +155,7 @@ class EpisodeBatch:
     def checked_start(self, deal: Any, moves: Any = None, rules: Any = None) -> Start:
         """Check the reset options `deal`, `moves` and `rules`, and return them for `start`."""
         look = self.settings.stock == "reach"
-        return checked_start(self.settings.rule_sets, look, deal, moves, rules)
+        return checked_start(self._rule_sets, look, deal, moves, rules)
 
     @_exclusive
     def start(self, row: int, start: Start) -> None:

@@ -53,20 +53,28 @@ class Start(NamedTuple):
         return numbers
 
 
+class RuleSets:
+    """A list of rules, with each one's first index, so that a start finds its own at once."""
+
+    def __init__(self, rule_sets: Sequence[Rules]) -> None:
+        self.by_index = dict(enumerate(rule_sets))
+        self.index_of = {rules: index for index, rules in reversed(self.by_index.items())}
+
+
 def checked_start(
-    rule_sets: Sequence[Rules], look: bool, deal: Any, moves: Any = None, rules: Any = None
+    rule_sets: RuleSets, look: bool, deal: Any, moves: Any = None, rules: Any = None
 ) -> Start:
     """Check the reset options `deal`, `moves` and `rules`, and turn them into a `Start`.
 
     Without `rules`, the moves must be legal under every one of `rule_sets`. With `look`, each
     opening gets a look through the stock.
     """
-    cards, candidates = parse_deal(deal), dict(enumerate(rule_sets))
+    cards, candidates = parse_deal(deal), rule_sets.by_index
     if rules is not None:
         named = load_rules(rules)
-        if named not in rule_sets:
+        if named not in rule_sets.index_of:
             raise CanfieldError(f"its rules are {named}, which this environment does not play")
-        candidates = {rule_sets.index(named): named}
+        candidates = {rule_sets.index_of[named]: named}
     elif moves is None:
         return Start(cards, {})
     if isinstance(moves, str) or not isinstance(moves, Sequence | None):
@@ -130,11 +138,11 @@ class Pool:
         if not entries:
             raise CanfieldError("the pool of deals is empty")
         offsets, numbers, digest = array("i"), array("i"), hashlib.sha256()
-        longest = late_starts = 0
+        indexed, longest, late_starts = RuleSets(rule_sets), 0, 0
         splits: Counter[str | None] = Counter()
         for number, entry in enumerate(entries, 1):
             try:
-                start = checked_start(rule_sets, look, **_fields_of(entry))
+                start = checked_start(indexed, look, **_fields_of(entry))
             except CanfieldError as error:
                 raise CanfieldError(f"deal {number} of the pool: {error}") from None
             offsets.append(len(entries) + len(numbers))

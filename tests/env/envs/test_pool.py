@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from canfield_env import CanfieldError, load_deals
+from canfield_env import CanfieldError, Rules, load_deals
 from canfield_env.rules import PRESETS
-from games import DATA, STANDARD_WINS, won_game
+from games import DATA, LATER_MIXES, RULE_MIXES, STANDARD_WINS, won_game
 
 POOL = load_deals("train", 4)
 
@@ -77,3 +77,17 @@ def test_the_splits_are_fixed_and_no_environment_deals_from_validation_or_test()
     assert len(load_deals(DATA / "published.tsv")) == 1000
     with pytest.raises(CanfieldError, match="Did you mean 'validation'"):
         load_deals("valdation")
+
+
+def test_a_pool_does_not_compare_each_deals_rules_with_every_set_of_rules(monkeypatch):
+    mixes, equal, comparisons = RULE_MIXES + LATER_MIXES, Rules.__eq__, []
+    monkeypatch.setattr(Rules, "__eq__", lambda *pair: comparisons.append(1) or equal(*pair))
+
+    def comparisons_for(size):
+        comparisons.clear()
+        pool = [{"deal": POOL[0], "rules": mixes[-1]}] * size
+        env = gym.make("Canfield-v0", rules=mixes, stock="press", deals=pool)
+        assert env.reset()[1]["rule_set"] == mixes.index(mixes[-1])
+        return len(comparisons)
+
+    assert comparisons_for(101) - comparisons_for(1) <= 2 * 100
