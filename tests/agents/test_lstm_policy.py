@@ -68,8 +68,9 @@ def test_it_trains_on_the_compiled_env_and_is_scored(tmp_path):
     assert model.logger.name_to_value["train/approx_kl"] < 1e-8
     assert {episode["l"] for episode in model.ep_info_buffer} == {5}
     model.save(tmp_path / "model.zip")
-    result = evaluate(tmp_path / "model.zip", games=2, split="validation")
-    assert (result.games, result.view, result.masked_actions) == (2, "table", 0)
+    for wrapper in ("env_wrapper", "vec_env_wrapper"):
+        result = evaluate(tmp_path / "model.zip", games=2, **{wrapper: MaskInObservation})
+        assert (result.games, result.view, result.masked_actions) == (2, "table", 0)
 
 
 def test_it_predicts_for_one_environment():

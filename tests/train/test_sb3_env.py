@@ -261,8 +261,8 @@ def test_card_policy_refuses_other_spaces():
 def test_zip_files_that_are_no_canfield_models(tmp_path):
     path = tmp_path / "model.zip"
     PPO("MlpPolicy", "CartPole-v1").save(path)
-    with pytest.raises(CanfieldError, match="not Canfield's"):
-        evaluate(path)
+    with pytest.raises(CanfieldError, match=r"takes observations of shape \(4,\)"):
+        evaluate(path, rules="standard")
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(CanfieldError, match=r"model\.zip is cut short"):
         load_agent(path)
