@@ -18,9 +18,9 @@ from canfield_agents.network.shipped import shipped_path
 from canfield_agents.runs import History, Point
 from canfield_env import load_deals, solve
 from canfield_train import evaluate
-from canfield_train.benchmark.recorded import results_in
+from canfield_train.benchmark.records import results_in
 from canfield_train.compare import plots
-from canfield_train.compare.comparison import Comparison, method_rows, short_tables
+from canfield_train.compare.comparison import Comparison, method_rows, pair_rows, short_tables
 from canfield_train.tables import as_text
 from games import DATA
 
@@ -61,6 +61,8 @@ def test_records_give_the_same_result_as_the_evaluation_that_wrote_them(tmp_path
     out = tmp_path / "games.jsonl"
     played = evaluate("greedy", games=30, rules="strict", out=out)
     assert results_in(out)[0].to_json() == played.to_json()
+    masked = evaluate(lambda _, masks: [58] * len(masks), encoding="moves", games=3, out=out)
+    assert results_in(out)[0].to_json() == masked.to_json() and masked.masked_share == 1
     out.write_text(out.read_text().partition("\n")[0])
     assert results_in(out)[0].seconds_a_game is None  # the times were of other games
 
@@ -328,6 +330,14 @@ def test_under_casino_seeds_and_methods_are_compared_in_dollars():
     )
 
 
+def test_a_player_of_wins_only_has_no_dollars_and_is_not_paired_by_them():
+    played = evaluate("greedy", rules="casino", view="oracle", games=5)
+    solver = replace(played, agent="solver", wins_only=True)
+    comparison = Comparison([solver, played], {})
+    assert solver.to_json()["mean_dollars"] is None and pair_rows(comparison) == []
+    assert ["dollars" in as_text(table) for table in short_tables(comparison)] == [False, True]
+
+
 def test_records_under_moves_are_paired_with_first_once(compared):
     for name in ("a", "b"):
         evaluate("random", encoding="moves", games=20, name=name, out=f"{name}.jsonl")
@@ -337,6 +347,29 @@ def test_records_under_moves_are_paired_with_first_once(compared):
     pairs = [{pair["agent"], pair["against"]} for pair in report["pairs"]]
     assert pairs == [{"a", "b"}, {"a", "first"}, {"b", "first"}]
     assert len(compared("a.jsonl", "first")["pairs"]) == 1
+
+
+STOPS = """
+class Agent:
+    view, stock, batch_size = "memory", "reach", 2
+    chunks = 0
+
+    def act(self, turn):
+        self.chunks += turn.steps.max() == 0
+        if self.chunks == 3:
+            raise KeyboardInterrupt
+        return turn.masks.argmax(axis=1)
+"""
+
+
+def test_ctrl_c_shows_the_games_so_far_and_writes_no_report(command):
+    Path("stops.py").write_text(STOPS)
+    ran = command("compare", "greedy", "stops.py:Agent", "tips", "--games=6", "--out=report")
+    rows = [line.split()[:3] for line in ran.out.splitlines()]
+    assert ["stops.py:Agent", "(partial)", "4"] in rows and "tips" not in ran.out
+    assert any(row[:2] == ["greedy", "6"] for row in rows)
+    assert ran.status == 130 and "--resume" in ran.err
+    assert not list(Path("report").glob("comparison.*"))
 
 
 def test_a_report_that_is_stopped_between_its_files_is_still_replaced(compared, monkeypatch):

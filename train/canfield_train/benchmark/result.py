@@ -80,6 +80,11 @@ class Entry:
     seen_in_training: bool = False
     """Whether the agent is known to have trained on these deals."""
     unfinished_run: bool = False
+    wins_only: bool = False
+    """Whether the player makes no move in a game that it cannot win, as the solver does.
+
+    Its cards home then say nothing, and it has no score in dollars.
+    """
     seed: int | None = None
     deterministic: bool | None = None
     version: str | None = None
@@ -121,7 +126,7 @@ class Entry:
             self.seen_in_training,
             self.winnable_only,
             unfair=self.view == "oracle",
-            for_money=dollars(self.rules, 0) is not None,
+            for_money=dollars(self.rules, 0) is not None and not self.wins_only,
         )
 
     def labels(self) -> dict[str, Any]:
@@ -196,7 +201,7 @@ class Result(Entry):
     @property
     def mean_dollars(self) -> float | None:
         """What a game gains on average, under rules that are played for money."""
-        return dollars(self.rules, self.mean_cards_home)
+        return dollars(self.rules, self.mean_cards_home) if self.track.for_money else None
 
     @property
     def dollars_interval(self) -> Interval | None:
@@ -433,12 +438,12 @@ def write_timing(records: FilePath, result: Result) -> None:
     if not is_stream(records):
         timing = {"format": TIMING_FORMAT, "records_sha256": _sha256(records)}
         timing |= {name: getattr(result, name) for name in _TIMES}
-        write_atomically(_timing_path(records), json.dumps(timing, indent=2) + "\n")
+        write_atomically(timing_path(records), json.dumps(timing, indent=2) + "\n")
 
 
 def read_timing(records: FilePath) -> dict[str, float]:
     """Read the times of a file of records, as fields of `Result`. A changed file has none."""
-    path = _timing_path(records)
+    path = timing_path(records)
     if not is_file(path):
         return {}
     timing = read_json(path)
@@ -450,7 +455,7 @@ def read_timing(records: FilePath) -> dict[str, float]:
     return {name: timing[name] for name in _TIMES} if is_current else {}
 
 
-def _timing_path(records: FilePath) -> Path:
+def timing_path(records: FilePath) -> Path:
     return Path(f"{Path(records).resolve()}.timing")
 
 

@@ -169,6 +169,8 @@ def _row(result: "Result", label: str, names_deals: bool) -> dict[str, Any]:
         row["p_above_1_in_14"] = None
     if result.encoding != "moves" and not result.masked_actions:
         row["masked_share"] = None  # a column of zeros would say nothing
+    if result.wins_only:
+        row["mean_cards_home"] = None
     return row
 
 

@@ -1,10 +1,18 @@
 """`canfield compare`: agents, runs and recorded games side by side."""
 
+import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from canfield_train.cli import arguments
+
+if TYPE_CHECKING:
+    from canfield_train.compare.comparison import Comparison
+
+_TO_GO_ON = "To go on, give the same command with --resume."
+_TO_BE_ABLE_TO_GO_ON = "To be able to go on after a stop, give --out DIR, and then add --resume."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,40 +37,56 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from canfield_env.deals.streams import choose_deals
-    from canfield_env.errors import CanfieldError, blamed_on
+    from canfield_env.deals import choose_deals
+    from canfield_env.errors import CanfieldError
     from canfield_env.io import claim_folder
-    from canfield_train.benchmark.evaluate import Evaluation
-    from canfield_train.benchmark.result import Result
-    from canfield_train.compare.comparison import short_tables
-    from canfield_train.compare.entries import Request, compare
+    from canfield_train.compare.entries import Lineup
     from canfield_train.compare.report import replaceable_files, write_report
-    from canfield_train.parallel.ray_option import on_ray
-    from canfield_train.tables import as_text, wrapped
+    from canfield_train.ray import on_ray
+    from canfield_train.tables import wrapped
 
-    def play(evaluation: Evaluation) -> Result:
-        with blamed_on(evaluation.entry.agent):
-            return evaluation.run(args.workers or 1, map_chunks, progress=True)
-
-    entries, chosen = arguments.expanded(args.entries), (args.deals, args.games, args.split)
     if args.resume and not args.out:
         raise CanfieldError("to resume, give --out, in which the games so far are kept")
-    with ExitStack() as stack:
+    chosen = args.deals, args.games, args.split
+    with claim_folder(args.out) if args.out else nullcontext():
         if args.out:
-            stack.enter_context(claim_folder(args.out))
-            replaceable_files(args.out)
-        with arguments.only_results_on_stdout(), on_ray(args.ray, args.workers) as map_chunks:
-            options, deals = (
-                arguments.eval_options(args),
+            replaceable_files(args.out)  # a user's file in the way shows before any game
+        with arguments.only_results_on_stdout():
+            lineup = Lineup(
+                arguments.expanded(args.entries),
+                arguments.evaluation_options(args),
                 choose_deals(*chosen) if any(chosen) else None,
+                budgets=args.budget,
+                network=args.network,
+                wrappers={"env_wrapper": args.env_wrapper, "vec_env_wrapper": args.vec_env_wrapper},
+                trust=args.trust,
             )
-            request = Request(
-                entries, options, deals, args.budget, args.network, args.out, args.resume
-            )
-            comparison = stack.enter_context(compare(request, play))
         try:
-            print("\n\n".join(map(as_text, short_tables(comparison))), flush=True)
+            with arguments.only_results_on_stdout(), on_ray(args.ray, args.workers) as map_chunks:
+                lineup.play(
+                    args.out, workers=args.workers or 1, map_chunks=map_chunks, progress=True
+                )
+        except KeyboardInterrupt:
+            _print_tables(lineup.comparison)
+            print(_TO_GO_ON if args.out else _TO_BE_ABLE_TO_GO_ON, file=sys.stderr)
+            raise
+
+        comparison = lineup.comparison
+        if not args.out:
+            _print_tables(comparison)
+            print("For every column and pair, and for plots, add --out DIR.")
+            return
+        try:
+            _print_tables(comparison)
         finally:  # the reader may have gone, as with `| head`
-            written = write_report(comparison, args.out) if args.out else []
-        if written:
-            print("\n" + wrapped(f"Wrote to {args.out}: {', '.join(written)}"))
+            written = write_report(comparison, args.out)
+            lineup.remove_journals(args.out)
+        print(wrapped(f"Wrote to {args.out}: {', '.join(written)}"))
+
+
+def _print_tables(comparison: "Comparison") -> None:
+    from canfield_train.compare.comparison import short_tables
+    from canfield_train.tables import as_text
+
+    for table in short_tables(comparison):
+        print(as_text(table), end="\n\n", flush=True)

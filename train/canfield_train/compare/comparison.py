@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations
+from operator import attrgetter
 from statistics import fmean
 from string import digits
 from typing import Any, NamedTuple
@@ -130,8 +131,8 @@ def _method_name(runs: Sequence[int], labels: Sequence[str]) -> str:
 
 
 def _comparable(first: Result, second: Result) -> bool:
-    shared = "rules", "late_starts", "seen_in_training"
-    return all(getattr(first, name) == getattr(second, name) for name in shared)
+    terms = attrgetter("rules", "late_starts", "seen_in_training", "track.for_money")
+    return bool(terms(first) == terms(second))
 
 
 def _gap_fields(score: Score, gap: Difference) -> dict[str, Any]:

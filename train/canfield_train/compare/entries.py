@@ -1,130 +1,147 @@
-"""From what `canfield compare` is given, agents and files of records, to a comparison."""
+"""The entries of `canfield compare`: files of records to score, and agents to play."""
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from canfield_agents.loading import files_of, is_run, load_agent, names_an_agent
-from canfield_agents.network.shipped import SHIPPED_NAMES, shipped_name, shipped_path
-from canfield_agents.protocol import is_model
-from canfield_agents.runs import History, read_history
+from canfield_agents.loading import load_agent, names_an_agent
+from canfield_agents.runs import History
+from canfield_agents.spec import AgentSpec
 from canfield_env.cards import deal_text
-from canfield_env.deals.streams import SUITE_NAME, Deals, choose_deals
+from canfield_env.deals import SUITE_NAME, Deals, choose_deals
 from canfield_env.errors import CanfieldError, blamed_on
 from canfield_env.game.records import read_records
 from canfield_env.io import is_file
-from canfield_env.rules import load_rules
-from canfield_train.benchmark.evaluate import Evaluation
-from canfield_train.benchmark.options import EvalOptions
-from canfield_train.benchmark.recorded import MAX_ENTRIES, results_in
-from canfield_train.benchmark.result import Entry, Result, deal_key
+from canfield_env.rules import Rules
+from canfield_train.benchmark.evaluate import Interrupted, check_evaluation, evaluate
+from canfield_train.benchmark.records import MAX_ENTRIES, results_in
+from canfield_train.benchmark.result import Result, deal_key, timing_path
 from canfield_train.compare.comparison import Comparison
 
 
-@dataclass(frozen=True)
-class Request:
-    """The arguments of the command."""
+class Lineup:
+    """Reads every file and loads every agent, so that a mistake shows before any game is played.
 
-    entries: Sequence[str]
-    options: EvalOptions
-    deals: Deals | None
-    budgets: Sequence[int]
-    network: str | None
-    folder: Path | None
-    """Where the games played so far are kept."""
-    resume: bool
-
-
-@contextmanager
-def compare(request: Request, play: Callable[[Evaluation], Result]) -> Iterator[Comparison]:
-    """Read the records, and let the agents `play`. Until the block ends, it can be resumed.
-
-    The rules and the deals also choose among the records. Without them, the agents take the first
-    file's. Every entry is read or checked before any plays, so that a mistake shows at once.
+    Args:
+        names: Agents' names and files of records, in the order of the report.
+        options: The keywords of `evaluate` that all agents share. `rules` also chooses among the
+            records. If it is None, the agents play the rules of the first file.
+        deals: These also choose among the records. With None, the agents play the first file's.
+        budgets: The planner plays once with each.
+        network: For the planner.
+        wrappers: `env_wrapper` and `vec_env_wrapper`, for the agents that are SB3 models.
+        trust: As for `load_agent`.
     """
-    entries, options, deals = list(dict.fromkeys(request.entries)), request.options, request.deals
-    if len(entries) + len(request.budgets) > MAX_ENTRIES:
-        raise CanfieldError(f"at most {MAX_ENTRIES} entries can be compared at once")
-    if (request.budgets or request.network) and "planner" not in entries:
-        raise CanfieldError(
-            "a budget or a network is for the planner, which is not among the entries"
-        )
-    files = [entry for entry in entries if is_file(entry) and not names_an_agent(entry)]
-    rules = None if options.rules is None else load_rules(options.rules)
-    recorded = {file: results_in(Path(file), rules, deals) for file in files}
 
-    on_winnable_deals = False
-    if files and len(files) < len(entries):
-        rules = recorded[files[0]][0].rules
-        firsts = [result for result in recorded[files[0]] if result.rules == rules]
-        if deals is None:
-            deals = _deals_of(Path(files[0]), firsts)
-            on_winnable_deals = any(each.winnable_only for each in firsts)
-    request = replace(request, options=replace(options, rules=rules), deals=choose_deals(deals))
-    evaluations = {each: _evaluations(each, request) for each in entries if each not in recorded}
-    everyone = list(chain.from_iterable(evaluations.values()))
-    has_wrappers = options.env_wrapper or options.vec_env_wrapper
-    if has_wrappers and not any(is_model(each.rollout.agent) for each in everyone):
-        raise CanfieldError("wrappers are for SB3 models, and there is none among the entries")
-    runs = {entry: _history(entry, each[0].entry) for entry, each in evaluations.items()}
+    def __init__(
+        self,
+        names: Sequence[str],
+        options: Mapping[str, Any],
+        deals: Deals | None,
+        *,
+        budgets: Sequence[int],
+        network: str | None,
+        wrappers: Mapping[str, str | None],
+        trust: bool,
+    ) -> None:
+        names = list(dict.fromkeys(names))
+        if len(names) + len(budgets) > MAX_ENTRIES:
+            raise CanfieldError(f"at most {MAX_ENTRIES} entries can be compared at once")
+        if (budgets or network) and "planner" not in names:
+            raise CanfieldError(
+                "a budget or a network is for the planner, which is not among the entries"
+            )
+        files = [name for name in names if is_file(name) and not names_an_agent(name)]
+        recorded = {file: results_in(Path(file), options["rules"], deals) for file in files}
+        self._options, self._deals = dict(options), choose_deals(deals)
+        if files and len(files) < len(names):
+            self._follow(Path(files[0]), recorded[files[0]], takes_its_deals=deals is None)
 
-    results: list[Result] = []
-    histories = {}
-    for entry in entries:
-        if history := runs.get(entry):
-            histories[len(results)] = history
-        results += recorded.get(entry, [])
-        for result in map(play, evaluations.get(entry, [])):
-            results.append(replace(result, winnable_only=True) if on_winnable_deals else result)
-    yield Comparison(results, histories)
-    for evaluation in everyone:
-        evaluation.finish()
+        self._entries: list[Result | AgentSpec] = []
+        for name in names:
+            if name in recorded:
+                self._entries += recorded[name]
+            elif name == "planner":
+                for budget in dict.fromkeys(budgets) or [None]:
+                    self._entries.append(self._load(name, {}, budget=budget, network=network))
+            else:
+                self._entries.append(self._load(name, wrappers, trust=trust))
+        if any(wrappers.values()) and not any(agent.is_model for agent in self._agents):
+            raise CanfieldError("wrappers are for SB3 models, and there is none among the entries")
+        self._results: list[Result] = []
+        self._histories: dict[int, History] = {}
 
+    @property
+    def comparison(self) -> Comparison:
+        """The entries that have been scored so far."""
+        return Comparison(self._results, self._histories)
 
-def _evaluations(name: str, request: Request) -> list[Evaluation]:
-    """One for each of the planner's budgets, and one for any other agent."""
-    options, is_planner, evaluations = request.options, name == "planner", []
-    game = {"rules": options.rules, "view": options.view, "stock": options.stock}
-    network = request.network if is_planner else None
-    for budget in dict.fromkeys(request.budgets) if request.budgets and is_planner else [None]:
-        agent = load_agent(name, budget=budget, network=network, **game)  # type: ignore[arg-type]
-        if not is_model(agent):
-            options = replace(options, env_wrapper=None, vec_env_wrapper=None)
+    def play(self, folder: Path | None, **options: Any) -> None:
+        """Let each agent play, and keep its games in `folder` so that it can be resumed.
+
+        `options` are further keywords of `evaluate`. After Ctrl-C, `comparison` holds the games
+        that were finished.
+        """
+        for entry in self._entries:
+            if isinstance(entry, Result):
+                self._results.append(entry)
+                continue
+            journal = _journal(folder, entry) if folder else None
+            try:
+                with blamed_on(entry.name):
+                    result = evaluate(
+                        entry, deals=self._deals, journal=journal, **self._options, **options
+                    )
+            except Interrupted as stop:
+                self._results.append(stop.result)
+                raise
+            if entry.history is not None:
+                self._histories[len(self._results)] = entry.history
+            self._results.append(result)
+
+    def remove_journals(self, folder: Path) -> None:
+        """Delete the games that `play` kept, once the report has been written."""
+        for journal in (_journal(folder, agent) for agent in self._agents):
+            timing_path(journal).unlink(missing_ok=True)
+            journal.unlink(missing_ok=True)
+
+    @property
+    def _agents(self) -> list[AgentSpec]:
+        return [entry for entry in self._entries if isinstance(entry, AgentSpec)]
+
+    def _follow(self, file: Path, results: Sequence[Result], takes_its_deals: bool) -> None:
+        """Make the agents play the rules of a file's first result, and perhaps its deals."""
+        rules = self._options["rules"] = results[0].rules
+        results = [result for result in results if result.rules == rules]
+        if takes_its_deals:
+            deals = choose_deals(_distinct_deals(file, rules))
+            is_suite = (SUITE_NAME, len(deals)) in {(each.deals, each.games) for each in results}
+            self._deals = replace(deals, name=SUITE_NAME if is_suite else f"deals of {file}")
+            self._options["winnable_only"] |= any(result.winnable_only for result in results)
+
+    def _load(self, name: str, wrappers: Mapping[str, Any], **details: Any) -> AgentSpec:
+        game = {key: self._options[key] for key in ("rules", "view", "stock")}
+        agent = load_agent(name, **game, **details)
+        if agent.is_model:
+            agent = load_agent(agent, **wrappers)
         with blamed_on(name):
-            evaluation = Evaluation.of(agent, name, options, choose_deals(request.deals))
-        key = hashlib.sha256(os.fsencode(f"{name} {budget}")).hexdigest()[:16]
-        journal = request.folder and request.folder / f".{key}.unfinished"
-        files = files_of(name) + (files_of(network) if network else [])
-        evaluations.append(evaluation.keeping(journal, request.resume, files))
-    return evaluations
+            check_evaluation(agent, **game, encoding=self._options["encoding"])
+        return agent
 
 
-def _deals_of(path: Path, results: Sequence[Result]) -> Deals:
-    """The deals of a file's games under the rules of `results`, each once."""
+def _distinct_deals(file: Path, rules: Rules) -> Iterator[str]:
+    """Yield the deals of a file's games under `rules`, each once."""
     seen: set[int] = set()
-
-    def each_once() -> Iterator[str]:
-        for record in read_records(path):
-            deal = deal_text(record.deal)
-            if record.rules == results[0].rules and (key := deal_key(deal)) not in seen:
-                seen.add(key)
-                yield deal
-
-    deals = choose_deals(each_once())
-    is_suite = any(each.deals == SUITE_NAME and each.games == len(deals) for each in results)
-    return replace(deals, name=SUITE_NAME if is_suite else f"deals of {path}")
+    for record in read_records(file):
+        deal = deal_text(record.deal)
+        if record.rules == rules and (key := deal_key(deal)) not in seen:
+            seen.add(key)
+            yield deal
 
 
-def _history(name: str, entry: Entry) -> History | None:
-    if is_run(name):
-        return read_history(name)
-    if name == "ppo":
-        name = shipped_name(entry.rules, entry.view, entry.stock)
-    if name not in SHIPPED_NAMES:
-        return None
-    with shipped_path(f"{name}.json") as path:
-        return read_history(path)
+def _journal(folder: Path, agent: AgentSpec) -> Path:
+    key = hashlib.sha256(os.fsencode(f"{agent.name} {agent.budget}")).hexdigest()[:16]
+    return folder / f".{key}.jsonl"
