@@ -1,7 +1,7 @@
-"""The most cards home under `casino` with all cards known: a bound for any player.
+"""Print the most cards home under `casino` with all cards known, which bounds any player.
 
-A deal whose search reaches the limit counts with the most that was found at the bound's low end,
-and with all 52 at its high end.
+If a search reaches its limit, the lower bound counts the most cards that it found, and the upper
+bound counts all 52.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from canfield_env import Game
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.engine.pack import CARDS
 from canfield_env.rules import PRESETS, dollars
 from canfield_env.solver.shortcuts import FOR_BEST_SCORE
@@ -20,7 +20,7 @@ from canfield_train.cli.arguments import count
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", type=count, default=2000, help="the first so many test deals")
+    parser.add_argument("--games", type=count, default=2000, help="how many test deals to solve")
     parser.add_argument("--max-nodes", type=count, default=500_000)
     args = parser.parse_args()
     rules, solver = PRESETS["casino"], Solver(args.max_nodes, shortcuts=FOR_BEST_SCORE)

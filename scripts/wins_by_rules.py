@@ -1,4 +1,6 @@
-"""An agent's share of the winnable deals under many rules: python scripts/wins_by_rules.py general
+"""Print the share of winnable deals that an agent wins, under each of many sets of rules.
+
+    python scripts/wins_by_rules.py general
 
 The rules are every mix of the first six fields, and the relatives with unlimited passes. A deal
 that a short search leaves undecided counts as winnable, so no share is too high.
@@ -37,7 +39,7 @@ def main() -> None:
     deals, solver = list(load_deals(arguments.split, arguments.games)), Solver(arguments.max_nodes)
     print("won\twinnable or undecided\tshare\trules")
     for rules in rule_sets():
-        won = evaluate(arguments.agent, rules=rules, deals=deals).outcomes["won"]
+        won = evaluate(arguments.agent, rules=rules, deals=deals).per_game["won"]
         winnable = sum(
             is_won or solver.decide(Game(deal, rules)) != "lost"
             for deal, is_won in zip(deals, won.tolist(), strict=True)
