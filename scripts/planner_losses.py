@@ -1,4 +1,4 @@
-"""Why the planner lost deals that could have been won.
+"""Count the reasons why the planner lost deals that could have been won.
 
 Give it the records of `canfield eval planner --out FILE`. In each such game it finds the plan that
 threw the win away, and tries that plan and its rivals on fresh orders of the hidden cards.
@@ -27,7 +27,8 @@ WIDER = 5  # times the budget
 CLEARLY_BETTER = 0.03
 NODES_PER_SAMPLE = 20_000
 NODES_FOR_THE_TRUTH = 1_000_000
-# Beyond those that the planner uses. The best rival is picked on one range and scored on another.
+# Keys of samples that the planner never used. The best rival is picked on one set, and scored on
+# another.
 PICKING, SCORING = range(10**6, 10**6 + 50), range(10**7, 10**7 + 400)
 
 
@@ -40,7 +41,7 @@ def line_search(rules: Rules, budget: int) -> LineSearch:
 
 
 def turning_points(record: Record) -> Iterator[Game]:
-    """The game at the start of each plan."""
+    """Yield the game at the start of each plan."""
     look = look_presses(record.rules.draw)
     game = replay(deal_text(record.deal), record.rules, record.moves[:look])
     yield game.clone()

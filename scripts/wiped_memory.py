@@ -1,4 +1,7 @@
-"""`ppo-recurrent`, with its state wiped at every step: python scripts/wiped_memory.py [GAMES]"""
+"""Score `ppo-recurrent` with its state wiped at every step.
+
+Usage: python scripts/wiped_memory.py [GAMES]
+"""
 
 import sys
 from dataclasses import replace
@@ -10,7 +13,7 @@ from canfield_train import evaluate
 
 
 class Wiped:
-    """An agent starts its state afresh in a game of no steps, so this calls every game new."""
+    """Tells the agent that every game is at step 0, which makes it reset its state."""
 
     view, stock = "table", "press"
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from canfield_agents.network.weights import Weights, shipped_weights
 from canfield_agents.planner.search import LineSearch, hidden_cards
-from canfield_agents.players import network_agent
+from canfield_agents.players import network_player
 from canfield_agents.protocol import Turn
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
 from canfield_env.envs.settings import Settings
@@ -60,7 +60,7 @@ class Planner:
         self.budget = whole_number("the budget", budget, 1, MAX_BUDGET)
         network, settings = (weights or shipped_weights(rules)).network(), Settings.choose(rules)
         self._search = LineSearch(network, settings, self.budget)
-        self._fallback = network_agent(network, settings)
+        self._fallback = network_player(network)
         self._plans: dict[int, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
