@@ -6,7 +6,7 @@ import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.loading import NAMES
-from canfield_agents.network.weights import SHIPPED
+from canfield_agents.network.weights import SHIPPED, SHIPPED_NAMES, shipped_name
 from canfield_env import Game
 from canfield_env.deals.streams import split_deals
 from canfield_env.rules import PRESETS
@@ -26,10 +26,15 @@ RELATIVE_GAMES = [
     ("superior", "table", "press"),
 ]
 # tests/agents/planner/ plays the planner's twins through whole games.
-GAMES = {"ppo": [*SHIPPED, *RELATIVE_GAMES], "planner": BASELINE_GAMES[:1]}
+GAMES = {
+    "ppo": [*SHIPPED, *RELATIVE_GAMES],
+    "ppo-recurrent": [("standard", "table", "press")],
+    "planner": BASELINE_GAMES[:1],
+}
+SLOW = ("ppo-recurrent", "planner")
 ENTRIES = [
-    (name, *game)
-    for name in (*NAMES, "first")
+    pytest.param(name, *game, marks=[pytest.mark.slow] if name in SLOW else [])
+    for name in sorted({*NAMES, "first", *GAMES})
     for game in GAMES.get(name, BASELINE_GAMES + RELATIVE_GAMES)
 ]
 
@@ -81,6 +86,11 @@ def twin_lines(records_of, agent, **terms):
     records = records_of(agent, deals=deals + twins, **terms)
     assert not any(record["masked_actions"] for record in records)
     return list(map(moves_until_told_apart, records[:6], records[6:]))
+
+
+def test_the_twin_test_covers_all_shipped_weights():
+    through_ppo = {shipped_name(PRESETS[rules], *rest) for rules, *rest in GAMES["ppo"]}
+    assert through_ppo | GAMES.keys() >= set(SHIPPED_NAMES)
 
 
 @pytest.mark.parametrize(("name", "rules", "view", "stock"), ENTRIES)
