@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from sb3_contrib.common.maskable.distributions import MaskableDistribution
+from sb3_contrib.common.maskable.distributions import (
+    MaskableCategorical,
+    MaskableCategoricalDistribution,
+    MaskableDistribution,
+)
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
@@ -49,10 +53,12 @@ class ModulePolicy(MaskableActorCriticPolicy):
         return values, *log_probs_and_entropy(logits, actions)
 
     def get_distribution(self, obs: PyTorchObs, action_masks: Any = None) -> MaskableDistribution:
-        distribution = self.action_dist.proba_distribution(
-            self.logits_and_values(obs, action_masks)[0]
+        logits = self.logits_and_values(obs, action_masks)[0]
+        validate = None if len(logits) else False  # torch's own check fails on an empty batch
+        distribution = MaskableCategoricalDistribution(logits.shape[1])
+        distribution.distribution = MaskableCategorical(
+            logits=logits, validate_args=validate, masks=action_masks
         )
-        distribution.apply_masking(action_masks)
         return distribution
 
     def logits_and_values(self, obs: Any, action_masks: Any) -> tuple[Tensor, Tensor]:

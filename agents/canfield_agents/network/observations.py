@@ -82,7 +82,7 @@ def checked_batch(inputs: Array, masks: Array) -> tuple[Observation, Masks]:
 
 def card_rows(observations: Array) -> Array:
     """Return the cards' part of `observations`, as a view of shape (..., 52, CARD_FEATURES)."""
-    return observations[..., :GLOBALS_AT].reshape(*observations.shape[:-1], CARDS, -1)
+    return observations[..., :GLOBALS_AT].reshape(*observations.shape[:-1], CARDS, CARD_FEATURES)
 
 
 @inline
