@@ -13,7 +13,7 @@ import pytest
 from canfield_env import CanfieldError, load_deals
 from canfield_env.wrappers import MaskInObservation
 from canfield_train import Scorecard, evaluate
-from canfield_train.benchmark.recorded import results_in
+from canfield_train.benchmark.records import results_in
 
 GAMES = {"split": "validation", "games": 12}
 
@@ -253,6 +253,36 @@ def test_later_games_are_training_deals_and_do_not_count():
         deals.append(env.unwrapped.record()["deal"])
     assert deals[:2] == load_deals("test", 2) and set(deals[2:]).isdisjoint(load_deals("test", 99))
     assert (card.result().games, card.result().deals) == (2, "test deals (suite v1)")
+
+
+@pytest.mark.parametrize("kind", ["single", "text", "NextStep", "SameStep", "sb3"])
+def test_info_says_of_each_step_whether_its_game_counts(kind):
+    card = Scorecard("CanfieldText-v0" if kind == "text" else "Canfield-v0", games=3)
+    if kind == "sb3":
+        envs = card.make_sb3_env(1)
+    elif kind in ("single", "text"):
+        envs = gym.vector.SyncVectorEnv([card.make])
+    else:
+        envs = card.make_vec(1, autoreset_mode=kind)
+    envs.reset()
+    games, flags = [], set()
+    while len(games) < 5:
+        if kind == "sb3":
+            *_, ended, [info] = envs.step(envs.action_masks().argmax(axis=1))
+        else:
+            actions = ["1"] if kind == "text" else np.argmax(envs.call("action_masks"), axis=1)
+            _, _, ended, _, infos = envs.step(actions)
+            info = {"scored": infos.get("final_info", infos)["scored"][0]}
+        flags.add(info["scored"])
+        if ended[0]:
+            games, flags = [*games, flags], set()
+    assert games == [{True}] * 3 + [{False}] * 2
+
+
+def test_a_reset_says_whether_its_game_counts_and_undealt_counts_down():
+    card = Scorecard(games=2)
+    seen = [(card.make().reset()[1]["scored"], card.undealt) for _ in range(3)]
+    assert seen == [(True, 1), (True, 0), (False, 0)] and not card.done
 
 
 @pytest.mark.parametrize(

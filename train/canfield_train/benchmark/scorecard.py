@@ -19,9 +19,9 @@ from canfield_env.errors import CanfieldError, one_of
 from canfield_env.game.records import AGENT_RECORDS, record_line
 from canfield_env.io import FilePath, open_output
 from canfield_env.jit.structs import Array
-from canfield_train.benchmark.results import Entry, Result
+from canfield_train.benchmark.result import Entry, Outcome, Result, Tally
 from canfield_train.benchmark.scored_games import Dealer, Report, ScoredGames
-from canfield_train.benchmark.tally import Outcome, Tally, winnable_among
+from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.parallel import chunked
 from canfield_train.tables import counted
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 MAX_IDLE_STEPS = 20_000
 """How many steps in games that do not count may go by while no scored game is played."""
 
-_BATCH_OPTIONS = ("threads", "max_episode_steps")
 _REPLAYED_AT_ONCE = 500
 _ONE_PROCESS = (
     "a scorecard and its environments cannot be copied, or used in another process: use its "
@@ -96,7 +95,7 @@ class Scorecard:
     def make(self, **options: Any) -> gym.Env[Any, Any]:
         """Make an environment, as `gym.make` does, with `options` such as `render_mode`."""
         env = gym.make(self._env_id, **self._env_options(options))
-        self._deal_to(env.unwrapped, {})
+        self._deal_to(env.unwrapped)
         return _LoseWhenTruncated(env) if options.get("max_episode_steps") else env
 
     def make_vec(self, num_envs: int, **options: Any) -> gym.vector.VectorEnv[Any, Any, Any]:
@@ -107,7 +106,7 @@ class Scorecard:
         envs = gym.make_vec(
             self._env_id, num_envs, "vector_entry_point", **self._env_options(options)
         )
-        self._deal_to(envs, options)
+        self._deal_to(envs, options.get("threads", 1))
         return envs
 
     def make_sb3_env(self, num_envs: int, **options: Any) -> "VecEnv":
@@ -118,7 +117,7 @@ class Scorecard:
             raise CanfieldError(f"{self._env_id} has no vector environment for SB3")
         defaults: dict[str, Any] = ENV_IDS[self._env_id]
         envs = make_sb3_env(num_envs, **defaults | self._env_options(options))
-        self._deal_to(envs, options)
+        self._deal_to(envs, options.get("threads", 1))
         return envs
 
     def result(self, name: str | None = None, **how: Any) -> Result:
@@ -166,11 +165,16 @@ class Scorecard:
             raise CanfieldError(f"{name} is part of the task: give it to Scorecard itself")
         return self._options | dict(options)
 
-    def _deal_to(self, env: Any, options: Mapping[str, Any]) -> None:
+    def _deal_to(self, env: Any, threads: int = 1) -> None:
         """Put the card's games in the place of an environment's own."""
-        batch_options = {name: options[name] for name in _BATCH_OPTIONS if name in options}
         own = env.episodes
-        env.episodes = _CardGames(self._dealer, own.settings, own.count, **batch_options)
+        env.episodes = _CardGames(
+            self._dealer,
+            own.settings,
+            own.count,
+            threads=threads,
+            max_episode_steps=own.max_episode_steps,
+        )
         own.close()
         # A model keeps this stamp, so one that learns here is marked as trained on these deals.
         env.episodes.stamp = stamp = own.stamp | {"seen_splits": self._splits}
@@ -283,14 +287,15 @@ class _CardGames(ScoredGames):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._counts = np.zeros(self.count, np.bool_)  # as `scored`, but also once it has ended
+        self.has_extra_infos = True
+        self._was_scored = np.zeros(self.count, np.bool_)  # stays true once the game has ended
 
     def deal(self, rows: Array) -> None:
         super().deal(rows)
-        self._counts[rows] = self.scored[rows]
+        self._was_scored[rows] = self.scored[rows]
 
     def extra_infos(self) -> dict[str, Array]:
-        return super().extra_infos() | {"scored": self._counts.copy()}
+        return super().extra_infos() | {"scored": self._was_scored.copy()}
 
     def _cut_short(self, rows: Array) -> None:
         self._dealer.count_cut_short(len(self._in_progress(rows)))

@@ -12,7 +12,7 @@ from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
-from canfield_train.benchmark.tally import Outcome
+from canfield_train.benchmark.result import Outcome
 
 Report = Callable[[int, Outcome, Any], None]
 """Takes a finished game's index among the deals, its outcome, and its record or None."""
