@@ -249,7 +249,8 @@ def test_one_game_with_limited_passes_makes_every_press_a_step():
 )
 def test_bad_input_is_named_and_leaves_nothing(change, flags, cause, capsys):
     write([wanderer(next(iter(split_deals("test", 1))), "standard", 5) | change])
-    assert main(["export", "games.jsonl", "--id", ID, *flags]) == 1
+    own_id = any(flag.startswith("--id") for flag in flags)
+    assert main(["export", "games.jsonl", *flags, *([] if own_id else ["--id", ID])]) == 1
     assert cause in capsys.readouterr().err
     assert not list(Path("sets").glob("*"))
 

@@ -12,7 +12,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_env import CanfieldError
 from canfield_train.cli import main

@@ -30,15 +30,15 @@ from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import MAX_STALL_LIMIT, Settings
 from canfield_env.envs.vector import info_arrays
-from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.errors import CanfieldError, prefix_errors
+from canfield_env.game.game import verify_record
 from canfield_env.game.notation import parse_move
 from canfield_env.game.records import Record, read_records
-from canfield_env.game.replay import cards_home_after
 from canfield_env.io import claim_file, drafting
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules
-from canfield_train.benchmark.recorded import entry_of
-from canfield_train.benchmark.results import Entry
+from canfield_train.benchmark.records import entry_of
+from canfield_train.benchmark.result import Entry
 from canfield_train.tables import counted
 
 FORMAT = 1
@@ -155,12 +155,13 @@ def _check_records(records: ChosenRecords, options: dict[str, Any]) -> _DatasetI
     rule_sets = list(dict.fromkeys(record.rules for _, record in records))
     info = None
     for path, record in records:
-        with blamed_on(f"{path}, line {record.line}"):
-            cards_home_after(record)  # raises unless the moves are legal and end as it says
+        with prefix_errors(f"{path}, line {record.line}"):
+            verify_record(record)
             entry = entry_of(record, path.stem)
             if info is None:
                 env_options = _env_options(record, entry, rule_sets, options)
-                settings = Settings.choose(rule_sets, **env_options)
+                rules = rule_sets if len(rule_sets) > 1 else rule_sets[0]
+                settings = Settings.choose(rules, **env_options)
                 info = _DatasetInfo(settings, settings, set())
             info.settings = _loosened_for(record, info.settings)
             if len(info.players) < _MAX_PLAYERS_NAMED:
@@ -298,6 +299,7 @@ def _episode_buffers(
     records: Iterable[Record], settings: Settings, counts: Counter[str]
 ) -> Iterator[EpisodeBuffer]:
     """Yield each game that has a step, and add to `counts`."""
+    index_of = {rules: index for index, rules in enumerate(settings.rule_sets)}
     for record in records:
         actions, shown, past_dead_end = _play(record, settings)
         if len(actions) == 0:  # Minari has no episode without a step
@@ -305,8 +307,10 @@ def _episode_buffers(
             continue
         counts.update(episodes=1, steps=len(actions), past_dead_end=int(past_dead_end))
         reset_options: dict[str, Any] = {"deal": deal_text(record.deal)}
+        infos = info_arrays(shown)
         if len(settings.rule_sets) > 1:
             reset_options["rules"] = record.rules.to_json()
+            infos["rule_set"] = np.full(len(actions) + 1, index_of[record.rules])
         yield EpisodeBuffer(
             options=reset_options,
             observations=shown.observations,
@@ -314,5 +318,5 @@ def _episode_buffers(
             rewards=shown.rewards[1:],
             terminations=shown.terminated[1:],
             truncations=shown.truncated[1:],
-            infos=info_arrays(shown),
+            infos=infos,
         )

@@ -10,16 +10,22 @@ import time
 import pytest
 
 from canfield_env.deals import split_deals
-from canfield_env.game.replay import replay
+from canfield_env.game.game import replay
 from canfield_train.cli import main
 from processes import CANFIELD, PATIENCE
 
 GAMES = 40
-SOLVE = ["solve", "--rules", "published", "--max-nodes", "3000", "--workers", "1"]
+
+
+def solve(*flags):
+    """Return the command's words. Each flag and its value take the place of the usual one."""
+    usual = {"--rules": "published", "--max-nodes": "3000", "--workers": "1"}
+    chosen = usual | dict(zip(flags[::2], flags[1::2], strict=True))
+    return ["solve", *(f"{flag}={value}" for flag, value in chosen.items())]
 
 
 def solve_into(path, *more):
-    return main([*SOLVE, "--games", str(GAMES), "--out", str(path), *more])
+    return main(solve("--games", GAMES, "--out", path, *more))
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +140,7 @@ def test_the_deals_file_is_not_written_over(kind, whole, tmp_path):
     path = tmp_path / "deals"
     content = whole if kind == "records" else "\n".join(split_deals("test", 3)).encode()
     path.write_bytes(content)
-    assert main([*SOLVE, "--max-nodes=9", "--deals", str(path), "--out", str(path)]) == 1
+    assert main(solve("--max-nodes", 9, "--deals", path, "--out", path)) == 1
     assert path.read_bytes() == content
 
 
@@ -144,14 +150,14 @@ def test_records_on_stdout_are_appended_and_the_table_goes_to_stderr(whole, tmp_
     path, first = tmp_path / "all.jsonl", whole[: whole.index(b"\n") + 1]
     path.write_bytes(first)
     with path.open("ab") as out:
-        words = [*CANFIELD, *SOLVE, "--games=1", "--out=/dev/stdout"]
+        words = [*CANFIELD, *solve(), "--games=1", "--out=/dev/stdout"]
         done = subprocess.run(words, stdout=out, stderr=subprocess.PIPE, check=True)
     assert path.read_bytes() == first * 2 and b"95% interval" in done.stderr
 
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_and_a_live_one_keeps_its_file(whole, start, capsys):
-    process, out = start(*SOLVE, "--games", "100000")
+    process, out = start(*solve(), "--games", "100000")
     assert solve_into(out) == 1
     assert "another run is writing" in capsys.readouterr().err
     process.kill()

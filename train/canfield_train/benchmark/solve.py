@@ -21,8 +21,8 @@ from canfield_env.jit.threads import available_cpus
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import VERDICTS, Solver
 from canfield_env.solver.workspace import workspace_bytes
-from canfield_train.benchmark.statistics import wilson
-from canfield_train.benchmark.tally import first_of_each
+from canfield_train.benchmark.result import first_of_each
+from canfield_train.benchmark.stats import wilson
 from canfield_train.parallel import ChunkMap, available_memory, chunked, local_map
 from canfield_train.tables import Table, counted, thousands
 

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from canfield_env.solver.limits import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB
+from canfield_env.solver import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB
 from canfield_train.cli import arguments
 
 
