@@ -15,9 +15,9 @@ from scipy import stats
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.network.checkpoints import game_of
-from canfield_agents.trained.run_agents import agent_of
+from canfield_agents.torch_players import agent_of
 from canfield_train import evaluate
-from canfield_train.training.inputs import starting_weights
+from canfield_train.training.plan import starting_weights
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
 

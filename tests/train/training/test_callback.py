@@ -1,4 +1,6 @@
 import json
+import pickle
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
+from canfield_agents import load_agent
 from canfield_agents.runs import Point, read_history
 from canfield_env import CanfieldError, load_deals
 from canfield_env.wrappers import MaskInObservation
@@ -84,7 +87,7 @@ def test_a_killed_job_goes_on(command):
     history.write(Path("run"))
     best = Path("run/best.zip").read_bytes()
 
-    with pytest.raises(CanfieldError, match="with rules 'strict'"):
+    with pytest.raises(CanfieldError, match="with rules = 'strict'"):
         make_model(rules="strict").learn(64, ValidationCallback("run", 64, 20, resume=True))
     model = MaskablePPO.load("run/best.zip", make_sb3_env(4, encoding="moves"))
     model.learn(128, ValidationCallback("run", 64, 20, resume=True), reset_num_timesteps=False)
@@ -179,3 +182,44 @@ def test_a_run_keeps_the_source_of_its_network(monkeypatch):
     assert read_history("relu").experiment != read_history("sigmoid").experiment
     Path("my_extractor.py").unlink()
     assert np.array_equal(evaluate("relu", split="validation", games=20).outcomes, results["relu"])
+
+
+def test_a_second_model_is_refused_unless_it_has_the_weights_of_the_first():
+    model, callback = make_model(seed=0), ValidationCallback("run", games=2)
+    model.learn(64, callback).save("saved")
+    with pytest.raises(CanfieldError, match="curve of another model"):
+        make_model(seed=1).learn(64, callback)
+    MaskablePPO.load("saved", model.get_env()).learn(64, callback)
+    assert steps_of("run") == [64, 128]
+
+
+def test_the_folder_holds_a_whole_run_at_every_instant(monkeypatch):
+    """A copy is taken before each rename or removal, as a kill would have left the folder."""
+    instants = []
+
+    def copying_first(change):
+        def changed(path, *args, **kwargs):
+            if Path(path).parent.name == "run":
+                instants.append(shutil.copytree("run", f"instant-{len(instants)}"))
+            return change(path, *args, **kwargs)
+
+        return changed
+
+    model, callback = make_model(VecNormalize), ValidationCallback("run", every=64, games=2)
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(Path, name, copying_first(getattr(Path, name)))
+        model.learn(128, callback)
+
+    with_model = [folder for folder in instants if Path(folder, "best.zip").exists()]
+    assert len(with_model) > 3 and with_model == instants[-len(with_model) :]
+    for folder in with_model:
+        steps = MaskablePPO.load(Path(folder, "best.zip")).num_timesteps
+        statistics = pickle.loads(load_agent(folder).player.wrappers.statistics)
+        assert statistics.obs_rms.count == pytest.approx(steps + 4, abs=0.1)  # 4 are of the reset
+        with pytest.raises(CanfieldError, match="already holds a run"):
+            ValidationCallback(folder)
+    first = with_model[0]
+    assert steps_of(first) == []  # run.json lags behind the model
+    make_model(VecNormalize).learn(64, ValidationCallback(first, games=2, resume=True))
+    assert steps_of(first) == [64, 128]

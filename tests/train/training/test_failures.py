@@ -20,7 +20,7 @@ from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe, load_recipe
 from canfield_train.training.run import train
 from canfield_train.training.soap import Soap
-from canfield_train.training.sweep.schedule import uses_a_gpu
+from canfield_train.training.sweep import uses_a_gpu
 from processes import ROOT, TINY_RUN
 
 

@@ -1,6 +1,7 @@
 """The games that a recipe can name: lists of rules, the relatives, and a finite set of deals."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from canfield_env import CanfieldError, Rules, load_deals
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate
 from canfield_train.training.env import TrainingEnv
-from canfield_train.training.inputs import training_deals
+from canfield_train.training.plan import training_deals
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe, parse_setting
 from canfield_train.training.run import train
@@ -89,13 +90,13 @@ def test_a_finite_set_of_deals_is_all_that_is_played(tmp_path):
 
 
 def test_a_run_goes_on_only_with_the_same_deals(tmp_path):
-    (file := tmp_path / "few.txt").write_text(text := "\n".join(load_deals("train", 3)))
+    (file := tmp_path / "few.txt").write_text("\n".join(load_deals("train", 3)))
     recipe = TINY | MLP | {"deals": file}
     train(recipe, run := tmp_path / "run", on_validation=lambda *_: True)
     file.write_text("\n".join(load_deals("train", 4)))
+    shutil.copytree(run, without_copy := tmp_path / "old", ignore=lambda *_: ["inputs"])
     with pytest.raises(CanfieldError, match=r"few\.txt have changed"):
-        train(None, run, resume=True)
-    file.write_text(text)
+        train(None, without_copy, resume=True)
     resumed, named = (
         train(None, run, resume=True),
         train(recipe | {"deals": "train:3"}, tmp_path / "b"),

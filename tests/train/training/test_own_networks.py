@@ -9,15 +9,16 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 import pytest
+import torch
 
 from canfield_agents import load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
+from canfield_env import load_deals
 from canfield_train import evaluate
 from canfield_train.training.recipe import parse_setting
 from canfield_train.training.run import train
-from canfield_train.training.sweep.grid import plan_runs
-from canfield_train.training.sweep.runs import train_in_segments
+from canfield_train.training.sweep import plan_runs, train_in_segments
 from networks import NETWORKS
 from processes import TINY_RUN
 
@@ -189,3 +190,61 @@ def test_a_faulty_network_is_told_so_and_leaves_no_run(command, setting, cause):
     ran = command("train", *OWN, f"--set={setting}", "--out=run")
     assert ran.status == 1 and cause in " ".join(ran.err.split())
     assert not Path("run").exists() and not Path("was made").exists()
+
+
+def test_a_runs_folder_alone_repeats_the_run():
+    write_split_up()
+    Path("nets/few.txt").write_text("\n".join(load_deals("train", 3)))
+    recipe = TINY | {"policy": "nets/main.py:Mine", "deals": "nets/few.txt", "steps": 256}
+    train(recipe, "nets/first")
+    original = train(recipe | {"start_from": "nets/first", "seed": 1}, "original")
+    shutil.rmtree("nets")
+    shutil.move("original", "copied")
+    again = train("copied/config.toml", "again")
+    shutil.rmtree("copied/inputs")
+    third = train("again/config.toml", "third")
+    expected = read_weights(Path("copied", LAST)).tensors
+    for repeat in (again, third):
+        np.testing.assert_equal(read_weights(repeat.folder / LAST).tensors, expected)
+        assert repeat.history.experiment == original.history.experiment
+
+
+def test_a_network_that_is_named_again_is_read_from_its_file():
+    first = train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "first")
+    Path("mynet.py").write_text(NETWORKS.replace("tanh", "relu"))
+    edited = train("first/config.toml", "edited", overrides={"policy": "mynet.py:Net"})
+    assert edited.history.source != first.history.source
+
+
+def test_a_networks_file_may_be_a_link():
+    Path("mynet.py").rename("0123abcd")
+    Path("mynet.py").symlink_to("0123abcd")
+    assert train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "run").steps == 256
+
+
+def test_the_code_of_anothers_run_is_neither_resumed_nor_repeated_without_trust(command):
+    train(TINY | {"policy": "mynet.py:Net", "seed": 1}, "runs/seed-1", on_validation=lambda *_: 1)
+    # As if another user had trained it, with code that this one has never seen.
+    last = read_weights(Path("runs/seed-1", LAST))
+    last.about["source"]["mynet"]["text"] += f"\npathlib.Path({str(Path.cwd() / 'ran')!r}).touch()"
+    last.write()
+    resume = "train", "--resume", "--out=runs/seed-1"
+    for words in (
+        resume,
+        ("train", "runs/seed-1/config.toml", "--out=repeat"),
+        ("sweep", "--resume", "--seeds=1", "--out=runs"),
+    ):
+        refused = command(*words)
+        assert refused.status == 1 and "--trust" in refused.err and not Path("ran").exists()
+    succeeded(command(*resume, "--trust"))
+    assert Path("ran").exists()
+
+
+def test_a_run_on_the_cpu_touches_no_gpu(monkeypatch):
+    def touched(*_, **__):
+        raise AssertionError("CUDA was used")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("get_rng_state", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, touched)
+    assert train(TINY | {"policy": "mynet.py:Gru", "steps": 256}, "run").steps == 256

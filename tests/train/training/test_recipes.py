@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, Rules
-from canfield_train.training.inputs import starting_weights
+from canfield_train.training.plan import starting_weights
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
 
 RELEASED = Path(__file__).parent / "recipes-0.2.0"

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from canfield_agents.network.checkpoints import game_of
-from canfield_agents.trained.run_agents import agent_of
+from canfield_agents.torch_players import agent_of
 from canfield_env import CanfieldError, load_deals
 from canfield_train import evaluate
 from canfield_train.training.ppo import RecipePPO

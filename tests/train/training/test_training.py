@@ -2,6 +2,8 @@
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,17 +15,19 @@ from canfield_agents import CardNetwork, load_agent
 from canfield_agents.network.checkpoints import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_env import CanfieldError, Global
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
 from canfield_train.training.buffer import priority_sample
 from canfield_train.training.env import TrainingEnv
-from canfield_train.training.folder import claiming
 from canfield_train.training.ppo import RecipePPO, scheduled
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
+from canfield_train.training.run_folder import TRAINER, RunFolder
+from canfield_train.training.trainer import tensorboard_logger
+from processes import ROOT
 
 TINY = {
     "steps": 1024,
@@ -212,10 +216,10 @@ def test_training_leaves_the_callers_random_streams_alone(tmp_path):
 
 def test_runs_that_start_at_once_get_a_folder_each(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with claiming(None, False, "quick") as first:
+    with RunFolder.new(Path("runs"), "quick") as first:
         second = train(overrides=TINY | {"steps": 256}).folder
-    assert (first.name, second.name) == ("quick-1", "quick-2")
-    assert not first.exists()
+    assert (first.path.name, second.name) == ("quick-1", "quick-2")
+    assert not first.path.exists()
 
 
 def test_a_run_can_start_from_another(tmp_path):
@@ -247,13 +251,14 @@ def test_nothing_is_overwritten(tmp_path):
         (run, {"overrides": TINY}, "already holds a run"),
         (run, {"resume": True, "overrides": {"seed": 1}}, "seed = 1: it began with 0"),
         (tmp_path, {"overrides": TINY}, "not empty"),
-        (tmp_path, {"overrides": TINY, "resume": True}, "not empty"),
+        (tmp_path, {"recipe": TINY, "resume": True}, "not empty"),
         (run / "run.json", {"overrides": TINY}, "is a file"),
         (tmp_path / "typo", {"resume": True}, "no run to resume"),
+        (tmp_path / "typo", {"resume": True, "overrides": {"steps": 4096}}, "no run to resume"),
     ]:
         with pytest.raises(CanfieldError, match=message):
-            train(None, out, **options)
-    with claiming(run, resume=True), pytest.raises(CanfieldError, match="another run"):
+            train(out=out, **options)
+    with RunFolder(run, TRAINER, resume=True), pytest.raises(CanfieldError, match="another run"):
         train(None, run, resume=True)
     assert train(None, run, resume=True).steps == 1024
     assert contents(tmp_path) == before
@@ -288,3 +293,32 @@ def test_damaged_files_are_named(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": 1, "config": {}}))
     with pytest.raises(CanfieldError, match=r"run\.json is not the history.*`steps`"):
         read_history(tmp_path)
+
+
+def test_a_second_run_in_another_thread_is_refused_and_the_first_repeats_its_seed(tmp_path):
+    def start_another(*_):
+        with ThreadPoolExecutor(1) as pool, pytest.raises(CanfieldError, match="a process of its"):
+            pool.submit(train, TINY, tmp_path / "second").result()
+
+    first = train(TINY, tmp_path / "first", on_validation=start_another)
+    with ThreadPoolExecutor(1) as pool:
+        alone = pool.submit(train, TINY, tmp_path / "alone").result()
+    assert np.array_equal(weights(first.folder), weights(alone.folder))
+    assert not (tmp_path / "second").exists()
+
+
+def test_the_steps_that_a_resumed_run_takes_again_show_once_in_its_logs(tmp_path):
+    for first in (1, 2):
+        with tensorboard_logger(tmp_path, first) as logger:
+            for step in range(first, 4):
+                logger.record("loss", first)
+                logger.dump(step)
+    shown = EventAccumulator(str(tmp_path)).Reload().Scalars("loss")
+    assert [(each.step, each.value) for each in shown] == [(1, 1), (2, 2), (3, 2)]
+
+
+def test_a_run_of_an_earlier_release_and_its_repeat_are_one_experiment(tmp_path):
+    old = ROOT / "tests/release/0.2.0/mlp-run"
+    assert "solver_weight" not in read_history(old).config
+    repeat = train(old / "config.toml", tmp_path, overrides={"seed": 1}, on_validation=lambda *_: 1)
+    assert repeat.history.experiment == read_history(old).experiment

@@ -1,4 +1,4 @@
-"""`canfield sweep`: a training run for each seed and mix of settings."""
+"""`canfield sweep`: a training run for each combination of seeds and settings."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -36,19 +36,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_ray(parser)
     parser.add_argument("--resume", action="store_true", help="go on with the runs in DIR")
+    arguments.add_trust(parser)
 
 
 def run(args: Namespace) -> None:
     from canfield_env.errors import CanfieldError
-    from canfield_train.tables import as_text, counted, for_the_shell
-    from canfield_train.training.sweep.grid import plan_runs
-    from canfield_train.training.sweep.schedule import summary, sweep
+    from canfield_train.tables import as_text, counted, shell_quote
+    from canfield_train.training.sweep import plan_runs, summary, sweep
 
-    runs = plan_runs(args.config, args.set, args.vary, args.seeds, args.out, args.resume)
+    runs = plan_runs(
+        args.config, args.set, args.vary, args.seeds, args.out, args.resume, args.trust
+    )
     errors = sweep(runs, args.ray, args.workers)
     print(as_text(summary(runs, errors)))
     if errors:
         causes = "".join(f"\n{folder}: {cause}" for folder, cause in errors.items())
         raise CanfieldError(f"{len(errors)} of {counted(len(runs), 'run')} failed{causes}")
-    advice = f"canfield compare {for_the_shell(args.out)}/* --split validation"
+    advice = f"canfield compare {shell_quote(args.out)}/* --split validation"
     print(f"\nTo choose among them, without touching the test deals:\n{advice}")

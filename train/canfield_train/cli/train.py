@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="in place of the config's value; may be repeated",
     )
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    arguments.add_trust(parser)
 
 
 def run(args: Namespace) -> None:
@@ -32,8 +33,16 @@ def run(args: Namespace) -> None:
     from canfield_train.training.run import train
 
     overrides = dict(map(parse_setting, args.set))
-    overrides |= {} if args.seed is None else {"seed": args.seed}
-    trained = train(args.config, args.out, overrides=overrides, resume=args.resume, progress=True)
+    if args.seed is not None:
+        overrides["seed"] = args.seed
+    trained = train(
+        args.config,
+        args.out,
+        overrides=overrides,
+        resume=args.resume,
+        trust=args.trust,
+        progress=True,
+    )
 
     from canfield_train.training.validation import closing_table
 

@@ -1,43 +1,36 @@
-"""Validation, as `canfield train` does it, for a training loop of the user's own."""
+"""Validation, as `canfield train` does it, for an SB3 model that the user trains."""
 
-import io
-import json
-import time
+import hashlib
+import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-import cloudpickle
+import gymnasium as gym
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import DummyVecEnv
 
-from canfield_agents.runs import FILE_NAME, History, Point, SourceFile, read_history
-from canfield_agents.trained.models import Model
-from canfield_agents.trained.saved_models import (
-    BEST_STATISTICS,
-    BEST_WRAPPERS,
-    WRAPPERS_FORMAT,
-)
-from canfield_agents.trained.stamps import BEST_MODEL, seen_splits, stamp_of
-from canfield_env.deals.streams import split_deals
+from canfield_agents.loading import load_agent
+from canfield_agents.runs import SourceFile
+from canfield_agents.sb3 import model_files, stamp_of
+from canfield_agents.sb3_wrappers import layers_of
+from canfield_agents.spec import AgentSpec, seen_splits
+from canfield_agents.user_code import source_of
+from canfield_env.deals import split_deals
 from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.io import (
-    Claim,
-    FilePath,
-    check_replaceable,
-    claim_folder,
-    names_in,
-    replace_files,
-)
+from canfield_env.io import FilePath
 from canfield_env.rules import RulesLike
-from canfield_train.benchmark.evaluate import Evaluation
-from canfield_train.benchmark.options import EvalOptions
+from canfield_train.benchmark.evaluate import check_evaluation, evaluate
 from canfield_train.benchmark.results import Result
-from canfield_train.training.model_config import config_of, source_of
+from canfield_train.training.run_folder import CALLBACK, RunFolder, check_same_run
 
-_BEST_FILES = (BEST_MODEL, BEST_STATISTICS, BEST_WRAPPERS)
-_SAME_ON_RESUME = ("rules", "view", "stock", "repeats", "encoding", "validation_games")
+_WITHOUT_EFFECT = ("verbose", "device", "tensorboard_log", "stats_window_size", "filename")
+_DESCRIBED_APART = ("policy", "env", "venv")
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 _in_training: "WeakValueDictionary[Path, ValidationCallback]" = WeakValueDictionary()
 
@@ -57,7 +50,7 @@ class ValidationCallback(BaseCallback):
     """
 
     latest: Result | None
-    """That of the last validation."""
+    """The result of the last validation."""
 
     def __init__(
         self,
@@ -72,83 +65,84 @@ class ValidationCallback(BaseCallback):
     ) -> None:
         super().__init__()
         self.latest = None
-        self._folder, self._every = Path(folder), whole_number("every", every, 1)
-        self._deals = split_deals("validation", games)
-        self._options = EvalOptions(
-            rules=rules, env_wrapper=env_wrapper, vec_env_wrapper=vec_env_wrapper
-        )
-        self._history = History({}, 0)
-        self._claim: Claim | None = None
+        self._path, self._every = Path(folder), whole_number("every", every, 1)
+        self._deals, self._rules = split_deals("validation", games), rules
+        self._env_wrapper, self._vec_env_wrapper = env_wrapper, vec_env_wrapper
         self._source: dict[str, SourceFile] = {}
+        self._own_model: Any = None
+        self._validated_digests: set[str | None] = set()
         # A callback whose `learn` was interrupted lives on, in a notebook or a traceback.
-        if resume and (earlier := _in_training.pop(self._folder.resolve(), None)):
+        if resume and (earlier := _in_training.pop(self._path.resolve(), None)):
             earlier._release()  # noqa: SLF001
-        self._hold(resume)
+        self._folder = RunFolder(self._path, CALLBACK, resume)
+        self._is_open = True
 
-    def _hold(self, resume: bool = False) -> None:
-        """Claim the folder, and check that it holds no more than this callback knows of."""
-        self._claim = claim_folder(self._folder)
+    def _release(self) -> None:
+        self._folder.release()
+        self._is_open = False
+
+    def _on_training_start(self) -> None:
         try:
-            has_run = FILE_NAME in names_in(self._folder)
-            found = (
-                read_history(self._folder) if has_run and (resume or self._history.curve) else None
-            )
-            if resume and found and "algorithm" in found.config:
-                self._history = found
-            elif has_run and (found is None or resume or found.curve != self._history.curve):
-                advice = "" if resume else "go on with resume=True, or "
-                raise CanfieldError(
-                    f"{self._folder} already holds a run: {advice}choose another folder"
-                )
-            check_replaceable(self._folder, _BEST_FILES, self._own_files())
+            if not self._is_open:
+                self._reopen()
+            self._check_same_model()
+            self._describe_run()
         except CanfieldError:
             self._release()
             raise
+        _in_training[self._path.resolve()] = self
+        self._folder.start_clock()
+        self._folder.write_history()
 
-    def _release(self) -> None:
-        if self._claim is not None:
-            self._claim.release()
-        self._claim = None
+    def _reopen(self) -> None:
+        """Claim the folder for another `learn`, unless another run has written there since."""
+        curve = self._folder.history.curve
+        folder = RunFolder(self._path, CALLBACK, resume=bool(curve))
+        if folder.history.curve != curve:
+            folder.release()
+            raise CanfieldError(
+                f"{self._path} already holds a run that this callback did not write: go on with "
+                "resume=True, or choose another folder"
+            )
+        self._folder, self._is_open = folder, True
 
-    def _own_files(self) -> tuple[str, ...]:
-        return (FILE_NAME, *_BEST_FILES) if self._history.curve else ()
+    def _check_same_model(self) -> None:
+        """Raise unless the model is the one validated so far, or was loaded from its weights."""
+        is_other = self._validated_digests and self.model is not self._own_model
+        if is_other and self._agent().digest not in self._validated_digests:
+            raise CanfieldError(
+                f"this callback has the curve of another model, in {self._path}: give each model "
+                "its own ValidationCallback and folder. To go on from a checkpoint of that model, "
+                "make a new callback with resume=True"
+            )
+        self._own_model = self.model
 
-    def _on_training_start(self) -> None:
-        if self._claim is None:
-            self._hold()
-        _in_training[self._folder.resolve()] = self
-        history, model = self._history, self.model
-        self._clocks = time.monotonic(), time.process_time()
+    def _describe_run(self) -> None:
+        """Put the model's config and game in the history. One that cannot be scored is refused."""
+        history, model = self._folder.history, self.model
+        settings = check_evaluation(self._agent(), rules=self._rules)
+        validation = {
+            "algorithm": type(model).__name__,
+            "validation_games": len(self._deals),
+            "rules": settings.rules.to_json(),
+            **{name: getattr(settings, name) for name in ("view", "stock", "repeats", "encoding")},
+        }
+        advice = "One curve is of one model, validated in one way: choose another folder"
+        check_same_run(self._path, validation, history.config if history.curve else {}, advice)
+
         # Each `learn` counts from 0 unless it is told otherwise, and a checkpoint may be old.
         self._steps_before = max(history.steps - model.num_timesteps, 0)
         self._validated_at = self._steps_before + model.num_timesteps
-        try:
-            self._describe_the_run()
-        except CanfieldError:
-            self._release()
-            raise
-
-    def _describe_the_run(self) -> None:
-        """A model that cannot be scored is refused here, before any training is spent on it."""
-        history, model, entry = self._history, self.model, self._evaluation().entry
-        config = config_of(model) | {
-            "steps": self._steps_before + model._total_timesteps,  # noqa: SLF001
-            "validation_games": len(self._deals),
-            "rules": entry.rules.to_json(),
-            **{name: getattr(entry, name) for name in ("view", "stock", "repeats", "encoding")},
-        }
-        for key in _SAME_ON_RESUME:
-            if history.curve and history.config.get(key, config[key]) != config[key]:
-                raise CanfieldError(
-                    f"cannot go on in {self._folder} with {key} {config[key]!r}: its win rates "
-                    f"are for {history.config[key]!r}"
-                )
+        total = self._steps_before + model._total_timesteps  # noqa: SLF001
+        config = _config_of(model) | validation | {"steps": total}
         if game := stamp_of(model):
             game["seen_splits"] = sorted(seen_splits([game, history.game]))
-            model.action_space.canfield = game  # type: ignore[attr-defined]  # SB3 keeps that of its first env
+            # SB3 saves the spaces of a model's first environment, whatever came later.
+            model.action_space.canfield = game  # type: ignore[attr-defined]
             config["game"] = game
         history.config, history.game = config, game
-        self._source = self._source or source_of(model)
+        modules = {type(each).__module__ for each in model.policy.modules()}
+        self._source = self._source or source_of(modules)
 
     def _on_step(self) -> bool:
         steps = self._steps_before + self.model.num_timesteps
@@ -160,39 +154,73 @@ class ValidationCallback(BaseCallback):
         self._validate()
         self._release()
 
-    def _evaluation(self) -> Evaluation:
-        return Evaluation.of(self.model, None, self._options, self._deals)
+    def _agent(self) -> AgentSpec:
+        return load_agent(
+            self.model, env_wrapper=self._env_wrapper, vec_env_wrapper=self._vec_env_wrapper
+        )
 
     def _validate(self) -> None:
-        if self._claim is None:
-            raise CanfieldError(f"another callback has resumed the run in {self._folder}")
-        evaluation, history = self._evaluation(), self._history
-        self.latest = result = evaluation.run(workers=1, map_chunks=None, progress=False)
-        self.logger.record("validation/win_rate", result.win_rate)
-        ours, self._validated_at = self._own_files(), self._steps_before + self.model.num_timesteps
-        now = time.monotonic(), time.process_time()
-        history.steps = self._validated_at
-        history.seconds = round(history.seconds + now[0] - self._clocks[0], 3)
-        history.cpu_seconds = round(history.cpu_seconds + now[1] - self._clocks[1], 3)
-        self._clocks = now
-        history.curve.append(Point(history.steps, history.seconds, result.win_rate))
-        if history.best == history.curve[-1]:
-            history.source = self._source
-            files = self._best_files(evaluation.rollout.agent)
-            replace_files(
-                self._folder, files | {FILE_NAME: json.dumps(history.to_json(), indent=1)}, ours
-            )
+        if not self._is_open:
+            raise CanfieldError(f"another callback has resumed the run in {self._path}")
+        agent, folder = self._agent(), self._folder
+        self.latest = evaluate(agent, rules=self._rules, deals=self._deals)
+        self.logger.record("validation/win_rate", self.latest.win_rate)
+        self._validated_digests.add(agent.digest)
+        self._validated_at = self._steps_before + self.model.num_timesteps
+        folder.advance(self._validated_at)
+        if folder.add_validation(self.latest.win_rate):
+            folder.history.source = self._source
+            folder.write_best_model(model_files(self.model, agent))
         else:
-            history.write(self._folder)
+            folder.write_history()
 
-    def _best_files(self, played: Model) -> dict[str, str | bytes]:
-        saved, wrappers = io.BytesIO(), played.wrappers
-        self.model.save(saved)
-        files: dict[str, str | bytes] = {BEST_MODEL: saved.getvalue()}
-        if wrappers.statistics:
-            files[BEST_STATISTICS] = wrappers.statistics
-        if wrappers.env_wrapper or wrappers.vec_env_wrapper:
-            stored = vars(wrappers) | {"format": WRAPPERS_FORMAT, "statistics": None}
-            with suppress(Exception):  # what cannot be pickled is asked for by `eval`
-                files[BEST_WRAPPERS] = cloudpickle.dumps(stored)
-        return files
+
+def _config_of(model: Any) -> dict[str, Any]:
+    """Describe a model's hyperparameters and wrappers, by which `compare` groups its seeds."""
+    env = model.get_env()
+    *wrappers, base = layers_of(env)
+    single = base.envs[0] if isinstance(base, DummyVecEnv) else None
+    while isinstance(single, gym.Wrapper):
+        wrappers.append(single)
+        single = single.env
+    return _arguments_of(model) | {
+        "policy": str(model.policy),
+        "policy_class": _plain(type(model.policy)),
+        "envs": model.n_envs,
+        "env_seed": _attribute(env, "np_random_seed"),
+        "max_episode_steps": getattr(_attribute(env, "spec"), "max_episode_steps", None)
+        or _attribute(env, "max_episode_steps"),
+        "wrappers": [{"class": _plain(type(each))} | _arguments_of(each) for each in wrappers],
+    }
+
+
+def _attribute(env: Any, name: str) -> Any:
+    return env.get_attr(name, [0])[0] if env.has_attr(name) else None
+
+
+def _arguments_of(made: Any) -> dict[str, Any]:
+    """Return those of an object's constructor arguments that it keeps under the same name."""
+    names = inspect.signature(type(made).__init__).parameters.keys() & vars(made).keys()
+    arguments = {}
+    for name in sorted(names - {*_WITHOUT_EFFECT, *_DESCRIBED_APART}):
+        value = vars(made)[name]
+        if name in _SCHEDULES and callable(value):
+            value = [float(value(remaining)) for remaining in (1.0, 0.5, 0.0)]
+        arguments[name] = _plain(value)
+    return arguments
+
+
+def _plain(value: Any) -> Any:
+    """Convert a value to JSON that is the same in every process. Code gets a hash of its text."""
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if inspect.isclass(value) or inspect.isfunction(value):
+        with suppress(OSError, TypeError):  # it was typed at a prompt, or is built in
+            text = inspect.getsource(value).encode()
+            return f"{value.__qualname__} {hashlib.sha256(text).hexdigest()[:12]}"
+        return value.__qualname__
+    return _ADDRESS.sub("", str(value))

@@ -19,9 +19,8 @@ from torch import Tensor
 
 from canfield_agents.network.checkpoints import Weights
 from canfield_agents.policy import ModulePolicy, log_probs_and_entropy
+from canfield_agents.run_policies import OwnPolicy, load_tensors, policy_of, tensors_of
 from canfield_agents.runs import SourceFile
-from canfield_agents.trained.own_policy import OwnPolicy
-from canfield_agents.trained.run_policies import load_tensors, policy_of, tensors_of
 from canfield_agents.user_code import cause_of, failing_as
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array

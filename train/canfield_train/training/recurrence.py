@@ -7,7 +7,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor, nn
 
-from canfield_agents.trained.own_policy import OwnPolicy
+from canfield_agents.run_policies import OwnPolicy
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_train.training.buffer import SubsampledBuffer

@@ -1,7 +1,12 @@
-"""`train`: our trainer, for a script, a notebook and the command."""
+"""`train`: our trainer, for a script, a notebook and the command.
+
+Torch is imported only once the recipe and the folder have been checked, so mistakes show at once.
+"""
 
 import os
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -10,10 +15,13 @@ from typing import Any
 
 from canfield_agents.runs import History, Point
 from canfield_env.errors import CanfieldError
-from canfield_env.io import FilePath
-from canfield_train.training.folder import choose_recipe, claiming, newest_folder
-from canfield_train.training.inputs import read_inputs
+from canfield_env.io import FilePath, highest_number
+from canfield_train.training.plan import plan_run, read_inputs
 from canfield_train.training.recipe import DEFAULT_RECIPE, RecipeLike
+from canfield_train.training.run_folder import TRAINER, RunFolder
+
+_RUNS = Path("runs")
+_training = threading.RLock()
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +54,7 @@ def train(
     *,
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
+    trust: bool = False,
     on_validation: Callable[[int, float], object] | None = None,
     progress: bool = False,
 ) -> Run:
@@ -56,6 +65,7 @@ def train(
         out: The run's folder. The default is a new one in `runs/`, or the newest to resume.
         overrides: Keys in place of the recipe's own.
         resume: Go on from the folder's last checkpoint. A finished run is left as it is.
+        trust: Run the Python code that someone else's run holds, to resume or repeat that run.
         on_validation: Is called with the steps and the win rate, once they are saved. If it
             returns true or raises, the run stops, and can be resumed.
         progress: Whether to show a progress bar.
@@ -64,18 +74,38 @@ def train(
         raise CanfieldError(f"on_validation must be a function, not {on_validation!r:.40}")
     name = Path(recipe).stem if isinstance(recipe, str | os.PathLike) else "recipe"
     name = DEFAULT_RECIPE if recipe is None else name
-    folder = Path(out) if out is not None else newest_folder(name) if resume else None
-    chosen = choose_recipe(recipe, overrides or {}, folder if resume else None)
-    with claiming(folder, resume, name) as folder:
-        inputs = read_inputs(chosen, folder)
-        if chosen.policy == "cards":
-            _compile_on_two_cores(with_solver=chosen.uses_solver)
-        from canfield_train.training.trainer import train_in  # needs torch
+    if out is None and resume:
+        out = _RUNS / f"{name}-{highest_number(_RUNS, name) or 1}"
+    path = None if out is None else Path(out)
 
-        return Run(folder, train_in(folder, chosen, inputs, on_validation, progress=progress))
+    with _one_thread_at_a_time():
+        plan = plan_run(recipe, overrides or {}, path if resume else None, trust)
+        folder = RunFolder(path, TRAINER, resume) if path else RunFolder.new(_RUNS, name)
+        with folder:
+            inputs = read_inputs(plan, folder.path)
+            if plan.recipe.policy == "cards":
+                _compile_on_two_cores(with_solver=plan.recipe.uses_solver)
+            from canfield_train.training.trainer import train_in
+
+            train_in(folder, plan.recipe, inputs, on_validation, progress=progress)
+    return Run(folder.path, folder.history)
+
+
+@contextmanager
+def _one_thread_at_a_time() -> Iterator[None]:
+    if not _training.acquire(blocking=False):
+        raise CanfieldError(
+            "another thread of this process is training. Two runs would share torch's random "
+            "numbers, so neither would repeat its seed: give each run a process of its own"
+        )
+    try:
+        yield
+    finally:
+        _training.release()
 
 
 def _compile_on_two_cores(with_solver: bool) -> None:
+    """Compile the kernels that are not in the cache yet, with the help of a second process."""
     from canfield_agents.network.cpu.forward import compile_forward_pass
     from canfield_env.jit.parallel_compile import compile_in_parallel
     from canfield_train.training.move_verdicts import compile_move_verdicts
@@ -87,7 +117,7 @@ def _compile_on_two_cores(with_solver: bool) -> None:
 
 
 def _prepare_all_but_the_forward_pass() -> None:
-    """Imports and compiling, which together take about as long as that pass alone."""
+    """Import torch and compile the other kernels, which takes about as long as that pass."""
     from canfield_agents.network.cpu.backward import compile_backward_pass
     from canfield_env.envs.settings import Settings
     from canfield_train.training.env import TrainingEnv

@@ -10,65 +10,74 @@ from typing import Any
 from canfield_agents.loading import load_agent
 from canfield_agents.network.checkpoints import game_of
 from canfield_agents.protocol import Agent
-from canfield_env.deals.streams import Deals, split_deals
+from canfield_env.deals import Deals, split_deals
 from canfield_env.envs.settings import Settings
 from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.results import Result, results_table
 from canfield_train.benchmark.statistics import wilson
-from canfield_train.tables import TextTable, as_text, for_the_shell, percent, span
-
-_BASELINES = ("random", "greedy")
+from canfield_train.tables import Table, as_text, percent, percent_range, shell_quote, thousands
 
 
 def validation_win_rate(agent_for: Callable[[Settings], Agent], config: Mapping[str, Any]) -> float:
+    """Play the first `validation_games` validation deals, and return the share that is won."""
     game = game_of(config)
     results = [
         evaluate(agent_for(replace(game, rule_sets=(rules,))), deals=deals, on_error="raise")
-        for rules, deals in _shares(game.rule_sets, 0, config["validation_games"]).items()
+        for rules, deals in _deals_by_rules(game.rule_sets, 0, config["validation_games"]).items()
     ]
-    return sum(each.wins for each in results) / sum(each.games for each in results)
+    return _win_rate(results)
 
 
 def closing_table(folder: Path, config: Mapping[str, Any]) -> str:
-    """The run's agent beside the baselines."""
+    """Score a run's agent and the baselines on `final_games` validation deals, as a table."""
     game = game_of(config)
-    # The first validation deals chose the best checkpoint, and so would flatter it.
-    first = _rounded_up(config["validation_games"], len(game.rule_sets))
-    shares = _shares(game.rule_sets, first, config["final_games"])
-    players = (load_agent(folder), str(folder)), *((load_agent(name), name) for name in _BASELINES)
-    columns = [
-        [
-            evaluate(agent, deals=deals, rules=rules, view=game.view, stock=game.stock, name=name)
-            for rules, deals in shares.items()
+    # The first validation deals chose the best weights, and so would flatter them.
+    first = _round_up(config["validation_games"], len(game.rule_sets))
+    deals_by_rules = _deals_by_rules(game.rule_sets, first, config["final_games"])
+
+    def play(name: str | Path) -> list[Result]:
+        agent, options = load_agent(name), {"view": game.view, "stock": game.stock}
+        return [
+            evaluate(agent, deals=deals, rules=rules, name=str(name), **options)  # type: ignore[arg-type]
+            for rules, deals in deals_by_rules.items()
         ]
-        for agent, name in players
-    ]
-    if len(shares) == 1:
-        return results_table([only for (only,) in columns])
-    rows = [_row(str(rules), *([each[at]] for each in columns)) for at, rules in enumerate(shares)]
-    note = f"To score it under one set of rules: canfield eval {for_the_shell(folder)} --rules R"
-    table = TextTable("Win rates on validation deals", [*rows, _row("all", *columns)], [note])
+
+    if len(deals_by_rules) == 1:
+        return results_table([*play(folder), *play("random"), *play("greedy")])
+    # Under `moves`, a policy that has learned nothing plays much like `first`.
+    names = ("first" if game.encoding == "moves" else "random"), "greedy"
+    own, baselines = play(folder), {name: play(name) for name in names}
+
+    def row(label: str, part: slice) -> dict[str, Any]:
+        wins, games = sum(r.wins for r in own[part]), sum(r.games for r in own[part])
+        cells = {"rules": label, "games": games, "win rate": wins / games}
+        cells["95% interval"] = wilson(wins, games)
+        return cells | {name: _win_rate(results[part]) for name, results in baselines.items()}
+
+    rows = [row(str(rules), slice(at, at + 1)) for at, rules in enumerate(deals_by_rules)]
+    columns = {"rules": str, "games": thousands, "win rate": percent, "95% interval": percent_range}
+    table = Table(
+        "Win rates on validation deals",
+        [*rows, row("all", slice(None))],
+        columns | dict.fromkeys(names, percent),
+        [f"To score it under one set of rules: canfield eval {shell_quote(folder)} --rules R"],
+    )
     return as_text(table)
 
 
-def _shares(rule_sets: Sequence[Rules], first: int, games: int) -> dict[Rules, Deals]:
-    """Each entry of the list gets as many deals, from the one numbered `first` on."""
-    places = defaultdict(list)
-    end = first + _rounded_up(games, len(rule_sets))
-    for place, rules in zip(range(first, end), cycle(rule_sets)):
-        places[rules].append(place)
-    return {rules: split_deals("validation", end).only(own) for rules, own in places.items()}
+def _deals_by_rules(rule_sets: Sequence[Rules], first: int, games: int) -> dict[Rules, Deals]:
+    """Share out validation deals, from index `first` on, equally among the entries of a list."""
+    indices = defaultdict(list)
+    end = first + _round_up(games, len(rule_sets))
+    for index, rules in zip(range(first, end), cycle(rule_sets)):
+        indices[rules].append(index)
+    return {rules: split_deals("validation", end).only(own) for rules, own in indices.items()}
 
 
-def _rounded_up(games: int, step: int) -> int:
-    return -(-games // step) * step
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
 
 
-def _row(rules: str, own: list[Result], *baselines: list[Result]) -> dict[str, str]:
-    games, wins = sum(each.games for each in own), sum(each.wins for each in own)
-    row = {"rules": rules, "games": f"{games:,}", "win rate": percent(wins / games)}
-    row["95% interval"] = span(wilson(wins, games))
-    for results in baselines:
-        row[results[0].agent] = percent(sum(each.wins for each in results) / games)
-    return row
+def _win_rate(results: Sequence[Result]) -> float:
+    return sum(each.wins for each in results) / sum(each.games for each in results)

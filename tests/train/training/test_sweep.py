@@ -8,8 +8,8 @@ import pytest
 from canfield_agents.network.checkpoints import LAST, read_weights
 from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.sweep.grid import plan_runs
-from canfield_train.training.sweep.runs import train_in_segments
+from canfield_train.training.sweep import plan_runs, train_in_segments
+from networks import NETWORKS
 from processes import TINY_RUN
 
 
@@ -38,6 +38,7 @@ def test_a_run_for_each_mix_of_values():
 
 def test_values_are_split_as_in_a_toml_array():
     varied = ['policy_kwargs={a=1,b=[2,3]},{a="x,]",b=[[4],[5,6]]}']
+    Path("net.py").write_text(NETWORKS)
     runs = plan_runs(None, ["policy=net.py:Net"], varied, None, Path("out"), resume=False)
     assert [run.recipe.policy_kwargs for run in runs] == [
         {"a": 1, "b": [2, 3]},
@@ -77,7 +78,7 @@ def test_a_run_cut_off_between_segments_goes_on_here():
     reports = train_in_segments(runs, map)
     assert [next(reports).steps, next(reports).steps] == [256, 512]
     for out in ("segments", "whole"):
-        assert main(["sweep", *TINY_RUN, "--seeds=1", f"--out={out}", "--resume"]) == 0
+        assert main(["sweep", "quick", *TINY_RUN, "--seeds=1", f"--out={out}", "--resume"]) == 0
     assert_same_weights("segments/seed-1", "whole/seed-1")
 
 
@@ -108,6 +109,7 @@ def test_a_run_that_raises_anything_does_not_stop_the_others(failure, monkeypatc
     ("flags", "cause"),
     [
         ([], "needs --seeds"),
+        (["--seeds=1", "--resume"], "none to resume"),
         (["--seeds=3-1"], "expected seeds"),
         (["--seeds=1,,2"], "expected seeds"),
         (["--seeds=1,0-2"], "would be the same"),
@@ -132,3 +134,11 @@ def test_a_malformed_ray_address_is_refused(address, capsys):
     with pytest.raises(SystemExit):
         main(["sweep", "--seeds=1", "--out=out", "--ray", address])
     assert "expected HOST:PORT" in capsys.readouterr().err
+
+
+def test_resuming_with_no_recipe_adds_no_run_of_another_recipe(capsys):
+    sweep = [*TINY_RUN[1:], "--set=steps=256", "--workers=1", "--out=out"]
+    assert main(["sweep", "moves", *sweep, "--seeds=0"]) == 0
+    assert main(["sweep", *sweep, "--seeds=0", "--resume"]) == 0
+    assert main(["sweep", *sweep, "--seeds=0-1", "--resume"]) == 1
+    assert "name their recipe" in capsys.readouterr().err and not Path("out/seed-1").exists()

@@ -1,0 +1,186 @@
+"""Planning a run before it starts: its recipe, and the files that the recipe names.
+
+A run's folder keeps a copy of each such file. Resuming it, or training on its `config.toml`, uses
+those copies, so the folder alone repeats the run.
+"""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from canfield_agents.network.checkpoints import LAST, Weights
+from canfield_agents.network.shipped import find_weights
+from canfield_agents.runs import History, SourceFile
+from canfield_env.deals import SPLITS, load_deals
+from canfield_env.envs.pool import MAX_POOL_SIZE
+from canfield_env.envs.settings import DEALS
+from canfield_env.errors import CanfieldError, blamed_on, whole_number
+from canfield_env.io import is_file
+from canfield_train.migrations import current_weights_name
+from canfield_train.tables import shell_quote
+from canfield_train.training.recipe import (
+    DEFAULT_RECIPE,
+    Recipe,
+    RecipeLike,
+    load_recipe,
+    normal_key,
+)
+from canfield_train.training.run_folder import (
+    CONFIG,
+    DEALS_COPY,
+    START_COPY,
+    check_same_run,
+    read_run,
+    trainer_code,
+)
+
+MAY_CHANGE_ON_RESUME = ("steps", "device", "threads", "final_games", "save_seconds")
+
+_FILE_KEYS = ("policy", "deals", "start_from")
+_SHAPE_KEYS = {"cards": ("width", "layers"), "mlp": ("width", "layers", "activation")}
+_SPLIT_AND_COUNT = re.compile(rf"({'|'.join(SPLITS)})(?:[: ]\s*(\d[\d_]{{0,20}}(?<!_)))?", re.I)
+
+
+class Plan(NamedTuple):
+    """A checked recipe, and where to find the files that it names."""
+
+    recipe: Recipe
+    copies: dict[str, Path]
+    """For a key that comes from an earlier run, the folder that holds a copy of its file."""
+
+
+class Inputs(NamedTuple):
+    """The contents of the files that a recipe names."""
+
+    weights: Weights | None
+    """Those of `start_from`. A run that has a checkpoint needs none."""
+    deals: str | Sequence[str]
+    source: dict[str, SourceFile]
+    """The modules of a user's network. Any that are missing are read when it is made."""
+
+
+def plan_run(
+    config: RecipeLike, overrides: Mapping[str, Any], resumed: Path | None, trust: bool = False
+) -> Plan:
+    """Plan a new run, or the rest of the one in `resumed`, and raise for any mistake in it."""
+    if resumed is not None and not (resumed / CONFIG).exists():
+        if config is None:
+            raise CanfieldError(
+                f"there is no run to resume in {resumed}. To start one there, name its recipe"
+            )
+        resumed = None
+    # The default recipe may have been tuned again since the run began.
+    if resumed is not None and config in (None, DEFAULT_RECIPE):
+        config = resumed / CONFIG
+    recipe = load_recipe(config, overrides)
+
+    original = resumed or _run_of(config)
+    history = None if original is None else read_run(original)[1]
+    if resumed is not None:
+        began_with = history.config if history else load_recipe(resumed / CONFIG).to_json()
+        recipe = _with_plan_features_of(began_with, recipe)
+        check_resumable(resumed, recipe, began_with)
+    copies = {}
+    if original is not None and history is not None:
+        changed = set() if resumed else {normal_key(str(key)) for key in overrides}
+        for key in set(_FILE_KEYS) - changed:
+            if _same_file(history.config.get(key), getattr(recipe, key)):
+                copies[key] = original
+        if "policy" in copies:
+            trainer_code(history).check(original, trust)
+
+    inputs = read_inputs(Plan(recipe, copies), resumed)
+    if inputs.weights is not None:
+        recipe = _with_plan_features_of(inputs.weights.config, recipe)
+    return Plan(recipe, copies)
+
+
+def check_resumable(folder: Path, recipe: Recipe, began_with: Mapping[str, Any]) -> None:
+    """Raise unless `recipe` is that of the run in `folder`, but for the keys that may change."""
+    config = {k: v for k, v in recipe.to_json().items() if k not in MAY_CHANGE_ON_RESUME}
+    if _same_file(began_with.get("start_from"), recipe.start_from):
+        del config["start_from"]
+    advice = (
+        f"Only {', '.join(MAY_CHANGE_ON_RESUME)} may change. "
+        f"To go on as it began: canfield train --out {shell_quote(folder)} --resume"
+    )
+    check_same_run(folder, config, began_with, advice)
+
+
+def read_inputs(plan: Plan, folder: Path | None = None) -> Inputs:
+    """Read the files that a plan names. A run in `folder` that has a checkpoint uses its own."""
+    recipe, copies = plan
+    has_checkpoint = folder is not None and (folder / LAST).exists()
+    if folder is not None and has_checkpoint:
+        copies = dict.fromkeys(_FILE_KEYS, folder)
+
+    def copy_of(key: str, name: str) -> Path | None:
+        return copies[key] / name if key in copies and is_file(copies[key] / name) else None
+
+    weights = None
+    if not has_checkpoint:
+        weights = starting_weights(recipe, copy_of("start_from", START_COPY))
+    deals = training_deals(recipe, copy_of("deals", DEALS_COPY))
+    source: dict[str, SourceFile] = {}
+    if recipe.has_own_network:
+        from canfield_agents.run_policies import network_class  # needs torch
+
+        history: History | None = read_run(copies["policy"])[1] if "policy" in copies else None
+        source = history.source if history else {}
+        network_class(recipe.policy, source)
+    return Inputs(weights, deals, source)
+
+
+def starting_weights(recipe: Recipe, copy: Path | None = None) -> Weights | None:
+    """Read the weights of `start_from`, or a `copy` of them, and check that they fit the recipe."""
+    if not recipe.start_from:
+        return None
+    with blamed_on("start_from"):
+        weights = find_weights(copy or recipe.start_from)
+        # A user's network shows whether it fits when the weights are loaded into it.
+        shape = () if recipe.has_own_network else ("policy", *_SHAPE_KEYS[recipe.policy])
+        for key in (*shape, "encoding"):
+            if weights.config[key] != getattr(recipe, key):
+                raise CanfieldError(
+                    f"{weights.path} has {key} = {weights.config[key]!r}, "
+                    f"but the config has {getattr(recipe, key)!r}"
+                )
+    return weights
+
+
+def training_deals(recipe: Recipe, copy: Path | None = None) -> str | Sequence[str]:
+    """Return the environment's option `deals`: a word, or the deals of a file or a split."""
+    with blamed_on("deals"):
+        if names_a_deals_file(recipe):
+            return load_deals(copy or recipe.deals)
+        if not (named := _SPLIT_AND_COUNT.fullmatch(recipe.deals)):
+            return recipe.deals.lower()
+        if not named[2]:
+            raise CanfieldError(f"say how many, as in '{named[1]}:100'")
+        count = whole_number("the count", int(named[2].replace("_", "")), 1, MAX_POOL_SIZE)
+        return load_deals(named[1].lower(), count)
+
+
+def names_a_deals_file(recipe: Recipe) -> bool:
+    return recipe.deals.lower() not in DEALS and not _SPLIT_AND_COUNT.fullmatch(recipe.deals)
+
+
+def _run_of(config: RecipeLike) -> Path | None:
+    """Return the folder of which `config` is the `config.toml`, if it is that."""
+    is_stored = isinstance(config, str | os.PathLike) and Path(config).name == CONFIG
+    return Path(config).parent if is_stored else None  # type: ignore[arg-type]
+
+
+def _same_file(stored: Any, named: str) -> bool:
+    """Whether a stored config and a recipe name the same file or shipped weights."""
+    return Path(current_weights_name(str(stored))) == Path(named)
+
+
+def _with_plan_features_of(config: Mapping[str, Any], recipe: Recipe) -> Recipe:
+    """Turn the plan features on for a run that starts from weights that have them."""
+    inherits = recipe.start_from and config.get("plan_features") is True
+    return replace(recipe, plan_features=True) if inherits else recipe

@@ -1,1 +1,0 @@
-"""Many training runs, over seeds and settings."""
