@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from scipy import stats
 from stable_baselines3.common.logger import Logger
 
-from canfield_agents.network.checkpoints import game_of
+from canfield_agents.network.weights import game_of
 from canfield_agents.torch_players import agent_of
 from canfield_train import evaluate
 from canfield_train.training.plan import starting_weights

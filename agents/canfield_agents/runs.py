@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self, TypedDict
 import msgspec
 from msgspec import Meta, Struct, field
 
-from canfield_agents.network.checkpoints import ADDED_KEYS
+from canfield_agents.migrations import ADDED_KEYS, REMOVED_KEYS
 from canfield_env.errors import CanfieldError
 from canfield_env.io import FilePath, check_format, is_file, read_json, write_atomically
 
@@ -46,9 +46,6 @@ class Point(Struct, frozen=True):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(msgspec.structs.astuple(self))
-
-    def _asdict(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self)
 
 
 class History(Struct):
@@ -90,7 +87,7 @@ class History(Struct):
 
         Keys that the run's release did not have are filled in, and no value is a local path.
         """
-        config = ADDED_KEYS | {"steps": self.steps, "control_variate": False} | self.config
+        config = ADDED_KEYS | REMOVED_KEYS | {"steps": self.steps} | self.config
         if self.source:
             config["policy"] = re.split(r"[/\\]", str(config.get("policy")))[-1]
         if pool := (self.game or {}).get("pool"):

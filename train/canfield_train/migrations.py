@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from canfield_agents.migrations import REMOVED_KEYS
 from canfield_env.jit.structs import Array
-
-REMOVED_KEYS = ("control_variate",)
 
 # Release 0.2.0 shipped each stage of a long training under a number.
 _NUMBERED_WEIGHTS = re.compile(r"standard-[23]|published-[2-6]|strict-[2-4]|standard-table-2")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from canfield_agents.network.module import CardNetwork
-from canfield_agents.network.shipped import find_weights
+from canfield_agents.network.weights import find_weights
 from canfield_env.envs.settings import Settings
 from canfield_train.training.env import PLAYED_OUT, TrainingEnv
 from canfield_train.training.ppo import RecipePPO

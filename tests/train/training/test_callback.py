@@ -149,7 +149,7 @@ def test_a_model_that_cannot_be_scored_is_refused_before_it_learns(options, caus
 
 
 def test_only_true_repeats_are_averaged(command, monkeypatch):
-    monkeypatch.setattr("canfield_train.compare.plots.draw_plots", lambda _: {})
+    monkeypatch.setattr("canfield_train.compare.plots.render_plots", lambda _: {})
     differences = {
         "repeat-1": {},
         "repeat-2": {},

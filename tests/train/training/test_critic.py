@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from canfield_agents import CardNetwork, load_agent
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
-from canfield_agents.network.shipped import find_weights
+from canfield_agents.network.weights import BEST, LAST, find_weights, read_weights
 from canfield_env import CanfieldError
 from canfield_train.training.critic import Critic
 from canfield_train.training.ppo import RecipePPO
@@ -65,7 +64,10 @@ def test_the_critic_learns_its_targets():
 def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
     train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
     best, last = read_weights(tmp_path / BEST), read_weights(tmp_path / LAST)
-    assert (best.state, best.tensors.keys()) == ({}, find_weights("general").tensors.keys())
+    assert (best.state, best.tensors.keys()) == (
+        {},
+        find_weights("general").extended().tensors.keys(),
+    )
     assert load_agent(tmp_path).view == "table"
     name = "critic.network.vectors"
     for state, cause in [

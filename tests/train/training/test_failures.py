@@ -13,7 +13,7 @@ import torch
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from canfield_agents import load_agent
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_env import CanfieldError
 from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO, device_of

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_env import CanfieldError, Rules, load_deals
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate

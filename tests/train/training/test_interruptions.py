@@ -9,7 +9,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.run import train

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from canfield_agents import load_agent
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_env import load_deals
 from canfield_train import evaluate

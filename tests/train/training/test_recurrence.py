@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from canfield_agents.network.checkpoints import game_of
+from canfield_agents.network.weights import game_of
 from canfield_agents.torch_players import agent_of
 from canfield_env import CanfieldError, load_deals
 from canfield_train import evaluate

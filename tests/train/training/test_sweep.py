@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from canfield_agents.network.checkpoints import LAST, read_weights
+from canfield_agents.network.weights import LAST, read_weights
 from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.sweep import plan_runs, train_in_segments

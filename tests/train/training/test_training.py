@@ -12,7 +12,7 @@ from sb3_contrib import MaskablePPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from canfield_agents import CardNetwork, load_agent
-from canfield_agents.network.checkpoints import BEST, LAST, read_weights
+from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
 from canfield_env import CanfieldError, Global
 from canfield_env.deals import split_deals

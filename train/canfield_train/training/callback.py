@@ -24,7 +24,7 @@ from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.io import FilePath
 from canfield_env.rules import RulesLike
 from canfield_train.benchmark.evaluate import check_evaluation, evaluate
-from canfield_train.benchmark.results import Result
+from canfield_train.benchmark.result import Result
 from canfield_train.training.run_folder import CALLBACK, RunFolder, check_same_run
 
 _WITHOUT_EFFECT = ("verbose", "device", "tensorboard_log", "stats_window_size", "filename")

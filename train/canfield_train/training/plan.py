@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from canfield_agents.network.checkpoints import LAST, Weights
-from canfield_agents.network.shipped import find_weights
+from canfield_agents.network.weights import LAST, Weights, find_weights
 from canfield_agents.runs import History, SourceFile
 from canfield_env.deals import SPLITS, load_deals
 from canfield_env.envs.pool import MAX_POOL_SIZE
 from canfield_env.envs.settings import DEALS
-from canfield_env.errors import CanfieldError, blamed_on, whole_number
+from canfield_env.errors import CanfieldError, prefix_errors, whole_number
 from canfield_env.io import is_file
 from canfield_train.migrations import current_weights_name
 from canfield_train.tables import shell_quote
@@ -139,7 +138,7 @@ def starting_weights(recipe: Recipe, copy: Path | None = None) -> Weights | None
     """Read the weights of `start_from`, or a `copy` of them, and check that they fit the recipe."""
     if not recipe.start_from:
         return None
-    with blamed_on("start_from"):
+    with prefix_errors("start_from"):
         weights = find_weights(copy or recipe.start_from)
         # A user's network shows whether it fits when the weights are loaded into it.
         shape = () if recipe.has_own_network else ("policy", *_SHAPE_KEYS[recipe.policy])
@@ -154,7 +153,7 @@ def starting_weights(recipe: Recipe, copy: Path | None = None) -> Weights | None
 
 def training_deals(recipe: Recipe, copy: Path | None = None) -> str | Sequence[str]:
     """Return the environment's option `deals`: a word, or the deals of a file or a split."""
-    with blamed_on("deals"):
+    with prefix_errors("deals"):
         if names_a_deals_file(recipe):
             return load_deals(copy or recipe.deals)
         if not (named := _SPLIT_AND_COUNT.fullmatch(recipe.deals)):

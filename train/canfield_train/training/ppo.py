@@ -17,7 +17,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import explained_variance, set_random_seed
 from torch import Tensor
 
-from canfield_agents.network.checkpoints import Weights
+from canfield_agents.network.weights import Weights
 from canfield_agents.policy import ModulePolicy, log_probs_and_entropy
 from canfield_agents.run_policies import OwnPolicy, load_tensors, policy_of, tensors_of
 from canfield_agents.runs import SourceFile

@@ -16,11 +16,11 @@ import tomli_w
 from msgspec import Meta, Struct, field, inspect
 from msgspec.structs import asdict, replace
 
-from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH, weight_shapes
+from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH, NetworkSpec
 from canfield_agents.user_code import REFERENCE
 from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, REWARDS, STOCKS, VIEWS, Settings
-from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name
+from canfield_env.errors import CanfieldError, one_of, prefix_errors, unknown_name
 from canfield_env.io import (
     FilePath,
     check_format,
@@ -180,7 +180,7 @@ def load_recipe(config: RecipeLike, overrides: Mapping[str, Any] | None = None) 
         with _recipe_file(config) as path:
             values, source = _read(path), str(config)
     values |= _parse(_flatten(overrides or {}, values.get("policy_kwargs", {})))
-    with blamed_on(f"{source}{', as overridden' if overrides else ''}"):
+    with prefix_errors(f"{source}{', as overridden' if overrides else ''}"):
         return _combined(values)
 
 
@@ -374,10 +374,10 @@ def _combined(values: dict[str, Any]) -> Recipe:
         defaults = replace(defaults, reward="cards")
     recipe = replace(defaults, **values)
     if recipe.critic_view != "none":
-        with blamed_on("critic_view"):
+        with prefix_errors("critic_view"):
             Settings.choose(view=recipe.critic_view, stock=recipe.stock)
     if recipe.policy == "cards":
-        weight_shapes(recipe.width, recipe.layers)
+        NetworkSpec(recipe.width, recipe.layers)  # raises for a width that the kernels lack
         if recipe.encoding != "cards":
             raise CanfieldError(
                 "the card network reads the encoding 'cards': set policy to 'mlp' or to your own"

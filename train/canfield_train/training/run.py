@@ -106,8 +106,8 @@ def _one_thread_at_a_time() -> Iterator[None]:
 
 def _compile_on_two_cores(with_solver: bool) -> None:
     """Compile the kernels that are not in the cache yet, with the help of a second process."""
-    from canfield_agents.network.cpu.forward import compile_forward_pass
-    from canfield_env.jit.parallel_compile import compile_in_parallel
+    from canfield_agents.network.kernels import compile_forward_pass
+    from canfield_env.jit.compiler import compile_in_parallel
     from canfield_train.training.move_verdicts import compile_move_verdicts
 
     network = partial(compile_in_parallel, _prepare_all_but_the_forward_pass, compile_forward_pass)
@@ -118,7 +118,7 @@ def _compile_on_two_cores(with_solver: bool) -> None:
 
 def _prepare_all_but_the_forward_pass() -> None:
     """Import torch and compile the other kernels, which takes about as long as that pass."""
-    from canfield_agents.network.cpu.backward import compile_backward_pass
+    from canfield_agents.network.kernels import compile_backward_pass
     from canfield_env.envs.settings import Settings
     from canfield_train.training.env import TrainingEnv
 

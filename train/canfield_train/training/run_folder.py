@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from canfield_agents.network.checkpoints import BEST, LAST, Weights, read_weights
+from canfield_agents.network.weights import BEST, LAST, Weights, read_weights
 from canfield_agents.runs import (
     BEST_MODEL,
     BEST_STATISTICS,

@@ -22,11 +22,11 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from canfield_agents.network.checkpoints import Weights
+from canfield_agents.network.weights import Weights
 from canfield_agents.run_policies import OwnPolicy, tensors_of
 from canfield_agents.torch_players import agent_of
 from canfield_env import __version__
-from canfield_env.errors import CanfieldError, enough_memory
+from canfield_env.errors import CanfieldError, explain_memory_errors
 from canfield_env.io import naming
 from canfield_train.tables import counted, shell_quote
 from canfield_train.training.plan import (
@@ -67,7 +67,7 @@ def train_in(
         return
     with (
         _DeferredStop() as stop,
-        enough_memory("this run; lower envs, rollout_steps or minibatch"),
+        explain_memory_errors("this run; lower envs, rollout_steps or minibatch"),
         _restoring_globals(device),
     ):
         # The card network has threads of its own, and torch's would spin beside them.

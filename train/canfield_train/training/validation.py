@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from canfield_agents.loading import load_agent
-from canfield_agents.network.checkpoints import game_of
+from canfield_agents.network.weights import game_of
 from canfield_agents.protocol import Agent
 from canfield_env.deals import Deals, split_deals
 from canfield_env.envs.settings import Settings
 from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import evaluate
-from canfield_train.benchmark.results import Result, results_table
-from canfield_train.benchmark.statistics import wilson
+from canfield_train.benchmark.result import Result
+from canfield_train.benchmark.stats import wilson
+from canfield_train.benchmark.summary import results_table, rules_name
 from canfield_train.tables import Table, as_text, percent, percent_range, shell_quote, thousands
 
 
@@ -55,7 +56,7 @@ def closing_table(folder: Path, config: Mapping[str, Any]) -> str:
         cells["95% interval"] = wilson(wins, games)
         return cells | {name: _win_rate(results[part]) for name, results in baselines.items()}
 
-    rows = [row(str(rules), slice(at, at + 1)) for at, rules in enumerate(deals_by_rules)]
+    rows = [row(rules_name(rules), slice(at, at + 1)) for at, rules in enumerate(deals_by_rules)]
     columns = {"rules": str, "games": thousands, "win rate": percent, "95% interval": percent_range}
     table = Table(
         "Win rates on validation deals",
