@@ -10,6 +10,7 @@ import pytest
 from canfield_env.cards import RANKS
 from canfield_env.jit.threads import available_cpus
 from canfield_train.cli import main
+from compile_kernels import compile_kernels
 from games import DATA
 
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
@@ -20,7 +21,16 @@ logging.getLogger("canfield_env.jit").setLevel(logging.ERROR)
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    return min(available_cpus(), 4)  # each imports torch, and compiles what it needs first
+    return min(available_cpus(), 4)  # each imports torch, which takes memory
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """Compile before the workers start. A run of single files compiles only what it uses."""
+    if any(Path(argument).is_dir() for argument in config.args):
+        for error in compile_kernels():
+            warning = pytest.PytestWarning(f"compile_kernels.py stopped early: {error!r}")
+            config.issue_config_time_warning(warning, stacklevel=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -64,16 +74,6 @@ def records_of(tmp_path):
         return [json.loads(line) for line in out.read_text().splitlines()]
 
     return play
-
-
-@pytest.fixture
-def ship_verdicts(monkeypatch):
-    """Put these in place of the shipped verdicts."""
-
-    def ship(verdicts):
-        monkeypatch.setattr("canfield_train.benchmark.tally.suite_verdicts", lambda _: verdicts)
-
-    return ship
 
 
 @pytest.fixture(scope="module")
