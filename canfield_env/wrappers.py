@@ -127,19 +127,18 @@ class _VectorMaskInObservation(gym.vector.VectorWrapper):
         self.single_observation_space = self._join.space
         self.observation_space = batch_space(self._join.space, env.num_envs)
         self.autoreset_mode = env.metadata.get("autoreset_mode")  # where TorchRL looks for it
-        self._masks: NDArray[Any] | None = None
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observations, infos = self.env.reset(seed=seed, options=options)
-        if self._masks is None:
-            self._masks = infos["action_mask"]
-        # A reset of some envs tells nothing of the others' masks.
-        self._masks = np.where(infos["_action_mask"][:, None], infos["action_mask"], self._masks)
-        return self._join(observations, self._masks), infos
+        if infos["_action_mask"].all():
+            return self._join(observations, infos["action_mask"]), infos
+        # The infos of a partial reset have no masks for the other envs.
+        inner: Any = self.env.unwrapped
+        return self._join(observations, np.array(inner.call("action_masks"))), infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        self._masks = masks = infos["action_mask"]
+        masks = infos["action_mask"]
         for row in np.flatnonzero(infos.get("_final_obs", ())):
             final_mask = infos["final_info"]["action_mask"][row]
             infos["final_obs"][row] = self._join(infos["final_obs"][row], final_mask)

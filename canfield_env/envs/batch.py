@@ -87,6 +87,8 @@ class EpisodeBatch:
         self.settings = settings
         self.count = whole_number("num_envs", count, 1, MAX_ENVS)
         self._workers = Workers(whole_number("threads", threads, 1, MAX_THREADS))
+        if max_episode_steps == -1:  # which `gym.make` takes for no limit
+            max_episode_steps = None
         if max_episode_steps is not None:
             max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
         self.stamp = settings.stamp()  # built once, and shared by all that report it
@@ -187,7 +189,7 @@ class EpisodeBatch:
     show = observe_all  # until its callers have the new name
 
     @_exclusive
-    def observe(self, view: str | None) -> Array:
+    def observe(self, view: str | None = None) -> Array:
         """Return the observations of the same games under another view."""
         view = Settings.choose(view=view or self.settings.view, stock=self.settings.stock).view
         episodes = self._episodes.view(np.uint8).copy().view(EpisodeState.dtype)  # a fast copy

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
 RENDER_FPS = 4
-ENV_METHODS = ("action_masks", "describe", "action_of", "record", "game")
+ENV_METHODS = ("action_masks", "describe", "action_of", "record", "game", "observe", "get_state")
 
 _MOST_GAMES_IN_A_WINDOW = 9
 _SET_BY_HAND = -1  # Gymnasium's `np_random_seed` for a generator that the user has assigned
@@ -113,6 +113,10 @@ def call_each(
     """Return, for each of `rows`, what one of a single environment's `ENV_METHODS` would."""
     if name == "action_masks":
         return list(episodes.observe_all().masks[list(rows)])
+    if name == "observe":
+        return list(episodes.observe(*args, **kwargs)[list(rows)])
+    if name == "get_state":
+        return [episodes.get_state(np.array([row])) for row in rows]
     if name == "describe":
         action = args[0] if args else kwargs.get("action")
         args, kwargs = [checked_action(action, episodes.encoding.actions)], {}

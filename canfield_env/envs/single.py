@@ -178,11 +178,8 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
             resample: A seed with which to shuffle the cards that the player has never seen.
         """
         self.episodes.set_state(state, resample)
-        for wrapper in self._wrappers():  # Gymnasium has no public way to set either
-            if isinstance(wrapper, TimeLimit):
-                wrapper._elapsed_steps = self._elapsed_steps()  # noqa: SLF001
-            elif isinstance(wrapper, OrderEnforcing):
-                wrapper._has_reset = True  # noqa: SLF001
+        for wrapper in self._wrappers():
+            _resume(wrapper, self._elapsed_steps())
         return self._first_observation()
 
     def observe(self, view: str | None = None) -> Array:
@@ -232,6 +229,16 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         if self.episodes.has_extra_infos:
             info |= {key: values.item() for key, values in self.episodes.extra_infos().items()}
         return info
+
+
+def _resume(wrapper: Any, elapsed_steps: int) -> None:
+    """Make a wrapper of `gym.make` go on from a restored game. Gymnasium has no public way to."""
+    if isinstance(wrapper, TimeLimit):
+        wrapper._elapsed_steps = elapsed_steps  # noqa: SLF001
+    elif isinstance(wrapper, OrderEnforcing):
+        wrapper._has_reset = True  # noqa: SLF001
+    elif not wrapper.checked_reset:  # the checker would compare the first steps with a reset
+        wrapper.checked_step = wrapper.checked_data_reuse = True
 
 
 def _under_make(env: Any) -> Any:

@@ -122,7 +122,8 @@ class CanfieldTextEnv(CanfieldEnv):
         except CanfieldError as error:
             if self.settings.illegal == "raise":
                 raise
-            refusal = sentence(str(error))
+            # It may quote the reply, and the observation space holds only ASCII.
+            refusal = sentence(str(error)).encode("ascii", "backslashreplace").decode()
             episodes.step_alone(int(self.action_masks().argmin()))  # a masked action takes a step
         episodes.count_reply(0)
         text, info = self._observe_text([refusal] if refusal else [], illegal=refusal is not None)

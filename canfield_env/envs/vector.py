@@ -177,6 +177,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         shared = {
             "observation_space": self.single_observation_space,
             "action_space": self.single_action_space,
+            "settings": self.episodes.settings,
         } | {each: getattr(self, each) for each in ("metadata", "render_mode", "spec")}
         if name not in shared:
             raise AttributeError(f"the envs of a vector environment have no attribute {name!r}")

@@ -56,3 +56,13 @@ def test_wrapping_twice_or_with_one_key_is_refused():
 def test_what_is_no_environment_is_refused():
     with pytest.raises(CanfieldError, match="wraps a Gymnasium environment"):
         MaskInObservation("Canfield-v0")
+
+
+def test_a_partial_reset_after_set_state_gives_the_masks_of_the_restored_games():
+    envs, other = MaskInObservation(gym.make_vec("Canfield-v0", 3)), gym.make_vec("Canfield-v0", 3)
+    envs.reset(seed=0)
+    other.reset(seed=10)
+    envs.unwrapped.set_state(other.get_state())
+    both, _ = envs.reset(options={"reset_mask": np.array([True, False, False])})
+    assert np.array_equal(both["action_mask"], envs.unwrapped.action_masks())
+    assert np.array_equal(both["action_mask"][1:], other.action_masks()[1:])

@@ -125,9 +125,19 @@ def test_call_and_get_attr_answer_as_single_envs_do(env_id):
     batches = both_batches(env_id, render_mode="ansi")
     for envs in batches:
         envs.reset(seed=0)
-    for name, *args in (["action_masks"], ["describe", 0], ["record"], ["render"]):
+    for name, *args in (
+        ["action_masks"],
+        ["describe", 0],
+        ["record"],
+        ["render"],
+        ["observe", "oracle"],
+    ):
         np.testing.assert_equal(*(envs.call(name, *args) for envs in batches))
-    for name in ("render_mode", "action_space"):
+    single = gym.make(env_id).unwrapped
+    for state, record in zip(batches[0].call("get_state"), batches[1].call("record"), strict=True):
+        single.set_state(state)
+        assert single.record() == record
+    for name in ("render_mode", "action_space", "settings"):
         assert batches[0].get_attr(name) == batches[1].get_attr(name)
     with pytest.raises(AttributeError):
         batches[0].get_attr("wings")

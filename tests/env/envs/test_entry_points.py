@@ -21,7 +21,13 @@ CASES = {
     "defaults": ({}, {"deal": DEAL}),
     "limits": ({"stall_limit": 4, "max_episode_steps": 6, "reward": "cards"}, {"deal": DEAL}),
     "mixed": (
-        {"rules": ["strict", "rainfall"], "deals": POOL, "extended": "all", "stall_limit": 3},
+        {
+            "rules": ["strict", "rainfall"],
+            "deals": POOL,
+            "extended": "all",
+            "stall_limit": 3,
+            "max_episode_steps": -1,
+        },
         {"deal": DEAL, "moves": ["draw"], "rules": "rainfall"},
     ),
 }

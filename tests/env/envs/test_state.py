@@ -223,7 +223,8 @@ def test_a_state_is_exact_behind_the_wrappers_of_gym_make(env_id):
     env = limited(env_id, steps=3)
     root = env.unwrapped.get_state()
     never_reset = gym.make(env_id, view="table", max_episode_steps=10)
-    for each in (env, env, never_reset, env):
+    checked = gym.make(env_id, view="table", max_episode_steps=10, disable_env_checker=False)
+    for each in (env, env, never_reset, checked, env):
         each.unwrapped.set_state(root)
         assert steps_to_truncation(each) == 7
 

@@ -74,6 +74,14 @@ def test_a_refused_reply_counts_as_a_step_and_is_told_why(reply, why):
         strict.step(reply)
 
 
+def test_a_refusal_that_quotes_the_reply_stays_in_the_observation_space():
+    env, rng = started(stock="press", stall_limit=9999), random.Random(0)
+    parts = ["Move: ", "draw", " ", "2H", "-", "\u017fpace", "\u0663", "\u2665", "\u212a", "\x1c"]
+    replies = ["".join(rng.choices(parts, k=rng.randrange(1, 5))) for _ in range(200)]
+    for reply in ["2H \u017fpace", *replies]:
+        assert env.step(reply)[0] in env.observation_space
+
+
 def test_several_draws_are_as_many_steps():
     env = started(stock="press")
     assert not env.step("d 9")[-1]["illegal_action"]
