@@ -199,9 +199,10 @@ def test_without_copies_the_observations_are_the_same_and_share_one_buffer():
     assert not np.shares_memory(steps[0][-1]["action_mask"], infos["action_mask"])
 
 
-@pytest.mark.parametrize(("make", "action"), [(gym.make, 0), (gym.make_vec, [0])])
-def test_a_second_thread_is_refused_while_one_is_inside_a_step(make, action, monkeypatch):
-    env, errors = make("Canfield-v0").unwrapped, []
+@pytest.mark.parametrize(("make", "action"), [(gym.make, 208), (gym.make_vec, [208])])
+def test_a_second_thread_is_refused_while_one_is_inside_a_step(make, action):
+    """The warning about masked actions comes from inside a step, and so can start the intruder."""
+    env, errors = make("Canfield-v0", stall_limit=9999).unwrapped, []
     env.reset(seed=0)
 
     def intrude():
@@ -210,12 +211,14 @@ def test_a_second_thread_is_refused_while_one_is_inside_a_step(make, action, mon
                 attempt()
             errors.append(raised)
 
-    def in_the_middle():
+    def in_the_middle(*_):
         (thread := threading.Thread(target=intrude)).start()
         thread.join()
 
-    monkeypatch.setattr(env.episodes, "_make_room", in_the_middle)
-    env.step(action)
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = in_the_middle
+        for _ in range(1000):
+            env.step(action)
     assert len(errors) == 3
 
 

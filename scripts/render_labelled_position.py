@@ -1,4 +1,4 @@
-"""Draw the manual's picture of a position, with the name of each pile."""
+"""Render the manual's picture of a position, with the name of each pile."""
 
 import argparse
 from pathlib import Path
@@ -26,7 +26,7 @@ CARD_MOVES = 5
 
 
 def early_position() -> Game:
-    """The first deal whose columns can be built on a few times, with the base card left alone."""
+    """Find a game with a few cards built on its columns, and only the base card at home."""
     for deal in split_deals("validation", 1000):
         game, built = Game(deal), 0
         base = game.layout().foundations
@@ -44,7 +44,7 @@ def early_position() -> Game:
 
 
 def label(page: Page, area: pygame.Rect, name: str, *lines: str, above: bool) -> None:
-    """A bracket along the top or the bottom of `area`, with words beyond it."""
+    """Label `area` with a bracket along its top or its bottom, and words beyond that."""
     area = area.move(0, ABOVE)
     edge, outwards = (area.top - 14, -1) if above else (area.bottom + 14, 1)
     ends = [(area.left, edge - 7 * outwards), (area.left, edge)]
@@ -57,7 +57,7 @@ def label(page: Page, area: pygame.Rect, name: str, *lines: str, above: bool) ->
         page.letter(line, 14, PAPER, (area.centerx, top + 26 + 18 * number), "midtop")
 
 
-def draw(game: Game) -> pygame.Surface:
+def render(game: Game) -> pygame.Surface:
     layout = game.layout()
     spots = spots_of(layout, base_suit_of(game))
 
@@ -87,4 +87,4 @@ def draw(game: Game) -> pygame.Surface:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=OUT, help="the PNG file to write")
-    pygame.image.save(draw(early_position()), parser.parse_args().out)
+    pygame.image.save(render(early_position()), parser.parse_args().out)

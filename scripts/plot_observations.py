@@ -1,4 +1,4 @@
-"""Draw the manual's pictures of the two observations."""
+"""Plot the manual's pictures of the two observations."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,8 +19,8 @@ def first_position(encoding: str) -> tuple[Any, Any]:
     return env.unwrapped, env.reset(options={"deal": load_deals("train", 1)[0]})[0]
 
 
-def draw_grid(axes: Axes, values: Any, rows: Iterable[str], columns: Iterable[str]) -> None:
-    """Zeros are left blank."""
+def plot_grid(axes: Axes, values: Any, rows: Iterable[str], columns: Iterable[str]) -> None:
+    """Plot a table of numbers as shaded cells, and leave the zeros blank."""
     shades = values / np.maximum(np.abs(values).max(axis=1, keepdims=True), 1)
     axes.pcolormesh(shades, cmap="RdBu", vmin=-2, vmax=2, edgecolors="white")
     for (row, column), value in np.ndenumerate(values):
@@ -34,33 +34,33 @@ def draw_grid(axes: Axes, values: Any, rows: Iterable[str], columns: Iterable[st
     axes.invert_yaxis()
 
 
-def draw_moves() -> Figure:
+def plot_moves() -> Figure:
     env, observation = first_position("moves")
     facts, rows = np.split(observation, [len(MoveGlobal)])
     rows, mask = rows.reshape(-1, len(MoveRow)), env.action_masks()
     slots = [f"{at}\n{env.describe(at) if mask[at] else 'empty'}" for at in range(len(rows))]
     figure = Figure((11, 5), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[1, len(rows)])
-    draw_grid(left, facts[:, None], MoveGlobal.__members__, ["\nnow"])
-    draw_grid(right, rows.T, MoveRow.__members__, slots)
+    plot_grid(left, facts[:, None], MoveGlobal.__members__, ["\nnow"])
+    plot_grid(right, rows.T, MoveRow.__members__, slots)
     left.set_title("MoveGlobal")
     right.set_title("A MoveRow for each slot")
     return figure
 
 
-def draw_cards() -> Figure:
+def plot_cards() -> Figure:
     env, observation = first_position("cards")
-    cards, whole = np.split(observation, [-len(Global)])
+    cards, game = np.split(observation, [-len(Global)])
     names = [env.describe(4 * card)[:2] for card in range(52)]
     figure = Figure((14, 5), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[len(names), 2])
-    draw_grid(left, cards.reshape(len(names), -1).T, CardRow.__members__, names)
-    draw_grid(right, whole[:, None], Global.__members__, [""])
+    plot_grid(left, cards.reshape(len(names), -1).T, CardRow.__members__, names)
+    plot_grid(right, game[:, None], Global.__members__, [""])
     left.set_title("A CardRow for each card, from the base rank up")
     right.set_title("Global", loc="right")
     return figure
 
 
 if __name__ == "__main__":
-    draw_moves().savefig(FOLDER / "moves-observation.png", dpi=100)
-    draw_cards().savefig(FOLDER / "cards-observation.png", dpi=100)
+    plot_moves().savefig(FOLDER / "moves-observation.png", dpi=100)
+    plot_cards().savefig(FOLDER / "cards-observation.png", dpi=100)
