@@ -195,12 +195,12 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         """Return the wrappers that `gym.make` has put around this environment.
 
         An environment is never told of them, nor of `max_episode_steps`, and `make_vec` refuses an
-        id that registers a wrapper of its own. So this searches the process's objects, once.
+        id that registers a wrapper of its own. So this looks through all such wrappers, once.
         """
         if self._found_wrappers is None:
             self._found_wrappers = [
                 each
-                for each in gc.get_objects()
+                for each in gc.get_referrers(*_WRAPPERS_OF_MAKE)
                 if type(each) in _WRAPPERS_OF_MAKE and _under_make(each) is self
             ]
         return self._found_wrappers

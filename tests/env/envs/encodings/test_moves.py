@@ -97,15 +97,17 @@ def test_a_row_holds_the_change_that_its_move_then_makes(rules):
     gains = np.where(np.isin(range(13), [8, 9, 11, 12]), 1, 3)
     for seed in range(12):
         (observation, info), over = env.reset(seed=seed), False
+        talon = set(env.game().layout(reveal=True).stock)
         while not over and not info["action_mask"][DRAW]:
             before, rows = parts(observation)
             assert np.array_equal(rows[:, MoveRow.FILLED], info["action_mask"][: len(rows)])
             slot = rng.randrange(int(rows[:, MoveRow.FILLED].sum()))
-            move, piles = env.describe(slot), env.game().layout(reveal=True)
+            move, piles = env.describe(slot), env.episodes.layout(0)
             observation, _, over, _, info = env.step(slot)
             row, after = rows[slot], parts(observation)[0]
             assert row[MoveRow.TO_HOME] == move.endswith("home")
-            assert row[MoveRow.FROM_STOCK] == (move[:2] in piles.stock + piles.waste)
+            assert row[MoveRow.FROM_STOCK] == (move[:2] in talon)
+            talon.discard(move[:2])
             assert row[MoveRow.FROM_HOME] == any(move[:2] in pile for pile in piles.foundations)
             assert row[MoveRow.DIGS] == (after[MoveGlobal.RESERVE] < before[MoveGlobal.RESERVE])
             shows_a_card = row[MoveRow.DIGS] and len(piles.reserve) > 1 and rules != "superior"
