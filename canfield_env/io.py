@@ -27,8 +27,6 @@ FilePath = str | os.PathLike[str]
 MAX_CHARACTERS = 500_000_000
 """The most text that is held at once: one line, or one JSON or TOML document."""
 
-MAX_LINE_CHARACTERS = MAX_CHARACTERS  # MOVED
-
 
 @cache
 def cache_folder() -> Path | None:
@@ -313,6 +311,17 @@ def check_output(path: FilePath, kind: FileKind) -> None:
             )
 
 
+def refuse_to_overwrite(out: FilePath | None, source: object) -> None:
+    """Raise if `source` is a path to the same file as `out`.
+
+    This is only for an input that can be of the output's own kind, such as records read as deals.
+    """
+    if out is None or not isinstance(source, str | os.PathLike):
+        return
+    if is_file(out) and is_file(source) and Path(out).samefile(source):
+        raise CanfieldError(f"{out} is also an input; write to another file")
+
+
 @contextmanager
 def open_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
     """Claim and check `path`, and open a draft that replaces it on success."""
@@ -520,12 +529,3 @@ def check_replaceable(folder: Path, names: Iterable[str], ours: Collection[str])
                 f"{folder / name} was not written by this command, and would be replaced: "
                 "move it, or choose another folder"
             )
-
-
-def refuse_to_overwrite(out: FilePath | None, *inputs: object) -> None:
-    """Raise if `out` is one of `inputs`, by any name. Inputs that name no file are passed over."""
-    if out is None or not is_file(out):
-        return
-    for given in inputs:
-        if isinstance(given, str | os.PathLike) and is_file(given) and Path(given).samefile(out):
-            raise CanfieldError(f"{out} is also an input; write to another file")

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from canfield_agents.network.checkpoints import LAST, read_weights
+from canfield_agents.network.weights import FORMAT
 from canfield_agents.runs import History
 from canfield_env import CanfieldError, Game, Rules, load_deals
 from canfield_env.cards import NAMES, parse_card, parse_deal
@@ -223,7 +224,7 @@ def test_the_state_in_a_checkpoint(tmp_path):
     new, recipe = read_weights(folder / LAST), load_recipe(folder / "config.toml")
     model = RecipePPO(recipe)
     model.load_weights(old)
-    assert (old.format, new.format) == (1, 2)
+    assert (old.format, new.format) == (1, FORMAT)
 
     def parse(checkpoint):
         if checkpoint.about is not new.about and checkpoint.format == new.format:

@@ -1,23 +1,23 @@
 """Files of game records. They are written one JSON object a line, and read in any layout."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 from canfield_env.cards import parse_deal
 from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.game.notation import move_names, parse_move
 from canfield_env.io import (
     MAX_CHARACTERS,
     FileKind,
     FilePath,
     check_format,
-    is_file,
     join_lines,
     json_error,
     parse_json,
@@ -33,7 +33,6 @@ Entry = dict[str, Any] | str
 _LINE_START = b'{"format": 1, "rules": '
 _DECODER = json.JSONDecoder()
 _TOKEN = re.compile(r"[\[\]{]|[^\s,].*")
-_BY_A_PERSON = re.compile(r'"assisted"\s*:')  # a key that only `canfield play` writes
 _REQUIRED: dict[str, tuple[type | tuple[type, ...], str]] = {
     "rules": ((str, dict), "a preset's name or an object of rule fields"),
     "deal": (str, "52 cards in one string"),
@@ -49,6 +48,7 @@ class Record:
     rules: Rules
     deal: tuple[int, ...]
     moves: list[str]
+    """In the usual spelling, such as `draw` and `7H-home`, however the file has them."""
     won: bool
     fields: dict[str, Any]
     """The whole object, with the keys that only some writers add."""
@@ -77,9 +77,34 @@ def to_record(entry: Entry, path: FilePath, line: int) -> Record:
     with blamed_on(f"{path}, line {line}"):
         if isinstance(entry, str):
             raise CanfieldError(f"expected a game record (a JSON object), not {entry!r:.40}")
-        _check_fields(entry)
-        rules, deal = stored_rules(entry["rules"]), parse_deal(entry["deal"])
-    return Record(rules, deal, entry["moves"], entry["won"], entry, line)
+        fields = _tidied(entry, depth=2)
+        _check_fields(fields)
+        rules, deal = stored_rules(fields["rules"]), parse_deal(fields["deal"])
+    moves = list(map(_canonical_move, fields["moves"]))
+    return Record(rules, deal, moves, fields["won"], fields, line)
+
+
+def _tidied(fields: dict[str, Any], depth: int) -> dict[str, Any]:
+    """Undo what a data frame does to a record: null or NaN for a missing key, and 13.0 for 13."""
+    tidy = {}
+    for key, value in fields.items():
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            continue
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        elif isinstance(value, dict) and depth > 1:
+            value = _tidied(value, depth - 1)
+        tidy[key] = value
+    return tidy
+
+
+@lru_cache(maxsize=1024)
+def _canonical_move(move: str) -> str:
+    """Spell a move as we write it. Text that is no move is left for the replay to report."""
+    try:
+        return move_names(0)[parse_move(move, 0)]  # the names are the same for every base rank
+    except CanfieldError:
+        return move
 
 
 def _check_fields(fields: dict[str, Any]) -> None:
@@ -134,10 +159,6 @@ def _tokens(path: FilePath, line: int, text: str) -> Iterator[tuple[int, Entry]]
         yield line, token
 
 
-json_or_text = read_entries  # MOVED
-checked_record = to_record  # MOVED
-
-
 def record_line(record: Mapping[str, Any]) -> bytes:
     """Encode a record as one line of a file."""
     return json.dumps(record).encode() + b"\n"
@@ -181,13 +202,3 @@ def _is_cut_short(line: bytes) -> bool:
 
 AGENT_RECORDS = FileKind("a file of agents' records alone", partial(_holds_only, "agent"))
 SOLVER_RECORDS = FileKind("a file of the solver's results alone", partial(_holds_only, "solver"))
-
-
-def refuse_a_persons_games(path: FilePath) -> None:
-    """They cannot be played again, so no command replaces a file that holds any."""
-    if is_file(path):
-        found = False
-        with suppress(CanfieldError):  # it is not text
-            found = any(_BY_A_PERSON.search(line) for _, line in read_lines(path))
-        if found:
-            raise CanfieldError(f"{path} holds a person's games; write to another file")

@@ -127,6 +127,20 @@ def test_a_faulty_record_names_its_line(tmp_path, line, message):
         list(read_records(saved(tmp_path, f"{record()}\n{line}\n")))
 
 
+def test_a_record_from_a_data_frame_or_typed_by_hand_reads_like_a_clean_one(tmp_path):
+    clean = record(moves=["draw", "TH-JS", "7H-home", "pass"], seed=13, env={"stall_limit": 2})
+    untidy = record(
+        moves=[" Draw", "10h - j♠", "7h-HOME", "pass"],
+        seed=13.0,
+        env={"stall_limit": 2.0, "view": None},
+        verdict=None,
+        attempt=float("nan"),
+    )
+    first, second = read_records(saved(tmp_path, f"{clean}\n{untidy}"))
+    assert first.moves == second.moves == json.loads(clean)["moves"]
+    assert json.dumps(second.fields | {"moves": second.moves}) == clean
+
+
 def test_too_many_deals_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("canfield_env.deals.MAX_DEALS", 2)
     assert len(choose_deals(saved(tmp_path, f"{A}\n" * 2))) == 2

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from canfield_env import load_deals
 from canfield_env.io import claim_file, claim_folder
 from processes import CANFIELD, ROOT, run
 
@@ -68,6 +69,39 @@ def test_a_persons_games_and_a_file_in_use_are_left_alone(command, words):
     assert [path.name for path in Path().iterdir()] == ["mine.jsonl"]
 
 
+@pytest.mark.parametrize("words", [["eval", "greedy"], ["solve", "--workers=1"]])
+@pytest.mark.parametrize("name", ["run/best.safetensors", "recipe.toml", "run/run.json"])
+def test_a_file_of_another_kind_is_left_alone(command, words, name):
+    shutil.copy(ROOT / "tests/release/0.2.0" / name, "out")
+    before = files_in(".")
+    ran = command(*words, "--games=1", "--out=out")
+    assert ran.status == 1 and "out exists and is not" in ran.err
+    assert files_in(".") == before
+
+
+def test_an_agent_and_the_solver_each_replace_only_their_own_records(command):
+    for words in (["eval", "greedy", "--out=agent"], ["solve", "--workers=1", "--out=solver"]):
+        assert command(*words, "--games=1").status == command(*words, "--games=2").status == 0
+    before = files_in(".")
+    assert command("eval", "greedy", "--games=1", "--out=solver").status == 1
+    assert command("solve", "--workers=1", "--games=1", "--out=agent").status == 1
+    assert files_in(".") == before and before["agent"].count(b"\n") == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["eval", "first"], ["solve", "--workers=1"]])
+def test_records_for_stdout_are_appended_where_the_shell_sends_it(tmp_path, words):
+    (tmp_path / "all.jsonl").write_text('{"earlier": 1}\n')
+    (tmp_path / "err.log").write_text("an earlier line\n")
+    shell = "sh", "-c", '"$@" >> all.jsonl 2>> err.log', "sh"
+    run(*shell, *CANFIELD, *words, "--games=2", "--out=/dev/stdout", cwd=tmp_path)
+    files = files_in(tmp_path)
+    earlier, *records = map(json.loads, files["all.jsonl"].splitlines())
+    assert earlier == {"earlier": 1} and [each["deal"] for each in records] == load_deals("test", 2)
+    assert files["err.log"].startswith(b"an earlier line\n") and b'"deal"' not in files["err.log"]
+    assert files.keys() == {"all.jsonl", "err.log"}
+
+
 def test_eval_goes_on_to_the_same_bytes_and_leaves_nothing_hidden(command, stopped):
     words = "eval", "counting.py:Agent", "--games=12", "--out=games.jsonl"
     stopped(*words)
@@ -91,7 +125,7 @@ def test_without_resume_it_starts_afresh(command, stopped):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("--rules=strict", "another rules"),
+        ("--rules=strict", "other rules"),
         ("--seed=1", "another seed"),
         ("--split=validation", "other deals"),
         (None, "another version of the agent's files"),

@@ -31,7 +31,7 @@ def typing(monkeypatch, capsys, tmp_path):
 @pytest.fixture
 def play(typing, records):
     words = ["play", "--terminal", "--records", records, "--against", "greedy"]
-    return lambda options, *lines: typing([*words, *options], *lines)
+    return lambda options, *lines, rivals=(): typing([*words, *rivals, *options], *lines)
 
 
 def too_wide(out):
@@ -125,8 +125,8 @@ def test_a_game_goes_on_after_quitting_and_finishes_on_request(play, saved, easy
 def test_notes_rules_and_a_standing_hint(play, tmp_path, easy):
     house = tmp_path / "house.toml"
     house.write_text("worry_back = false")
-    options = ["--deal", easy["deal"], "--rules", house, "--notes", "--against", "greedy", "x" * 99]
-    _, out = play(options, "r", "h", *["d"] * 12, "m", "d", "s")
+    options = ["--deal", easy["deal"], "--rules", house, "--notes"]
+    _, out = play(options, "r", "h", *["d"] * 12, "m", "d", "s", rivals=["x" * 99])
     assert "Waste, from the bottom: 8D 7D 6D\nStock, from the top: ?? ?? ??" in out
     assert out.count("In the reserve, by rank: AD 3C 4C  5C") == 1
     assert "No card comes back from a foundation" in out

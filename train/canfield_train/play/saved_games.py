@@ -23,7 +23,7 @@ _WAIT_SECONDS = 5
 _ID = re.compile("[0-9a-f]{16}")
 _PLAIN_LINE = re.compile(rb'(\{"[^\r]*\}|#[^\r]*)?\r?')
 _TWO_RECORDS = re.compile(rb"\}[ \t,]*\{")
-_NEEDED_TO_GO_ON = {"id": str, "deal_name": str, "help": dict}
+_NEEDED_TO_GO_ON = {"id": str, "deal_name": str, "attempt": int, "help": dict}
 
 
 def default_path() -> Path:
@@ -86,14 +86,9 @@ def _can_go_on(game: Record) -> bool:
         fields.get("unfinished") is True
         and not game.won
         and all(type(fields.get(key)) is kind for key, kind in _NEEDED_TO_GO_ON.items())
-        and all(map(_is_whole, [fields.get("attempt"), *fields["help"].values()]))
+        and all(type(times) is int for times in fields["help"].values())
         and _ID.fullmatch(fields["id"]) is not None  # it names a lock file
     )
-
-
-def _is_whole(number: Any) -> bool:
-    """Whether this is a whole number. A data frame may have saved 1 as 1.0."""
-    return type(number) in (int, float) and number % 1 == 0
 
 
 def _lines(path: Path) -> list[bytes]:

@@ -184,7 +184,7 @@ class Session:
         self.reopened = self._saved = saved
         self.game_id: str = fields["id"]
         self._deal_name = printable(fields["deal_name"])
-        self._attempt = int(fields["attempt"])
+        self._attempt: int = fields["attempt"]
         self._help: Counter[Help] = Counter(fields["help"])
         self._used_notes = self.shows_notes
         self._stuck_since: int | None = None
