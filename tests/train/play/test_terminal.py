@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from canfield_agents.network.weights import BEST, read_weights
 from canfield_env.game.replay import replay
 from canfield_env.rendering.scene import draw_scene, pixels
 from canfield_train.cli import main
@@ -148,6 +149,17 @@ def test_a_seed_deals_what_the_environment_deals(play, saved):
     assert (saved()[0]["deal"], saved()[0]["rules"]) == (env.unwrapped.record()["deal"], "strict")
 
 
+@pytest.mark.slow
+def test_a_rival_with_a_strangers_code_runs_only_with_trust(play, tmp_path):
+    run = shutil.copytree(ROOT / "tests/release/0.3.0/own-run", tmp_path / "run")
+    weights, ran = read_weights(run / BEST), tmp_path / "ran"
+    weights.about["source"]["mynet"]["text"] += f"\nopen({str(ran)!r}, 'w').close()"
+    weights.write()
+    assert "--trust" in play(["--notes"], "d", rivals=[run])[1] and not ran.exists()
+    status, out = play(["--score", "--trust"], rivals=[run])
+    assert status == 0 and "run, same deals" in out and ran.exists()
+
+
 def test_a_bad_deal_is_refused(play):
     status, out = play(["--deal", "7H 7H"])
     assert status == 1
@@ -212,7 +224,8 @@ def test_a_gif_replaces_nothing_but_the_gif_of_a_game(typing, records, tmp_path,
         assert typing(["replay", records, "--gif", path])[0] == 1
         assert path.read_bytes() == before
     shutil.copy(ROOT / "docs/images/won-game.gif", game)
-    assert typing(["replay", records, "--gif", game, "--width", 160])[0] == 0
+    for _ in range(2):
+        assert typing(["replay", records, "--gif", game, "--width", 160])[0] == 0
     with Image.open(game) as gif:
         assert gif.n_frames == 2
 
@@ -223,7 +236,7 @@ def test_a_gif_of_no_moves_has_one_frame_and_one_too_large_is_refused(
     monkeypatch.setattr("canfield_train.play.gif.MAX_PIXELS", 10 * 160 * 120)
     records.write_text(json.dumps(easy | {"moves": [], "won": False}) + json.dumps(easy))
     words = ["replay", records, "--gif", tmp_path / "a.gif", "--width", 160]
-    assert typing(words)[0] == 0
+    assert typing(words)[0] == typing(words)[0] == 0
     status, out = typing([*words, "--last"])
     assert status == 1 and "at most 10 moves, and this game has 63" in out
     with Image.open(tmp_path / "a.gif") as gif:

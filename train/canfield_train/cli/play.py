@@ -34,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=["greedy", "tips", "ppo"],
         help="the agents beside you in the score (default: greedy tips ppo)",
     )
+    arguments.add_trust(parser)
     parser.add_argument(
         "--notes", action="store_true", help="list the covered cards that you have seen so far"
     )
@@ -42,6 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from canfield_agents.loading import load_agent
     from canfield_env.rules import load_rules
     from canfield_train.play import saved_games
     from canfield_train.play.console import has_display, say
@@ -50,6 +52,8 @@ def run(args: Namespace) -> None:
     from canfield_train.play.terminal import play_in_terminal
 
     rules, records = load_rules(args.rules), args.records or saved_games.default_path()
+    for name in args.against if args.trust else ():
+        load_agent(name, trust=True)  # which is remembered, so the window's worker may load it too
     if not args.score:
         with closing(Session(rules, records, _chosen_deals(args), args.notes)) as session:
             if not args.terminal and has_display():

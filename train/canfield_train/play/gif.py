@@ -16,7 +16,6 @@ from canfield_train.play.replay import Recording
 MAX_PIXELS = 4_000_000_000
 """Of all frames together, which Pillow holds in memory at one byte a pixel."""
 
-_COMMENT = b"A game of Canfield, from canfield-env"
 _TRANSPARENT = 255  # the palette's last entry, for the pixels that a move leaves unchanged
 _PALETTE_SAMPLES = 8
 _FIRST_FRAME_MS, _LAST_FRAME_MS = 1000, 3000
@@ -24,13 +23,13 @@ _FIRST_FRAME_MS, _LAST_FRAME_MS = 1000, 3000
 
 def write_gif(recording: Recording, path: Path, width: int, speed: int) -> None:
     """Write one frame for each position, `width` pixels wide, at `speed` moves a second."""
-    moves, size = len(recording.moves), (width, round(width * HEIGHT / WIDTH))
+    moves, size = len(recording.moves), _size(width)
     if moves > (most := MAX_PIXELS // (size[0] * size[1])):
         raise CanfieldError(
             f"a GIF of this width holds at most {most:,} moves, and this game has {moves:,}; "
             "choose a smaller --width"
         )
-    check_output(path, FileKind("the GIF of a game", _has_our_comment))
+    check_output(path, FileKind("the GIF of a game", _is_gif_of_a_game))
     durations = [_FIRST_FRAME_MS] + [1000 // speed] * moves
     durations[-1] = _LAST_FRAME_MS
     with atomic_writer(path) as file:
@@ -47,16 +46,24 @@ def write_gif(recording: Recording, path: Path, width: int, speed: int) -> None:
             append_images=starmap(_changes, pairwise(chain([first], frames))),
             duration=durations,
             loop=0,
-            comment=_COMMENT,
             transparency=_TRANSPARENT,
             optimize=False,  # which would do as `_changes` does, but take longer than all the rest
         )
 
 
-def _has_our_comment(path: Path) -> bool:
+def _is_gif_of_a_game(path: Path) -> bool:
+    """Whether a GIF has the table's proportions, and a first frame as `write_gif` marks it."""
     with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["GIF"]) as gif:
-        return bool(gif.info.get("comment") == _COMMENT)
+        return (
+            gif.size == _size(gif.width)
+            and gif.info.get("transparency") == _TRANSPARENT
+            and gif.info.get("duration") in (_FIRST_FRAME_MS, _LAST_FRAME_MS)
+        )
     return False
+
+
+def _size(width: int) -> tuple[int, int]:
+    return width, round(width * HEIGHT / WIDTH)
 
 
 def _frame(recording: Recording, at: int, size: tuple[int, int]) -> Image.Image:
