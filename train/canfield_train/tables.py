@@ -20,7 +20,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from tabulate import tabulate
 
@@ -98,9 +98,8 @@ def as_cells(table: Table) -> list[list[str]]:
     return _grid(table)[0]
 
 
-def as_text(table: "Table | TextTable") -> str:
+def as_text(table: Table) -> str:
     """Lay out a table for a terminal. The title and notes are wrapped, but never a row."""
-    table = getattr(table, "table", table)
     grid, sides = _grid(table)
     # The headings go in as a row, since tabulate would widen each by two spaces.
     rows = _tabulate(grid, sides, tablefmt="plain")
@@ -113,7 +112,6 @@ def as_text(table: "Table | TextTable") -> str:
 
 def as_markdown(table: Table) -> str:
     """Lay out a table as a section of a Markdown page."""
-    table = getattr(table, "table", table)
     grid, sides = _grid(table)
     headings, *cells = ([_escape_markdown(cell) for cell in row] for row in grid)
     rows = _tabulate(cells, sides, headers=headings, tablefmt="pipe")
@@ -167,10 +165,8 @@ def thousands(number: float) -> str:
     return f"{number:,.0f}"
 
 
-def percent(share: float | None) -> str:
+def percent(share: float) -> str:
     """Format a share of 1, with a second decimal where one would read as 0% or 100%."""
-    if share is None:
-        return ""
     return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
 
 
@@ -179,10 +175,8 @@ def percent_range(interval: tuple[float, float]) -> str:
     return " to ".join(dict.fromkeys(map(percent, interval)))
 
 
-def p_text(p: float | None) -> str:
+def p_text(p: float) -> str:
     """Format a p-value to two figures."""
-    if p is None:
-        return ""
     return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
 
 
@@ -206,30 +200,3 @@ def shell_quote(word: object) -> str:
     if sys.platform == "win32":
         return subprocess.list2cmdline([str(word)])
     return shlex.quote(str(word))
-
-
-for_the_shell = shell_quote  # MOVED
-span = percent_range  # MOVED
-
-
-class TextTable(NamedTuple):
-    """Rows of ready-made text. It goes once its last user builds a `Table`."""
-
-    title: str
-    rows: list[dict[str, str]]
-    notes: list[str]
-
-    @property
-    def columns(self) -> list[str]:
-        return as_cells(self.table)[0]
-
-    @property
-    def cells(self) -> list[list[str]]:
-        return as_cells(self.table)[1:]
-
-    @property
-    def table(self) -> Table:
-        rows = [{key: cell for key, cell in row.items() if cell} for row in self.rows]
-        columns = dict.fromkeys(self.rows[0], str)
-        table = Table(self.title, rows, columns, self.notes)
-        return table.with_shared_in_title(*(k for k in ("rules", "view", "stock") if k in columns))

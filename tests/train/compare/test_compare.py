@@ -20,7 +20,13 @@ from canfield_env import load_deals, solve
 from canfield_train import evaluate
 from canfield_train.benchmark.records import results_in
 from canfield_train.compare import plots
-from canfield_train.compare.comparison import Comparison, method_rows, pair_rows, short_tables
+from canfield_train.compare.comparison import (
+    Comparison,
+    method_rows,
+    pair_rows,
+    seed_rows,
+    short_tables,
+)
 from canfield_train.tables import as_text
 from games import DATA
 
@@ -258,8 +264,11 @@ def test_only_finished_runs_of_one_experiment_are_averaged(compared, command):
 
 
 def test_two_methods_are_tested_over_their_seeds():
-    results = [evaluate("tips", games=games) for games in (20, 30, 40, 5, 10, 50)]
-    results = [replace(result, agent=f"{'ab'[n // 3]}/{n}") for n, result in enumerate(results)]
+    tips = evaluate("tips", games=50)
+    results = [
+        replace(tips, agent=f"{'ab'[n // 3]}/{n}", outcomes=tips.outcomes[:games])
+        for n, games in enumerate((20, 30, 40, 5, 10, 50))
+    ]
     histories = {n: history_of(n, 16 if n < 3 else 32, [(1, 1, 0)]) for n in range(6)}
     comparison = Comparison(results, histories)
     (pair,) = method_rows(comparison)
@@ -273,12 +282,22 @@ def test_two_methods_are_tested_over_their_seeds():
     (text,) = map(as_text, short_tables(comparison))
     (row,) = (line for line in text.splitlines() if line.startswith(pair["against_method"]))
     assert f"{-100 * pair['difference']:.1f} ±" in row
-    (same,) = method_rows(Comparison([results[0]] * 6, histories))
-    assert (same["difference"], same["p"]) == (0, None)
+
+
+def test_seeds_that_all_score_the_same_claim_no_certainty():
+    histories = {n: history_of(n, n // 2, [(1, 1, 0)]) for n in range(4)}
+    comparison = Comparison([evaluate("tips", games=10)] * 4, histories)
+    (pair,) = method_rows(comparison)
+    assert (pair["difference"], pair["difference_low"], pair["p"]) == (0, None, None)
+    assert [(row["mean_low"], row["mean_high"]) for row in seed_rows(comparison)] == [
+        (None,) * 2
+    ] * 2
 
 
 def test_a_terminal_gets_one_short_table_and_the_files_the_rest(compared, command, records_of):
-    write("table.jsonl", records_of("tips", games=30, view="table", name="a-long-name-of-an-agent"))
+    write(
+        "table.jsonl", records_of("random", games=10, view="table", name="a-long-name-of-an-agent")
+    )
     entries = "table.jsonl", "random", "greedy", "tips"
     lines = command("compare", *entries).out.splitlines()
     assert sum(line.startswith("agent") for line in lines) == 1 and max(map(len, lines)) <= 80
@@ -311,7 +330,8 @@ def test_under_casino_the_paired_test_is_of_dollars(compared, command):
     )
     printed = command("compare", *words).out
     assert f"{(random - greedy).mean():.2f} ±" in printed
-    assert "14" not in Path("report/comparison.md").read_text().partition("\n|:")[0]
+    page = Path("report/comparison.md").read_text()
+    assert "dollars ahead" in page and "1/14" not in page and "quoted" not in page
     assert "quoted" not in printed
     axes = plots.scores([[("greedy", results[0])]]).axes[0]
     assert axes.patches[0].get_width() == pytest.approx(greedy.mean())
@@ -440,8 +460,10 @@ def test_namesakes_are_told_apart(compared, records_of):
 def test_the_report_is_written_though_nobody_reads_the_tables(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
-    words = ["compare", str(WINS), "--out", str(tmp_path / "report")]
+    games = tmp_path / "games.jsonl"
+    games.write_text("\n".join(WINS.read_text().splitlines()[:2]))
+    words = ["compare", str(games), "--out", str(tmp_path / "report")]
     with os.fdopen(writer, "w") as closed:
         subprocess.run([sys.executable, "-m", "canfield_train", *words], stdout=closed, check=False)
     (result,) = json.loads((tmp_path / "report/comparison.json").read_text())["results"]
-    assert result["games"] == len(WINS.read_text().splitlines())
+    assert result["games"] == 2

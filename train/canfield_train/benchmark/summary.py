@@ -222,6 +222,8 @@ def _notes(result: "Result", label: str) -> list[str]:
     notes = []
     if result.partial:
         notes.append(f"Partial: it was stopped after its first {counted(result.games, 'game')}.")
+    if result.wins_only:
+        notes.append(f"{label}: a deal that it left undecided counts as lost.")
     if result.illegal_moves:
         notes.append(f"{label}: {counted(result.illegal_moves, 'game')} lost to an illegal move.")
     if result.cut_short:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations
+from math import inf
 from operator import attrgetter
 from statistics import fmean
 from string import digits
@@ -40,6 +41,11 @@ from canfield_train.benchmark.summary import (
     with_baselines,
 )
 from canfield_train.tables import Column, Format, Row, Table, p_text, percent, thousands
+
+_SEEDS_NOTE = (
+    "A mean of seeds has Student's interval, which covers the luck of training, "
+    "but not that of the deals."
+)
 
 
 class Score(NamedTuple):
@@ -215,19 +221,29 @@ def seed_rows(comparison: Comparison) -> list[Row]:
 
 def _seed_row(method: Method, labels: Sequence[str]) -> dict[str, Any]:
     first, rates = method.results[0], [result.win_rate for result in method.results]
-    low, high = mean_interval(rates)
+    low, high = _seeds_interval(rates, 0.0, 1.0)
     row = {
         "runs": [labels[run] for run in method.runs],
         "mean_win_rate": fmean(rates),
-        "mean_low": max(low, 0.0),
-        "mean_high": min(high, 1.0),
+        "mean_low": low,
+        "mean_high": high,
         "method": method.name,
         "rules": first.rules.to_json(),
     }
     if first.track.for_money:
-        low, high = mean_interval(method.scores)
+        low, high = _seeds_interval(method.scores, -inf, inf)
         row |= {"mean_dollars": method.mean, "dollars_low": low, "dollars_high": high}
     return row
+
+
+def _seeds_interval(
+    scores: Sequence[float], lowest: float, highest: float
+) -> tuple[float, float] | tuple[None, None]:
+    """Return Student's interval, within bounds. Seeds that all score the same give none."""
+    if len(set(scores)) == 1:
+        return None, None  # an interval of no width would claim certainty
+    low, high = mean_interval(scores)
+    return max(low, lowest), min(high, highest)
 
 
 def _seeds_table(rows: Sequence[Row]) -> Table:
@@ -239,8 +255,7 @@ def _seeds_table(rows: Sequence[Row]) -> Table:
         "dollars a game": COLUMNS["dollars a game"],
         "runs": ", ".join,
     }
-    note = "Student's interval over the finished runs of one experiment."
-    return Table("Across seeds", rows, columns, [note])
+    return Table("Across seeds", rows, columns, [_SEEDS_NOTE])
 
 
 # Method against method
@@ -271,10 +286,14 @@ def _method_gap(first: Method, second: Method) -> Difference:
 
 
 def _methods_table(rows: Sequence[Row], score: Score) -> Table:
-    names = {"method": str, "against": Column(str, "against_method"), "rules": RULES_COLUMN}
+    names: dict[str, Format | Column] = {
+        "method": str,
+        "against": Column(str, "against_method"),
+        "rules": RULES_COLUMN,
+    }
     own = [row for row in rows if row["score"] == score.name]
     note = "p is from Welch's test over the seeds, two-sided."
-    return Table("Method against method", own, {**names, **_gap_columns(score)}, [note])
+    return Table("Method against method", own, names | _gap_columns(score), [note])
 
 
 def curve_rows(comparison: Comparison) -> list[Row]:
@@ -325,7 +344,7 @@ def _short_table(comparison: Comparison, track: Track, table: Table) -> Table:
         gap = _method_gap(method, leader) if method is not leader else None
         rows.append(_method_as_result(method, comparison.labels) | {"gap": gap})
     if methods:
-        notes.append("A mean of seeds has Student's interval, and Welch's against the best mean.")
+        notes.append(f"{_SEEDS_NOTE} It is set against the best mean by Welch's test.")
     quoted_rows = table.rows[len(results) :]
     columns = dict(table.only(*short_columns(results)).columns)
     columns["vs the best"] = Column(partial(_gap_text, score), "gap")

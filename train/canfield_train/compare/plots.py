@@ -121,7 +121,7 @@ def learning_curves(comparison: Comparison) -> Figure | None:
         _plot_quoted(axes.axhline, quoted, has_notes)
         axes.locator_params("x", nbins=5)
         axes.set(xlabel=unit, xlim=(0, None))
-    by_steps.set(ylabel="validation games won, in each run's own game", ylim=(0, None))
+    by_steps.set(ylabel="validation games won,\nin each run's own game", ylim=(0, None))
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_steps.yaxis.set_major_formatter(PercentFormatter(1))
     _legend(by_time)
