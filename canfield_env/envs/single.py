@@ -234,7 +234,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
 def _resume(wrapper: Any, elapsed_steps: int) -> None:
     """Make a wrapper of `gym.make` go on from a restored game. Gymnasium has no public way to."""
     if isinstance(wrapper, TimeLimit):
-        wrapper._elapsed_steps = elapsed_steps  # noqa: SLF001
+        wrapper._elapsed_steps = elapsed_steps  # type: ignore[assignment]  # noqa: SLF001
     elif isinstance(wrapper, OrderEnforcing):
         wrapper._has_reset = True  # noqa: SLF001
     elif not wrapper.checked_reset:  # the checker would compare the first steps with a reset

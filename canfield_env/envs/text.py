@@ -70,7 +70,7 @@ class _SharedPrompts(Sequence[str]):
 
 @read_from_shared_memory.register(Prompt)
 def _read_prompts(space: Prompt, shared_memory: Any, n: int = 1) -> _SharedPrompts:
-    read_text = read_from_shared_memory.dispatch(gym.spaces.Text)
+    read_text: Any = read_from_shared_memory.dispatch(gym.spaces.Text)
     return _SharedPrompts(partial(read_text, space, shared_memory, n))
 
 

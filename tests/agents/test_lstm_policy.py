@@ -48,7 +48,9 @@ def test_it_learns_and_plays_under_the_mask_and_after_loading(keys, tmp_path):
     options = {"mask_key": keys["mask_key"]} if keys else {}
     model = model_of(envs(**keys), **options).learn(128)
     logged = model.logger.name_to_value
-    assert logged["train/approx_kl"] < 1e-8, "the update sees the chances that the rollout had"
+    assert logged["train/approx_kl"] < 1e-8, (
+        "the update sees the probabilities that the rollout had"
+    )
     assert 0 < -logged["train/entropy_loss"] < np.log(5)
 
     model.save(tmp_path / "model.zip")

@@ -233,13 +233,13 @@ def test_sampling_follows_the_distribution_and_never_leaves_the_mask():
     masks[:, [0, 77, 208]] = True
     with torch.no_grad():
         policy.network.vectors.mul_(4)
-        actions, _, log_chances = policy(observations, action_masks=masks)
+        actions, _, log_probs = policy(observations, action_masks=masks)
         _, again, entropy = policy.evaluate_actions(observations, actions, masks)
         stock = policy.get_distribution(observations, masks)
     assert set(actions.tolist()) == {0, 77, 208}
     shares = torch.bincount(actions, minlength=209) / 4000
     torch.testing.assert_close(shares, stock.distribution.probs[0], atol=0.03, rtol=0)
-    torch.testing.assert_close([log_chances, again], [stock.log_prob(actions)] * 2)
+    torch.testing.assert_close([log_probs, again], [stock.log_prob(actions)] * 2)
     torch.testing.assert_close(entropy, stock.entropy())
 
 

@@ -40,11 +40,8 @@ def show(env, deal, opening, actions):
     return [np.asarray(part).tolist() for part in (*shown, *info.values(), env.render())]
 
 
-def twin_of(deal, rules, moves, rng):
-    """The deal with the cards that `moves` never turn up shuffled."""
-    model = Model(deal, rules)
-    for move in moves:
-        model = model.after(move)
+def twin_of(deal, model, rng):
+    """The deal with the cards that the model's game has never turned up shuffled."""
     unseen = [card for card in deal.split() if card not in model.seen]
     rng.shuffle(unseen)
     return " ".join(card if card in model.seen else unseen.pop() for card in deal.split())
@@ -58,11 +55,14 @@ def twins_told_apart(rules, **options):
     for start in (0, 0, 3, 8, 15, 30):
         opening, actions, over = record["moves"][:start], [], False
         _, info = env.reset(options={"deal": record["deal"], "moves": opening})
+        model, played = Model(record["deal"], rules), 0
         while not over:
             actions.append(rng.choice(np.flatnonzero(info["action_mask"])))
             _, _, over, _, info = env.step(actions[-1])
             if over or rng.random() < 2 / (4 + len(actions)):
-                twin = twin_of(record["deal"], rules, env.record()["moves"], rng)
+                for move in env.record()["moves"][played:]:
+                    model, played = model.after(move), played + 1
+                twin = twin_of(record["deal"], model, rng)
                 true, other = (
                     show(second, deal, opening, actions) for deal in (record["deal"], twin)
                 )

@@ -1,4 +1,4 @@
-"""`rules` as a list, from which each game draws its own."""
+"""`rules` as a list, from which each game samples its own."""
 
 from collections import Counter
 
@@ -18,14 +18,16 @@ def records(count, reset=None, **options):
     return [env.reset(seed=None if n else 0, options=reset) and env.record() for n in range(count)]
 
 
-def drawn(games):
+def rules_counted(games):
     return Counter(game["rules"] for game in games)
 
 
-def test_the_rules_are_drawn_uniformly_and_change_no_deal():
+def test_the_rules_are_sampled_uniformly_and_change_no_deal():
     games = records(200, rules=[*MIX, "strict"])
     assert [game["deal"] for game in games] == [game["deal"] for game in records(200)]
-    assert drawn(games) == pytest.approx({"standard": 50, "strict": 100, "draw-one": 50}, abs=18)
+    assert rules_counted(games) == pytest.approx(
+        {"standard": 50, "strict": 100, "draw-one": 50}, abs=18
+    )
 
 
 @pytest.mark.parametrize("encoding", ["cards", "moves"])
@@ -65,25 +67,25 @@ def test_the_observation_grows_only_for_a_later_field(encoding, at):
 
 
 @pytest.mark.parametrize("as_pool", [True, False])
-def test_a_given_game_draws_its_rules_unless_it_names_them(as_pool):
+def test_a_given_game_samples_its_rules_unless_it_names_them(as_pool):
     def games(start):
         return records(30, rules=MIX, **({"deals": [start]} if as_pool else {"reset": start}))
 
-    assert set(drawn(games({"deal": DEAL}))) == set(MIX)
-    assert set(drawn(games({"deal": DEAL, "rules": Rules(draw=1)}))) == {"draw-one"}
+    assert set(rules_counted(games({"deal": DEAL}))) == set(MIX)
+    assert set(rules_counted(games({"deal": DEAL, "rules": Rules(draw=1)}))) == {"draw-one"}
     late = games({"deal": DEAL, "moves": ["8H-9C"]})
     openings = {game["rules"]: game["moves"].index("8H-9C") for game in late}
     assert openings == {"standard": 13, "strict": 13, "draw-one": 35}
     split = {"deal": DEAL, "moves": ["8H-9C", "8H-9S"]}
     with pytest.raises(CanfieldError, match=r"under strict, move 2.*Give the 'rules'"):
         games(split)
-    assert set(drawn(games(split | {"rules": "standard"}))) == {"standard"}
+    assert set(rules_counted(games(split | {"rules": "standard"}))) == {"standard"}
 
 
 @pytest.mark.slow
-def test_winnable_deals_are_winnable_under_the_rules_that_they_drew():
+def test_winnable_deals_are_winnable_under_the_rules_that_they_sampled():
     games = records(12, rules=["strict", "published-whole"], deals="winnable")
-    assert len(drawn(games)) == 2
+    assert len(rules_counted(games)) == 2
     assert {solve(game["deal"], game["rules"]).verdict for game in games} == {"won"}
 
 
@@ -93,7 +95,7 @@ def test_skipping_deals_does_not_favour_the_easier_rules(monkeypatch):
 
     monkeypatch.setattr("canfield_env.solver.solving.is_winnable", is_winnable)
     games = records(100, rules=MIX[:2], deals="winnable")
-    assert drawn(games)["strict"] == pytest.approx(50, abs=12)
+    assert rules_counted(games)["strict"] == pytest.approx(50, abs=12)
 
 
 @pytest.mark.parametrize("env_id", ["Canfield-v0", "CanfieldText-v0"])
