@@ -2,6 +2,7 @@
 
 Each environment starts empty. It gets links to the dependencies that the package declares, and to
 nothing else, from the environment that runs the tests: installing torch anew would take minutes.
+One environment first gets the oldest version that we allow of each dependency, from the index.
 """
 
 import json
@@ -17,7 +18,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from canfield_agents.network.shipped import SHIPPED_NAMES
+from canfield_agents.network.weights import SHIPPED_NAMES
 from canfield_env.io import cache_folder
 from processes import ROOT, TINY_RUN, can_mount, run, with_mount
 
@@ -33,19 +34,26 @@ PACKAGES = {"canfield_env", "canfield_agents", "canfield_train", "canfield_confi
 class Install:
     """It has nothing of the checkout's but the compile cache, which goes by content alone."""
 
-    def __init__(self, place, source):
+    def __init__(self, place, source, oldest=False):
         self.prefix, self.work, self._wrapper = place / "env", place / "work", []
         self._environment = {"HOME": str(place / "home"), "PATH": os.environ["PATH"]}
         self._environment |= {"XDG_CACHE_HOME": str(cache_folder().parent), "OMP_NUM_THREADS": "1"}
         self.work.mkdir()
         venv.create(self.prefix, symlinks=True)
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": str(self.prefix)}))
-        run(*PIP, "--python", self.prefix / "bin/python", "install", "--no-deps", source)
+        self._pip_install("--no-deps", source)
+        self.package = self.installed("canfield-env")
+        if oldest:  # before any link is made, since pip would replace a package through its links
+            self._install_the_oldest()
         self.add_extra("")
 
+    def installed(self, name):
+        return next(metadata.distributions(name=name, path=[str(self.site)]), None)
+
     def add_extra(self, extra):
-        ours = next(metadata.distributions(name="canfield-env", path=[str(self.site)]))
-        for needed in _dependencies(ours, extra, {}).values():
+        for needed in _dependencies(self.package, extra, {}).values():
+            if self.installed(needed.name):
+                continue
             for name in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
                 if not (self.site / name).exists():
                     (self.site / name).symlink_to(needed.locate_file(name))
@@ -63,6 +71,29 @@ class Install:
     def run(self, program, *words, status=0):
         command = [*self._wrapper, self.prefix / "bin" / program, *words]
         return run(*command, cwd=self.work, env=self._environment, status=status)
+
+    def _install_the_oldest(self):
+        """SB3 is installed apart from its own requirements, which would bring torch."""
+        pins = oldest_versions(self.package)
+        self._pip_install("--no-deps", pins.pop("stable-baselines3"), pins.pop("sb3-contrib"))
+        for_sb3 = self.installed("stable-baselines3").requires
+        for_sb3 = [each for each in for_sb3 if Requirement(each).name != "torch"]
+        self._pip_install("--only-binary=:all:", *pins.values(), *for_sb3)
+
+    def _pip_install(self, *words):
+        run(*PIP, "--python", self.prefix / "bin/python", "install", "--no-compile", *words)
+
+
+def oldest_versions(package):
+    """Pin each dependency of the package, and of `train` and `render`, to its lower bound."""
+    pins = {}
+    for wanted in map(Requirement, package.requires):
+        extras = ({"extra": extra} for extra in ("train", "render"))
+        if wanted.marker is None or any(map(wanted.marker.evaluate, extras)):
+            [bound] = (each.version for each in wanted.specifier if each.operator == ">=")
+            pins[wanted.name] = f"{wanted.name}=={bound}"
+    del pins["torch"]  # its older builds on PyPI bring several GB of CUDA
+    return pins
 
 
 def _dependencies(distribution, extra, found):
@@ -108,7 +139,6 @@ def test_the_bare_install_has_no_torch_and_names_each_missing_extra(tmp_path, wh
     probe = "from importlib.util import find_spec as f; print(f('torch'), f('canfield_env').origin)"
     torch, origin = install.run("python", "-c", probe).stdout.split(maxsplit=1)
     assert torch == "None" and origin.startswith(str(install.site))
-    extras = next(metadata.distributions(name="canfield-env", path=[str(install.site)]))
     wins = ROOT / "tests/data/standard-wins.jsonl"
     for extra, *words in (
         ("train", "train"),
@@ -118,7 +148,7 @@ def test_the_bare_install_has_no_torch_and_names_each_missing_extra(tmp_path, wh
         ("render", "replay", wins, "--gif=game.gif"),
     ):
         assert f"the extra '{extra}'" in install.run("canfield", *words, status=1).stderr
-        assert extra in extras.metadata.get_all("Provides-Extra")
+        assert extra in install.package.metadata.get_all("Provides-Extra")
 
 
 @pytest.mark.parametrize("source", ["read-only wheel", "git URL"])
@@ -145,3 +175,31 @@ def test_an_install_evaluates_solves_and_trains(source, tmp_path, wheel, reposit
     install.add_extra("train")
     assert "Trained for 1,024 steps" in install.run("canfield", "train", *TINY_RUN).stdout
     assert (install.work / "runs/quick-1/best.safetensors").exists()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the oldest versions have no newer wheels")
+def test_it_trains_scores_and_reports_with_the_oldest_dependencies(tmp_path, wheel):
+    pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
+    install = Install(tmp_path, wheel, oldest=True)
+    install.add_extra("train")
+    for name, pin in oldest_versions(install.package).items():
+        assert install.installed(name).version in Requirement(pin).specifier
+    shutil.copytree(ROOT / "tests/release/0.3.0", install.work / "stored")
+
+    def canfield(*words, status=0):
+        return install.run("canfield", *words, status=status)
+
+    for setting, cause in (("steps=soon", "steps"), ("gamma=-1", "gamma"), ("stpes=1", "steps")):
+        assert cause in canfield("train", f"--set={setting}", status=1).stderr
+    # Another numba compiles all anew, so this leaves out the solver and the backward pass.
+    assert "Trained for 1,024 steps" in canfield("train", "moves", *TINY_RUN, "--out=run").stdout
+    canfield("eval", "tips", "--games=6", "--workers=2", "--out=tips.jsonl")
+    played, pinned = (
+        [json.loads(line)["moves"] for line in (install.work / name).read_text().splitlines()]
+        for name in ("tips.jsonl", "stored/eval.jsonl")
+    )
+    assert played == pinned
+    canfield("compare", "tips.jsonl", "run", "stored/run", "--out=report")
+    assert (install.work / "report/learning-curves.png").exists()
+    canfield("replay", "stored/play.jsonl", "--gif=game.gif")
+    assert (install.work / "game.gif").read_bytes().startswith(b"GIF")
