@@ -13,7 +13,7 @@ import tempfile
 import time
 import tomllib
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import count
@@ -498,34 +498,3 @@ def _release(held: ExitStack, owner: int) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-def replace_files(folder: Path, files: Mapping[str, str | bytes], ours: Collection[str]) -> None:
-    """Put `files` in the place of those named `ours`, all or none. Hold the folder's claim."""
-    check_replaceable(folder, files, ours)
-    draft = folder / ".canfield.draft"
-    _remove(draft)
-    try:
-        with _writing(folder), ExitStack() as undo:
-            (draft / "old").mkdir(parents=True)
-            for name, content in files.items():
-                write_atomically(draft / "new" / name, content)
-            moves = [(folder / name, draft / "old" / name) for name in ours]
-            moves += [(draft / "new" / name, folder / name) for name in files]
-            for source, target in moves:
-                if source.is_file():
-                    _replace(source, target)
-                    undo.callback(_replace, target, source)
-            undo.pop_all()
-    finally:
-        _remove(draft)
-
-
-def check_replaceable(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
-    """Raise if writing `names` would replace anything but the files named `ours`."""
-    for name in names:
-        if os.path.lexists(folder / name) and not (name in ours and is_file(folder / name)):
-            raise CanfieldError(
-                f"{folder / name} was not written by this command, and would be replaced: "
-                "move it, or choose another folder"
-            )
