@@ -197,7 +197,7 @@ def atomic_writer(path: FilePath) -> Iterator[BinaryIO]:
 @contextmanager
 def drafting(path: FilePath) -> Iterator[Path]:
     """Give a unique name for a file or a folder, which is renamed to `path` on success."""
-    draft = hidden_beside(path, f"{secrets.token_hex(4)}.draft")
+    draft = _hidden_beside(path, f"{secrets.token_hex(4)}.draft")
     with _writing(path):
         draft.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -223,7 +223,7 @@ def descriptor_of(path: FilePath) -> int | None:
     return descriptor_of(path.parent / path.readlink()) if path.is_symlink() else None
 
 
-def hidden_beside(path: FilePath, suffix: str) -> Path:
+def _hidden_beside(path: FilePath, suffix: str) -> Path:
     """The hidden file `.NAME.suffix` in the folder of `path`, after following links."""
     target = Path(os.path.realpath(path))
     name = target.name
@@ -344,14 +344,14 @@ def append_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
 def resumable_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
     """Like `open_output`, but the draft outlives an error or a kill, unless it is empty.
 
-    The draft is `partial_path(path)`, opened for appending, with whatever an earlier try left in
-    it. A stream has no draft, and is appended to.
+    The draft is the hidden file `.NAME.partial`, opened for appending, with whatever an earlier try
+    left in it. A stream has no draft, and is appended to.
     """
     if is_stream(path):
         with _appending(path) as file:
             yield file
         return
-    partial = partial_path(path)
+    partial = _hidden_beside(path, "partial")
     with claim_file(path):
         check_output(path, kind)
         try:
@@ -362,11 +362,6 @@ def resumable_output(path: FilePath, kind: FileKind) -> Iterator[BinaryIO]:
         finally:
             if is_file(partial) and partial.stat().st_size == 0:
                 partial.unlink()
-
-
-def partial_path(path: FilePath) -> Path:
-    """Where `resumable_output` keeps what has been written so far."""
-    return hidden_beside(path, "partial")
 
 
 # Claims
@@ -407,7 +402,7 @@ def claim_file(path: FilePath, wait_seconds: float = 0) -> Claim:
     """Claim a file, and remove the drafts of it that killed writers left. A stream is shared."""
     if is_stream(path):
         return Claim(Path(path), None)
-    lock = hidden_beside(path, "lock")
+    lock = _hidden_beside(path, "lock")
     claim = Claim(Path(path), lock, wait_seconds)
     for draft in lock.parent.glob(f"{glob.escape(lock.stem)}.{_ANY_DRAFT}"):
         _remove(draft)

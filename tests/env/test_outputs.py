@@ -19,7 +19,6 @@ from canfield_env.io import (
     claim_new_folder,
     names_in,
     open_output,
-    partial_path,
     resumable_output,
     write_atomically,
 )
@@ -209,7 +208,7 @@ def test_a_file_of_the_same_kind_is_written_by_one_at_a_time(tmp_path, opener, k
 
 def test_a_resumable_output_keeps_its_draft_until_it_is_whole(tmp_path):
     out = tmp_path / "out"
-    for written, kept in [(b"", []), (b"one\n", [partial_path(out)])]:
+    for written, kept in [(b"", []), (b"one\n", [tmp_path / ".out.partial"])]:
         with pytest.raises(KeyboardInterrupt), resumable_output(out, AGENT_RECORDS) as file:
             file.write(written)
             raise KeyboardInterrupt

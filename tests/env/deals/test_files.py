@@ -168,11 +168,10 @@ def test_deals_from_a_pipe_can_be_gone_through_twice(tmp_path):
 
 @pytest.mark.slow
 def test_a_files_deals_are_not_held_in_memory(tmp_path):
-    path = saved(tmp_path, f"{A}\n" * 10_000)
-    choose_deals(DATA / "published.tsv")  # the libraries load their tables once
+    path = saved(tmp_path, f"{A}\n" * 2000)
     tracemalloc.start()
     count = sum(1 for _ in choose_deals(path))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert count == 10_000
+    assert count == 2000
     assert peak < count * len(A)

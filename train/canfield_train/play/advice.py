@@ -148,7 +148,7 @@ class Hinter:
     def _step(self) -> list[str]:
         """Let the agent take one step, and return the moves that it made."""
         episodes = self._episodes
-        shown, before = episodes.show(), episodes.game(0)
+        shown, before = episodes.observe_all(), episodes.game(0)
         turn = Turn.of(episodes, shown, np.arange(1), lambda _, seed: before.sample_hidden(seed))
         episodes.step(np.reshape(self._agent.act(turn), 1))
         return episodes.game(0).moves[len(before.moves) :]
