@@ -9,15 +9,15 @@ import shlex
 import shutil
 import sys
 import tomllib
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from sb3_contrib import MaskablePPO
 
-from canfield_train.benchmark import throughput
-from canfield_train.training import flags, recipe
+from canfield_train.benchmark import speed
+from canfield_train.training import recipe
 from processes import ROOT, TINY_RUN
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,7 +32,7 @@ PLAYING = ("eval", "compare", "solve")
 @pytest.fixture(autouse=True)
 def cut_short(command, monkeypatch):
     learn, combined = MaskablePPO.learn, recipe._combined
-    tiny = dict(flags.parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
+    tiny = dict(recipe.parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
     del tiny["layers"]
 
     def learn_a_little(model, _, **options):
@@ -43,19 +43,23 @@ def cut_short(command, monkeypatch):
     monkeypatch.setattr(
         recipe, "_combined", lambda keys: replace(combined(keys), **tiny | {"steps": 256})
     )
-    monkeypatch.setattr(throughput, "SINGLE_STEPS", 10)
-    monkeypatch.setattr(throughput, "BATCH_STEPS", 2)
+    monkeypatch.setattr(speed, "SINGLE_STEPS", 10)
+    monkeypatch.setattr(speed, "VECTOR_STEPS", 2)
     monkeypatch.setattr(sys, "stdin", Path("nothing").open("w+"))  # noqa: SIM115
-    monkeypatch.setattr("canfield_train.play.display.has_display", lambda: False)
+    monkeypatch.setattr("canfield_train.play.console.has_display", lambda: False)
     for name in ("XDG_DATA_HOME", "MINARI_DATASETS_PATH"):
         monkeypatch.setenv(name, str(Path.cwd()))
     shutil.copytree(ROOT / "examples", "examples")
 
 
 def shortened(words):
-    """The last of two equal flags counts."""
-    more = ["--games=2"] * (words[0] in PLAYING) + ["--game=1"] * ("--game" in words)
-    return words + more + ["--workers=1"] * (words[0] in (*PLAYING, "sweep"))
+    values = {"--games": "2"} if words[0] in PLAYING else {}
+    values |= {"--game": "1"} if "--game" in words else {}
+    values |= {"--workers": "1"} if words[0] in (*PLAYING, "sweep") else {}
+    for flag, value in values.items():
+        at = words.index(flag) if flag in words else len(words)
+        words[at : at + 2] = flag, value
+    return words
 
 
 def run_line(line, command):

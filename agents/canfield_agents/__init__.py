@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from canfield_agents.loading import load_agent
     from canfield_agents.lstm_policy import MaskedLstmPolicy
     from canfield_agents.network.module import CardNetwork
-    from canfield_agents.network.recurrent.module import RecurrentCardNetwork
+    from canfield_agents.network.recurrent import RecurrentCardNetwork
     from canfield_agents.policy import CardPolicy
     from canfield_agents.protocol import Agent, Turn
 
@@ -29,7 +29,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "loading": ["load_agent"],
         "lstm_policy": ["MaskedLstmPolicy"],
         "network.module": ["CardNetwork"],
-        "network.recurrent.module": ["RecurrentCardNetwork"],
+        "network.recurrent": ["RecurrentCardNetwork"],
         "policy": ["CardPolicy"],
         "protocol": ["Agent", "Turn"],
     },

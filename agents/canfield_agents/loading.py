@@ -303,11 +303,3 @@ def _load_wrapper(reference: str) -> Any:
         if not callable(wrapper := load_object(reference)):
             raise CanfieldError("it is no function or class")
     return wrapper
-
-
-def files_of(name: str) -> list[Path]:  # TEMPORARY
-    return []
-
-
-def is_run(name: str) -> bool:  # TEMPORARY
-    return not names_an_agent(name) and Path(name).is_dir()

@@ -58,7 +58,3 @@ def _sample(logits: Array, bits: NDArray[np.uint64]) -> NDArray[np.intp]:
     threshold = (bits + 1.0) / 2.0**64 * cumulative[:, -1]
     actions: NDArray[np.intp] = (cumulative >= threshold[:, None]).argmax(axis=1)
     return actions
-
-
-def network_agent(network: Network, settings: object = None) -> PolicyPlayer:  # TEMPORARY
-    return network_player(network)

@@ -222,7 +222,12 @@ def model_spec(
         for name in ("view", "stock")
         if isinstance(game.get(name), list)
     }
-    if stamp is None and actions is not None:
+    if stamp is None and actions is not None and encoding is None:
+        unknown["rules"] = (
+            f"this model takes actions from {actions}, which are not Canfield's. If a wrapper "
+            "made them, give it. Nor does the model record its rules"
+        )
+    elif stamp is None and actions is not None:
         unknown["rules"] = "this model does not record the rules that it learned"
     elif stamp and env is None and _last_saw_other_rules(predictor, defaults):
         unknown["rules"] = "this model last played other rules than it records"

@@ -76,7 +76,7 @@ class AgentSpec:
     stock: str | None = None
     repeats: str | None = None
     encoding: str | None = None
-    extended: Any = None
+    extended: bool | str | None = None
     reward: str = "progress"
     defaulted: frozenset[str] = frozenset()
     """Which of `stock` and `repeats` only followed from its rules and view."""

@@ -51,16 +51,21 @@ def evaluating(module: nn.Module, seed: int) -> Iterator[None]:
     A device that the module does not use is not touched, as that would start it.
     """
     with ExitStack() as restore:
-        for each in module.modules():
-            restore.callback(setattr, each, "training", each.training)
+        if in_training := [each for each in module.modules() if each.training]:
+            restore.callback(_set_training, in_training)
+            module.eval()
         restore.callback(torch.set_rng_state, torch.get_rng_state())
         torch.default_generator.manual_seed(seed)
         if (device := _device_of(module)).type != "cpu":
             backend = torch.get_device_module(device)
             restore.callback(backend.set_rng_state, backend.get_rng_state(device), device)
             backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
-        module.eval()
         yield
+
+
+def _set_training(modules: list[nn.Module]) -> None:
+    for each in modules:
+        each.training = True
 
 
 def _device_of(module: nn.Module) -> torch.device:
@@ -94,6 +99,8 @@ class _RecurrentPlayer:
 
     @torch.no_grad()
     def act(self, turn: Turn) -> NDArray[np.intp]:
+        if len(turn) == 0:
+            return np.zeros(0, np.intp)
         passes = np.split(np.arange(len(turn)), range(_ROWS_PER_PASS, len(turn), _ROWS_PER_PASS))
         with evaluating(self.module, _seed_of(turn)):
             logits = np.concatenate([self._logits(turn, rows) for rows in passes])

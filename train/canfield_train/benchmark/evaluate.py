@@ -280,6 +280,3 @@ def _difference(
 
 def _cannot_resume(path: Path, cause: str) -> CanfieldError:
     return CanfieldError(f"cannot resume from {path}: {cause}. Leave out --resume to start afresh")
-
-
-from canfield_train.benchmark.options import Evaluation as Evaluation  # noqa  # TEMPORARY

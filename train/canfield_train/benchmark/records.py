@@ -90,6 +90,7 @@ def entry_of(record: Record, unnamed: str) -> Entry:
         stall_limit=None
         if limit == default_stall_limit(stock or "reach", [record.rules])
         else limit,
+        wins_only=kind == "solver",
         late_starts=bool(_own_opening(record)),
         seen_in_training=fields.get("seen_in_training") is True,
         unfinished_run=fields.get("unfinished_run") is True,

@@ -116,15 +116,6 @@ def evaluation_options(args: Namespace) -> dict[str, Any]:
     }
 
 
-def eval_options(args: Namespace) -> Any:  # TEMPORARY
-    from canfield_train.benchmark.options import EvalOptions
-
-    options = {k: v for k, v in evaluation_options(args).items() if k != "resume"}
-    return EvalOptions(
-        **options, env_wrapper=args.env_wrapper, vec_env_wrapper=args.vec_env_wrapper
-    )
-
-
 def add_trust(parser: ArgumentParser) -> None:
     """`--trust`, for a run that holds code."""
     parser.add_argument(

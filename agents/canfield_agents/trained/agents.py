@@ -1,1 +1,0 @@
-from canfield_agents.players import network_agent  # noqa  # MOVED
