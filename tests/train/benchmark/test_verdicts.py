@@ -11,10 +11,10 @@ import pytest
 
 import canfield_train
 from canfield_env import CanfieldError, Game, Rules
-from canfield_env.deals.streams import SUITE_SIZE, split_deals
+from canfield_env.deals import SUITE_SIZE, split_deals
 from canfield_env.rules import PRESETS
 from canfield_env.solver.solving import Solver
-from canfield_train.benchmark.solving import SolveChunk
+from canfield_train.benchmark.solve import SolveChunk
 from canfield_train.benchmark.verdicts import read_verdicts, store_verdicts, suite_verdicts
 
 MOST_UNKNOWN = {"classic": 0.02, "casino": 0.04, "superior": 0.04, "rainfall": 0.09}

@@ -14,7 +14,7 @@ import pytest
 import scipy
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 
-from canfield_agents.network.shipped import shipped_path
+from canfield_agents.network.weights import shipped_path
 from canfield_agents.runs import History, Point
 from canfield_env import load_deals, solve
 from canfield_train import evaluate
@@ -106,6 +106,19 @@ def test_the_mark_of_winnable_deals_passes_to_agents_that_play_them(compared, sh
     ship_verdicts(["won", "won"])
     evaluate("random", games=2, winnable_only=True, out="easy.jsonl")
     assert [row["winnable_only"] for row in compared("easy.jsonl", "tips")["results"]] == [True] * 2
+
+
+def test_records_that_went_through_a_data_frame_give_the_same_result(tmp_path, records_of):
+    def as_saved(record):
+        floats = {key: float(record[key]) for key in ("opening", "seed", "masked_actions")}
+        moves = [move.capitalize() for move in record["moves"]]
+        return record | floats | {"attempt": None, "verdict": None, "moves": moves}
+
+    records = records_of("tips", games=4)
+    write(tmp_path / "clean.jsonl", records)
+    write(tmp_path / "saved.jsonl", map(as_saved, records))
+    (clean,), (saved,) = (results_in(tmp_path / f"{name}.jsonl") for name in ("clean", "saved"))
+    assert saved.to_json() == clean.to_json() and saved.games == 4
 
 
 def test_the_reference_wins_replay():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from canfield_env.envs.settings import Settings
-from canfield_env.rules import PRESETS, Rules, stored_rules
+from canfield_env.rules import PRESETS, Rules, rules_from_json
 from canfield_train.benchmark.stats import QUOTED, Quoted
 from canfield_train.tables import (
     Column,
@@ -52,7 +52,7 @@ def _duration(seconds: float) -> str:
 
 
 # A row's `rules` are a preset's name, which is shown as it is, or else the fields.
-RULES_COLUMN = Column(lambda fields: rules_name(stored_rules(fields)), "rules")
+RULES_COLUMN = Column(lambda fields: rules_name(rules_from_json(fields)), "rules")
 
 # Over the keys of `Result.to_json`, and those that `_row` adds.
 COLUMNS: dict[str, Format | Column] = {

@@ -12,7 +12,7 @@ from canfield_agents.runs import History
 from canfield_agents.spec import AgentSpec
 from canfield_env.cards import deal_text
 from canfield_env.deals import SUITE_NAME, Deals, choose_deals
-from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.errors import CanfieldError, prefix_errors
 from canfield_env.game.records import read_records
 from canfield_env.io import is_file
 from canfield_env.rules import Rules
@@ -91,7 +91,7 @@ class Lineup:
                 continue
             journal = _journal(folder, entry) if folder else None
             try:
-                with blamed_on(entry.name):
+                with prefix_errors(entry.name):
                     result = evaluate(
                         entry, deals=self._deals, journal=journal, **self._options, **options
                     )
@@ -127,7 +127,7 @@ class Lineup:
         agent = load_agent(name, **game, **details)
         if agent.is_model:
             agent = load_agent(agent, **wrappers)
-        with blamed_on(name):
+        with prefix_errors(name):
             check_evaluation(agent, **game, encoding=self._options["encoding"])
         return agent
 
