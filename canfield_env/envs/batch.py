@@ -186,8 +186,6 @@ class EpisodeBatch:
         self._kernels.observe_rows(self._episodes, rows, out)
         return out
 
-    show = observe_all  # until its callers have the new name
-
     @_exclusive
     def observe(self, view: str | None = None) -> Array:
         """Return the observations of the same games under another view."""
@@ -325,6 +323,7 @@ class EpisodeBatch:
         self._logs[chosen, :log_rows] = state.logs
 
     def count_reply(self, row: int) -> None:
+        """Count one call of the text environment's `step`, so that a state holds that count."""
         self._episodes["replies"][row] += 1
 
     def rules_of(self, row: int) -> Rules:
