@@ -18,9 +18,8 @@ from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position
 from canfield_env.engine.stock import look_presses
 from canfield_env.envs.settings import Settings
-from canfield_env.game.game import engine_state
+from canfield_env.game.game import engine_state, replay
 from canfield_env.game.records import Record, read_records
-from canfield_env.game.replay import replay
 from canfield_env.solver.solving import Solver
 
 WIDER = 5  # times the budget

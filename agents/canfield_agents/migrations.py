@@ -46,13 +46,12 @@ def added_card_tensors(state_dict: Mapping[str, Any], prefix: str) -> dict[str, 
     version, and a network with no slope had plain ReLUs. Nothing is returned for shapes that no
     release wrote, and loading then refuses them.
     """
-    matrices, vectors = (np.shape(state_dict.get(prefix + key)) for key in ("matrices", "vectors"))
+    if prefix + SPEC_KEY in state_dict:
+        return {}
+    matrices = np.shape(state_dict.get(prefix + "matrices", 0))
+    vectors = np.shape(state_dict.get(prefix + "vectors", 0))
     slope = state_dict.get(prefix + "negative_slope", 0.0)
-    if prefix + SPEC_KEY in state_dict or (len(matrices), len(vectors), np.ndim(slope)) != (
-        3,
-        2,
-        0,
-    ):
+    if (len(matrices), len(vectors), np.ndim(slope)) != (3, 2, 0):
         return {}
     layers, (rows, width) = (matrices[0] - _HEAD_MATRICES) // _MATRICES_PER_LAYER, vectors
     if rows - layers not in _FEATURES_BY_ROWS:

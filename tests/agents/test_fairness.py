@@ -8,7 +8,7 @@ from canfield_agents import load_agent
 from canfield_agents.loading import NAMES
 from canfield_agents.network.weights import SHIPPED, SHIPPED_NAMES, shipped_name
 from canfield_env import Game
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.rules import PRESETS
 
 BASELINE_GAMES = [

@@ -73,22 +73,22 @@ from canfield_env.jit.structs import Array
 
 
 class Scratch(NamedTuple):
-    """The activations of the forward pass. The first axis has a slot for each position."""
+    """The activations of the forward pass. The first axis has an entry for each position."""
 
-    graphs: Array  # (slots,) of `GRAPH`
-    states: Floats  # (slots, layers + 1, NODES, width): before each layer, and after the last
-    hidden: Floats  # (slots, layers, NODES, width)
-    head: Floats  # (slots, HEAD_NODES, width)
-    outputs: Floats  # (slots, OUTPUTS)
+    graphs: Array  # (entries,) of `GRAPH`
+    states: Floats  # (entries, layers + 1, NODES, width): before each layer, and after the last
+    hidden: Floats  # (entries, layers, NODES, width)
+    head: Floats  # (entries, HEAD_NODES, width)
+    outputs: Floats  # (entries, OUTPUTS)
 
 
-def make_scratch(layout: Layout, slots: int = 1) -> Scratch:
+def make_scratch(layout: Layout, entries: int = 1) -> Scratch:
     return Scratch(
-        graphs=np.zeros(slots, GRAPH),
-        states=aligned_zeros(slots, layout.layers + 1, NODES, layout.width),
-        hidden=aligned_zeros(slots, layout.layers, NODES, layout.width),
-        head=aligned_zeros(slots, HEAD_NODES, layout.width),
-        outputs=aligned_zeros(slots, OUTPUTS),
+        graphs=np.zeros(entries, GRAPH),
+        states=aligned_zeros(entries, layout.layers + 1, NODES, layout.width),
+        hidden=aligned_zeros(entries, layout.layers, NODES, layout.width),
+        head=aligned_zeros(entries, HEAD_NODES, layout.width),
+        outputs=aligned_zeros(entries, OUTPUTS),
     )
 
 
@@ -108,11 +108,8 @@ def compile_forward_pass() -> None:
 def compile_backward_pass() -> None:
     """Compile `backward_batch` now, by running it on an empty batch."""
     network = _smallest_network()
-    scratch, logits, values = (
-        make_scratch(network.layout),
-        aligned_zeros(0, ACTIONS),
-        aligned_zeros(0),
-    )
+    scratch = make_scratch(network.layout)
+    logits, values = aligned_zeros(0, ACTIONS), aligned_zeros(0)
     backward_batch(network, scratch, logits, values, aligned_zeros(0, 0, 0), scratch, network)
 
 
@@ -125,21 +122,23 @@ def _smallest_network() -> Network:
 
 @kernel
 def forward(
-    network: Network, observation: Observation, mask: Masks, scratch: Scratch, slot: int
+    network: Network, observation: Observation, mask: Masks, scratch: Scratch, entry: int
 ) -> float:
-    """Return the value of one position, and leave its logits in `scratch.outputs[slot, :ACTIONS]`.
+    """Return a position's value, and leave its logits in `scratch.outputs[entry, :ACTIONS]`.
 
     Only the actions in `mask` are computed. The others get `MASKED_LOGIT`.
     """
-    graph, states, outputs = scratch.graphs[slot], scratch.states[slot], scratch.outputs[slot]
+    graph, states, outputs = scratch.graphs[entry], scratch.states[entry], scratch.outputs[entry]
     layers = network.layout.layers
     build_graph(observation, mask, graph, network.layout)
     _embed(network.vectors, graph, states[0])
     for layer in range(layers):
         _pool(graph, states[layer])
-        _layer(network, layer, graph, states[layer], scratch.hidden[slot, layer], states[layer + 1])
+        _layer(
+            network, layer, graph, states[layer], scratch.hidden[entry, layer], states[layer + 1]
+        )
     _pool(graph, states[layers])
-    _head(network, graph, states[layers], scratch.head[slot], outputs)
+    _head(network, graph, states[layers], scratch.head[entry], outputs)
     value: float = outputs[FIRST_VALUE] + outputs[FIRST_VALUE + 1]
     return value
 
@@ -157,15 +156,15 @@ def forward_batch(
     """Run `forward` on each row, and fill `logits` (batch, 209) and `values` (batch,).
 
     Unless it is empty, `cards` (batch, 52, width) gets the last layer's vectors of the live cards.
-    One slot of `scratch` is enough, but `backward_batch` needs a slot for each row.
+    One entry of `scratch` is enough, but `backward_batch` needs an entry for each row.
     """
     for row in range(len(observations)):
-        slot = row % len(scratch.graphs)
-        values[row] = forward(network, observations[row], masks[row], scratch, slot)
+        entry = row % len(scratch.graphs)
+        values[row] = forward(network, observations[row], masks[row], scratch, entry)
         for action in range(ACTIONS):
-            logits[row, action] = scratch.outputs[slot, action]
+            logits[row, action] = scratch.outputs[entry, action]
         if cards.size:
-            graph, last = scratch.graphs[slot], scratch.states[slot, -1]
+            graph, last = scratch.graphs[entry], scratch.states[entry, -1]
             for card in graph.live[: graph.live_count]:
                 add_row(last, card, cards[row], card, 1.0)
 
@@ -276,18 +275,18 @@ def backward_batch(
     `transposed` is the network with each matrix transposed, and `grads` is working memory.
     """
     state_grad, hidden_grad, head_grad = grads.states[0, 0], grads.hidden[0, 0], grads.head[0]
-    for slot in range(len(values_grad)):
-        graph, states, hidden = scratch.graphs[slot], scratch.states[slot], scratch.hidden[slot]
+    for entry in range(len(values_grad)):
+        graph, states, hidden = scratch.graphs[entry], scratch.states[entry], scratch.hidden[entry]
         layers = len(hidden)
         clear(state_grad, 0, NODES)
         for card in range(cards_grad.shape[1]):  # none, unless the cards' vectors were used
-            add_row(cards_grad[slot], card, state_grad, card, 1.0)
+            add_row(cards_grad[entry], card, state_grad, card, 1.0)
         _readout_backward(
             transposed,
             graph,
-            scratch.head[slot],
-            logits_grad[slot],
-            values_grad[slot],
+            scratch.head[entry],
+            logits_grad[entry],
+            values_grad[entry],
             head_grad,
             gradients.vectors,
         )

@@ -196,7 +196,7 @@ class CompiledPass:
         bounds = [rows * share // threads for share in range(threads + 1)]
         shares = [slice(*pair) for pair in pairwise(bounds)]
         needs_grad = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
-        # A backward pass needs a slot of scratch for each row. Otherwise each thread needs one.
+        # A backward pass needs a scratch entry for each row. Otherwise each thread needs one.
         spans = shares if needs_grad else [slice(share, share + 1) for share in range(threads)]
         size = spans[-1].stop
         scratch = self._spare.pop(size, None) or make_scratch(layout, size)

@@ -23,7 +23,7 @@ from canfield_agents.network.features import EMBEDDINGS, RULE_EMBEDDINGS
 from canfield_agents.network.graph import HEAD_RELATIONS, LAYER_MATRICES, OUTPUT_KINDS, Floats
 from canfield_agents.network.plans import PLAN_EMBEDDINGS
 from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.jit.prefetch import CACHE_LINE
+from canfield_env.jit.simd import CACHE_LINE
 from canfield_env.jit.structs import Array
 
 MAX_LANES = 32  # the most floats that a kernel takes at once

@@ -19,10 +19,10 @@ from canfield_agents.planner.tree import TreeNode, grow_tree, line_to, new_evalu
 from canfield_env.engine.state import RESERVE_SIZE, Deal, Position, rule_flags
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import Game, engine_state
-from canfield_env.jit.parallel_compile import compile_in_parallel
+from canfield_env.jit.compiler import compile_in_parallel
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules
-from canfield_env.solver.limits import DEFAULT_MAX_NODES
+from canfield_env.solver import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
 
 MAX_NETWORK_LINES = 32
@@ -59,7 +59,7 @@ class LineSearch:
         self._nodes = TreeNode.array(budget)
         self._solver = Solver(NODES_PER_SAMPLE)
         self._endgame_solver = Solver(DEFAULT_MAX_NODES)
-        self._solver_nodes = 0  # by the solver, for the plan in the making
+        self._solver_nodes = 0  # how many the solver has searched for the current plan
         self._load_kernels(settings)
 
     def line(self, game: Game) -> list[int]:
@@ -83,7 +83,9 @@ class LineSearch:
         ends = np.flatnonzero(nodes["position"]["reserve"] < start.reserve)
         values = nodes["value"] - SURPRISAL_COST * nodes["surprisal"]
         best = ends[np.argsort(-values[ends], kind="stable")[:MAX_NETWORK_LINES]]
-        return [Candidate(line_to(nodes, at), nodes[at].position.copy(), values[at]) for at in best]
+        return [
+            Candidate(line_to(nodes, end), nodes[end].position.copy(), values[end]) for end in best
+        ]
 
     def _best_candidate(
         self, samples: list[Deal], start: Position, candidates: list[Candidate]
@@ -99,7 +101,7 @@ class LineSearch:
         self._solver_nodes, max_nodes = 0, self._budget * NODES_PER_BUDGET
         wins = partial(self._wins_after, start)
         for sample in samples:
-            if 2 * self._solver_nodes > max_nodes:
+            if 2 * self._solver_nodes > max_nodes:  # half is left for the rivals
                 break
             tried += 1
             if favourite and wins(favourite.line, sample):
@@ -135,14 +137,16 @@ class LineSearch:
     def _solver_candidate(
         self, line: Array, start: Position, deal: Deal, visited: set[bytes]
     ) -> Candidate | None:
-        """Cut a winning line at its first turned card. Returns None if that end is `visited`."""
+        """Cut a winning line end its first turned card. Returns None if that end is `visited`."""
         self._episode.position, self._episode.deal = start, deal
         steps = follow_to_turn(self._evaluator.episodes, self._evaluator.history, line)
         end = self._episode.position.copy()
         if not steps or end.tobytes() in visited:
             return None
         visited.add(end.tobytes())
-        grow_tree(self._evaluator, self._nodes, 1, start.reserve)  # which values just this end
+        grow_tree(
+            self._evaluator, self._nodes, 1, start.reserve
+        )  # a tree of one node, for its value
         value = self._nodes[0].value - SURPRISAL_COST * SOLVER_SURPRISAL
         return Candidate(line[:steps].copy(), end, value)
 

@@ -10,7 +10,7 @@ from canfield_agents.network.kernels import Scratch, forward, make_scratch
 from canfield_agents.network.spec import Network
 from canfield_agents.planner.determinization import new_episode
 from canfield_env.engine.actions import ACTIONS, DRAW
-from canfield_env.engine.dead_ends import is_dead_end
+from canfield_env.engine.legal import is_dead_end
 from canfield_env.engine.play import play
 from canfield_env.engine.state import Position, position_key
 from canfield_env.envs.encodings.cards import observe

@@ -7,7 +7,7 @@ from canfield_agents.heuristics import tips
 from canfield_agents.heuristics.baselines import Greedy, choose_uniformly
 from canfield_agents.heuristics.tips import Lookahead
 from canfield_env.cards import NAMES
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_train import evaluate
 from games import RELATIVES
 

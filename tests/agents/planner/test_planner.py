@@ -1,6 +1,5 @@
 import json
 import random
-import re
 import runpy
 import subprocess
 
@@ -12,11 +11,10 @@ from canfield_agents.network.weights import shipped_weights
 from canfield_agents.planner.agent import Planner
 from canfield_agents.planner.search import NODES_PER_BUDGET, NODES_PER_SAMPLE, LineSearch
 from canfield_env import CanfieldError, Game, Rules, solve
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.engine.actions import DRAW
 from canfield_env.envs.settings import Settings
-from canfield_env.game.game import engine_state
-from canfield_env.game.replay import replay
+from canfield_env.game.game import engine_state, replay
 from canfield_env.solver.solving import Solver
 from canfield_train import evaluate
 from games import LATER_MIXES, deal_with, easy_deal
@@ -224,11 +222,10 @@ def test_terms_that_it_cannot_play_are_refused(terms, cause):
 
 
 @pytest.mark.slow
-def test_the_manual_s_tree_search_plays_whole_games(capsys):
-    runpy.run_path(str(ROOT / "examples" / "tree_search.py"))
-    cards_home = [int(found) for found in re.findall(r"(\d+) cards home", capsys.readouterr().out)]
-    assert len(cards_home) == 5
-    assert max(cards_home) > 13
+def test_the_manual_s_tree_search_wins_a_whole_game(capsys):
+    first_game_only = {"range": lambda games: range(1)}
+    runpy.run_path(str(ROOT / "examples" / "tree_search.py"), first_game_only)
+    assert capsys.readouterr().out == "seed 0: won, with 52 cards home\n"
 
 
 @pytest.mark.slow

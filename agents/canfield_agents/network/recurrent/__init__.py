@@ -15,7 +15,7 @@ from canfield_agents.network.module import CardNetwork, as_array
 from canfield_agents.network.observations import Observation, card_rows, check_spaces, checked_batch
 from canfield_agents.network.spec import Network
 from canfield_agents.network.weights import read_shipped, shipped_name
-from canfield_env.deals.streams import stream_key
+from canfield_env.deals import stream_key
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
