@@ -23,7 +23,6 @@ from canfield_train.compare import plots
 from canfield_train.compare.comparison import (
     Comparison,
     method_rows,
-    pair_rows,
     seed_rows,
     short_tables,
 )
@@ -363,12 +362,16 @@ def test_under_casino_seeds_and_methods_are_compared_in_dollars():
     )
 
 
-def test_a_player_of_wins_only_has_no_dollars_and_is_not_paired_by_them():
-    played = evaluate("greedy", rules="casino", view="oracle", games=5)
-    solver = replace(played, agent="solver", wins_only=True)
-    comparison = Comparison([solver, played], {})
-    assert solver.to_json()["mean_dollars"] is None and pair_rows(comparison) == []
-    assert ["dollars" in as_text(table) for table in short_tables(comparison)] == [False, True]
+def test_the_solver_has_no_dollars_as_it_does_not_play_lost_deals(compared, command):
+    command("solve", "--rules=casino", "--games=3", "--workers=1", "--out=solved.jsonl")
+    report = compared("solved.jsonl", "greedy")
+    assert [row["mean_dollars"] is None for row in report["results"]] == [True, False]
+    assert report["pairs"] == []
+
+
+def test_rules_that_are_given_twice_are_an_error(command):
+    ran = command("compare", "greedy", "--games=1", "--rules=strict", "--rules=published")
+    assert ran.status != 0 and "--rules" in ran.err and ran.out == ""
 
 
 def test_records_under_moves_are_paired_with_first_once(compared):
