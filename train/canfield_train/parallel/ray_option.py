@@ -1,1 +1,0 @@
-from canfield_train.ray import on_ray  # noqa  # MOVED
