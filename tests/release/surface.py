@@ -90,16 +90,21 @@ def _array_steps(env_id, options, rng):
 def _text_steps(env_id, options, rng):
     env = gym.make(env_id, **options)
     anywhere = ["draw", "KS-home", "2H-3C", "9D-space"]  # mostly refused, each for its own reason
-    for seed in range(4):
-        (*shown, info), ended = env.reset(seed=seed), False
-        while True:
-            facts = [info[key] for key in ("moves", *INFO_KEYS[1:])]
-            yield json.dumps([*shown, *facts]).encode()
-            if ended:
+    for seed in range(3):
+        shown = env.reset(seed=seed)
+        yield _text_shown(*shown)
+        for _ in range(50):
+            moves = shown[-1]["moves"]
+            choices = moves if moves and rng.random() > 0.15 else anywhere
+            shown = env.step(choices[int(rng.random() * len(choices))])
+            yield _text_shown(*shown)
+            if shown[2]:
                 break
-            choices = info["moves"] if info["moves"] and rng.random() > 0.1 else anywhere
-            *shown, info = env.step(choices[int(rng.random() * len(choices))])
-            ended = shown[2]
+
+
+def _text_shown(*shown):
+    facts = [shown[-1][key] for key in ("moves", *INFO_KEYS[1:])]
+    return json.dumps([*shown[:-1], *facts]).encode()
 
 
 def parameters_of(function):

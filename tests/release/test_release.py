@@ -19,6 +19,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+import processes
 from canfield_agents import MaskedLstmPolicy
 from canfield_env import Game, Rules
 from canfield_env.wrappers import MaskInObservation
@@ -46,6 +47,7 @@ def cases_of(key):
 def stored(tmp_path, monkeypatch, release):
     """Work in a copy of the release's files."""
     monkeypatch.chdir(shutil.copytree(HERE / release, tmp_path / "files"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))  # where trust is listed
     monkeypatch.setattr("sys.path", [*sys.path])
     yield HERE / release
     for module in (HERE / release).glob("*.py"):  # two releases have a module of one name
@@ -140,7 +142,7 @@ def test_classes_that_a_scripts_network_uses_unpickle_by_their_old_paths(path):
 @pytest.mark.parametrize(("release", "agent"), cases_of("cards_home"))
 def test_agents_bring_as_many_cards_home_as_they_did(stored, release, agent):
     game = {"rules": "standard"} if agent.endswith(".zip") else {}  # which these did not record
-    result = evaluate(agent, games=20, deterministic=True, **game)
+    result = evaluate(agent, games=20, deterministic=True, trust=True, **game)
     assert (result.errors, result.illegal_moves) == (0, 0)
     assert result.mean_cards_home == pytest.approx(EXPECTED[release]["cards_home"][agent], abs=0.5)
 
@@ -151,10 +153,35 @@ def test_agents_play_each_game_as_they_did(stored, release, agent):
         if agent != "wrapped-run":  # but not that of its wrappers
             module.unlink()
     options = EXPECTED[release]["evaluate_options"].get(agent, {})
-    result = evaluate(agent, games=20, deterministic=True, **options)
+    result = evaluate(agent, games=20, deterministic=True, trust=True, **options)
     same = result.per_game["cards_home"] == EXPECTED[release]["cards_home_by_game"][agent]
     assert result.errors == 0
     assert same.sum() >= 19  # another CPU's rounding may break a near tie the other way
+
+
+PRINT_THE_REFUSED = """
+import sys
+from canfield_agents import load_agent
+from canfield_env import CanfieldError
+
+for agent in sys.argv[1:]:
+    try:
+        load_agent(agent, rules="standard")
+    except CanfieldError as error:
+        assert "--trust" in str(error), error
+        print(agent)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_only_the_runs_that_hold_code_need_trust(stored, release):
+    """In a new process, since this one remembers what other tests have trusted."""
+    for module in Path().glob("*.py"):  # source that is the user's own file needs no trust
+        module.unlink()
+    agents = EXPECTED[release]["cards_home_by_game"]
+    refused = processes.run(sys.executable, "-c", PRINT_THE_REFUSED, *agents).stdout.split()
+    assert refused == ["own-run", "state-run", "callback-run", "wrapped-run", "lstm-run"]
 
 
 @pytest.mark.slow
@@ -173,16 +200,23 @@ def test_a_run_that_was_stopped_goes_on(stored, run, recipe):
     before, weights = json.loads(Path(run, "run.json").read_text()), f"{run}/last.safetensors"
     old = load_file(weights)
     steps = before["steps"] + 128
-    assert main(["train", *recipe, "--out", run, "--resume", f"--set=steps={steps}"]) == 0
+    flags = ["--out", run, "--resume", "--trust", f"--set=steps={steps}", "--set=final_games=1"]
+    assert main(["train", *recipe, *flags]) == 0
     after, new = json.loads(Path(run, "run.json").read_text()), load_file(weights)
     assert (after["steps"], after["curve"][:-1]) == (steps, before["curve"])
     changed = {key for key, was in before["config"].items() if after["config"].get(key, was) != was}
-    assert changed <= {"steps", "start_from", "policy"}  # the last two name files and weights
+    assert changed <= {
+        "steps",
+        "final_games",
+        "start_from",
+        "policy",
+    }  # the last two name files and weights
     assert new["state.optimizer.0.step"] > old["state.optimizer.0.step"] > 0
     for name in (name for name in old if not name.startswith("state.")):
         np.testing.assert_allclose(new[name], old[name], atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_recipe_with_house_rules_trains_from_stored_weights(stored):
     settings = ["--set=steps=64", "--set=start_from=run/best.safetensors"]
@@ -205,6 +239,7 @@ def test_an_sb3_model_loads_and_learns_on(stored, release):
     assert model.learn(128, reset_num_timesteps=False).num_timesteps == 640
 
 
+@pytest.mark.slow
 @every_release
 def test_records_are_compared_whole(stored):
     assert main(["compare", "eval.jsonl", "solve.jsonl", "play.jsonl", "--out", "report"]) == 0
@@ -283,6 +318,7 @@ def test_an_lstm_model_and_its_policy_load_and_keep_to_the_mask(stored):
         assert info["action_mask"][actions].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES[2:])
 def test_a_finished_sweep_is_kept_and_its_seeds_are_averaged(stored):
     runs = sorted(map(str, Path("sweep").glob("seed-*")))

@@ -155,7 +155,8 @@ def test_a_sweep_survives_a_killed_worker_and_its_runs_come_home(cluster, here, 
 
 def test_an_own_network_trains_and_plays_on_nodes_that_lack_its_file(cluster, here):
     Path("mynet.py").write_text(NETWORKS)
-    sweep = ["sweep", *TINY_RUN, "--set=policy=mynet.py:Net", "--set=encoding=moves", "--seeds=1"]
+    tiny = [flag for flag in TINY_RUN if "layers" not in flag]  # which only our networks have
+    sweep = ["sweep", *tiny, "--set=policy=mynet.py:Net", "--set=encoding=moves", "--seeds=1"]
     run(*CANFIELD, *sweep, "--out=runs", "--ray", cluster.address, env=cluster.environment)
     words = ["eval", "runs/seed-1", "--games=20"]
     run(*CANFIELD, *words, "--out=ray.jsonl", "--ray", cluster.address, env=cluster.environment)
@@ -170,7 +171,7 @@ def test_eval_of_a_users_own_module_survives_a_killed_node(cluster, here, launch
     run(*CANFIELD, *words, "--out=local.jsonl")
     node = cluster.second_node()
     driver = launch(cluster.environment, *words, "--out=ray.jsonl", "--ray", cluster.address)
-    busy_worker(driver, node, lambda: has_content(here, ".ray.jsonl.unfinished"))
+    busy_worker(driver, node, lambda: has_content(here, ".ray.jsonl.partial"))
     kill_tree(node)
     finish(driver)
 
