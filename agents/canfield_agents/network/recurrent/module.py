@@ -1,1 +1,0 @@
-from canfield_agents.network.recurrent import RecurrentCardNetwork  # noqa  # MOVED
