@@ -92,6 +92,23 @@ def test_the_value_that_suits_a_subsample_suits_the_whole_rollout():
         assert value.item() == pytest.approx(rollout.returns.mean(), rel=0.05)
 
 
+def test_the_policy_gradient_of_a_subsample_is_that_of_the_whole_rollout():
+    def direction(keep, updates):
+        """The mean direction of the gradient of the logits' biases, on one fixed rollout."""
+        changes = {"learning_rate": 0, "entropy_weight": 0, "value_weight": 0, "target_kl": 0}
+        model = after_a_rollout(keep=keep, minibatch=2048 if keep == 1 else 512, **changes)
+        rollout, total = model.rollout_buffer, 0
+        # Large advantages are sampled more often, and here they go with one action.
+        actions = rollout.actions[..., 0]
+        rollout.advantages[:] = np.select([actions == 0, actions == 1], [1, -0.05], 0.05)
+        for _ in range(updates):
+            model.train()
+            total += model.policy.action_net.bias.grad
+        return total / total.norm()
+
+    torch.testing.assert_close(direction(0.25, 40), direction(1, 1), atol=0.02, rtol=0)
+
+
 def test_subsampling_logs_the_losses_of_the_whole_rollout():
     whole, part = (
         after_a_rollout(keep=keep, learning_rate=0, epochs=8).logger.name_to_value

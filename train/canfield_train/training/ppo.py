@@ -153,9 +153,10 @@ class RecipePPO(MaskablePPO):
             log_ratio = log_probs - batch.log_probs
             ratio = log_ratio.exp()
 
-            advantages = weights * batch.advantages
-            std = advantages.std() + 1e-8
-            advantages = (advantages - advantages.mean()) / std
+            # The baseline is weighted too, so that the sample's gradient is the whole rollout's.
+            weighted = weights * batch.advantages
+            baseline, std = weighted.mean() / weights.mean(), weighted.std() + 1e-8
+            advantages = weights * (batch.advantages - baseline) / std
 
             clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
             pg_loss = -torch.min(advantages * ratio, advantages * clipped_ratio).mean()
