@@ -8,12 +8,10 @@ from canfield_env import solve
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.game.game import play_action
 from canfield_train.training.env import TrainingEnv
-from canfield_train.training.move_verdicts import MOVES_PER_STEP, MoveVerdicts
+from canfield_train.training.move_verdicts import MOVES_PER_STEP, NODES_PER_MOVE, MoveVerdicts
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.solver_targets import solver_losses
-
-pytestmark = pytest.mark.heavy  # it compiles the solver once more
 
 SMALL = {"envs": 32, "minibatch": 64, "layers": 1, "solver_weight": 0.2}
 
@@ -40,6 +38,23 @@ def test_verdicts_are_the_solvers_under_each_games_own_rules():
         games.step(masks.argmax(axis=1))
     assert (1, False) not in checked
     assert checked.count((1, True)) > 20 and checked.count((-1, False)) > 10
+
+
+def test_verdicts_are_those_of_solve_where_the_reserve_need_not_fill_a_space():
+    settings = load_recipe({"rules": {"reserve_first": False, "auto_fill": False}}).settings()
+    games = TrainingEnv(settings, 64, skip_forced=True, step_cost=0)
+    games.seed(0)
+    games.reset()
+    episodes, probs = games.episodes, games.action_masks().astype(np.float32)
+    fields = [episodes.field(name) for name in ("position", "deal", "rule_set")]
+    verdicts_of = MoveVerdicts(settings.rule_sets)
+    verdicts = verdicts_of(*fields, probs)[0]
+    assert verdicts.any()
+    for row, action in zip(*verdicts.nonzero(), strict=True):
+        play_action(game := episodes.game(row), action)
+        won = solve(game, max_nodes=NODES_PER_MOVE).verdict == "won"
+        assert won == (verdicts[row, action] == 1)
+    assert verdicts_of(*(each[:0] for each in (*fields, probs)))[0].shape == (0, ACTIONS)
 
 
 def test_the_loss_moves_probability_only_among_the_moves_with_a_verdict():

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from canfield_env.deals import load_deals
 from canfield_env.engine.actions import ACTIONS, DRAW, card_of
 from canfield_env.engine.play import play
 from canfield_env.engine.state import Deal, Position, RuleFlags, rule_flags, tableau
+from canfield_env.game.game import Game
 from canfield_env.jit.bits import has
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules
-from canfield_env.solver.search import WON, search
-from canfield_env.solver.shortcuts import proved_shortcuts
-from canfield_env.solver.workspace import Workspace, new_workspace
+from canfield_env.solver.solving import Solver
 
 MOVES_PER_STEP = 4
 MIN_PROBABILITY = 0.01
@@ -30,9 +30,8 @@ class MoveVerdicts:
     """
 
     def __init__(self, rule_sets: Sequence[Rules]) -> None:
-        self._rules = np.array([rule_flags(rules) for rules in rule_sets], RuleFlags.dtype)
-        self._shortcuts = np.array([proved_shortcuts(rules) for rules in rule_sets])
-        self._workspace, self._after = new_workspace(NODES_PER_MOVE), Position.array(1)
+        self._rule_sets, self._solver = rule_sets, Solver(NODES_PER_MOVE)
+        self._flags = np.array([rule_flags(rules) for rules in rule_sets], RuleFlags.dtype)
 
     def __call__(
         self, positions: Array, deals: Array, rule_sets: Array, probs: Array
@@ -43,39 +42,35 @@ class MoveVerdicts:
         whose searched moves all have the same verdict gets only zeros.
         """
         verdicts = np.zeros(probs.shape, np.int8)
-        games = positions, deals, self._rules[rule_sets], self._shortcuts[rule_sets]
-        _solve_moves(*games, probs, verdicts, NODES_PER_MOVE, self._after, self._workspace)
+        _mark_moves(positions, probs, verdicts)
+        rows, actions = verdicts.nonzero()
+        after, deals, rule_sets = positions[rows], deals[rows], rule_sets[rows]
+        _play_each(after, deals, self._flags[rule_sets], np.ascontiguousarray(actions))
+        wins = self._solver.wins_each(after, deals, self._rule_sets, rule_sets)
+        verdicts[rows, actions] = np.where(wins, 1, -1)
         verdicts[(verdicts.max(axis=1) < 1) | (verdicts.min(axis=1) > -1)] = 0
         return verdicts, (probs * (verdicts < 0)).sum(axis=1)
 
 
 def compile_move_verdicts() -> None:
-    """Compile the kernel, by running it on no games."""
+    """Compile this module's kernels, and the solver's."""
     games = Position.array(0), Deal.array(0), np.zeros(0, np.int64)
     MoveVerdicts([Rules()])(*games, np.zeros((0, ACTIONS), np.float32))
+    Solver(NODES_PER_MOVE).decide(Game(load_deals("train", 1)[0]))
 
 
 @kernel
-def _solve_moves(
-    positions: Array,
-    deals: Array,
-    rules: Array,
-    shortcuts: Array,
-    probs: Array,
-    verdicts: Array,
-    max_nodes: int,
-    after: Array,
-    workspace: Workspace,
-) -> None:
+def _mark_moves(positions: Array, probs: Array, marks: Array) -> None:
+    """Mark the moves to search in each game that has at least two to compare."""
     for row in range(len(positions)):
-        if _mark_likeliest(positions[row], probs[row], verdicts[row]) < 2:
-            continue
-        for action in range(DRAW):
-            if verdicts[row, action]:
-                after[0] = positions[row]
-                play(after[0], deals[row], rules[row], action)
-                problem = after[0], deals[row], rules[row], shortcuts[row], max_nodes
-                verdicts[row, action] = 1 if search(*problem, False, workspace) == WON else -1
+        if _mark_likeliest(positions[row], probs[row], marks[row]) < 2:
+            marks[row] = 0
+
+
+@kernel
+def _play_each(positions: Array, deals: Array, rules: Array, actions: Array) -> None:
+    for row in range(len(positions)):
+        play(positions[row], deals[row], rules[row], actions[row])
 
 
 @inline

@@ -37,7 +37,7 @@ class SolverTargets(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         self._steps: list[Future[tuple[Array, Array]]] = []
-        # One worker, as the solver has one workspace. It runs while Python holds the other core.
+        # One worker, as the solver is not thread-safe. It runs while Python holds the other core.
         self._executor = ThreadPoolExecutor(1)
         # SB3 gives its callbacks no logits, so they are taken from the network's own call.
         self._hook = self._network.register_forward_hook(self._solve)
