@@ -14,7 +14,7 @@ import torch
 from canfield_agents import load_agent
 from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
-from canfield_env import load_deals
+from canfield_env import CanfieldError, load_deals
 from canfield_train import evaluate
 from canfield_train.training.recipe import parse_setting
 from canfield_train.training.run import train
@@ -248,3 +248,48 @@ def test_a_run_on_the_cpu_touches_no_gpu(monkeypatch):
     for name in ("get_rng_state", "manual_seed_all"):
         monkeypatch.setattr(torch.cuda, name, touched)
     assert train(TINY | {"policy": "mynet.py:Gru", "steps": 256}, "run").steps == 256
+
+
+OTHER_DTYPES = """
+class StartsAsIntegers(Gru):
+    def initial_state(self, games):
+        return torch.zeros(games, 8, dtype=torch.int64)
+
+    def forward(self, observations, masks, state):
+        return super().forward(observations, masks, state.float())
+
+class HalfState(StartsAsIntegers):
+    def initial_state(self, games):
+        return torch.zeros(games, 8, dtype=torch.bfloat16)
+
+    def forward(self, *inputs):
+        logits, values, state = super().forward(*inputs)
+        return logits, values, state.bfloat16()
+
+class HalfValues(Net):
+    def forward(self, *inputs):
+        logits, values = super().forward(*inputs)
+        return logits, values.bfloat16()
+
+class HalfBuffer(Net):
+    def __init__(self, *spaces):
+        super().__init__(*spaces)
+        self.register_buffer("scale", torch.ones(1).bfloat16())
+"""
+
+
+@pytest.mark.parametrize("network", ["StartsAsIntegers", "HalfState"])
+def test_a_state_of_any_dtype_resumes_exactly(network):
+    Path("mynet.py").write_text(NETWORKS + OTHER_DTYPES)
+    recipe = TINY | {"policy": f"mynet.py:{network}"}
+    whole = train(recipe, "whole")
+    train(recipe, "halves", on_validation=lambda *_: True)
+    halves = train(None, "halves", resume=True)
+    np.testing.assert_equal(*(read_weights(run.folder / LAST).tensors for run in (whole, halves)))
+
+
+@pytest.mark.parametrize("network", ["HalfValues", "HalfBuffer"])
+def test_bfloat16_that_cannot_be_stored_is_refused_at_the_start(network):
+    Path("mynet.py").write_text(NETWORKS + OTHER_DTYPES)
+    with pytest.raises(CanfieldError, match="in bfloat16"):
+        train(TINY | {"policy": f"mynet.py:{network}"}, "run")

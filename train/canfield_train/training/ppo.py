@@ -236,7 +236,7 @@ class RecipePPO(MaskablePPO):
             parts["critic"] = tensors_of(self.critic.policy)
             parts["critic_optimizer"] = _optimizer_state(self.critic.policy)
         if self.recurrent and self.recurrent.state is not None:
-            parts["games"]["network_state"] = self.recurrent.state.numpy(force=True)
+            parts["games"] |= _network_state(self.recurrent.state)
         return {f"{part}.{key}": each for part in parts for key, each in parts[part].items()}
 
     def restore(self, checkpoint: Weights, steps: int) -> None:
@@ -254,7 +254,7 @@ class RecipePPO(MaskablePPO):
                 _load_optimizer_state(self.critic.policy, parts["critic_optimizer"])
             games = migrate_games(parts["games"], checkpoint.format)
             if self.recurrent:
-                self.recurrent.state = torch.tensor(games["network_state"], device=self.device)
+                self.recurrent.state = _load_network_state(games).to(self.device)
             self._last_obs = self.games.restore(games)
         except (LookupError, TypeError, ValueError) as error:
             raise CanfieldError(
@@ -333,6 +333,19 @@ def _load_optimizer_state(policy: BasePolicy, arrays: dict[str, Array]) -> None:
         index, _, key = name.partition(".")
         state[int(index)][key] = torch.tensor(array)
     policy.optimizer.load_state_dict(policy.optimizer.state_dict() | {"state": dict(state)})
+
+
+def _network_state(state: Tensor) -> dict[str, Array]:
+    """Return a recurrent state as a named array. NumPy has no bfloat16, so that goes as its bits."""
+    if state.dtype == torch.bfloat16:
+        return {"network_state_bfloat16": state.view(torch.int16).numpy(force=True)}
+    return {"network_state": state.numpy(force=True)}
+
+
+def _load_network_state(arrays: dict[str, Array]) -> Tensor:
+    if "network_state_bfloat16" in arrays:
+        return torch.tensor(arrays["network_state_bfloat16"]).view(torch.bfloat16)
+    return torch.tensor(arrays["network_state"])
 
 
 def _hashed(*numbers: int) -> int:

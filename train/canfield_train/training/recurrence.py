@@ -1,4 +1,4 @@
-"""Recurrent networks: carrying their state through rollouts, and refusing an undeclared one."""
+"""Carrying a recurrent network's state through rollouts, and checking a user's network."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -44,23 +44,34 @@ class CarryState(BaseCallback):
 
 
 @torch.no_grad()
-def refuse_hidden_state(policy: OwnPolicy, settings: Settings) -> None:
-    """Raise if a game's outputs depend on earlier calls, or on the other games of the batch."""
+def check_network(policy: OwnPolicy, settings: Settings) -> None:
+    """Raise if a user's network cannot be trained, saved and resumed.
+
+    A game's outputs must not depend on earlier calls, or on the other games of the batch.
+    """
     games = TrainingEnv(settings, 6, skip_forced=False, step_cost=0)
     games.seed(0)
     observations = torch.as_tensor(games.reset(), device=policy.device)
     masks = torch.as_tensor(games.action_masks(), device=policy.device).bool()
     policy.set_training_mode(False)
 
-    def outputs(rows: list[int]) -> Tensor:
+    def step(rows: list[int]) -> tuple[Tensor, Tensor]:
         with fork_rng(policy.device):  # the same noise each time, as noise is no state
             state = policy.initial_state(len(rows)) if policy.is_recurrent else None
-            return torch.column_stack(policy.step(observations[rows], masks[rows], state)[:2])
+            return policy.step(observations[rows], masks[rows], state)[:2]
+
+    def outputs(rows: list[int]) -> Tensor:
+        return torch.column_stack(step(rows))
 
     first, held = outputs([0, 1, 2, 3]), list(_held_tensors(policy.network))
     among_others, again = outputs([4, 1, 2, 5]), outputs([0, 1, 2, 3])
     now_held = list(_held_tensors(policy.network))
     name = type(policy.network).__name__
+    if any(each.dtype == torch.bfloat16 for each in (*step([0, 1]), *policy.state_dict().values())):
+        raise CanfieldError(
+            f"{name} has weights or outputs in bfloat16, which NumPy cannot hold. Keep those in "
+            "float32, and use torch.autocast inside forward"
+        )
     if len(held) != len(now_held) or not all(map(_close, [first, *held], [again, *now_held])):
         raise CanfieldError(
             f"{name} keeps a state from one call to the next. {_HOW_TO_KEEP_A_STATE}"

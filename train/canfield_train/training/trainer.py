@@ -37,7 +37,7 @@ from canfield_train.training.plan import (
 )
 from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe
-from canfield_train.training.recurrence import fork_rng, refuse_hidden_state
+from canfield_train.training.recurrence import check_network, fork_rng
 from canfield_train.training.run_folder import TENSORBOARD, RunFolder
 from canfield_train.training.validation import validation_win_rate
 
@@ -110,7 +110,7 @@ def _set_up(folder: RunFolder, recipe: Recipe, inputs: Inputs) -> RecipePPO:
         model.load_weights(inputs.weights.extended(recipe.plan_features))
         history.started_from = _lineage(inputs.weights)
     if folder.checkpoint is None and isinstance(model.policy, OwnPolicy):
-        refuse_hidden_state(model.policy, recipe.settings())
+        check_network(model.policy, recipe.settings())
         if inputs.weights is None:
             model.policy.pretrain(settings)
 
