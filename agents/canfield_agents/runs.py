@@ -60,6 +60,8 @@ class History(Struct):
     sessions: list[dict[str, Any]] = field(default_factory=list, name="sittings")
     """The plan, hardware and versions at the start, and at each resumption that changed them."""
     curve: list[Point] = field(default_factory=list)
+    best_index: Annotated[int, Meta(ge=0)] | None = None
+    """Where `best` is in the curve. A run that does not record this kept its highest."""
     game: dict[str, Any] | None = None
     """`Settings.stamp` of the games that it trained on."""
     source: dict[str, SourceFile] = field(default_factory=dict)
@@ -68,6 +70,8 @@ class History(Struct):
     def __post_init__(self) -> None:
         if not isinstance(self.config.get("steps", 0), int):
             raise ValueError("the steps of its config are no whole number")
+        if self.best_index is not None and self.best_index >= len(self.curve):
+            raise ValueError("its best_index is beyond its curve")
 
     @property
     def finished(self) -> bool:
@@ -76,7 +80,9 @@ class History(Struct):
 
     @property
     def best(self) -> Point | None:
-        """The validation whose weights the run plays with: the latest of the highest."""
+        """The validation whose weights the run plays with."""
+        if self.best_index is not None:
+            return self.curve[self.best_index]
         if self.config.get("reward") == "cards" and self.curve:  # wins do not rank such a run
             return self.curve[-1]
         return max(reversed(self.curve), key=lambda point: point.win_rate, default=None)

@@ -25,6 +25,12 @@ def test_a_shipped_recipe_lists_only_what_differs_from_the_defaults(name):
     assert [key for key in written if key != "format" and loaded[key] == defaults[key]] == []
 
 
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_a_shipped_recipe_has_a_learning_curve(name):
+    recipe = load_recipe(name)
+    assert recipe.steps // recipe.validate_every >= 4
+
+
 @pytest.mark.parametrize("path", sorted(RELEASED.iterdir()), ids=lambda path: path.stem)
 def test_a_copy_of_a_released_recipe_loads_and_each_change_is_said(path, recwarn):
     written, loaded = tomllib.loads(path.read_text()), load_recipe(path).to_json()
@@ -79,7 +85,7 @@ def test_the_default_recipe_is_quick():
         minibatch=96,
         gae_lambda=0.78,
         solver_weight=(0.15,),
-        validate_every=340_000,
+        validate_every=85_000,
         validation_games=250,
     )
     assert load_recipe(None) == load_recipe("quick") == tuned

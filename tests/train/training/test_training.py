@@ -20,6 +20,7 @@ from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
+from canfield_train.training import trainer
 from canfield_train.training.buffer import priority_sample
 from canfield_train.training.env import TrainingEnv
 from canfield_train.training.ppo import RecipePPO, scheduled
@@ -339,3 +340,26 @@ def test_a_run_of_an_earlier_release_and_its_repeat_are_one_experiment(tmp_path)
     assert "solver_weight" not in read_history(old).config
     repeat = train(old / "config.toml", tmp_path, overrides={"seed": 1}, on_validation=lambda *_: 1)
     assert repeat.history.experiment == read_history(old).experiment
+
+
+@pytest.mark.parametrize(
+    ("win_rates", "best"),
+    [
+        ([0.5, 0.72, 0.7, 0.69], 3),  # the highest may be luck
+        ([0.5, 0.7, 0.3, 0.4], 1),  # a collapse
+        ([0.7, 0.67, 0.65, 0.62], 2),  # a slow decline, in which no one step is clear
+        ([0, 0, 0, 0], 3),
+    ],
+)
+def test_the_last_weights_play_unless_earlier_ones_are_clearly_better(
+    tmp_path, monkeypatch, win_rates, best
+):
+    scores = iter(win_rates)
+    monkeypatch.setattr(trainer, "validation_win_rate", lambda *_: next(scores))
+    recipe = TINY | {"validation_games": 500, "validate_every": 256, "steps": 1024}
+    train(recipe, tmp_path, on_validation=lambda steps, _: steps == 512)
+    train(recipe, tmp_path, resume=True)
+    steps = 256 * (best + 1)
+    assert (
+        read_history(tmp_path).best.steps == read_weights(tmp_path / BEST).about["steps"] == steps
+    )

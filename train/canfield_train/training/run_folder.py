@@ -6,6 +6,7 @@ weights holds the history up to its own step, so `run.json` is written last and 
 
 import io
 import json
+import math
 import shutil
 import time
 import zipfile
@@ -124,10 +125,20 @@ class RunFolder:
         history.cpu_seconds = round(history.cpu_seconds + self._clocks[1] - cpu, 3)
 
     def add_validation(self, win_rate: float) -> bool:
-        """Extend the curve at the history's step, and return whether these weights are the best."""
+        """Extend the curve at the history's step, and return whether these weights are the best.
+
+        They are, unless an earlier validation was clearly better. The highest of many noisy win
+        rates is mostly the luckiest, while later weights have learned more.
+        """
         history = self.history
+        highest = max((point.win_rate for point in history.curve), default=0.0)
         history.curve.append(Point(history.steps, history.seconds, win_rate))
-        return history.best is history.curve[-1]
+        plays_for_cards = history.config.get("reward") == "cards"  # which wins do not rank
+        games = history.config["validation_games"]
+        is_best = plays_for_cards or not _is_clearly_higher(highest, win_rate, games)
+        if is_best:
+            history.best_index = len(history.curve) - 1
+        return is_best
 
     def write_history(self) -> None:
         self.history.write(self.path)
@@ -194,6 +205,12 @@ def unpack(files: Mapping[str, bytes], folder: Path, trust: bool = False) -> Non
             opened.write_history()  # an empty one, which marks the other files as a run's
         for name in sorted(files.keys() - {CONFIG}, key=lambda n: (n == FILE_NAME, n == LAST)):
             write_atomically(folder / name, files[name])
+
+
+def _is_clearly_higher(one: float, other: float, games: int) -> bool:
+    """Whether one win rate exceeds another by over two standard errors of their difference."""
+    pooled = (one + other) / 2
+    return one - other > 2 * math.sqrt(2 * pooled * (1 - pooled) / games)
 
 
 def trainer_code(history: History) -> StoredCode:

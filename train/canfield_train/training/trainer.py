@@ -166,7 +166,7 @@ def _learn(
 def _lineage(weights: Weights) -> dict[str, Any]:
     """Describe the run that made `weights`, for the `started_from` of a later one."""
     digest = hashlib.sha256(safetensors.numpy.save(weights.tensors)).hexdigest()
-    return weights.about | {"curve": [], "source": {}, "sha256": digest}
+    return weights.about | {"curve": [], "best_index": None, "source": {}, "sha256": digest}
 
 
 def _machine(device: torch.device) -> dict[str, Any]:
