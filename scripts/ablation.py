@@ -29,6 +29,7 @@ TABLE = {
     "progress_reward": 0,
     "step_cost": 0.0002,
     "adjudicate_at": 0,
+    "solver_weight": 0,
     "entropy_weight": [0.02, 0.005],
     "learning_rate": [0.002, 0],
     "value_weight": 0.25,

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -55,14 +56,36 @@ def test_files_in_a_list_of_rules_are_found_beside_the_recipe(tmp_path):
     ("rules", "expected"),
     [
         ("draw-one", ("reach", "mask", "progress", 16)),
-        ("rainfall", ("press", "allow", "progress", 48)),
-        ("casino", ("press", "allow", "cards", 48)),
-        (["standard", "casino"], ("press", "allow", "progress", 48)),
+        ("rainfall", ("press", "allow", "progress", 96)),
+        ("casino", ("press", "allow", "cards", 96)),
+        (["standard", "casino"], ("press", "allow", "progress", 96)),
     ],
 )
 def test_the_defaults_follow_the_rules(rules, expected):
     recipe = load_recipe("quick", {"rules": rules})
     assert (recipe.stock, recipe.repeats, recipe.reward, recipe.stall_limit) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "game"),
+    [
+        ("quick", {}),
+        ("quick", {"view": "table"}),
+        ("quick", {"rules": "draw-one", "stock": "press"}),
+        ("standard", {"view": "table"}),
+    ],
+)
+def test_no_default_stall_limit_ends_a_game_that_good_play_wins(name, game, records_of):
+    stall_limit = load_recipe(name, game).stall_limit
+    env = gym.make("Canfield-v0", stall_limit=stall_limit, **game)
+    wins = [each for each in records_of("ppo", split="validation", games=12, **game) if each["won"]]
+    for record in wins:
+        env.reset(options={"deal": record["deal"]})
+        *before, last = record["actions"]
+        assert not any(env.step(action)[2] for action in before)
+        assert env.step(last)[4]["is_success"]
+    assert wins
 
 
 def test_the_casino_pays_for_cards_home_whatever_the_shaping():

@@ -22,7 +22,8 @@ from canfield_train.training.sweep import plan_runs, train_in_segments
 from networks import NETWORKS
 from processes import TINY_RUN
 
-OWN = [*TINY_RUN, "--set=policy=mynet.py:Net"]
+TINY_FLAGS = [flag for flag in TINY_RUN if "layers" not in flag]
+OWN = [*TINY_FLAGS, "--set=policy=mynet.py:Net"]
 
 
 @pytest.fixture(autouse=True)
@@ -89,7 +90,7 @@ class Mine(Net):
     "nets/parts/base.py": "from .all import Net",
     "nets/parts/all.py": NETWORKS,
 }
-TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
+TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_FLAGS)
 
 
 def write_split_up():
@@ -131,7 +132,7 @@ def test_a_segment_takes_the_source_to_a_machine_without_it():
         return map(function, packed)
 
     write_split_up()
-    fixed = [flag.removeprefix("--set=") for flag in TINY_RUN]
+    fixed = [flag.removeprefix("--set=") for flag in TINY_FLAGS]
     runs = plan_runs(
         None, [*fixed, "policy=nets/main.py:Mine", "save_seconds=0"], [], "0", Path(), False
     )

@@ -12,8 +12,8 @@ from canfield_agents.network.weights import game_of
 from canfield_agents.torch_players import agent_of
 from canfield_env import CanfieldError, load_deals
 from canfield_train import evaluate
+from canfield_train.training.plan import plan_run
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.recipe import load_recipe
 from networks import NETWORKS
 
 COUNTER = """
@@ -33,7 +33,8 @@ def model_of(tmp_path):
     (tmp_path / "nets.py").write_text(NETWORKS + COUNTER)
 
     def make(name, **changes):
-        return RecipePPO(load_recipe(SMALL | {"policy": f"{tmp_path}/nets.py:{name}"}, changes))
+        recipe = SMALL | {"policy": f"{tmp_path}/nets.py:{name}"}
+        return RecipePPO(plan_run(recipe, changes, None).recipe)
 
     return make
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from canfield_env import solve
+from canfield_env import CanfieldError, solve
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.game.game import play_action
 from canfield_train.training.env import TrainingEnv
@@ -91,4 +91,5 @@ def test_the_solver_rests_once_its_weight_has_fallen_to_zero():
 
 @pytest.mark.parametrize("changes", [{"view": "table"}, {"rules": "rainfall"}, {"policy": "mlp"}])
 def test_it_applies_only_to_the_card_network_under_reach(changes):
-    assert not load_recipe(SMALL, changes).uses_solver
+    with pytest.raises(CanfieldError, match="solver_weight would have no effect"):
+        load_recipe(SMALL, changes)

@@ -255,9 +255,9 @@ def test_a_run_can_start_from_another(tmp_path):
 @pytest.mark.parametrize("had_them", [False, True])
 def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(tmp_path, had_them):
     train(None, first := tmp_path / "first", overrides=TINY | {"plan_features": had_them})
-    later = TINY | {"start_from": str(first), "plan_features": not had_them}
-    train("quick", second := tmp_path / "second", overrides=later)
-    history = train("quick", second, overrides=later | {"steps": 2048}, resume=True).history
+    later = TINY | {"start_from": str(first)} | ({} if had_them else {"plan_features": True})
+    train(later, second := tmp_path / "second")
+    history = train(later | {"steps": 2048}, second, resume=True).history
     assert (history.steps, history.config["plan_features"]) == (2048, True)
     assert CardNetwork.from_pretrained(second).plan_features
 

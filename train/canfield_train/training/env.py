@@ -35,7 +35,7 @@ class TrainingEnv(CanfieldVecEnv):
     """
 
     def __init__(self, settings: Settings, envs: int, skip_forced: bool, step_cost: float) -> None:
-        self.skip_forced, self._step_cost = skip_forced, step_cost
+        self._skip_forced, self._step_cost = skip_forced, step_cost
         self.progress_reward = 1.0
         super().__init__(EpisodeBatch(settings, envs))
 
@@ -100,7 +100,7 @@ class TrainingEnv(CanfieldVecEnv):
             idle_moves[rows] += episodes.field("stall")[rows] > 0
             episodes.observe_all(rows, into=step)
             forced = (step.masks[rows].sum(axis=1, dtype=np.int8) == 1) & ~step.terminated[rows]
-            rows = rows[forced & self.skip_forced]
+            rows = rows[forced & self._skip_forced]
             actions[:] = NOTHING
             actions[rows] = step.masks[rows].argmax(axis=1)
         if episodes.settings.reward != "cards":

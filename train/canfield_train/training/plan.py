@@ -10,10 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from canfield_agents.network.weights import LAST, Weights, find_weights
-from canfield_agents.runs import History, SourceFile
+from canfield_agents.runs import SourceFile
 from canfield_env.deals import SPLITS, load_deals
 from canfield_env.envs.pool import MAX_POOL_SIZE
 from canfield_env.envs.settings import DEALS
@@ -25,8 +23,12 @@ from canfield_train.training.recipe import (
     DEFAULT_RECIPE,
     Recipe,
     RecipeLike,
+    Unused,
+    drop_unused,
     load_recipe,
     normal_key,
+    read_recipe,
+    unused_keys,
 )
 from canfield_train.training.run_folder import (
     CONFIG,
@@ -41,6 +43,11 @@ MAY_CHANGE_ON_RESUME = ("steps", "device", "threads", "final_games", "save_secon
 
 _FILE_KEYS = ("policy", "deals", "start_from")
 _SHAPE_KEYS = {"cards": ("width", "layers"), "mlp": ("width", "layers", "activation")}
+_UNUSED_WITH_A_STATE = {
+    "skip_forced": Unused("would hide steps from a network with a state", False),
+    "keep": Unused("would hide steps from a network with a state", 1.0),
+    "critic_view": Unused("is for a network without a state", "none"),
+}
 _SPLIT_AND_COUNT = re.compile(rf"({'|'.join(SPLITS)})(?:[: ]\s*(\d[\d_]{{0,20}}(?<!_)))?", re.I)
 
 
@@ -50,6 +57,8 @@ class Plan(NamedTuple):
     recipe: Recipe
     copies: dict[str, Path]
     """For a key that comes from an earlier run, the folder that holds a copy of its file."""
+    unused: tuple[str, ...] = ()
+    """The keys that can have no effect on this run."""
 
 
 class Inputs(NamedTuple):
@@ -75,34 +84,54 @@ def plan_run(
     # The default recipe may have been tuned again since the run began.
     if resumed is not None and config in (None, DEFAULT_RECIPE):
         config = resumed / CONFIG
-    recipe = load_recipe(config, overrides)
+    recipe, sources = read_recipe(config, overrides)
 
     original = resumed or _run_of(config)
     history = None if original is None else read_run(original)[1]
-    if resumed is not None:
-        began_with = history.config if history else load_recipe(resumed / CONFIG).to_json()
-        recipe = _with_plan_features_of(began_with, recipe)
-        check_resumable(resumed, recipe, began_with)
     copies = {}
     if original is not None and history is not None:
         changed = set() if resumed else {normal_key(str(key)) for key in overrides}
         for key in set(_FILE_KEYS) - changed:
             if _same_file(history.config.get(key), getattr(recipe, key)):
                 copies[key] = original
-        if "policy" in copies:
+        if resumed or "policy" in copies:
             trainer_code(history).check(original, trust)
-
     inputs = read_inputs(Plan(recipe, copies), resumed)
-    if inputs.weights is not None:
-        recipe = _with_plan_features_of(inputs.weights.config, recipe)
-    return Plan(recipe, copies)
+
+    began_with: Mapping[str, Any] = {}
+    if resumed is not None:
+        began_with = history.config if history else load_recipe(resumed / CONFIG).to_json()
+    first_config = inputs.weights.config if inputs.weights else began_with
+    unused = _unused_by_network(recipe, inputs.source, first_config)
+    plan = Plan(drop_unused(recipe, unused, sources), copies, (*unused_keys(recipe), *unused))
+    if resumed is not None:
+        check_resumable(resumed, plan, began_with)
+    return plan
 
 
-def check_resumable(folder: Path, recipe: Recipe, began_with: Mapping[str, Any]) -> None:
-    """Raise unless `recipe` is that of the run in `folder`, but for the keys that may change."""
-    config = {k: v for k, v in recipe.to_json().items() if k not in MAY_CHANGE_ON_RESUME}
-    if _same_file(began_with.get("start_from"), recipe.start_from):
-        del config["start_from"]
+def _unused_by_network(
+    recipe: Recipe, source: dict[str, SourceFile], first_config: Mapping[str, Any]
+) -> dict[str, Unused]:
+    """Return the keys that the network itself settles. `first_config` is that of its weights."""
+    if recipe.has_own_network:
+        from canfield_agents.run_policies import network_class  # needs torch
+
+        return (
+            _UNUSED_WITH_A_STATE
+            if hasattr(network_class(recipe.policy, source), "initial_state")
+            else {}
+        )
+    if recipe.policy == "cards" and recipe.start_from and first_config.get("plan_features") is True:
+        return {"plan_features": Unused("cannot be turned off for weights that have them", True)}
+    return {}
+
+
+def check_resumable(folder: Path, plan: Plan, began_with: Mapping[str, Any]) -> None:
+    """Raise unless `plan` is that of the run in `folder`, but for the keys that may change."""
+    ignored = {*MAY_CHANGE_ON_RESUME, *plan.unused}
+    if _same_file(began_with.get("start_from"), plan.recipe.start_from):
+        ignored.add("start_from")
+    config = {key: value for key, value in plan.recipe.to_json().items() if key not in ignored}
     advice = (
         f"Only {', '.join(MAY_CHANGE_ON_RESUME)} may change. "
         f"To go on as it began: canfield train --out {shell_quote(folder)} --resume"
@@ -112,7 +141,7 @@ def check_resumable(folder: Path, recipe: Recipe, began_with: Mapping[str, Any])
 
 def read_inputs(plan: Plan, folder: Path | None = None) -> Inputs:
     """Read the files that a plan names. A run in `folder` that has a checkpoint uses its own."""
-    recipe, copies = plan
+    recipe, copies = plan.recipe, plan.copies
     has_checkpoint = folder is not None and (folder / LAST).exists()
     if folder is not None and has_checkpoint:
         copies = dict.fromkeys(_FILE_KEYS, folder)
@@ -124,14 +153,8 @@ def read_inputs(plan: Plan, folder: Path | None = None) -> Inputs:
     if not has_checkpoint:
         weights = starting_weights(recipe, copy_of("start_from", START_COPY))
     deals = training_deals(recipe, copy_of("deals", DEALS_COPY))
-    source: dict[str, SourceFile] = {}
-    if recipe.has_own_network:
-        from canfield_agents.run_policies import network_class  # needs torch
-
-        history: History | None = read_run(copies["policy"])[1] if "policy" in copies else None
-        source = history.source if history else {}
-        network_class(recipe.policy, source)
-    return Inputs(weights, deals, source)
+    history = read_run(copies["policy"])[1] if "policy" in copies else None
+    return Inputs(weights, deals, history.source if history else {})
 
 
 def starting_weights(recipe: Recipe, copy: Path | None = None) -> Weights | None:
@@ -177,9 +200,3 @@ def _run_of(config: RecipeLike) -> Path | None:
 def _same_file(stored: Any, named: str) -> bool:
     """Whether a stored config and a recipe name the same file or shipped weights."""
     return Path(current_weights_name(str(stored))) == Path(named)
-
-
-def _with_plan_features_of(config: Mapping[str, Any], recipe: Recipe) -> Recipe:
-    """Turn the plan features on for a run that starts from weights that have them."""
-    inherits = recipe.start_from and config.get("plan_features") is True
-    return replace(recipe, plan_features=True) if inherits else recipe

@@ -85,15 +85,13 @@ class RecipePPO(MaskablePPO):
             seed=_hashed(recipe.seed),
         )
         policy: Any = self.policy
-        if recipe.policy == "mlp" and recipe.encoding == "moves":
+        if recipe.slot_prior:
             _favour_early_slots(policy.action_net.bias, recipe.slot_prior)
         if recipe.has_own_network:  # SB3 asks for a rollout's last values with no masks
             policy.current_masks = self.games.action_masks
         self.recurrent: OwnPolicy | None = None
         if recipe.has_own_network and policy.is_recurrent:
-            if recipe.critic_view != "none":
-                raise CanfieldError("critic_view is for a network without a state")
-            self.recurrent, self.games.skip_forced = policy, False  # it must see every step
+            self.recurrent = policy
             policy.state = policy.initial_state(recipe.envs).detach()
         self.critic: Critic | None = None
         if recipe.critic_view != "none":

@@ -3,19 +3,21 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.resources import as_file, files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import msgspec
 import tomli_w
 from msgspec import Meta, Struct, field, inspect
 from msgspec.structs import asdict, replace
 
+from canfield_agents.migrations import ADDED_KEYS
 from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH, NetworkSpec
 from canfield_agents.user_code import REFERENCE
 from canfield_env.envs.encodings.registry import ENCODINGS
@@ -37,7 +39,6 @@ FORMAT = 1
 DEFAULT_RECIPE = "quick"
 POLICIES = ("cards", "mlp")
 MAX_ROLLOUT = 2**21  # steps in memory at once, at 2 KB each
-_STALL_LIMIT_FOR_LONG_PASSES = 48  # a pass may take 35 presses, none of which is progress
 
 RecipeLike: TypeAlias = FilePath | Mapping[str, Any] | None
 """A shipped recipe's name, a TOML file or its keys. None is the default recipe."""
@@ -115,8 +116,8 @@ class Recipe(Struct, frozen=True):
 
     @property
     def uses_solver(self) -> bool:
-        """Whether the solver gives targets. Only `reach` has a choice of stock cards to judge."""
-        return any(self.solver_weight) and (self.policy, self.stock) == ("cards", "reach")
+        """Whether the solver gives targets at any time in the run."""
+        return any(self.solver_weight)
 
     def settings(self, deals: str | Sequence[str] = "any") -> Settings:
         """Return the options of the training environment, which plays `deals`."""
@@ -136,10 +137,31 @@ class Recipe(Struct, frozen=True):
         return plain | {"rules": self.settings().to_json()["rules"]}
 
     def to_toml(self) -> str:
-        return tomli_w.dumps({"format": FORMAT} | self.to_json())
+        """Write every key, but for those that no value would describe truly."""
+        left_out = {key for key, unused in unused_keys(self).items() if unused.in_effect is None}
+        keys = {key: value for key, value in self.to_json().items() if key not in left_out}
+        return tomli_w.dumps({"format": FORMAT} | keys)
+
+
+class Unused(NamedTuple):
+    """Why a key can have no effect, and the value that describes what runs, if there is one."""
+
+    reason: str
+    in_effect: Any = None
+
+
+class KeySources(NamedTuple):
+    """The name of a recipe, for messages, and who set each of its keys."""
+
+    name: str
+    by_user: frozenset[str]
+    inherited: frozenset[str]
+    """The keys of a shipped recipe, or of the config that a run stored."""
 
 
 _TYPES = {each.name: inspect.type_info(each.type) for each in msgspec.structs.fields(Recipe)}
+# A recipe with all these keys was filled in by the trainer of some release.
+_ALWAYS_STORED = _TYPES.keys() - ADDED_KEYS.keys() - {"width", "layers"}
 _CHOICES = {
     "view": VIEWS,
     "stock": STOCKS,
@@ -173,15 +195,73 @@ def shipped_recipes() -> dict[str, Traversable]:
 
 def load_recipe(config: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Read and check the recipe in `config`, with `overrides` in place of its own values."""
+    return read_recipe(config, overrides or {})[0]
+
+
+def read_recipe(config: RecipeLike, overrides: Mapping[str, Any]) -> tuple[Recipe, KeySources]:
+    """Do as `load_recipe`, and also return who set each key."""
     config = DEFAULT_RECIPE if config is None else config
     if isinstance(config, Mapping):
-        values, source = _parse(_flatten(config, {})), "the recipe"
+        values, name = _parse(_flatten(config, {})), "the recipe"
     else:
         with _recipe_file(config) as path:
-            values, source = _read(path), str(config)
-    values |= _parse(_flatten(overrides or {}, values.get("policy_kwargs", {})))
-    with prefix_errors(f"{source}{', as overridden' if overrides else ''}"):
-        return _combined(values)
+            values, name = _read(path), str(config)
+    changes = _parse(_flatten(overrides, values.get("policy_kwargs", {})))
+    is_shipped = isinstance(config, str) and config in shipped_recipes()
+    is_inherited = is_shipped or values.keys() >= _ALWAYS_STORED
+    sources = KeySources(
+        name=f"{name}, as overridden" if overrides else name,
+        by_user=frozenset(changes if is_inherited else values | changes),
+        inherited=frozenset(values if is_inherited else ()),
+    )
+    with prefix_errors(sources.name):
+        if is_shipped and _game_of(values).stock != _game_of(values | changes).stock:
+            values.pop("stall_limit", None)  # it was tuned for the other stock mode
+        recipe = _combined(values | changes)
+    return drop_unused(recipe, unused_keys(recipe), sources), sources
+
+
+def unused_keys(recipe: Recipe) -> dict[str, Unused]:
+    """Return the keys that can have no effect under the recipe's policy and game."""
+    policy, unused = recipe.policy, {}
+    if policy != "cards":
+        unused["plan_features"] = Unused("is for the card network", False)
+    if policy != "cards" or recipe.stock != "reach":
+        unused["solver_weight"] = Unused("is for the card network under stock 'reach'", (0.0,))
+    if policy != "mlp":
+        unused["activation"] = Unused("is for the policy 'mlp'")
+    if policy != "mlp" or recipe.encoding != "moves" or recipe.start_from:
+        unused["slot_prior"] = Unused("is for a new 'mlp' on the encoding 'moves'", 0.0)
+    if recipe.has_own_network:
+        unused["width"] = unused["layers"] = Unused("is for 'cards' and 'mlp'; use policy_kwargs")
+    else:
+        unused["policy_kwargs"] = Unused("is for a network of your own", {})
+    if recipe.reward != "progress":
+        unused["progress_reward"] = Unused("is for the reward 'progress'", (0.0,))
+    if recipe.reward == "cards":
+        unused["step_cost"] = Unused("is not for the reward 'cards', which is never shaped", 0.0)
+    return unused
+
+
+def drop_unused(recipe: Recipe, unused: Mapping[str, Unused], sources: KeySources) -> Recipe:
+    """Give each unused key the value that says what runs, so that a stored recipe is true.
+
+    Another value is an error if the user set it, and gives a warning if it was inherited.
+    """
+    changes, dropped = {}, []
+    for key, (reason, in_effect) in unused.items():
+        value = getattr(recipe, key)
+        changes[key] = getattr(Recipe(), key) if in_effect is None else in_effect
+        if key in sources.by_user and value != in_effect:
+            raise CanfieldError(
+                f"{sources.name}: {key} would have no effect, as it {reason}. Leave it out"
+            )
+        if key in sources.inherited and value != changes[key]:
+            dropped.append(key)
+    if dropped:
+        message = f"{sources.name}: left out, for having no effect here: {', '.join(dropped)}"
+        warnings.warn(message, stacklevel=1)
+    return replace(recipe, **changes)
 
 
 def normal_key(key: str) -> str:
@@ -362,14 +442,18 @@ def _find_file(key: str, value: Any, folder: Path) -> Any:
     return value
 
 
-def _combined(values: dict[str, Any]) -> Recipe:
-    """Fill in the defaults that depend on the game, and check the keys against each other."""
-    game = Settings.choose(
+def _game_of(values: Mapping[str, Any]) -> Settings:
+    return Settings.choose(
         **{key: values[key] for key in ("rules", "view", "stock", "repeats") if key in values}
     )
+
+
+def _combined(values: dict[str, Any]) -> Recipe:
+    """Fill in the defaults that depend on the game, and check the keys against each other."""
+    game = _game_of(values)
     defaults = Recipe(stock=game.stock, repeats=game.repeats)
-    if game.stock == "press" and any(each.passes or each.draw < 3 for each in game.rule_sets):
-        defaults = replace(defaults, stall_limit=_STALL_LIMIT_FOR_LONG_PASSES)
+    if game.stock == "press":  # good play goes through the stock, and no draw is progress
+        defaults = replace(defaults, stall_limit=game.stall_limit)
     if game.rule_sets == (PRESETS["casino"],):
         defaults = replace(defaults, reward="cards")
     recipe = replace(defaults, **values)
@@ -382,10 +466,6 @@ def _combined(values: dict[str, Any]) -> Recipe:
             raise CanfieldError(
                 "the card network reads the encoding 'cards': set policy to 'mlp' or to your own"
             )
-    if recipe.policy_kwargs and not recipe.has_own_network:
-        raise CanfieldError(
-            f"policy_kwargs is for a network of your own, not for {recipe.policy!r}"
-        )
     rollout = recipe.envs * recipe.rollout_steps
     if rollout > MAX_ROLLOUT:
         raise CanfieldError(

@@ -87,7 +87,7 @@ def train(
                 _compile_on_two_cores(with_solver=plan.recipe.uses_solver)
             from canfield_train.training.trainer import train_in
 
-            train_in(folder, plan.recipe, inputs, on_validation, progress=progress)
+            train_in(folder, plan, inputs, on_validation, progress=progress)
     return Run(folder.path, folder.history)
 
 

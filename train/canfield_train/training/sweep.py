@@ -110,7 +110,7 @@ def _check_began_with_default(out: Path, begun: Mapping[str, Mapping[str, Any]])
     name, overrides = next(iter(begun.items()))
     try:
         began_with = read_history(out / name).config
-        check_resumable(out / name, plan_run(None, overrides, None).recipe, began_with)
+        check_resumable(out / name, plan_run(None, overrides, None), began_with)
     except CanfieldError:
         raise CanfieldError(f"{out / name} is not of the default recipe. {advice}") from None
 
@@ -291,7 +291,7 @@ def _train(
     try:
         with RunFolder(path, TRAINER, resume=True) as folder:
             inputs = inputs or read_inputs(run.plan, path)
-            train_in(folder, run.recipe, inputs, pause=scratch is not None, progress=progress)
+            train_in(folder, run.plan, inputs, pause=scratch is not None, progress=progress)
     except Exception as error:  # whatever it is, the other runs go on
         return Progress(run, 0, cause_of(error).replace(str(path), str(run.folder)))
     return Progress(run, folder.history.steps)

@@ -32,6 +32,7 @@ from canfield_train.tables import counted, shell_quote
 from canfield_train.training.plan import (
     MAY_CHANGE_ON_RESUME,
     Inputs,
+    Plan,
     check_resumable,
     names_a_deals_file,
 )
@@ -49,7 +50,7 @@ _ECHO_SECONDS = 2.0
 
 def train_in(
     folder: RunFolder,
-    recipe: Recipe,
+    plan: Plan,
     inputs: Inputs,
     on_validation: Callable[[int, float], object] | None = None,
     *,
@@ -60,8 +61,8 @@ def train_in(
 
     With `pause`, this returns at the first checkpoint after `save_seconds`.
     """
-    device, history = device_of(recipe), folder.history
-    check_resumable(folder.path, recipe, history.config)
+    recipe, history, device = plan.recipe, folder.history, device_of(plan.recipe)
+    check_resumable(folder.path, plan, history.config)
     if history.steps >= recipe.steps:
         folder.write_history()  # a kill may have left run.json behind the checkpoint
         return
