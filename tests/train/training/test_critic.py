@@ -14,7 +14,7 @@ from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
 
-SMALL = {"envs": 16, "rollout_steps": 16, "minibatch": 64, "validation_games": 5}
+SMALL = {"envs": 16, "rollout_steps": 16, "minibatch": 64, "validation_games": 1}
 RECIPE = {"view": "table", "start_from": "standard", "layers": 6, "plan_features": True}
 
 

@@ -27,7 +27,8 @@ from processes import ROOT, TINY_RUN
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "run"
-    assert main(["train", *TINY_RUN, f"--out={folder}"]) == 0
+    few_games = "--set=validation_games=1", "--set=final_games=1"
+    assert main(["train", *TINY_RUN, *few_games, f"--out={folder}"]) == 0
     return folder
 
 

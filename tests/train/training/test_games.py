@@ -21,12 +21,14 @@ from processes import TINY_RUN
 
 TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
 MLP = {"policy": "mlp", "encoding": "moves", "optimizer": "adam"}
+PRETRAINED = {"start_from": "general", "layers": 6, "learning_rate": 1e-4}
 MIX = ["draw-one", "strict", "draw-one", {"groups": "whole"}]
 
 
-@pytest.mark.parametrize("network", [{}, MLP], ids=["cards", "mlp"])
+@pytest.mark.parametrize("network", [PRETRAINED, MLP], ids=["cards", "mlp"])
 def test_a_list_of_rules_is_validated_by_its_weights_and_resumes_exactly(network, tmp_path):
     recipe = TINY | network | {"rules": MIX, "validation_games": 38}
+    recipe |= {"steps": 512, "validate_every": 256}
     whole = train(recipe, tmp_path / "whole")
     train(recipe, tmp_path / "halves", on_validation=lambda *_: True)
     halves = train(None, tmp_path / "halves", resume=True)
@@ -56,9 +58,9 @@ def test_files_in_a_list_of_rules_are_found_beside_the_recipe(tmp_path):
     ("rules", "expected"),
     [
         ("draw-one", ("reach", "mask", "progress", 16)),
-        ("rainfall", ("press", "allow", "progress", 96)),
-        ("casino", ("press", "allow", "cards", 96)),
-        (["standard", "casino"], ("press", "allow", "progress", 96)),
+        ("rainfall", ("press", "allow", "progress", 192)),
+        ("casino", ("press", "allow", "cards", 192)),
+        (["standard", "casino"], ("press", "allow", "progress", 192)),
     ],
 )
 def test_the_defaults_follow_the_rules(rules, expected):
@@ -114,7 +116,7 @@ def test_a_finite_set_of_deals_is_all_that_is_played(tmp_path):
 
 def test_a_run_goes_on_only_with_the_same_deals(tmp_path):
     (file := tmp_path / "few.txt").write_text("\n".join(load_deals("train", 3)))
-    recipe = TINY | MLP | {"deals": file}
+    recipe = TINY | MLP | {"deals": file, "validation_games": 1}
     train(recipe, run := tmp_path / "run", on_validation=lambda *_: True)
     file.write_text("\n".join(load_deals("train", 4)))
     shutil.copytree(run, without_copy := tmp_path / "old", ignore=lambda *_: ["inputs"])

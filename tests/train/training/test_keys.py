@@ -30,7 +30,7 @@ OTHER_VALUES = {
     "repeats": "allow",
     "deals": "train:2",
     "reward": "win",
-    "stall_limit": 2,
+    "stall_limit": 1,
     "progress_reward": 3,
     "step_cost": 0.1,
     "adjudicate_at": 1e-9,

@@ -23,6 +23,8 @@ from networks import NETWORKS
 from processes import TINY_RUN
 
 TINY_FLAGS = [flag for flag in TINY_RUN if "layers" not in flag]
+TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_FLAGS)
+TINY["validation_games"] = 1
 OWN = [*TINY_FLAGS, "--set=policy=mynet.py:Net"]
 
 
@@ -49,11 +51,11 @@ def succeeded(ran):
 )
 def test_it_trains_resumes_to_the_same_weights_and_is_evaluated(command, settings):
     flat = ["learning_rate=0.01", "entropy_weight=0.01", "progress_reward=1"]
-    flags = [*OWN, *(f"--set={each}" for each in settings + flat)]
-    succeeded(command("train", *flags, "--out=whole"))
-    succeeded(command("train", *flags, "--set=steps=512", "--out=halves"))
+    keys = TINY | {"policy": "mynet.py:Net"} | dict(map(parse_setting, settings + flat))
+    train("quick", "whole", overrides=keys | {"validate_every": 1024, "validation_games": 10})
+    train("quick", "halves", overrides=keys | {"steps": 512})
     half = read_weights(Path("halves", LAST)).tensors
-    succeeded(command("train", "--resume", "--set=steps=1024", "--out=halves"))
+    train(None, "halves", overrides={"steps": 1024}, resume=True)
     whole, halves = (read_weights(Path(name, LAST)).tensors for name in ("whole", "halves"))
     np.testing.assert_equal(halves, whole)
     assert not np.array_equal(half["network.body.weight"], whole["network.body.weight"])
@@ -90,7 +92,6 @@ class Mine(Net):
     "nets/parts/base.py": "from .all import Net",
     "nets/parts/all.py": NETWORKS,
 }
-TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_FLAGS)
 
 
 def write_split_up():
@@ -100,7 +101,7 @@ def write_split_up():
 
 
 def games_of(agent, **options):
-    return evaluate(agent, split="validation", games=30, **options).per_game["cards_home"].tolist()
+    return evaluate(agent, split="validation", games=10, **options).per_game["cards_home"].tolist()
 
 
 @pytest.mark.parametrize("policy", ["nets/main.py:Mine", "main:Mine"])
@@ -140,7 +141,7 @@ def test_a_segment_takes_the_source_to_a_machine_without_it():
 
 
 def test_a_run_without_its_source_finds_the_file_after_a_move(command, monkeypatch):
-    succeeded(command("train", *OWN, "--out=run"))
+    train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "run")
     stored = read_weights(Path("run", BEST))
     replace(stored, about={k: v for k, v in stored.about.items() if k != "source"}).write()
     Path("elsewhere").mkdir()

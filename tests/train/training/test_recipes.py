@@ -100,7 +100,12 @@ def test_a_resolved_recipe_reads_back_the_same(tmp_path):
 def test_a_config_as_people_write_it(tmp_path, encoding):
     text = 'Steps = 2e6\r\n\r\nlearning-rate = 1e-3\r\nVIEW = "Table"\r\ngamma = 1\r\n'
     assert loaded(tmp_path, text, encoding=encoding) == Recipe(
-        steps=2_000_000, learning_rate=(0.001,), view="table", stock="press", repeats="allow"
+        steps=2_000_000,
+        learning_rate=(0.001,),
+        view="table",
+        stock="press",
+        repeats="allow",
+        stall_limit=96,
     )
 
 

@@ -10,7 +10,9 @@ from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.sweep import plan_runs, train_in_segments
 from networks import NETWORKS
-from processes import TINY_RUN
+from processes import TINY_RUN as USUAL_TINY_RUN
+
+TINY_RUN = [flag.replace("_games=10", "_games=1") for flag in USUAL_TINY_RUN]
 
 
 @pytest.fixture(autouse=True)

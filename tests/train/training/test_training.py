@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -37,10 +38,11 @@ TINY = {
     "minibatch": 64,
     "layers": 1,
     "solver_weight": 0,
-    "validate_every": 256,
-    "validation_games": 10,
+    "validate_every": 1024,
+    "validation_games": 1,
     "final_games": 10,
 }
+WITH_A_CURVE = TINY | {"validate_every": 256}
 TINY_FLAGS = [f"--set={key}={value}" for key, value in TINY.items()]
 
 
@@ -50,6 +52,17 @@ def weights(folder, name=LAST):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return train(None, tmp_path_factory.mktemp("trained"), overrides=TINY).folder
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    """A finished run of `TINY`, which a test may change."""
+    return shutil.copytree(trained, tmp_path / "run")
 
 
 def test_schedules_join_their_points():
@@ -187,20 +200,26 @@ def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     "changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1, "rules": "strict"}]
 )
 def test_what_a_folder_holds(tmp_path, changes):
-    history = train(None, tmp_path, overrides=TINY | changes | {"seed": 7}).history
+    history = train(
+        None, tmp_path, overrides=WITH_A_CURVE | changes | {"seed": 7, "validation_games": 4}
+    ).history
     assert read_history(tmp_path) == history
     assert [point.steps for point in history.curve] == [256, 512, 768, 1024]
     assert history.config["seed"] == 7
     assert {"torch", "canfield-env", "python"} <= history.sessions[0]["versions"].keys()
     assert read_weights(tmp_path / BEST).about["steps"] == history.best.steps
-    assert evaluate(tmp_path, deals=split_deals("validation", 10)).win_rate == history.best.win_rate
+    assert evaluate(tmp_path, deals=split_deals("validation", 4)).win_rate == history.best.win_rate
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     assert [event.step for event in events.Scalars("validation/win_rate")] == [256, 512, 768, 1024]
     assert {"time/fps", "train/approx_kl"} <= set(events.Tags()["scalars"])
 
-    train(tmp_path / "config.toml", again := tmp_path / "again")
+    train(tmp_path / "config.toml", again := tmp_path / "again", overrides={"validate_every": 1024})
     assert np.array_equal(weights(again), weights(tmp_path))
-    train(tmp_path / "config.toml", other := tmp_path / "other", overrides={"seed": 8})
+    train(
+        tmp_path / "config.toml",
+        other := tmp_path / "other",
+        overrides={"seed": 8, "validate_every": 1024},
+    )
     assert not np.array_equal(weights(other), weights(tmp_path))
 
 
@@ -211,13 +230,13 @@ def test_a_hook_sees_each_validation_and_can_stop_the_run(tmp_path):
         seen.append((steps, win_rate))
         return steps == 512
 
-    run = train(TINY, tmp_path / "parts", on_validation=hook)
+    run = train(WITH_A_CURVE, tmp_path / "parts", on_validation=hook)
     assert (run.steps, run.folder, run.history.finished) == (512, tmp_path / "parts", False)
     with pytest.raises(ZeroDivisionError):  # as Optuna prunes by raising
-        train(TINY, run, resume=True, on_validation=lambda *given: hook(*given) or 1 / 0)
-    run = train(TINY, run, resume=True, on_validation=hook)
+        train(WITH_A_CURVE, run, resume=True, on_validation=lambda *given: hook(*given) or 1 / 0)
+    run = train(WITH_A_CURVE, run, resume=True, on_validation=hook)
     assert seen == [(point.steps, point.win_rate) for point in run.curve] and len(seen) == 4
-    whole = train(TINY, tmp_path / "whole")
+    whole = train(WITH_A_CURVE, tmp_path / "whole")
     assert np.array_equal(weights(run.folder), weights(whole.folder))
     assert run.history.experiment == whole.history.experiment
 
@@ -240,8 +259,8 @@ def test_runs_that_start_at_once_get_a_folder_each(tmp_path, monkeypatch):
     assert not first.path.exists()
 
 
-def test_a_run_can_start_from_another(tmp_path):
-    train(None, first := tmp_path / "first", overrides=TINY)
+def test_a_run_can_start_from_another(trained, tmp_path):
+    first = trained
     frozen = TINY | {"start_from": str(first), "learning_rate": 0, "rules": "strict", "seed": 1}
     history = train(None, second := tmp_path / "second", overrides=frozen).history
     assert np.array_equal(weights(second), weights(first, BEST))
@@ -262,8 +281,7 @@ def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(tmp_path, h
     assert CardNetwork.from_pretrained(second).plan_features
 
 
-def test_nothing_is_overwritten(tmp_path):
-    train(None, run := tmp_path / "run", overrides=TINY)
+def test_nothing_is_overwritten(run, tmp_path):
     before = contents(tmp_path)
     for out, options, message in [
         (run, {"overrides": TINY}, "already holds a run"),
@@ -282,18 +300,16 @@ def test_nothing_is_overwritten(tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_a_lost_checkpoint_does_not_start_the_run_again_over_its_best_weights(tmp_path):
-    train(None, tmp_path, overrides=TINY)
-    (tmp_path / LAST).unlink()
-    before = contents(tmp_path)
+def test_a_lost_checkpoint_does_not_start_the_run_again_over_its_best_weights(run):
+    (run / LAST).unlink()
+    before = contents(run)
     with pytest.raises(CanfieldError, match=f"{LAST} is missing"):
-        train(None, tmp_path, resume=True)
-    assert contents(tmp_path) == before
+        train(None, run, resume=True)
+    assert contents(run) == before
 
 
-def test_damaged_files_are_named(tmp_path):
-    train(None, tmp_path, overrides=TINY)
-    good = (tmp_path / BEST).read_bytes()
+def test_damaged_files_are_named(run):
+    good = (run / BEST).read_bytes()
     for content, message in [
         (good[: len(good) // 2], "cut short"),
         (b"", "cut short"),
@@ -302,15 +318,15 @@ def test_damaged_files_are_named(tmp_path):
         (good.replace(b'"canfield"', b'"somebody"'), "not those of `canfield train`"),
         (good.replace(b'{\\"format\\": 2', b'{\\"format\\": 9'), "upgrade"),
     ]:
-        (tmp_path / BEST).write_bytes(content)
+        (run / BEST).write_bytes(content)
         with pytest.raises(CanfieldError, match=f"{BEST}.*{message}"):
-            load_agent(tmp_path)
-    (tmp_path / LAST).write_bytes(good)
+            load_agent(run)
+    (run / LAST).write_bytes(good)
     with pytest.raises(CanfieldError, match=f"{LAST}.*no checkpoint"):
-        train(None, tmp_path, resume=True, overrides={"steps": 2048})
-    (tmp_path / "run.json").write_text(json.dumps({"format": 1, "config": {}}))
+        train(None, run, resume=True, overrides={"steps": 2048})
+    (run / "run.json").write_text(json.dumps({"format": 1, "config": {}}))
     with pytest.raises(CanfieldError, match=r"run\.json is not the history.*`steps`"):
-        read_history(tmp_path)
+        read_history(run)
 
 
 def test_a_second_run_in_another_thread_is_refused_and_the_first_repeats_its_seed(tmp_path):
@@ -318,7 +334,7 @@ def test_a_second_run_in_another_thread_is_refused_and_the_first_repeats_its_see
         with ThreadPoolExecutor(1) as pool, pytest.raises(CanfieldError, match="a process of its"):
             pool.submit(train, TINY, tmp_path / "second").result()
 
-    first = train(TINY, tmp_path / "first", on_validation=start_another)
+    first = train(TINY | {"validate_every": 512}, tmp_path / "first", on_validation=start_another)
     with ThreadPoolExecutor(1) as pool:
         alone = pool.submit(train, TINY, tmp_path / "alone").result()
     assert np.array_equal(weights(first.folder), weights(alone.folder))

@@ -334,7 +334,7 @@ def _load_optimizer_state(policy: BasePolicy, arrays: dict[str, Array]) -> None:
 
 
 def _network_state(state: Tensor) -> dict[str, Array]:
-    """Return a recurrent state as a named array. NumPy has no bfloat16, so that goes as its bits."""
+    """Return a recurrent state as a named array. NumPy lacks bfloat16, so that goes as bits."""
     if state.dtype == torch.bfloat16:
         return {"network_state_bfloat16": state.view(torch.int16).numpy(force=True)}
     return {"network_state": state.numpy(force=True)}
