@@ -23,6 +23,7 @@ def rollout_of(**changes):
     return model, np.vstack([rollout.episode_starts[1:], model._last_episode_starts]) > 0
 
 
+@pytest.mark.slow
 def test_a_sure_game_ends_and_earns_its_value_unless_it_is_played_out():
     model, ended = rollout_of()
     rollout = model.rollout_buffer
@@ -36,6 +37,7 @@ def test_a_sure_game_ends_and_earns_its_value_unless_it_is_played_out():
     assert rollout.action_masks[*np.indices(ended.shape), rollout.actions[..., 0].astype(int)].all()
 
 
+@pytest.mark.slow
 def test_a_critic_sees_the_games_that_take_their_place():
     alone, _ = rollout_of()
     model, ended = rollout_of(critic_view="memory")  # the policy's own view and weights
@@ -44,6 +46,7 @@ def test_a_critic_sees_the_games_that_take_their_place():
     np.testing.assert_allclose(model.rollout_buffer.values, alone.rollout_buffer.values, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_best_return_is_what_a_win_earns():
     games = TrainingEnv(Settings.choose(), 32, skip_forced=True, step_cost=0)
     games.seed(0)

@@ -56,6 +56,7 @@ def assert_plays_as_validated(player, **options):
     return result
 
 
+@pytest.mark.slow
 def test_the_folder_is_a_run_whose_model_knows_its_game():
     callback = ValidationCallback("run", every=64, games=20)
     assert callback.latest is None
@@ -76,6 +77,7 @@ def test_several_calls_of_learn_are_one_run(reset):
     assert read_history("run").config["steps"] == 192
 
 
+@pytest.mark.slow
 def test_a_killed_job_goes_on(command):
     first = ValidationCallback("run", every=64, games=20)
     with pytest.raises(KeyboardInterrupt):
@@ -112,6 +114,7 @@ def test_it_claims_its_folder_and_replaces_no_file_of_the_users(resume):
     assert [path.read_text() for path in Path("mine").iterdir()] == ["my own"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normalised", "stacked", "recurrent"])
 def test_the_folder_plays_behind_the_wrappers_of_the_training(kind):
     def stack(env):
@@ -148,6 +151,7 @@ def test_a_model_that_cannot_be_scored_is_refused_before_it_learns(options, caus
     assert model.num_timesteps == 0 and not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_only_true_repeats_are_averaged(command, monkeypatch):
     monkeypatch.setattr("canfield_train.compare.plots.render_plots", lambda _: {})
     differences = {
@@ -169,6 +173,7 @@ def test_only_true_repeats_are_averaged(command, monkeypatch):
     assert [group["runs"] for group in groups] == [["repeat-1", "repeat-2"]]
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_source_of_its_network(monkeypatch):
     results = {}
     for name in ("relu", "sigmoid"):
@@ -193,6 +198,7 @@ def test_a_second_model_is_refused_unless_it_has_the_weights_of_the_first():
     assert steps_of("run") == [64, 128]
 
 
+@pytest.mark.slow
 def test_the_folder_holds_a_whole_run_at_every_instant(monkeypatch):
     """A copy is taken before each rename or removal, as a kill would have left the folder."""
     instants = []

@@ -45,6 +45,7 @@ def test_advantages_come_from_the_critics_view_and_the_policy_keeps_its_own():
     assert (rollout.observations != seen[:-1]).any(axis=-1).all()
 
 
+@pytest.mark.slow
 def test_the_critic_learns_its_targets():
     model, seen = watched_model(keep=1, epochs=8, learning_rate=0.001)
     model.learn_one_rollout()
@@ -61,6 +62,7 @@ def test_the_critic_learns_its_targets():
     assert after < before / 2
 
 
+@pytest.mark.slow
 def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
     train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
     best, last = read_weights(tmp_path / BEST), read_weights(tmp_path / LAST)
@@ -79,6 +81,7 @@ def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
             train(None, tmp_path, resume=True, overrides={"steps": 512})
 
 
+@pytest.mark.slow
 def test_a_critic_that_diverges_stops_the_run_and_leaves_a_checkpoint_that_resumes(
     tmp_path, monkeypatch
 ):

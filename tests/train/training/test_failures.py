@@ -37,6 +37,7 @@ def run(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_run_with_too_little_memory_leaves_nothing(command, monkeypatch):
     def refuse(*_):
         raise MemoryError

@@ -25,6 +25,7 @@ PRETRAINED = {"start_from": "general", "layers": 6, "learning_rate": 1e-4}
 MIX = ["draw-one", "strict", "draw-one", {"groups": "whole"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [PRETRAINED, MLP], ids=["cards", "mlp"])
 def test_a_list_of_rules_is_validated_by_its_weights_and_resumes_exactly(network, tmp_path):
     recipe = TINY | network | {"rules": MIX, "validation_games": 38}
@@ -38,6 +39,7 @@ def test_a_list_of_rules_is_validated_by_its_weights_and_resumes_exactly(network
     assert whole.history.best.win_rate == sum(wins) / 40 > 0
 
 
+@pytest.mark.slow
 def test_the_command_shows_each_set_of_rules_and_eval_needs_one(command):
     ran = command("train", *TINY_RUN, "--set=rules=[strict, classic, strict]", "--out=run")
     rows = [line.split()[:2] for line in ran.out.splitlines()]
@@ -114,6 +116,7 @@ def test_a_finite_set_of_deals_is_all_that_is_played(tmp_path):
         assert {model.games.episodes.deal_of(row) for row in range(16)} == set(few)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_only_with_the_same_deals(tmp_path):
     (file := tmp_path / "few.txt").write_text("\n".join(load_deals("train", 3)))
     recipe = TINY | MLP | {"deals": file, "validation_games": 1}

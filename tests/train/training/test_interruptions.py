@@ -92,6 +92,7 @@ def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path, command, monkey
     assert curves[0] == curves[1]
 
 
+@pytest.mark.slow
 def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path, monkeypatch):
     def die(_):
         raise SystemExit  # which, like a kill, clears nothing away
@@ -102,6 +103,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path, monkeyp
     assert train(None, tmp_path, resume=True, overrides={"steps": 512}).steps == 512
 
 
+@pytest.mark.slow
 def test_adjudication_survives_stops(tmp_path):
     recipe = {"start_from": "standard", "layers": 6, "adjudicate_at": 0.8, "progress_reward": 0}
     recipe |= {"envs": 16, "rollout_steps": 32, "minibatch": 64, "steps": 1536}

@@ -130,6 +130,7 @@ def test_a_key_that_the_game_or_the_weights_rule_out_is_refused(keys):
             plan_run(recipe, overrides, None)
 
 
+@pytest.mark.slow
 def test_inherited_keys_are_dropped_with_a_warning_and_the_stored_config_says_what_ran(recwarn):
     short = {"policy": "mynet.py:Gru", "steps": 48, "envs": 4, "validation_games": 1}
     run = train("quick", "run", overrides=short)

@@ -38,6 +38,7 @@ def succeeded(ran):
     return ran.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -104,6 +105,7 @@ def games_of(agent, **options):
     return evaluate(agent, split="validation", games=10, **options).per_game["cards_home"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["nets/main.py:Mine", "main:Mine"])
 def test_a_run_plays_and_resumes_by_the_source_that_it_keeps(policy, monkeypatch):
     write_split_up()
@@ -126,6 +128,7 @@ def test_a_run_plays_and_resumes_by_the_source_that_it_keeps(policy, monkeypatch
     assert games_of(pickle.loads(cloudpickle.dumps(load_agent("lone.safetensors")))) == played
 
 
+@pytest.mark.slow
 def test_a_segment_takes_the_source_to_a_machine_without_it():
     def on_another_machine(function, segments):
         packed = list(segments)
@@ -157,6 +160,7 @@ def test_noise_is_no_hidden_state():
     assert train(TINY | {"policy": "mynet.py:Noisy", "steps": 256}, "run").steps == 256
 
 
+@pytest.mark.slow
 def test_only_a_run_that_starts_from_nothing_is_pretrained():
     hook = (
         "    def pretrain(self, settings):\n        self.actor.bias.data += settings.stall_limit\n"
@@ -194,6 +198,7 @@ def test_a_faulty_network_is_told_so_and_leaves_no_run(command, setting, cause):
     assert not Path("run").exists() and not Path("was made").exists()
 
 
+@pytest.mark.slow
 def test_a_runs_folder_alone_repeats_the_run():
     write_split_up()
     Path("nets/few.txt").write_text("\n".join(load_deals("train", 3)))
@@ -211,6 +216,7 @@ def test_a_runs_folder_alone_repeats_the_run():
         assert repeat.history.experiment == original.history.experiment
 
 
+@pytest.mark.slow
 def test_a_network_that_is_named_again_is_read_from_its_file():
     first = train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "first")
     Path("mynet.py").write_text(NETWORKS.replace("tanh", "relu"))
@@ -224,6 +230,7 @@ def test_a_networks_file_may_be_a_link():
     assert train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "run").steps == 256
 
 
+@pytest.mark.slow
 def test_the_code_of_anothers_run_is_neither_resumed_nor_repeated_without_trust(command):
     train(TINY | {"policy": "mynet.py:Net", "seed": 1}, "runs/seed-1", on_validation=lambda *_: 1)
     # As if another user had trained it, with code that this one has never seen.
@@ -280,6 +287,7 @@ class HalfBuffer(Net):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["StartsAsIntegers", "HalfState"])
 def test_a_state_of_any_dtype_resumes_exactly(network):
     Path("mynet.py").write_text(NETWORKS + OTHER_DTYPES)

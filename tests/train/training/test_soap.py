@@ -6,6 +6,7 @@ import torch
 from canfield_train.training.soap import Soap
 
 
+@pytest.mark.slow
 def test_soap_solves_a_skewed_problem_far_better_than_adam():
     torch.manual_seed(0)
     skew = torch.linalg.qr(torch.randn(8, 8)).Q * torch.logspace(0, -2, 8)

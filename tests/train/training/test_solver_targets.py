@@ -16,6 +16,7 @@ from canfield_train.training.solver_targets import solver_losses
 SMALL = {"envs": 32, "minibatch": 64, "layers": 1, "solver_weight": 0.2}
 
 
+@pytest.mark.slow
 def test_verdicts_are_the_solvers_under_each_games_own_rules():
     settings = load_recipe({"rules": ["standard", "strict"]}).settings()
     games, checked = TrainingEnv(settings, 64, skip_forced=True, step_cost=0), []

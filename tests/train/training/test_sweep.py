@@ -74,6 +74,7 @@ def test_runs_equal_those_of_train_and_are_kept(capsys):
     assert main(["compare", "out/seed-0", "out/seed-1", "out/seed-2", "--games=5"]) == 0
 
 
+@pytest.mark.slow
 def test_a_run_cut_off_between_segments_goes_on_here():
     fixed = [flag.removeprefix("--set=") for flag in TINY_RUN] + ["save_seconds=0"]
     runs = plan_runs(None, fixed, [], "1", Path("segments"), resume=False)
@@ -84,6 +85,7 @@ def test_a_run_cut_off_between_segments_goes_on_here():
     assert_same_weights("segments/seed-1", "whole/seed-1")
 
 
+@pytest.mark.slow
 def test_a_failed_run_does_not_stop_the_others(capsys):
     flags = [flag for flag in TINY_RUN if "device" not in flag]
     assert main(["sweep", *flags, "--vary=device=absent,cpu", "--workers=1", "--out=out"]) == 1
@@ -92,6 +94,7 @@ def test_a_failed_run_does_not_stop_the_others(capsys):
     assert Path("out/device-cpu", LAST).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [RuntimeError("a bug"), OSError(28, "No space left")])
 def test_a_run_that_raises_anything_does_not_stop_the_others(failure, monkeypatch, capsys):
     usual = RecipePPO.train

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -123,6 +124,7 @@ def test_the_policy_gradient_of_a_subsample_is_that_of_the_whole_rollout():
     torch.testing.assert_close(direction(0.25, 40), direction(1, 1), atol=0.02, rtol=0)
 
 
+@pytest.mark.slow
 def test_subsampling_logs_the_losses_of_the_whole_rollout():
     whole, part = (
         after_a_rollout(keep=keep, learning_rate=0, epochs=8).logger.name_to_value
@@ -196,6 +198,7 @@ def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     assert plans == [(0, 1024), (1024, 2048)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1, "rules": "strict"}]
 )
@@ -223,6 +226,7 @@ def test_what_a_folder_holds(tmp_path, changes):
     assert not np.array_equal(weights(other), weights(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_hook_sees_each_validation_and_can_stop_the_run(tmp_path):
     seen = []
 
@@ -271,6 +275,7 @@ def test_a_run_can_start_from_another(trained, tmp_path):
     assert not (tmp_path / "third").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("had_them", [False, True])
 def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(tmp_path, had_them):
     train(None, first := tmp_path / "first", overrides=TINY | {"plan_features": had_them})
@@ -316,7 +321,7 @@ def test_damaged_files_are_named(run):
         (good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
         (good.replace(b"standard", b"standart"), "checksum"),
         (good.replace(b'"canfield"', b'"somebody"'), "not those of `canfield train`"),
-        (good.replace(b'{\\"format\\": 2', b'{\\"format\\": 9'), "upgrade"),
+        (re.sub(rb'(\{\\"format\\": ?)\d', rb"\g<1>9", good, count=1), "upgrade"),
     ]:
         (run / BEST).write_bytes(content)
         with pytest.raises(CanfieldError, match=f"{BEST}.*{message}"):
@@ -351,6 +356,7 @@ def test_the_steps_that_a_resumed_run_takes_again_show_once_in_its_logs(tmp_path
     assert [(each.step, each.value) for each in shown] == [(1, 1), (2, 2), (3, 2)]
 
 
+@pytest.mark.slow
 def test_a_run_of_an_earlier_release_and_its_repeat_are_one_experiment(tmp_path):
     old = ROOT / "tests/release/0.2.0/mlp-run"
     assert "solver_weight" not in read_history(old).config
