@@ -133,6 +133,7 @@ def test_a_key_that_the_game_or_the_weights_rule_out_is_refused(keys):
 @pytest.mark.slow
 def test_inherited_keys_are_dropped_with_a_warning_and_the_stored_config_says_what_ran(recwarn):
     short = {"policy": "mynet.py:Gru", "steps": 48, "envs": 4, "validation_games": 1}
+    short |= {"threads": 1, "optimizer": "adam"}
     run = train("quick", "run", overrides=short)
     warned = " ".join(str(each.message) for each in recwarn)
     assert all(key in warned for key in ("plan_features", "solver_weight", "keep"))

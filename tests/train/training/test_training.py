@@ -35,6 +35,7 @@ from processes import ROOT
 TINY = {
     "steps": 1024,
     "device": "cpu",
+    "threads": 1,
     "envs": 16,
     "minibatch": 64,
     "layers": 1,

@@ -55,7 +55,7 @@ class Recipe(Struct, frozen=True):
     """The hyperparameters of a run. docs/training.md explains each.
 
     A tuple of numbers is a schedule: they are spread evenly over the run, and joined by lines.
-    A default here never changes, so that an old recipe means what it did.
+    A user's recipe relies on these defaults, so changing one changes what that recipe trains.
     """
 
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
