@@ -15,6 +15,7 @@ from contextlib import suppress
 from enum import EnumMeta
 from functools import cache, partial
 from importlib.machinery import EXTENSION_SUFFIXES
+from inspect import CO_OPTIMIZED
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -156,7 +157,8 @@ class _Describer:
                 content = hashlib.sha256(value.tobytes()).hexdigest()
                 return str(value.dtype), value.shape, value.strides, content
             case CodeType():
-                counts = value.co_argcount, value.co_kwonlyargcount, value.co_flags
+                flags = value.co_flags | CO_OPTIMIZED  # numba clears this bit under a profiler
+                counts = value.co_argcount, value.co_kwonlyargcount, flags
                 names = value.co_names, value.co_varnames, value.co_freevars
                 return value.co_code, counts, names, self.describe(value.co_consts)
             case staticmethod() | classmethod():

@@ -1,5 +1,6 @@
 """The compile cache is used whenever it is right, and never when it is not."""
 
+import cProfile
 import gc
 import importlib
 import os
@@ -120,6 +121,13 @@ def test_comments_unused_constants_and_the_path_do_not_compile_it_again(start):
     start().run_outer()
     for old, new in [("A doc", "The doc"), ("a message", "reworded"), ("# a comment", "\n\n")]:
         assert answer_and_hits(start(old, new)) == (ANSWER, 1)
+
+
+def test_profiling_a_callee_does_not_compile_its_callers_again(start):
+    start().run_outer()
+    module = start()
+    cProfile.Profile().runcall(module.answer, 0)
+    assert answer_and_hits(module) == (ANSWER, 1)
 
 
 def test_an_edit_after_the_import_does_not_poison_the_cache(start):
