@@ -38,7 +38,7 @@ RELATIVES = [PRESETS[name] for name in ("draw-one", "classic", "rainfall", "casi
 
 
 def _later_mixes():
-    """Each mix of the later fields, on a mix of the first six that is drawn by chance."""
+    """Yield every mix of the other fields, each on a random one of `RULE_MIXES`."""
     rng = random.Random(0)
     for top_or_whole, draw, passes, open_reserve, reserve_first in product(
         YES_NO, (1, 2, 3), (0, 1, 3), YES_NO, YES_NO

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from canfield_env import CanfieldError, Game, Rules
+from canfield_env.game.game import engine_state
 from canfield_env.game.notation import move_names
 from games import (
     LATER_MIXES,
@@ -27,17 +28,23 @@ def assert_same(game, model):
     assert (game.won, layout.passes_left) == (model.won, model.passes_left)
 
 
+def state_bytes(game):
+    """All that the engine knows of a game, and so more than `assert_same` compares."""
+    position, deal = engine_state(game)
+    return position.tobytes(), deal.cards.tobytes()
+
+
 def wander(game, model, rng, steps):
-    """Play at random, and then take it all back."""
-    trail = [model]
-    while len(trail) <= steps and (moves := game.legal_moves()):
-        move = rng.choice(moves)
-        game.play(move)
-        trail.append(trail[-1].after(move))
-        assert_same(game, trail[-1])
-    for earlier in trail[-2::-1]:
+    """Play at random, checking each position against the model, and then undo every move."""
+    trail = []
+    while len(trail) < steps and (moves := game.legal_moves()):
+        trail.append(state_bytes(game))
+        game.play(move := rng.choice(moves))
+        model = model.after(move)
+        assert_same(game, model)
+    for earlier in reversed(trail):
         game.undo()
-        assert_same(game, earlier)
+        assert state_bytes(game) == earlier
 
 
 def follow(record, rules, rng, detours):
@@ -56,7 +63,9 @@ def follow(record, rules, rng, detours):
 def test_random_play(rules):
     rng = random.Random(str(rules))
     deal = random_deal(rng.random())
-    wander(Game(deal, rules), Model(deal, rules), rng, 130)
+    game, model = Game(deal, rules), Model(deal, rules)
+    wander(game, model, rng, 130)
+    assert_same(game, model)
 
 
 @each_of(LATER_MIXES)

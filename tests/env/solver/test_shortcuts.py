@@ -45,7 +45,7 @@ def blunder(game, rng):
 
 @cache
 def close_calls(rules, count):
-    """Part of a winning line and then random moves, after which a win may or may not be left."""
+    """Return games after part of a win and then random moves, which may have lost them."""
     rng, games, solver = random.Random(str(rules)), [], Solver(1000)
     while len(games) < count:
         seed = rng.random()
@@ -60,16 +60,23 @@ def close_calls(rules, count):
     return games
 
 
-def agreements(games, fewer_shortcuts, limit=LIMIT):
-    """How often both searches gave each verdict, and how often their work differed."""
-    full, reduced = Solver(limit), Solver(limit, shortcuts=fewer_shortcuts)
+@cache
+def verdicts_and_nodes(rules, count, wanted):
+    solver = Solver(LIMIT, shortcuts=wanted)
+    return [(solver.decide(game), solver.nodes) for game in close_calls(rules, count)]
+
+
+def agreements(rules, count, fewer_shortcuts):
+    """Count how often both searches gave each verdict, and how often their work differed."""
+    full = verdicts_and_nodes(rules, count, ALL_SHORTCUTS)
+    reduced = verdicts_and_nodes(rules, count, fewer_shortcuts)
     counts = Counter()
-    for game in games:
-        verdicts = {full.decide(game), reduced.decide(game)}
+    for game, one, other in zip(close_calls(rules, count), full, reduced, strict=True):
+        verdicts, nodes = map(set, zip(one, other, strict=True))
         assert verdicts != {"won", "lost"}, game.record()
         if len(verdicts) == 1:
             counts.update(verdicts)
-        counts["differed"] += full.nodes != reduced.nodes
+        counts["differed"] += len(nodes) == 2
     return counts
 
 
@@ -78,8 +85,7 @@ def agreements(games, fewer_shortcuts, limit=LIMIT):
     ("preset", "name"), [(p, name) for p, names in USED_UNDER.items() for name in names.split()]
 )
 def test_a_shortcut_changes_the_work_but_no_verdict(preset, name):
-    games = close_calls(PRESETS[preset], 200)
-    counts = agreements(games, ALL_SHORTCUTS & ~getattr(shortcuts, name))
+    counts = agreements(PRESETS[preset], 200, ALL_SHORTCUTS & ~getattr(shortcuts, name))
     assert counts["won"] >= 50
     assert counts["lost"] >= (5 if preset == "draw-one" else 15)  # which forgives most blunders
     assert counts["differed"] > 0
@@ -94,13 +100,13 @@ def test_no_other_shortcut_is_used(preset):
 @pytest.mark.slow
 @pytest.mark.parametrize("mixes", [RULE_MIXES, LATER_MIXES], ids=["first", "later"])
 def test_all_shortcuts_agree_with_none_under_every_mix_of_rules(mixes):
-    counts = sum((agreements(close_calls(rules, 10), 0) for rules in mixes), Counter())
+    counts = sum((agreements(rules, 10, 0) for rules in mixes), Counter())
     assert counts["won"] >= 100
     assert counts["lost"] >= 50
 
 
-def hopeless_along(game, moves, workspace):
-    """The numbers of the moves before which the relaxation or the deadline calls `game` lost."""
+def moves_called_lost(game, moves, workspace):
+    """Return the numbers of the moves before which the relaxation or the deadline calls `game` lost."""
     state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
     relaxed_stack, buckets = workspace.relaxed_stack, workspace.relaxed_buckets
     sweep = workspace.search[0].sweep
@@ -121,10 +127,10 @@ def hopeless_along(game, moves, workspace):
 
 
 @pytest.mark.slow
-def test_no_position_is_given_up_of_wins_that_were_found_with_no_pruning():
+def test_no_position_on_a_known_win_is_proved_lost():
     workspace = new_workspace(LIMIT)
     for record in STANDARD_WINS[::4]:
-        assert hopeless_along(Game(record["deal"]), record["moves"], workspace) == []
+        assert moves_called_lost(Game(record["deal"]), record["moves"], workspace) == []
     plain = Solver(LIMIT, shortcuts=shortcuts.REACH | shortcuts.TWINS)
     solved = [
         (game, plain.solve(game))
@@ -134,7 +140,7 @@ def test_no_position_is_given_up_of_wins_that_were_found_with_no_pruning():
     wins = [(game, solution.moves) for game, solution in solved if solution.verdict == "won"]
     assert len(wins) >= 100
     for game, moves in wins:
-        assert hopeless_along(game.clone(), moves, workspace) == [], game.record()
+        assert moves_called_lost(game.clone(), moves, workspace) == [], game.record()
 
 
 @pytest.mark.parametrize(

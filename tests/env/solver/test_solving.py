@@ -18,7 +18,7 @@ from canfield_env.rules import PRESETS
 from canfield_env.solver import DEFAULT_MAX_NODES
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.workspace import new_workspace, workspace_bytes
-from games import DATA, LATER_MIXES, RULE_MIXES, STANDARD_WINS, easy_deal, random_deal
+from games import DATA, LATER_MIXES, RULE_MIXES, STANDARD_WINS, each_of, easy_deal, random_deal
 
 
 @cache
@@ -77,7 +77,7 @@ def wins_under(rules, count):
     return wins
 
 
-@pytest.mark.parametrize("rules", RULE_MIXES + LATER_MIXES, ids=str)
+@each_of(RULE_MIXES + LATER_MIXES)
 def test_a_win_replays_and_meets_no_position_twice(rules):
     [record] = wins_under(rules, 1)
     game = Game(record["deal"], rules)

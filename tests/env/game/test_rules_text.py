@@ -77,10 +77,11 @@ def test_a_rule_field_is_named_where_it_alone_forbids_a_move():
     for record in random.Random(0).sample(STANDARD_WINS, 3):
         game, model = Game(record["deal"]), Model(record["deal"], Rules())
         for made in record["moves"]:
+            legal = model.legal_moves()
             for field, limit in LIMITS:
                 limited = copy(model)
                 limited.rules = replace(model.rules, **{field: limit})
-                for move in model.legal_moves() - limited.legal_moves():
+                for move in legal - limited.legal_moves():
                     assert f"({field} = " in explain_illegal_move(
                         move, game.layout(), limited.rules
                     )
