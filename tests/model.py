@@ -15,6 +15,13 @@ def rank_above(rank):
     return RANKS[(RANKS.index(rank) + 1) % 13]
 
 
+# The two cards that each card can have on it in a column.
+GUESTS = {
+    host: [card for card in PACK if is_red(card) != is_red(host) and rank_above(card[0]) == host[0]]
+    for host in PACK
+}
+
+
 class Model:
     """Every pile is listed from bottom to top, but for the stock, whose first card comes next."""
 
@@ -44,22 +51,23 @@ class Model:
     def passes_left(self):
         return self.rules.passes and self.rules.passes - self.pass_number + 1
 
-    def can_press(self):
+    def can_draw(self):
         return bool(self.stock or (self.waste and self.pass_number != self.rules.passes))
 
     def fits_home(self, card):
         pile = self.homes[card[1]]
         return len(pile) < 13 and card[0] == (rank_above(pile[-1][0]) if pile else self.base)
 
+    def guests(self, host):
+        return GUESTS[host] if self.rules.build_on_base or host[0] != self.base else []
+
     def fits_on(self, card, host):
-        if host[0] == self.base and not self.rules.build_on_base:
-            return False
-        return is_red(card) != is_red(host) and rank_above(card[0]) == host[0]
+        return card in self.guests(host)
 
     def legal_moves(self):
         if self.won:
             return set()
-        moves = {"draw"} if self.can_press() else set()
+        moves = {"draw"} if self.can_draw() else set()
         for pile in [self.reserve, self.waste, *self.columns]:
             if pile and self.fits_home(pile[-1]):
                 moves.add(f"{pile[-1]}-home")
@@ -94,14 +102,14 @@ class Model:
         game.columns = [column[:] for column in self.columns]
         game.seen = set(self.seen)
         if move == "draw":
-            game._press()
+            game._draw()
         else:
             game._move(*move.split("-"))
         while automatic := game._automatic_move():
             game._move(*automatic)
         return game
 
-    def _press(self):
+    def _draw(self):
         if self.stock:
             turned = self.stock[: self.rules.draw]
             self.waste, self.stock = self.waste + turned, self.stock[len(turned) :]
@@ -126,28 +134,27 @@ class Model:
         if self.rules.auto_fill and self.reserve and [] in self.columns:
             return self.reserve[-1], "space"
         for column in self.columns if self.rules.auto_home else []:
-            if column and self.fits_home(column[-1]):
-                guests = [card for card in PACK if self.fits_on(card, column[-1])]
-                if all(guest in self.home for guest in guests):
-                    return column[-1], "home"
+            top = column[-1] if column else None
+            if top and self.fits_home(top) and set(self.guests(top)) <= set(self.home):
+                return top, "home"
         return None
 
-    def presses(self):
-        """This game, and those that presses alone lead to, with the automatic moves held back."""
+    def after_draws(self):
+        """Yield this game and those that draws alone lead to, with no automatic moves."""
         game, met = self, set()
         while (size := len(game.waste)) not in met:
             met.add(size)
             yield game
-            if not game.can_press():
+            if not game.can_draw():
                 return
             game = copy(game)
             game.seen = set(game.seen)
-            game._press()
+            game._draw()
 
     def moves_in_reach(self):
-        """Each card move that presses lead to, with the first game in which it can be made."""
+        """Map each card move that draws lead to onto the first game in which it can be made."""
         found = dict.fromkeys(self.legal_moves() - {"draw"}, self)
-        for game in self.presses():
+        for game in self.after_draws():
             for move in game.legal_moves():
                 if game.waste and move.startswith(game.waste[-1]):
                     found.setdefault(move, game)

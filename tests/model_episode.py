@@ -89,14 +89,14 @@ class ModelEpisode:
                 }
         gaps, hosts = {}, [column[-1] for column in self.game.columns if column]
         for gap in range(13):
-            hosts = [card for card in rows if any(self.game.fits_on(card, host) for host in hosts)]
+            hosts = {card for host in hosts for card in self.game.guests(host)}
             gaps = dict.fromkeys(hosts, gap) | gaps
         for card, row in rows.items():
             row |= {"COLUMN_GAP": gaps.get(card, 13), "FITS_COLUMN": gaps.get(card) == 0}
 
     def _add_talon(self, rows, unknown):
         game = self.game
-        in_reach = {pressed.waste[-1] for pressed in game.presses() if pressed.waste}
+        in_reach = {later.waste[-1] for later in game.after_draws() if later.waste}
         for place, card in enumerate(game.waste + game.stock, 1):
             if card not in unknown:
                 rows[card] |= {
@@ -121,7 +121,7 @@ class ModelEpisode:
         ]
 
     def can_progress(self):
-        """By an exhaustive search of single presses and moves."""
+        """By an exhaustive search of single draws and moves."""
 
         def outside(game):
             return len(game.reserve + game.stock + game.waste)

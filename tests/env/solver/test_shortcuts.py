@@ -106,7 +106,7 @@ def test_all_shortcuts_agree_with_none_under_every_mix_of_rules(mixes):
 
 
 def moves_called_lost(game, moves, workspace):
-    """Return the numbers of the moves before which the relaxation or the deadline calls `game` lost."""
+    """Return the moves, by number, before which the relaxation or the deadline proves a loss."""
     state, rules, found = workspace.search[0].relaxation, rule_flags(game.rules), []
     relaxed_stack, buckets = workspace.relaxed_stack, workspace.relaxed_buckets
     sweep = workspace.search[0].sweep
