@@ -89,7 +89,7 @@ def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
     if name in FROM_THEIR_RECIPES:
         keys = recipe.to_json()
         changed = {key for key in keys if keys[key] != history.config.get(key, keys[key])}
-        assert changed <= {"threads", "final_games"}
+        assert changed <= {"threads", "final_games", "validate_every"}  # none changes a weight
 
 
 # The win rates of docs/results.md. On 300 deals, their standard error is 2.9 points at most.
