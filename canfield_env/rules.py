@@ -23,11 +23,9 @@ _ALWAYS_RECORDED = ("groups", "auto_fill", "spaces", "worry_back", "auto_home", 
 
 
 def _rule(topic: str, words: dict[Any, str]) -> Any:
-    """Declare a rule field. The keys of `words` are its allowed values, and the first is the
-    default.
+    """Declare a rule field whose allowed values are the keys of `words`, with the default first.
 
-    The values of `words` describe each choice to a player, in the paragraph `topic` of
-    `rules_text`.
+    Each is mapped to its description for a player, which `rules_text` puts under `topic`.
     """
     return field(default=next(iter(words)), metadata={"topic": topic, "words": words})
 

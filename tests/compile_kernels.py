@@ -44,6 +44,7 @@ def solver():
         game = canfield_env.Game(deal, rules)
         for move in canfield_env.solve(game).moves:
             game.play(move)
+            game.layout()
         assert game.won
     game.legal_moves(), game.key(), game.sample_hidden(0)
 
@@ -57,6 +58,20 @@ def planner():
     canfield_train.evaluate(canfield_agents.load_agent("planner", budget=10), games=1)
 
 
+def network_in_torch():
+    """In float64 the network runs in plain torch, on graphs that another kernel builds."""
+    import torch
+
+    observations, _ = gym.make_vec("Canfield-v0", 1).reset(seed=0)
+    canfield_agents.CardNetwork(layers=1).double()(torch.tensor(observations))
+
+
+def text():
+    env = gym.make("CanfieldText-v0")
+    env.reset(seed=0)
+    env.step("1")
+
+
 def training():
     tiny = {"steps": 64, "envs": 4, "rollout_steps": 16, "minibatch": 32, "layers": 1}
     games = {"validation_games": 1, "final_games": 1, "device": "cpu", "threads": 1}
@@ -65,7 +80,7 @@ def training():
 
 
 JOBS = [
-    [cards_encoding, network, planner],
+    [cards_encoding, network, planner, text, network_in_torch],
     [solver, moves_encoding, training],
 ]
 

@@ -139,15 +139,15 @@ def search(
     nodes, context = workspace.nodes, state.context
     while state.verdict == UNKNOWN:
         if state.top < state.floor and not (state.frontier.levels or state.skipped_moves):
-            state.verdict = LOST
+            state.verdict = LOST  # nothing is left on the path or in the frontier
         elif state.top >= state.floor and not _has_untried(nodes[state.top]):
-            state.top -= 1
+            state.top -= 1  # backtrack
             state.unchecked = min(state.unchecked, state.top + 1)
         elif _is_at_limit(workspace):
             break
         elif state.node_count >= until:
             return UNFINISHED
-        elif state.top >= state.floor:
+        elif state.top >= state.floor:  # a dive is in progress
             if (
                 _try_a_move(state, nodes, workspace.buckets, workspace.line)
                 and state.verdict != WON

@@ -136,6 +136,17 @@ def test_a_batch_of_games_gets_the_answers_of_each_game_alone():
     assert solver.wins_each(positions[:0], deals[:0], rule_sets, indexes[:0]).tolist() == []
 
 
+@pytest.mark.slow
+def test_a_batch_that_takes_several_kernel_calls_gets_the_same_answers():
+    games = [Game(random_deal(seed), "rainfall") for seed in range(30)]
+    positions, deals = map(np.array, zip(*map(engine_state, games), strict=True))
+    solver = Solver(250_000)
+    alone, nodes = zip(*[(solver.decide(g) == "won", solver.nodes) for g in games], strict=True)
+    together = solver.wins_each(positions, deals, [games[0].rules], np.zeros(len(games), int))
+    assert tuple(together) == alone
+    assert max(nodes) == 250_000 and any(alone[nodes.index(250_000) :])
+
+
 def test_a_short_search_finds_the_wins_of_the_game_with_reserve_first():
     rules = PRESETS["superior"]
     stricter, half = replace(rules, reserve_first=True), Solver(500)
