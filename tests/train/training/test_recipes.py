@@ -170,5 +170,7 @@ def test_wrong_names_and_settings():
         load_recipe("quik")
     with pytest.raises(CanfieldError, match="Did you mean 'gamma'"):
         load_recipe(None, {"gama": 1})
+    with pytest.raises(CanfieldError, match="gamma must be a number"):
+        load_recipe(None, {"gamma": "\udcff"})  # a byte that the shell could not decode
     with pytest.raises(CanfieldError, match="KEY=VALUE"):
         parse_setting("steps")

@@ -1,6 +1,7 @@
 """A network's state follows its game, sees every step, and starts afresh with each deal."""
 
 import pickle
+from dataclasses import replace
 
 import cloudpickle
 import gymnasium as gym
@@ -86,7 +87,7 @@ def test_the_benchmark_plays_the_games_of_a_plain_loop_at_any_batch_size(model_o
     assert found.tolist() == expected
     together = evaluate(agent, deals=deals).per_game["cards_home"]
     copy = pickle.loads(cloudpickle.dumps(agent))  # as a worker gets it
-    copy.batch_size = 25
+    copy = replace(copy, batch_size=25)
     assert np.array_equal(evaluate(copy, deals=deals).per_game["cards_home"], together)
 
 

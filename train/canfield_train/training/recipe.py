@@ -380,6 +380,7 @@ def _normal_value(key: str, value: Any, folder: Path) -> Any:
         return rule_sets if len(set(rule_sets)) > 1 else rule_sets[0]
     try:
         value = msgspec.to_builtins(value, enc_hook=_numpy_or_path)
+        msgspec.json.encode(value)  # raises for text from a shell that is not Unicode
         if key == "policy_kwargs":  # which has to be stored both as TOML and as JSON
             tomli_w.dumps(value).encode()
             return dict(json.loads(json.dumps(value, allow_nan=False)))

@@ -45,9 +45,11 @@ class SolverTargets(BaseCallback):
     def _solve(self, _: nn.Module, __: Any, outputs: tuple[Tensor, Tensor]) -> None:
         if self._rollout.full:  # the last call is for values alone
             return
-        games = map(self._episodes.field, ("position", "deal", "rule_set"))
+        positions, deals, rule_sets = map(self._episodes.field, ("position", "deal", "rule_set"))
         probs = outputs[0].softmax(-1).numpy(force=True)
-        self._steps.append(self._executor.submit(self._verdicts, *games, probs))
+        self._steps.append(
+            self._executor.submit(self._verdicts, positions, deals, rule_sets, probs)
+        )
         if not self._in_background:
             self._steps[-1].result()
 

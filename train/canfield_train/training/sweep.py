@@ -22,7 +22,7 @@ from canfield_env.errors import CanfieldError
 from canfield_env.jit.threads import available_cpus
 from canfield_train.parallel import ChunkMap, local_map
 from canfield_train.ray import on_ray
-from canfield_train.tables import Table, percent, thousands
+from canfield_train.tables import Format, Table, percent, thousands
 from canfield_train.training.plan import Inputs, Plan, check_resumable, plan_run, read_inputs
 from canfield_train.training.recipe import (
     DEFAULT_RECIPE,
@@ -89,8 +89,6 @@ def plan_runs(
     """Plan and check a run for each combination of the `varied` values and the `seeds`."""
     grid = _grid(fixed, varied, seeds)
     begun = [name for name in grid if resume and (out / name / CONFIG).exists()]
-    if resume and config is None and len(begun) < len(grid):
-        _check_began_with_default(out, {name: grid[name] for name in begun})
     runs: list[PlannedRun] = []
     names_by_recipe: dict[str, str] = {}
     for name, overrides in grid.items():
@@ -99,6 +97,8 @@ def plan_runs(
         if (twin := names_by_recipe.setdefault(plan.recipe.to_toml(), name)) != name:
             raise CanfieldError(f"the runs {twin} and {name} would be the same")
         runs.append(PlannedRun(out / name, plan))
+    if resume and config is None and len(begun) < len(grid):
+        _check_began_with_default(out, {name: grid[name] for name in begun})
     return runs
 
 
@@ -197,7 +197,12 @@ def summary(runs: Sequence[PlannedRun], errors: Mapping[Path, str]) -> Table:
             row |= {"steps": history.steps, "seconds": history.seconds}
             row["best validation"] = history.best and history.best.win_rate
         rows.append(row)
-    columns = {"runs": str, "steps": thousands, "seconds": thousands, "best validation": percent}
+    columns: dict[str, Format] = {
+        "runs": str,
+        "steps": thousands,
+        "seconds": thousands,
+        "best validation": percent,
+    }
     note = "Validation deals chose each run's best weights, and so flatter them."
     return Table("The sweep", rows, columns, [note])
 

@@ -17,7 +17,15 @@ from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.result import Result
 from canfield_train.benchmark.stats import wilson
 from canfield_train.benchmark.summary import results_table, rules_name
-from canfield_train.tables import Table, as_text, percent, percent_range, shell_quote, thousands
+from canfield_train.tables import (
+    Format,
+    Table,
+    as_text,
+    percent,
+    percent_range,
+    shell_quote,
+    thousands,
+)
 
 
 def validation_win_rate(agent_for: Callable[[Settings], Agent], config: Mapping[str, Any]) -> float:
@@ -57,7 +65,12 @@ def closing_table(folder: Path, config: Mapping[str, Any]) -> str:
         return cells | {name: _win_rate(results[part]) for name, results in baselines.items()}
 
     rows = [row(rules_name(rules), slice(at, at + 1)) for at, rules in enumerate(deals_by_rules)]
-    columns = {"rules": str, "games": thousands, "win rate": percent, "95% interval": percent_range}
+    columns: dict[str, Format] = {
+        "rules": str,
+        "games": thousands,
+        "win rate": percent,
+        "95% interval": percent_range,
+    }
     table = Table(
         "Win rates on validation deals",
         [*rows, row("all", slice(None))],
