@@ -86,7 +86,7 @@ def test_the_default_recipe_is_quick():
         gae_lambda=0.78,
         solver_weight=(0.15,),
         validate_every=85_000,
-        validation_games=250,
+        validation_games=150,
     )
     assert load_recipe(None) == load_recipe("quick") == tuned
 
