@@ -1,8 +1,8 @@
 import copy
 import json
 import pickle
-import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, load_deals
+from canfield_env.deals import Deals
 from canfield_env.wrappers import MaskInObservation
 from canfield_train import Scorecard, evaluate
 from canfield_train.benchmark.records import results_in
@@ -34,20 +35,6 @@ def by_single_envs(card):
     while not card.done:
         for env in envs:
             play_one_game(env, seed=0)
-
-
-def by_eight_threads(card):
-    def play(env):
-        while card.undealt:
-            play_one_game(env)
-
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    try:
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(play, [card.make() for _ in range(8)]))
-    finally:
-        sys.setswitchinterval(usual)
 
 
 def by_a_vector_env(mode, **options):
@@ -97,11 +84,24 @@ def test_a_vector_env_shows_what_single_envs_show():
         ours, theirs = (envs.step(ours[-1]["action_mask"].argmax(1)) for envs in batches[::-1])
 
 
-@pytest.mark.slow
 def test_threads_get_the_result_and_the_records_of_one_thread(tmp_path):
-    deals = load_deals("validation", 100)  # a list is kept in a file, which the threads share
-    card = Scorecard("CanfieldMoves-v0", deals=deals)
-    by_eight_threads(card)
+    deals, sought = load_deals("validation", 32), []
+
+    def seek_and_read(index):
+        """Read a deal as from a file, slowly enough that threads without a lock would clash."""
+        sought.append(index)
+        time.sleep(0.001)
+        return deals[sought[-1]]
+
+    def play(env):
+        all_started.wait()
+        while card.undealt:
+            play_one_game(env)
+
+    card = Scorecard("CanfieldMoves-v0", deals=Deals("given deals", len(deals), seek_and_read))
+    all_started = threading.Barrier(8)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(play, [card.make() for _ in range(8)]))
     how = {"name": "mine", "seed": 0, "deterministic": True}
     expected = evaluate(first, encoding="moves", deals=deals, out=tmp_path / "theirs", **how)
     card.save(tmp_path / "ours", **how)
@@ -219,6 +219,15 @@ def test_no_game_depends_on_the_temporary_folder_or_on_a_failed_save(tmp_path, m
         card.save(tmp_path / "notes.txt")
     card.save(tmp_path / "games.jsonl")
     assert results_in(tmp_path / "games.jsonl")[0].games == 3
+
+
+def test_the_records_that_gave_the_deals_are_not_written_over(tmp_path):
+    evaluate("greedy", games=2, out=(path := tmp_path / "games.jsonl"))
+    card, before = Scorecard(deals=path), path.read_bytes()
+    by_single_envs(card)
+    with pytest.raises(CanfieldError, match="also an input"):
+        card.save(path)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(

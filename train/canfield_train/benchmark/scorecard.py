@@ -17,7 +17,7 @@ from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.settings import Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of
 from canfield_env.game.records import AGENT_RECORDS, record_line
-from canfield_env.io import FilePath, open_output
+from canfield_env.io import FilePath, open_output, refuse_to_overwrite
 from canfield_env.jit.structs import Array
 from canfield_train.benchmark.result import Entry, Outcome, Result, Tally
 from canfield_train.benchmark.scored_games import Dealer, Report, ScoredGames
@@ -73,6 +73,7 @@ class Scorecard:
         self._settings = _benchmark_settings(ENV_IDS[self._env_id] | self._options)
         if isinstance(deals, list | tuple) and any(isinstance(each, Mapping) for each in deals):
             raise CanfieldError("a scorecard plays whole games, not a pool: give plain deals")
+        self._source_of_deals = deals
         chosen = choose_deals(deals, games, split)
         self._splits = [split or "test"] if deals is None else _splits_that_hold(chosen)
         self._deals = winnable_among(chosen, self._settings.rules) if winnable_only else chosen
@@ -147,6 +148,7 @@ class Scorecard:
     def save(self, path: FilePath, name: str | None = None, **how: Any) -> None:
         """Write one record a deal, in order, for `canfield compare`. The rest is as in `result`."""
         labels = self.result(name, **how).labels()
+        refuse_to_overwrite(path, self._source_of_deals)
         with open_output(path, AGENT_RECORDS) as file:
             for indices in chunked(range(len(self._deals)), _REPLAYED_AT_ONCE):
                 file.writelines(record_line(record | labels) for record in self._replay(indices))
