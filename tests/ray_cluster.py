@@ -57,7 +57,7 @@ class Cluster:
         self._starter = subprocess.Popen(
             [*hide, sys.executable, "-c", _STARTER],
             cwd=folder,
-            env=self.environment,
+            env=self.environment | {"XDG_DATA_HOME": str(folder)},  # with no list of trusted code
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

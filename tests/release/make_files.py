@@ -173,11 +173,7 @@ def save_lstm_model():
 
 def save_scorecard():
     card = Scorecard("CanfieldCasino-v0", split="validation", games=3)
-    env = card.make()
-    while not card.done:
-        (_, info), ended = env.reset(), False
-        while not ended:
-            _, _, ended, _, info = env.step(info["action_mask"].argmax())
+    surface.play_first_actions(card)
     card.save("scorecard.jsonl", name="mine")
 
 

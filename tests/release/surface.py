@@ -107,6 +107,15 @@ def _text_shown(*shown):
     return json.dumps([*shown[:-1], *facts]).encode()
 
 
+def play_first_actions(card):
+    """Play all of a scorecard's games, always with the first legal action."""
+    env = card.make()
+    while not card.done:
+        (_, info), ended = env.reset(), False
+        while not ended:
+            _, _, ended, _, info = env.step(info["action_mask"].argmax())
+
+
 def parameters_of(function):
     """List each parameter's name and kind, and its default if that is a plain value."""
     found = []

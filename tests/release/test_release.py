@@ -21,9 +21,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import processes
 from canfield_agents import MaskedLstmPolicy
-from canfield_env import Game, Rules
+from canfield_env import Game, Rules, __version__
 from canfield_env.wrappers import MaskInObservation
-from canfield_train import ValidationCallback, evaluate, make_sb3_env
+from canfield_train import Scorecard, ValidationCallback, evaluate, make_sb3_env
 from canfield_train.cli import main
 from release import surface
 
@@ -56,6 +56,12 @@ def stored(tmp_path, monkeypatch, release):
 
 def lines_of(path):
     return Path(path).read_text().splitlines()
+
+
+def assert_same_games(old_path, new_path):
+    """A new record has its own version, and may have more keys."""
+    for old, new in zip(lines_of(old_path), lines_of(new_path), strict=True):
+        assert (json.loads(old) | {"version": __version__}).items() <= json.loads(new).items()
 
 
 @pytest.mark.gymnasium
@@ -256,8 +262,7 @@ def test_records_are_compared_whole(stored):
 @every_release
 def test_eval_writes_the_same_records(stored):
     assert main(["eval", "tips", "--games", "6", "--out", "again.jsonl"]) == 0
-    for old, new in zip(lines_of("eval.jsonl"), lines_of("again.jsonl"), strict=True):
-        assert json.loads(old).items() <= json.loads(new).items()
+    assert_same_games("eval.jsonl", "again.jsonl")
 
 
 @every_release
@@ -336,6 +341,13 @@ def test_a_scorecards_records_are_compared(stored):
     assert main(["compare", "scorecard.jsonl", "--out", "report"]) == 0
     [result] = json.loads(Path("report/comparison.json").read_text())["results"]
     assert (result["agent"], result["rules"], result["games"]) == ("mine", "casino", 3)
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_scorecard_saves_the_same_records(stored):
+    surface.play_first_actions(card := Scorecard("CanfieldCasino-v0", split="validation", games=3))
+    card.save("again.jsonl", name="mine")
+    assert_same_games("scorecard.jsonl", "again.jsonl")
 
 
 @pytest.mark.parametrize("release", RELEASES[2:])

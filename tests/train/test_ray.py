@@ -190,10 +190,11 @@ def test_eval_of_a_users_own_module_survives_a_killed_node(cluster, here, launch
 )
 def test_an_agent_that_no_node_can_load_ends_the_run(on_arrival, cause, cluster, here):
     Path("fatal.py").write_text(FATAL_AGENT.format(on_arrival))
-    Path("old.jsonl").write_text("precious")
+    assert main(["eval", "greedy", "--games=1", "--out=old.jsonl"]) == 0
+    precious = Path("old.jsonl").read_text()
     words = ["eval", "fatal:Agent", "--games=1", "--out=old.jsonl", "--ray", cluster.address]
     assert cause in run(*CANFIELD, *words, env=cluster.environment, status=1).stderr
-    assert Path("old.jsonl").read_text() == "precious"
+    assert Path("old.jsonl").read_text() == precious
 
 
 def test_a_client_server_that_dies_at_its_start_is_tried_again(monkeypatch):
