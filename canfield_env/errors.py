@@ -87,7 +87,3 @@ def whole_number(name: str, value: object, lowest: int, highest: int | None = No
             return number
     span = f"from {lowest} up" if highest is None else f"from {lowest} to {highest:,}"
     raise CanfieldError(f"{name} must be a whole number {span}, not {value!r:.40}")
-
-
-blamed_on = prefix_errors  # MOVED
-enough_memory = explain_memory_errors  # MOVED

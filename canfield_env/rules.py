@@ -268,6 +268,3 @@ def _from_fields(given: Mapping[str, Any]) -> Rules:
         if name not in CHOICES:
             raise unknown_name("rule", name, [*CHOICES, "preset"])
     return replace(_BY_NAME[preset], **values)
-
-
-stored_rules = rules_from_json  # MOVED

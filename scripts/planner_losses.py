@@ -16,7 +16,7 @@ from canfield_agents.planner.search import LineSearch, hidden_cards
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state, replay
 from canfield_env.game.records import Record, read_records
@@ -41,7 +41,7 @@ def line_search(rules: Rules, budget: int) -> LineSearch:
 
 def turning_points(record: Record) -> Iterator[Game]:
     """Yield the game at the start of each plan."""
-    look = look_presses(record.rules.draw)
+    look = draws_per_pass(record.rules.draw)
     game = replay(deal_text(record.deal), record.rules, record.moves[:look])
     yield game.clone()
     for move in record.moves[look:]:

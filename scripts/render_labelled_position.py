@@ -6,7 +6,7 @@ from pathlib import Path
 import pygame
 
 from canfield_env import Game
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.rendering.canvas import GOLD, PAPER, Page
 from canfield_env.rendering.places import (
     COLUMNS,

@@ -18,16 +18,15 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from canfield_agents.network.checkpoints import LAST, read_weights
-from canfield_agents.network.weights import FORMAT
+from canfield_agents.network.weights import FORMAT, LAST, read_weights
 from canfield_agents.runs import History
 from canfield_env import CanfieldError, Game, Rules, load_deals
 from canfield_env.cards import NAMES, parse_card, parse_deal
 from canfield_env.game.notation import move_names
-from canfield_env.game.typed_moves import moves_meant
+from canfield_env.game.typed_moves import parse_typed_moves
 from canfield_env.rules import load_rules
-from canfield_train.benchmark.recorded import results_in
-from canfield_train.benchmark.results import results_table
+from canfield_train.benchmark.records import results_in
+from canfield_train.benchmark.summary import results_table
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
 from canfield_train.training.run import train
@@ -159,7 +158,7 @@ def test_typed_moves(easy):
     game = Game(easy["deal"])
 
     def parse(text):
-        for move in moves_meant(text, game.legal_moves(), game.layout()):
+        for move in parse_typed_moves(text, game.legal_moves(), game.layout()):
             assert move in move_names(0)
 
     fuzz(parse, damaged("d 9", "draw 2 times, then 2C-home", "2", "2c 3d", "2c"))

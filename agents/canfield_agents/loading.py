@@ -14,9 +14,9 @@ from typing import Any
 
 from canfield_agents.heuristics.baselines import First, Greedy, Random
 from canfield_agents.heuristics.tips import Tips
-from canfield_agents.network.checkpoints import Weights
-from canfield_agents.network.shipped import (
+from canfield_agents.network.weights import (
     SHIPPED_NAMES,
+    Weights,
     find_weights,
     read_shipped,
     shipped_name,

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.network.arrays import Network
-from canfield_agents.network.cpu.forward import predict
+from canfield_agents.network.kernels import predict
+from canfield_agents.network.spec import Network
 from canfield_agents.protocol import Turn
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array

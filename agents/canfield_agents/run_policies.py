@@ -8,9 +8,9 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
-from canfield_agents.network.arrays import MAX_LAYERS, MAX_WIDTH
-from canfield_agents.network.checkpoints import Weights
 from canfield_agents.network.graph import MASKED_LOGIT
+from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH
+from canfield_agents.network.weights import Weights
 from canfield_agents.policy import CardPolicy, ModulePolicy
 from canfield_agents.runs import SourceFile
 from canfield_agents.user_code import failing_as, load_object

@@ -26,7 +26,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import nn
 
-from canfield_agents.network.checkpoints import check_numbers
+from canfield_agents.network.weights import check_numbers
 from canfield_agents.protocol import Turn
 from canfield_agents.runs import (
     BEST_MODEL,
@@ -50,7 +50,7 @@ from canfield_env.envs.settings import STAMP_FORMAT, Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.io import check_format, is_file, parse_json
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules, stored_rules
+from canfield_env.rules import Rules, rules_from_json
 from canfield_env.wrappers import refuse_truncated
 
 WRAPPERS_FORMAT = 1
@@ -209,7 +209,7 @@ def model_spec(
     check_numbers(parameters)
     stamp, env = stamp_of(predictor) or stamp, _env_of(predictor)
     game, actions = stamp or {}, getattr(predictor, "action_space", None)
-    rules = tuple(map(stored_rules, as_list(game.get("rules", "standard"))))
+    rules = tuple(map(rules_from_json, as_list(game.get("rules", "standard"))))
     agreed = {name: value for name, value in game.items() if not isinstance(value, list)}
     by_actions = {each.actions: name for name, each in ENCODINGS.items()}
     encoding = agreed.get("encoding") or by_actions.get(getattr(actions, "n", 0))

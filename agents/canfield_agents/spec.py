@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from canfield_agents.protocol import Turn
 from canfield_agents.runs import History
 from canfield_env.cards import parse_deal
-from canfield_env.deals.streams import Deals, splits_by_deal
+from canfield_env.deals import Deals, splits_by_deal
 from canfield_env.envs.pool import Pool
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError

@@ -63,6 +63,3 @@ def movable(moves: Moves) -> int:
 def includes(moves: Moves, action: int) -> bool:
     """Return whether `action`, which must not be `DRAW`, is one of `moves`."""
     return has(moves[destination_of(action)], card_of(action))
-
-
-MOST_MOVES = MAX_CARD_MOVES  # MOVED

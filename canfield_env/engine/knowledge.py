@@ -83,6 +83,3 @@ def shuffle_unseen(position: Position, deal: Deal, key: int) -> None:
     for card in range(CARDS):  # a stale index would reveal a card's true place
         deal.stock_index[card] = 0
     index_stock(deal)
-
-
-unplaced_cards = unknown_cards  # MOVED

@@ -208,9 +208,3 @@ def needs_draw(position: Position, deal: Deal, action: int) -> bool:
     if action == DRAW or not has(talon_cards(position, deal), card_of(action)):
         return False
     return talon_place(position, deal, card_of(action)) != position.waste
-
-
-look = mark_stock_seen  # MOVED
-may_move_unasked = may_need_automatic_move  # MOVED
-due_home = automatic_home_card  # MOVED
-settle = make_automatic_moves  # MOVED

@@ -253,6 +253,3 @@ def position_key(position: Position) -> tuple[int, int]:
         columns = columns << 6 | min(lowest(bottoms), CARDS)
         bottoms &= bottoms - 1
     return piles << 6 | position.waste, columns
-
-
-lay_out = start_game  # MOVED

@@ -124,9 +124,3 @@ def last_in_talon(cards: int, deal: Deal) -> int:
         last = max(last, int(deal.stock_index[lowest(left)]) * WORD_BITS + lowest(left))
         left &= left - 1
     return cards & 1 << (last & WORD_BITS - 1)
-
-
-look_presses = draws_per_pass  # MOVED
-press = draw_from_stock  # MOVED
-places_on_offer = playable_places  # MOVED
-wanted_at = wanted_cards_at  # MOVED

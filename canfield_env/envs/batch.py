@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from canfield_env.deals.streams import stream_deal, stream_key
+from canfield_env.deals import stream_deal, stream_key
 from canfield_env.engine.actions import DESTINATIONS
 from canfield_env.envs import kernels
 from canfield_env.envs.episode import (
@@ -25,11 +25,10 @@ from canfield_env.envs.kernels import Step, blank_step, kernels_for
 from canfield_env.envs.pool import RuleSets, Start, checked_start, pool_of_one
 from canfield_env.envs.settings import VIEWS, Settings
 from canfield_env.envs.state import State, checked_state
-from canfield_env.errors import CanfieldError, enough_memory, whole_number
-from canfield_env.game.game import Game, play_action
+from canfield_env.errors import CanfieldError, explain_memory_errors, whole_number
+from canfield_env.game.game import Game, play_action, record_of
 from canfield_env.game.notation import card_names, move_names, parse_move
-from canfield_env.game.piles import Layout, layout_of
-from canfield_env.game.text import draw_known
+from canfield_env.game.piles import Layout, layout_of, render_known_cards
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import Workers
 from canfield_env.rules import Rules
@@ -99,7 +98,7 @@ class EpisodeBatch:
         self._longest_opening = max(
             settings.pool.longest_opening, *self._rule_options["look_draws"].tolist()
         )
-        with enough_memory(f"{count:,} envs"):
+        with explain_memory_errors(f"{count:,} envs"):
             self._episodes = EpisodeState.array(count)
             self._histories = np.zeros((count, 2 * _SPARE_ROWS, 2), np.int64)
             self._logs = np.zeros((count, self._longest_opening + 8 * _SPARE_ROWS, 2), np.uint8)
@@ -366,7 +365,7 @@ class EpisodeBatch:
         """Return all that the view knows of a row's game, as the render mode `ansi` shows it."""
         episode, view = self._episodes[row], VIEWS.index(self.settings.view)
         stall = f"steps without progress: {episode.stall} of {self.settings.stall_limit}\n"
-        return draw_known(episode.position, episode.deal, self.rules_of(row), view) + stall
+        return render_known_cards(episode.position, episode.deal, self.rules_of(row), view) + stall
 
     def deal_of(self, row: int) -> str:
         """Return a row's deal as text, with its hidden cards."""
@@ -391,9 +390,11 @@ class EpisodeBatch:
         """Return a row's game record, with all that is needed to take the same steps again."""
         options = replace(self.settings, rule_sets=(self.rules_of(row),)).to_json()
         del options["rules"], options["illegal"]
-        return self.game(row).record() | {
+        episode = self._episodes[row]
+        log = self._logs[row, : episode.opening + episode.steps, 1].astype(np.int64)
+        return record_of(self.deal_of(row), self.rules_of(row), log[log != NOTHING]) | {
             "env": options,
-            "opening": int(self._episodes[row].opening),
+            "opening": int(episode.opening),
             "actions": self.actions_of(row).tolist(),
             "ending": self.ending(row),
         }

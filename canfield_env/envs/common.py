@@ -10,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from canfield_env.deals.streams import stream_key
-from canfield_env.engine.stock import look_presses
+from canfield_env.deals import stream_key
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.pool import Start
 from canfield_env.errors import CanfieldError, needs_extra, one_of, unknown_name, whole_number
@@ -201,6 +201,6 @@ def _render_row(episodes: EpisodeBatch, row: int, scale: float = 1) -> "pygame.S
     from canfield_env.rendering.scene import base_suit_of, render_scene
 
     game = episodes.game(row)
-    look = look_presses(game.rules.draw) if episodes.settings.stock == "reach" else 0
+    look = draws_per_pass(game.rules.draw) if episodes.settings.stock == "reach" else 0
     last_move = game.moves[-1] if len(game.moves) > look else None
     return render_scene(episodes.layout(row), last_move, base_suit_of(game), scale)

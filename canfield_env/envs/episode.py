@@ -16,19 +16,17 @@ from canfield_env.engine.actions import (
     destination_of,
     movable,
 )
-from canfield_env.engine.dead_ends import can_judge, is_dead_end
-from canfield_env.engine.knowledge import unplaced_cards
-from canfield_env.engine.legal import can_draw, card_moves
-from canfield_env.engine.pack import CARDS
-from canfield_env.engine.play import look, play
-from canfield_env.engine.shuffle import random_below, shuffle
+from canfield_env.engine.knowledge import unknown_cards
+from canfield_env.engine.legal import can_detect_dead_end, can_draw, card_moves, is_dead_end
+from canfield_env.engine.pack import CARDS, random_below, shuffle
+from canfield_env.engine.play import mark_stock_seen, play
 from canfield_env.engine.state import (
     RESERVE_SIZE,
     Deal,
     Position,
     RuleFlags,
     is_won,
-    lay_out,
+    start_game,
     tableau,
 )
 from canfield_env.jit.bits import count, has
@@ -130,7 +128,7 @@ def deal_next(
     episode.replies = 0
 
     position, deal, rules = episode.position, episode.deal, episode.options.rules
-    lay_out(position, deal, rules)
+    start_game(position, deal, rules)
     if openings:
         episode.opening = pool[at + 1]
         for index in range(episode.opening):
@@ -141,7 +139,7 @@ def deal_next(
         for index in range(episode.opening):
             log[index, 1] = DRAW
         if episode.opening:
-            look(position, deal, rules)
+            mark_stock_seen(position, deal, rules)
     begin(episode, history)
 
 
@@ -314,7 +312,7 @@ def _sees_dead_end(episode: EpisodeState) -> bool:
     position, deal, rules = episode.position, episode.deal, episode.options.rules
     if playable_cards(episode) & ~(tableau(position) | position.home):  # a move makes progress
         return False
-    unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
-    if not can_judge(position, deal, rules, unplaced):
+    unplaced = unknown_cards(position, deal, rules, episode.options.view_index)
+    if not can_detect_dead_end(position, deal, rules, unplaced):
         return False
     return is_dead_end(position, deal, rules, episode.home_high)

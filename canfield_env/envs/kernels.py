@@ -11,7 +11,7 @@ import numpy as np
 
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.knowledge import shuffle_unseen
-from canfield_env.engine.shuffle import random_below
+from canfield_env.engine.pack import random_below
 from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.envs.encodings.cards import move_of, observe
 from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
@@ -28,9 +28,9 @@ from canfield_env.envs.episode import (
 )
 from canfield_env.jit.bits import below, count
 from canfield_env.jit.compiler import inline, kernel, specialised
-from canfield_env.jit.prefetch import CACHE_LINE, prefetch
+from canfield_env.jit.simd import CACHE_LINE, prefetch
 from canfield_env.jit.structs import Array
-from canfield_env.jit.threads import begin_share, claim, end_share
+from canfield_env.jit.threads import begin_share, claim_chunk, end_share
 
 # Prefetching pays, because a large batch's observations push all else out of the CPU's cache.
 _ROWS_AHEAD = 2
@@ -122,7 +122,7 @@ def step_share(
     """
     begin_share(previous_job, thread)
     done = 0
-    first, end = claim(job, len(episodes), thread)
+    first, end = claim_chunk(job, len(episodes), thread)
     while first < end:
         for row in range(max(first, 0), end):  # so numba drops its tests for negative indexes
             episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
@@ -135,7 +135,7 @@ def step_share(
             observe(episode, out.observations[row], out.masks[row])
             _write_outcome(episode, out, row)
         done += end - first
-        first, end = claim(job, len(episodes), thread)
+        first, end = claim_chunk(job, len(episodes), thread)
     return end_share(job, len(episodes), done, thread)
 
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from canfield_env.cards import parse_deal
-from canfield_env.deals.streams import SPLITS, splits_by_deal
+from canfield_env.deals import SPLITS, splits_by_deal
 from canfield_env.engine.pack import SUITS
 from canfield_env.engine.state import BASE_AT
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.errors import CanfieldError, unknown_name
+from canfield_env.game.game import replay
 from canfield_env.game.notation import parse_move
-from canfield_env.game.replay import replay
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, load_rules
 
@@ -81,7 +81,7 @@ def checked_start(
         raise CanfieldError(f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}")
     openings, is_late = {}, False
     for index, each in candidates.items():
-        look_moves = ["draw"] * look_presses(each.draw) * look
+        look_moves = ["draw"] * draws_per_pass(each.draw) * look
         try:
             opening = _opening(deal, each, list(moves or ()), look_moves)
         except CanfieldError as error:

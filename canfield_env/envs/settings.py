@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from canfield_env.engine.state import rule_flags
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.encodings.extras import needs_extras
 from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.episode import Options
@@ -183,7 +183,7 @@ class Settings:
         rule_options = Options.array(len(self.rule_sets))
         for options, rules in zip(rule_options, self.rule_sets, strict=True):
             options.rules = rule_flags(rules)
-            options.look_draws = look_presses(rules.draw) if self.stock == "reach" else 0
+            options.look_draws = draws_per_pass(rules.draw) if self.stock == "reach" else 0
         rule_options["reach"] = self.stock == "reach"
         rule_options["mask_repeats"] = self.repeats == "mask"
         rule_options["reward_progress"] = self.reward == "progress"

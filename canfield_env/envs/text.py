@@ -10,14 +10,12 @@ import numpy as np
 from gymnasium.vector.utils import read_from_shared_memory
 
 from canfield_env.engine.actions import DRAW
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.errors import CanfieldError
-from canfield_env.game.refusals import why_refused
-from canfield_env.game.replies import last_move_in
-from canfield_env.game.rules_text import rules_text, sentence
-from canfield_env.game.typed_moves import moves_meant
+from canfield_env.game.rules_text import explain_illegal_move, rules_text, sentence
+from canfield_env.game.typed_moves import find_last_move, parse_typed_moves
 
 MAX_REPLY_LENGTH = 100_000
 MAX_OBSERVATION_LENGTH = 10_000
@@ -160,10 +158,10 @@ class CanfieldTextEnv(CanfieldEnv):
 
     def _moves_in(self, reply: str) -> list[str]:
         """Return the moves that a reply asks for: one move, or several draws."""
-        named = last_move_in(reply)
+        named = find_last_move(reply)
         if named is None:
             raise CanfieldError("your reply names no move")
-        moves = moves_meant(named, self._legal_moves(), self.episodes.layout(0))
+        moves = parse_typed_moves(named, self._legal_moves(), self.episodes.layout(0))
         return moves[-1:] if self.settings.stock == "reach" else moves
 
     def _why_illegal(self, move: str) -> str:
@@ -176,10 +174,10 @@ class CanfieldTextEnv(CanfieldEnv):
                 return _REACH
             card, piles = move[:2], game.layout(reveal=True)  # the look has shown the whole stock
             if card in piles.stock + piles.waste:
-                for _ in range(2 * look_presses(game.rules.draw)):
+                for _ in range(2 * draws_per_pass(game.rules.draw)):
                     if card in game.layout().waste[-1:]:
                         break
                     game.play("draw")
                 else:
                     return f"draws cannot bring {card} to the top of the waste"
-        return why_refused(move, game.layout(), game.rules)
+        return explain_illegal_move(move, game.layout(), game.rules)

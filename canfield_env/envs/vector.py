@@ -14,7 +14,7 @@ from canfield_env.envs.kernels import Step, blank_step
 from canfield_env.envs.pool import START_KEYS, Start
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.state import State
-from canfield_env.errors import CanfieldError, enough_memory, unknown_name, whole_number
+from canfield_env.errors import CanfieldError, explain_memory_errors, unknown_name, whole_number
 from canfield_env.jit.structs import Array
 
 Infos = dict[str, Any]
@@ -61,7 +61,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
             "autoreset_mode": self.autoreset_mode,
         }
         self.single_observation_space, self.single_action_space = settings.spaces()
-        with enough_memory(f"{self.num_envs:,} envs"):
+        with explain_memory_errors(f"{self.num_envs:,} envs"):
             self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self._reused_observations = (
             None if copy else blank_step(self.episodes.encoding, num_envs).observations

@@ -173,6 +173,33 @@ def play_action(game: Game, action: int) -> None:
     game._play(action)
 
 
+def record_of(deal: str, rules: Rules, actions: Array) -> dict[str, Any]:
+    """Return the record that `play_action` with each of these legal actions would lead to.
+
+    One kernel call does it, which is many times faster than a `Game` that can undo its moves.
+    """
+    game = Game(deal, rules)
+    moves = np.empty(len(actions) * (2 * draws_per_pass(rules.draw) + 1), np.int64)
+    count = _play_with_draws(game._position, game._deal, game._flags, actions, moves)
+    names = move_names(game._base_rank)
+    return game.record() | {"moves": [names[move] for move in moves[:count].tolist()]}
+
+
+@kernel
+def _play_with_draws(
+    position: Position, deal: Deal, rules: RuleFlags, actions: Array, moves: Array
+) -> int:
+    """Play each action after the draws that it needs. Write all to `moves`, and count them."""
+    played = count = 0
+    while played < len(actions) and count < len(moves):
+        move = DRAW if needs_draw(position, deal, actions[played]) else actions[played]
+        play_if_legal(position, deal, rules, move)
+        moves[count] = move
+        count += 1
+        played += move == actions[played]
+    return count
+
+
 # --- Replaying records ---
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from canfield_env.cards import parse_deal
-from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.errors import CanfieldError, prefix_errors
 from canfield_env.game.notation import move_names, parse_move
 from canfield_env.io import (
     MAX_CHARACTERS,
@@ -23,7 +23,7 @@ from canfield_env.io import (
     parse_json,
     read_lines,
 )
-from canfield_env.rules import Rules, stored_rules
+from canfield_env.rules import Rules, rules_from_json
 
 RECORD_FORMAT = 1
 
@@ -74,12 +74,12 @@ def parse_record(line: str | bytes, path: FilePath, number: int) -> Record:
 
 def to_record(entry: Entry, path: FilePath, line: int) -> Record:
     """Check that an entry is a well-formed record. An error names the file and the line."""
-    with blamed_on(f"{path}, line {line}"):
+    with prefix_errors(f"{path}, line {line}"):
         if isinstance(entry, str):
             raise CanfieldError(f"expected a game record (a JSON object), not {entry!r:.40}")
         fields = _tidied(entry, depth=2)
         _check_fields(fields)
-        rules, deal = stored_rules(fields["rules"]), parse_deal(fields["deal"])
+        rules, deal = rules_from_json(fields["rules"]), parse_deal(fields["deal"])
     moves = list(map(_canonical_move, fields["moves"]))
     return Record(rules, deal, moves, fields["won"], fields, line)
 

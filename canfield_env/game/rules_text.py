@@ -120,6 +120,3 @@ def _why_not_onto(card: str, target: str, column: Pile, layout: Layout, rules: R
     return rule_with_setting(
         rules, "build_on_base" if is_base and not rules.build_on_base else "groups"
     )
-
-
-cite = rule_with_setting  # MOVED

@@ -108,6 +108,3 @@ def _is_a_move(found: re.Match[str]) -> bool:
     card, host = find_card(found["card"]), find_card(found["target"])
     suits, ranks = len(SUITS), len(RANKS)
     return card is None or host is None or (host // suits - card // suits) % ranks == 1
-
-
-moves_meant = parse_typed_moves  # MOVED

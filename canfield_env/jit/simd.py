@@ -113,8 +113,3 @@ def prefetch(array: Array, size: int) -> None:
     """
     for offset in range(0, size, CACHE_LINE):
         _line(array, offset)
-
-
-compiles_for = target_has_feature  # MOVED
-shuffled = shuffle_vectors  # MOVED
-repeated = broadcast  # MOVED

@@ -141,6 +141,3 @@ def _work(queue: SimpleQueue[Any], thread: int) -> None:
         share, job, previous_job, arguments = task
         share(job, previous_job, thread, *arguments)
     queue.put(None)  # tell the next thread to stop too
-
-
-claim = claim_chunk  # MOVED

@@ -233,7 +233,3 @@ def _turn_back_arrow(scale: float) -> pygame.Surface:
     outside, inside = [at(angle, 24) for angle in sweep], [at(angle, 17) for angle in sweep]
     canvas.polygon(_PRINT, [*outside, at(270, 31), at(308, 24), at(270, 10), *reversed(inside)])
     return canvas.finish()
-
-
-draw_scene = render_scene  # MOVED
-draw_spots = render_spots  # MOVED

@@ -13,7 +13,7 @@ import torch
 from sb3_contrib import MaskablePPO
 
 from canfield_agents import CardNetwork, load_agent
-from canfield_agents.network.checkpoints import BEST, read_weights
+from canfield_agents.network.weights import BEST, read_weights
 from canfield_env import CanfieldError
 from canfield_train import ValidationCallback, evaluate, make_sb3_env, train
 from networks import NETWORKS
@@ -69,7 +69,8 @@ def test_a_card_network_plays_as_its_weights_do():
 
 def train_own(command, network, out="run"):
     Path("mynet.py").write_text(NETWORKS)
-    ran = command("train", *TINY_RUN, f"--set=policy=mynet.py:{network}", f"--out={out}")
+    flags = [flag for flag in TINY_RUN if "layers" not in flag]
+    ran = command("train", *flags, f"--set=policy=mynet.py:{network}", f"--out={out}")
     assert ran.status == 0, ran.err
 
 

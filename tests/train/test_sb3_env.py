@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 
 from canfield_agents import CardPolicy, load_agent
 from canfield_env import CanfieldError
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from canfield_env.wrappers import MaskInObservation
 from canfield_train import evaluate, make_sb3_env
 from games import deal_with

@@ -6,7 +6,7 @@ import lazy_loader
 
 if TYPE_CHECKING:
     from canfield_train.benchmark.evaluate import evaluate
-    from canfield_train.benchmark.results import Result
+    from canfield_train.benchmark.result import Result
     from canfield_train.benchmark.scorecard import Scorecard
     from canfield_train.sb3_env import make_sb3_env
     from canfield_train.training.callback import ValidationCallback

@@ -8,13 +8,13 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from canfield_env.deals.streams import stream_key
+from canfield_env.deals import stream_key
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, blamed_on, one_of
+from canfield_env.errors import CanfieldError, one_of, prefix_errors
 from canfield_env.jit.structs import Array
 from canfield_env.wrappers import VECTOR_WRAPPERS, MaskJoiner
 
@@ -88,7 +88,7 @@ class CanfieldVecEnv(VecEnv):
         """Start a game in each env, with any seeds and options that were set for this reset."""
         starts = {}
         for row, options in enumerate(self._options):
-            with blamed_on(f"env {row}"):
+            with prefix_errors(f"env {row}"):
                 given = common.checked_options(options, START_KEYS)
                 starts[row] = common.requested_start(self.episodes, **given)
         for row, seed in enumerate(self._seeds):

@@ -12,7 +12,7 @@ from canfield_agents.heuristics.baselines import Baseline, LegalMoves
 from canfield_agents.protocol import Turn
 from canfield_env.engine.pack import CARDS, CROSSED, STRAIGHT, SUITS, host
 from canfield_env.engine.state import STOCK_SIZE
-from canfield_env.engine.stock import look_presses, places_in_reach
+from canfield_env.engine.stock import draws_per_pass, places_in_reach
 from canfield_env.envs.encodings.card_features import CardRow, Global
 from canfield_env.jit.structs import Array
 
@@ -168,7 +168,7 @@ def lose_patience(moves: Lookahead) -> Array:
         return np.zeros(len(moves.row))
     stall = moves.global_feature(Global.STALL)
     reversible = moves.from_home | moves.from_column & ~(moves.to_home | moves.empties_column)
-    pass_in_vain = stall > look_presses(moves.turn.rules.draw)
+    pass_in_vain = stall > draws_per_pass(moves.turn.rules.draw)
     return np.select([reversible, moves.is_draw], [-stall, np.where(pass_in_vain, -4, 0)])
 
 

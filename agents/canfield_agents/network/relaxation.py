@@ -28,7 +28,7 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import places_on_offer
+from canfield_env.engine.stock import playable_places
 from canfield_env.jit.bits import count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -102,7 +102,7 @@ def _initialise(position: Position, deal: Deal, rules: RuleFlags, plans: Relaxed
     reserve = reserve_cards(position, deal)
     free = position.tops | reserve | (foundation_tops(position) if rules.worry_back else 0)
     indexes, size = position.talon, count(position.talon)
-    in_reach, hosts = places_on_offer(position, True, rules.draw), can_host(ALL_CARDS, rules)
+    in_reach, hosts = playable_places(position, True, rules.draw), can_host(ALL_CARDS, rules)
     for card in range(CARDS):
         plans.cover[card] = _NO_CARD
         for way in range(STRAIGHT, CROSSED + 1):

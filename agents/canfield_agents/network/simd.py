@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from canfield_agents.network.graph import Floats
 from canfield_agents.network.spec import MAX_LANES
 from canfield_env.jit.compiler import inline, kernel
-from canfield_env.jit.simd import Vector, operation, repeated
+from canfield_env.jit.simd import Vector, broadcast, operation
 
 # Two registers' worth: a tile of four such values then keeps both multipliers of a core busy.
 LANES = MAX_LANES if binding.get_host_cpu_features().get("avx512f") else MAX_LANES // 2
@@ -39,12 +39,12 @@ def _vector_address(builder: Any, rows: Any, row: Any, column: Any) -> Any:
 
 @operation(_LANES, types.float32)
 def repeat(builder: Any, number: Any) -> Any:
-    return repeated(builder, number, LANES)
+    return broadcast(builder, number, LANES)
 
 
 @operation(_LANES, _READ_ROWS, types.intp, types.intp)
 def load_repeated(builder: Any, rows: Any, row: Any, column: Any) -> Any:
-    return repeated(builder, builder.load(_address(builder, rows, row, column)), LANES)
+    return broadcast(builder, builder.load(_address(builder, rows, row, column)), LANES)
 
 
 @operation(_LANES, _READ_ROWS, types.intp, types.intp)

@@ -21,10 +21,10 @@ import safetensors.numpy
 from canfield_agents.migrations import ADDED_KEYS, SPEC_KEY, added_card_tensors
 from canfield_agents.network.spec import Network, NetworkSpec, aligned_copy
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, blamed_on, unknown_name
+from canfield_env.errors import CanfieldError, prefix_errors, unknown_name
 from canfield_env.io import FilePath, check_format, parse_json, write_atomically
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules, stored_rules
+from canfield_env.rules import Rules, rules_from_json
 
 FORMAT = 3
 """Format 3 added the card network's spec, and format 2 changed how a checkpoint holds its games."""
@@ -108,7 +108,7 @@ class Weights:
             raise CanfieldError(f"{self.path} holds no card network, but {self.config['policy']!r}")
         stored = self.tensors | added_card_tensors(self.tensors, _NETWORK_PREFIX)
         names = "matrices", "vectors", "negative_slope", SPEC_KEY
-        with blamed_on(self.path):
+        with prefix_errors(self.path):
             try:
                 tensors = {name: stored[_NETWORK_PREFIX + name] for name in names}
             except KeyError:
@@ -178,7 +178,7 @@ def find_weights(source: FilePath) -> Weights:
 def read_weights(path: Path) -> Weights:
     """Read a weights file, and check its format, its checksum and its numbers."""
     metadata, arrays = _read(path)
-    with blamed_on(path):
+    with prefix_errors(path):
         check_format(metadata.get("format"), FORMAT, "it")
         header = _convert(metadata, _Header)
         if header.sha256 != _digest(arrays, header.about):
@@ -189,7 +189,7 @@ def read_weights(path: Path) -> Weights:
         for name in list(arrays)
         if name.startswith(_STATE_PREFIX)
     }
-    with blamed_on(path):
+    with prefix_errors(path):
         _convert(about, _About)
         game_of(about["config"])
         check_numbers(arrays)
@@ -238,7 +238,9 @@ def game_of(config: Mapping[str, Any]) -> Settings:
     """Return the game that a stored recipe describes."""
     options = {key: config[key] for key in _GAME_KEYS if key in config}
     stored = options.pop("rules", "standard")
-    rule_sets = [stored_rules(each) for each in (stored if isinstance(stored, list) else [stored])]
+    rule_sets = [
+        rules_from_json(each) for each in (stored if isinstance(stored, list) else [stored])
+    ]
     return Settings.choose(rule_sets, **options)
 
 

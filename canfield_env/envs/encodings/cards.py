@@ -6,7 +6,7 @@ An action is the engine's own move, `4 * card + destination`. `card_features.py`
 import numpy as np
 
 from canfield_env.engine.actions import DRAW
-from canfield_env.engine.knowledge import ORACLE, reserve_cards, unplaced_cards
+from canfield_env.engine.knowledge import ORACLE, reserve_cards, unknown_cards
 from canfield_env.engine.legal import can_host, fits_home, fits_on
 from canfield_env.engine.pack import BASE_RANK, CARDS, CYCLE, STEP_IN_CYCLE, SUITS, count_in_suit
 from canfield_env.engine.state import (
@@ -21,7 +21,7 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import multiples_of, places_on_offer
+from canfield_env.engine.stock import multiples_of, playable_places
 from canfield_env.envs.encodings import simd
 from canfield_env.envs.encodings.card_features import (
     GLOBALS_AT,
@@ -86,7 +86,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     """
     position, deal, playable = episode.position, episode.deal, playable_cards(episode)
     rules = episode.options.rules
-    unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
+    unplaced = unknown_cards(position, deal, rules, episode.options.view_index)
     talon = talon_cards(position, deal) & ~unplaced
     places = talon_places(position, deal, talon)
     stock, multiples = simd.above(places, position.waste), multiples_of(rules.draw)
@@ -104,7 +104,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
         position.tops | foundation_tops(position) | reserve_top(position, deal) | waste_top,  # TOP
         position.bottoms,  # BOTTOM
         position.crossed,  # CROSSED
-        simd.among(places, places_on_offer(position, True, rules.draw)),  # IN_REACH
+        simd.among(places, playable_places(position, True, rules.draw)),  # IN_REACH
         fits_home(position.home),  # FITS_HOME
         fits_on(position.tops, rules),  # FITS_COLUMN
         playable,  # PLAYABLE

@@ -12,7 +12,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from canfield_env.engine.actions import MOST_MOVES
+from canfield_env.engine.actions import MAX_CARD_MOVES
 from canfield_env.jit.structs import Array
 
 
@@ -73,7 +73,7 @@ class MoveRow(IntEnum):
 
 
 FACTS = int(MoveRow.FILLED)  # how many features `MoveGlobal` and `MoveRow` share
-SLOTS = MOST_MOVES + 1
+SLOTS = MAX_CARD_MOVES + 1
 DRAW_SLOT = SLOTS - 1
 ROWS = 12  # only a position with an empty column can have more moves than this
 ROW_SIZE = len(MoveRow)

@@ -19,15 +19,14 @@ from llvmlite import ir
 from canfield_env.engine.actions import (
     DRAW,
     HOME,
-    MOST_MOVES,
+    MAX_CARD_MOVES,
     SPACE,
     action_for,
     card_of,
     destination_of,
 )
-from canfield_env.engine.dead_ends import can_judge, is_dead_end
-from canfield_env.engine.knowledge import ORACLE, unplaced_cards
-from canfield_env.engine.legal import fits_home, fits_on
+from canfield_env.engine.knowledge import ORACLE, unknown_cards
+from canfield_env.engine.legal import can_detect_dead_end, fits_home, fits_on, is_dead_end
 from canfield_env.engine.pack import (
     CARDS,
     CROSSED,
@@ -38,7 +37,7 @@ from canfield_env.engine.pack import (
     straight,
     twins,
 )
-from canfield_env.engine.play import may_move_unasked, outline_after, play
+from canfield_env.engine.play import may_need_automatic_move, outline_after, play
 from canfield_env.engine.state import (
     COLUMNS,
     RESERVE_SIZE,
@@ -54,7 +53,7 @@ from canfield_env.engine.state import (
     talon_place,
     way_of,
 )
-from canfield_env.engine.stock import last_in_talon, places_after_taking, places_on_offer
+from canfield_env.engine.stock import last_in_talon, places_after_taking, playable_places
 from canfield_env.envs.encodings.cards import talon_places, write_extras
 from canfield_env.envs.encodings.extras import EXTRAS
 from canfield_env.envs.encodings.move_features import (
@@ -73,12 +72,12 @@ from canfield_env.envs.encodings.simd import among, flag_at, stack_array
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
-from canfield_env.jit.simd import operation, shuffled
+from canfield_env.jit.simd import operation, shuffle_vectors
 from canfield_env.jit.structs import Array
 
 # Part 1: which move is in which slot.
 
-_new_slots = stack_array(np.uint8, MOST_MOVES + 1)  # `_add` writes one past the last
+_new_slots = stack_array(np.uint8, MAX_CARD_MOVES + 1)  # `_add` writes one past the last
 _CACHED_SLOTS = 7
 
 
@@ -179,7 +178,7 @@ def action_of(episode: EpisodeState, move: int) -> int:
     """Return the slot that holds a move, or -1 if the move is masked."""
     if move == DRAW:
         return DRAW_SLOT if episode.draw_unmasked else -1
-    slots = np.empty(MOST_MOVES + 1, np.uint8)
+    slots = np.empty(MAX_CARD_MOVES + 1, np.uint8)
     _list_moves(episode, slots)
     listed = slots[: sum(cards.bit_count() for cards in episode.unmasked.tolist())].tolist()
     return listed.index(move) if move in listed else -1
@@ -285,7 +284,9 @@ def _writer(units: Any) -> Any:
     def write(builder: Any, array: Any, facts: Any, base: Any) -> None:
         changes = builder.sub(_unpacked(builder, facts), _unpacked(builder, base))
         floats = ir.Constant(ir.VectorType(ir.FloatType(), FACTS), units.tolist())
-        changes = builder.sitofp(shuffled(builder, changes, changes, range(FACTS)), floats.type)
+        changes = builder.sitofp(
+            shuffle_vectors(builder, changes, changes, range(FACTS)), floats.type
+        )
         start = builder.bitcast(array.data, floats.type.as_pointer())
         builder.store(builder.fmul(changes, floats), start, align=4)
 
@@ -326,7 +327,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     _list_moves(episode, slots)
     _cache_first_slots(episode, slots)
     slots = slots[: min(_count_moves(episode), ROWS)]
-    unplaced = unplaced_cards(position, deal, rules, episode.options.view_index)
+    unplaced = unknown_cards(position, deal, rules, episode.options.view_index)
     known = talon_cards(position, deal) & ~unplaced
     _write_all_but_the_facts(episode, observation, mask)
     rows = observation[len(observation) - ROWS * ROW_SIZE :]
@@ -388,7 +389,7 @@ def _look_ahead(episode: EpisodeState, known: int, slots: Array, lanes: Array, r
     face_down = position.reserve > 1 and not is_open
     places, top = talon_places(position, deal, known), reserve_top(position, deal)
     # Without each `& known`, LLVM would carry these sets through the loop as 64 separate bits.
-    reach = among(places, places_on_offer(position, True, rules.draw)) & known
+    reach = among(places, playable_places(position, True, rules.draw)) & known
     now, used = outline_of(position), 1
     _fill_lane(lanes, 0, now, top, reach, 0)
     for slot in range(len(slots)):
@@ -410,7 +411,7 @@ def _look_ahead(episode: EpisodeState, known: int, slots: Array, lanes: Array, r
             row[MoveRow.FROM_STOCK.value] = 1
             row[MoveRow.LATENESS.value] = _share(place, count(position.talon))
             reach_after = among(places, places_after_taking(position, place, rules.draw)) & known
-        if has(top, card) or may_move_unasked(outline, position.reserve, rules):
+        if has(top, card) or may_need_automatic_move(outline, position.reserve, rules):
             after = _position_after(episode, move, _new_position())
             row[MoveRow.DIGS.value] = digs = after.reserve != position.reserve
             if digs and face_down:
@@ -445,7 +446,7 @@ def _position_after(episode: EpisodeState, move: int, room: Array) -> Position:
 @kernel
 def _is_dead_end(episode: EpisodeState, position: Position, unplaced: int) -> bool:
     """Whether the episode would end as a dead end in `position`, now or after one move."""
-    if not can_judge(position, episode.deal, episode.options.rules, unplaced):
+    if not can_detect_dead_end(position, episode.deal, episode.options.rules, unplaced):
         return False
     now = episode.position
     has_progressed = position.talon != now.talon or position.reserve != now.reserve

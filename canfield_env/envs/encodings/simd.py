@@ -21,7 +21,7 @@ from numba.np.arrayobj import populate_array
 from canfield_env.engine.pack import CARDS, SUITS
 from canfield_env.engine.state import RuleFlags
 from canfield_env.jit.bits import WORD_BITS
-from canfield_env.jit.simd import Vector, compiles_for, operation, repeated, shuffled
+from canfield_env.jit.simd import Vector, broadcast, operation, shuffle_vectors, target_has_feature
 
 LENGTH = WORD_BITS
 _HIGHEST_IN_A_SET = 39  # the largest member of a set of numbers; a higher bound would be slower
@@ -77,7 +77,7 @@ def ranks_past(builder: Any, by_suit: Any) -> Any:
     """Return how far each card's rank is above its suit's byte of `by_suit`, or 0."""
     ranks = ir.Constant(_BYTES, [card // SUITS for card in range(LENGTH)])
     one_rank = builder.trunc(by_suit, ir.IntType(8 * SUITS))
-    bounds = builder.bitcast(repeated(builder, one_rank, LENGTH // SUITS), _BYTES)
+    bounds = builder.bitcast(broadcast(builder, one_rank, LENGTH // SUITS), _BYTES)
     return builder.sub(ranks, _least(builder, ranks, bounds))
 
 
@@ -129,14 +129,16 @@ def _bit_in_byte(builder: Any, counts: Any) -> Any:
 def _looked_up(builder: Any, word: Any, indexes: Any) -> Any:
     """Return the bytes of `word` at `indexes`, modulo 8."""
     indexes, half = builder.and_(indexes, _each(7)), LENGTH // 2
-    table = builder.bitcast(repeated(builder, word, half // 8), ir.VectorType(_BYTE, half))
-    if compiles_for("avx2"):  # LLVM does not always find this instruction by itself
+    table = builder.bitcast(broadcast(builder, word, half // 8), ir.VectorType(_BYTE, half))
+    if target_has_feature("avx2"):  # LLVM does not always find this instruction by itself
         shuffle = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(table.type, [table.type] * 2), "llvm.x86.avx2.pshuf.b"
         )
-        halves = [shuffled(builder, indexes, indexes, range(at, at + half)) for at in (0, half)]
+        halves = [
+            shuffle_vectors(builder, indexes, indexes, range(at, at + half)) for at in (0, half)
+        ]
         low, high = (builder.call(shuffle, [table, each]) for each in halves)
-        return shuffled(builder, low, high, range(LENGTH))
+        return shuffle_vectors(builder, low, high, range(LENGTH))
     found = _ZEROS
     for card in map(ir.IntType(32), range(CARDS)):
         byte = builder.extract_element(table, builder.extract_element(indexes, card))
@@ -146,11 +148,11 @@ def _looked_up(builder: Any, word: Any, indexes: Any) -> Any:
 
 def _members(builder: Any, cards: Any) -> Any:
     """Turn a set of cards into a vector of booleans."""
-    if compiles_for("avx512bw"):  # which has mask registers
+    if target_has_feature("avx512bw"):  # which has mask registers
         return builder.bitcast(cards, ir.VectorType(ir.IntType(1), LENGTH))
     # Elsewhere that cast can be compiled bit by bit.
-    words = builder.bitcast(repeated(builder, cards, LENGTH // 8), _BYTES)
-    held = shuffled(builder, words, words, [card // 8 for card in range(LENGTH)])
+    words = builder.bitcast(broadcast(builder, cards, LENGTH // 8), _BYTES)
+    held = shuffle_vectors(builder, words, words, [card // 8 for card in range(LENGTH)])
     bits = ir.Constant(_BYTES, [1 << card % 8 for card in range(LENGTH)])
     return builder.icmp_signed("==", builder.and_(held, bits), bits)
 
@@ -160,7 +162,7 @@ def _each(value: int) -> Any:
 
 
 def _repeated_byte(builder: Any, number: Any) -> Any:
-    return repeated(builder, builder.trunc(number, _BYTE), LENGTH)
+    return broadcast(builder, builder.trunc(number, _BYTE), LENGTH)
 
 
 # From a vector for each feature to a row of bytes for each card.
@@ -199,7 +201,9 @@ def _write_flags(typing_context: Any, array: Any, sets: Any) -> Any:
             cells = [
                 (bit, column) for bit in range(min(8, CARDS - first)) for column in range(width)
             ]
-            held = shuffled(builder, all_bytes, all_bytes, [8 * at + first // 8 for _, at in cells])
+            held = shuffle_vectors(
+                builder, all_bytes, all_bytes, [8 * at + first // 8 for _, at in cells]
+            )
             bits = ir.Constant(held.type, [1 << bit for bit, _ in cells])
             members = builder.icmp_unsigned("==", builder.and_(held, bits), bits)
             _store(builder, start, first * width, builder.zext(members, held.type))
@@ -224,8 +228,8 @@ def _flag_rows(builder: Any, sets: list[Any]) -> Iterator[Any]:
     by_byte = _transpose(builder, by_set)
     for card in range(CARDS):
         byte, bit = divmod(card, 8)
-        shifted = builder.lshr(by_byte[byte], repeated(builder, _BYTE(bit), _STORE))
-        yield builder.and_(shifted, repeated(builder, _BYTE(1), _STORE))
+        shifted = builder.lshr(by_byte[byte], broadcast(builder, _BYTE(bit), _STORE))
+        yield builder.and_(shifted, broadcast(builder, _BYTE(1), _STORE))
 
 
 def _count_rows(builder: Any, planes: list[Any], column: int) -> Iterator[Any]:
@@ -237,7 +241,7 @@ def _count_rows(builder: Any, planes: list[Any], column: int) -> Iterator[Any]:
         vector, at = by_card[within // per_lane], lane * _LANE + within % per_lane * size
         order = [zeros.type.count] * _STORE
         order[column : column + size] = range(at, at + size)
-        yield shuffled(builder, vector, zeros, order)
+        yield shuffle_vectors(builder, vector, zeros, order)
 
 
 def _bytes_of(builder: Any, words: list[Any]) -> Any:
@@ -266,7 +270,7 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     ]
     for _ in range(half.bit_length()):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [shuffled(builder, *pair, riffle) for pair in pairs for riffle in riffles]
+        vectors = [shuffle_vectors(builder, *pair, riffle) for pair in pairs for riffle in riffles]
     return vectors
 
 

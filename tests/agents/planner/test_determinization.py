@@ -9,7 +9,7 @@ from canfield_agents.planner.determinization import (
     sample_deals,
 )
 from canfield_env import Game
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
 from canfield_env.game.notation import parse_move
@@ -18,7 +18,7 @@ from games import deal_with
 
 def samples_with_a_reserve_of(size, count):
     game = Game(EASY_DEAL)
-    for _ in range(look_presses(game.rules.draw)):
+    for _ in range(draws_per_pass(game.rules.draw)):
         game.play("draw")
     position, deal = (each.copy() for each in engine_state(game))
     position.reserve, true_order = size, deal.cards.tolist()

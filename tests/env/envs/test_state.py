@@ -10,7 +10,7 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 from canfield_env import ENV_IDS, CanfieldError, Game, load_deals
-from canfield_env.game.replay import replay
+from canfield_env.game.game import replay
 
 ENVS = 12
 

@@ -13,8 +13,8 @@ import pytest
 from canfield_env import Game, Rules
 from canfield_env.cards import NAMES, RANKS
 from canfield_env.engine.state import STOCK_AT
+from canfield_env.game.game import replay
 from canfield_env.game.piles import Layout
-from canfield_env.game.replay import replay
 from canfield_env.rendering import places, window
 from canfield_env.rendering.canvas import GOLD
 from canfield_env.rendering.cards import card_picture, tab

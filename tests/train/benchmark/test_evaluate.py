@@ -10,8 +10,8 @@ import pytest
 from canfield_agents import load_agent
 from canfield_agents.heuristics.baselines import Greedy
 from canfield_env import CanfieldError, Game, __version__
-from canfield_env.deals.streams import split_deals
-from canfield_env.game.replay import replay
+from canfield_env.deals import split_deals
+from canfield_env.game.game import replay
 from canfield_train import evaluate
 from processes import ROOT
 

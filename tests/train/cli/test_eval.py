@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from canfield_env import __version__
-from canfield_env.deals.streams import split_deals
+from canfield_env.deals import split_deals
 from processes import CANFIELD, ROOT
 
 (DEAL,) = split_deals("test", 1)

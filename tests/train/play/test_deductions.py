@@ -5,8 +5,8 @@ import random
 import pytest
 
 from canfield_env import Game, solve
+from canfield_env.game.game import replay
 from canfield_env.game.piles import FACE_DOWN
-from canfield_env.game.replay import replay
 from canfield_env.rules import PRESETS
 from canfield_train.play import deductions
 from canfield_train.play.deductions import finishing_moves, has_no_way_forward, notes_on

@@ -6,7 +6,7 @@ import pytest
 
 from canfield_env import CanfieldError, Rules
 from canfield_env.deals import split_deals
-from canfield_env.game.replay import replay
+from canfield_env.game.game import replay
 from canfield_env.rules import PRESETS
 from canfield_train import evaluate
 from canfield_train.play import saved_games

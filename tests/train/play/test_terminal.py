@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from canfield_agents.network.weights import BEST, read_weights
-from canfield_env.game.replay import replay
-from canfield_env.rendering.scene import draw_scene, pixels
+from canfield_env.game.game import replay
+from canfield_env.rendering.scene import pixels, render_scene
 from canfield_train.cli import main
 from processes import PATIENCE, ROOT, complaints
 
@@ -210,7 +210,7 @@ def test_a_gif_has_a_true_frame_for_each_position(typing, records, tmp_path, eas
         for at in (0, 5):
             gif.seek(at)
             layout = replay(easy["deal"], "standard", moves[:at]).layout()
-            true = pixels(draw_scene(layout, moves[at - 1] if at else None))
+            true = pixels(render_scene(layout, moves[at - 1] if at else None))
             assert np.abs(np.asarray(gif.convert("RGB")).astype(int) - true).max() < 80
 
 

@@ -28,10 +28,18 @@ from canfield_env.io import (
 )
 from canfield_env.rules import RulesLike
 from canfield_train.benchmark.records import outcome_of
-from canfield_train.benchmark.results import SEEN_NAME, Entry, Result, error_notes
+from canfield_train.benchmark.result import (
+    SEEN_NAME,
+    Entry,
+    Outcome,
+    Result,
+    Tally,
+    read_timing,
+    write_timing,
+)
 from canfield_train.benchmark.rollout import Chunk, Rollout
-from canfield_train.benchmark.tally import Outcome, Tally, winnable_among
-from canfield_train.benchmark.timing import read_timing, write_timing
+from canfield_train.benchmark.summary import error_notes
+from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.parallel import ChunkMap, chunked, local_map
 from canfield_train.tables import counted, printable
 

@@ -15,13 +15,21 @@ from canfield_env.envs.settings import (
     default_stall_limit,
 )
 from canfield_env.errors import CanfieldError, one_of, whole_number
+from canfield_env.game.game import verify_record
 from canfield_env.game.records import Record, player_kind, read_records
-from canfield_env.game.replay import cards_home_after
 from canfield_env.io import error_at
 from canfield_env.rules import Rules
-from canfield_train.benchmark.results import LATE_NAME, SEEN_NAME, Entry, Result
-from canfield_train.benchmark.tally import Outcome, Tally, deal_key, winnable_among
-from canfield_train.benchmark.timing import read_timing
+from canfield_train.benchmark.result import (
+    LATE_NAME,
+    SEEN_NAME,
+    Entry,
+    Outcome,
+    Result,
+    Tally,
+    deal_key,
+    read_timing,
+)
+from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.tables import printable
 
 MAX_ENTRIES = 100
@@ -103,7 +111,7 @@ def outcome_of(record: Record) -> Outcome:
     fields, error, actions = record.fields, record.fields.get("error"), record.fields.get("actions")
     return Outcome(
         deal_text(record.deal),
-        cards_home_after(record),
+        verify_record(record),
         fields.get("ending"),
         whole_number("masked_actions", fields.get("masked_actions", 0), 0),
         error if isinstance(error, str) else None,

@@ -9,15 +9,15 @@ import numpy as np
 
 from canfield_agents.protocol import Turn
 from canfield_agents.user_code import cause_of
-from canfield_env.deals.streams import Deals
+from canfield_env.deals import Deals
 from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game, play_action
 from canfield_env.jit.compiler import compiling_time
 from canfield_env.jit.structs import Array
+from canfield_train.benchmark.result import Outcome
 from canfield_train.benchmark.scored_games import Dealer, ScoredGames
-from canfield_train.benchmark.tally import Outcome
 
 Chunk = tuple[int, list[str]]
 """The deals that one process plays together, with their chunk's number."""

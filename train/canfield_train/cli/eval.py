@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from canfield_train.cli import arguments
 
 if TYPE_CHECKING:
-    from canfield_train.benchmark.results import Result
+    from canfield_train.benchmark.result import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, Turn
 from canfield_env.deals import split_deals
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
@@ -174,7 +174,7 @@ def _strongest_agent(rules: Rules, stock: str) -> tuple[str, Agent]:
 def _with_a_first_pass(game: Game) -> Game:
     """The same position, reached by a player who went through the stock first, as agents do."""
     looked = Game(game.deal, game.rules)
-    for move in ["draw"] * look_presses(game.rules.draw) + game.moves:
+    for move in ["draw"] * draws_per_pass(game.rules.draw) + game.moves:
         # That pass sets off the automatic move, which may take a card that the person moved.
         if move in looked.legal_moves():
             looked.play(move)

@@ -1,9 +1,9 @@
 """What follows from the cards that a player has seen: notes, a dead end, or a sure win."""
 
 from canfield_env.cards import NAMES
-from canfield_env.engine.dead_ends import is_dead_end
+from canfield_env.engine.legal import is_dead_end
 from canfield_env.engine.state import rule_flags
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.game.game import Game, engine_state
 from canfield_env.game.piles import FACE_DOWN, Pile
 
@@ -51,7 +51,7 @@ def finishing_moves(game: Game) -> list[str]:
         move = next((move for move in legal if move.endswith("-home")), "draw")
         idle_draws = idle_draws + 1 if move == "draw" else 0
         # The rest of this pass and all of the next show every card that draws can bring up.
-        if move not in legal or idle_draws > 2 * look_presses(game.rules.draw):
+        if move not in legal or idle_draws > 2 * draws_per_pass(game.rules.draw):
             return []
         trial.play(move)
     return trial.moves[len(game.moves) :]

@@ -10,7 +10,7 @@ from PIL import Image
 from canfield_env.errors import CanfieldError
 from canfield_env.io import FileKind, atomic_writer, check_output
 from canfield_env.rendering.places import HEIGHT, WIDTH
-from canfield_env.rendering.scene import base_suit_of, draw_scene, pixels
+from canfield_env.rendering.scene import base_suit_of, pixels, render_scene
 from canfield_train.play.replay import Recording
 
 MAX_PIXELS = 4_000_000_000
@@ -70,7 +70,7 @@ def _frame(recording: Recording, at: int, size: tuple[int, int]) -> Image.Image:
     """Render the position after `at` moves."""
     recording.go_to(at)
     game, scale = recording.game, max(size[0] / WIDTH, 1)
-    scene = draw_scene(game.layout(), recording.last_move, base_suit_of(game), scale)
+    scene = render_scene(game.layout(), recording.last_move, base_suit_of(game), scale)
     return Image.fromarray(pixels(scene)).resize(size, Image.Resampling.HAMMING)
 
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from canfield_env.cards import deal_text
-from canfield_env.errors import CanfieldError, blamed_on
+from canfield_env.errors import CanfieldError, prefix_errors
+from canfield_env.game.game import replay, verify_record
 from canfield_env.game.records import Record, read_records
-from canfield_env.game.replay import cards_home_after, replay
 from canfield_train.play.console import typed_lines
 
 _HELP = "Enter: next move   b: back   a number: go to that move   e: the end   q: quit"
@@ -21,8 +21,8 @@ class Recording:
 
     def __init__(self, path: Path, number: int | None) -> None:
         number, record = _find(path, number)
-        with blamed_on(f"{path}, line {record.line}"):
-            cards_home_after(record)
+        with prefix_errors(f"{path}, line {record.line}"):
+            verify_record(record)
         self.game = replay(deal_text(record.deal), record.rules, record.moves)
         self.moves = self.game.moves
         outcome = "won" if record.won else "not won"

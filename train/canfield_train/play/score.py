@@ -8,11 +8,11 @@ from typing import Any
 from canfield_agents.user_code import failing_as
 from canfield_env.cards import deal_text
 from canfield_env.errors import CanfieldError
+from canfield_env.game.game import verify_record
 from canfield_env.game.records import Record
-from canfield_env.game.replay import cards_home_after
 from canfield_env.rules import Rules, dollars, dollars_text
 from canfield_train.benchmark.evaluate import evaluate
-from canfield_train.benchmark.statistics import PEOPLE, wilson
+from canfield_train.benchmark.stats import PEOPLE, wilson
 from canfield_train.play.saved_games import read_games, unfinished
 from canfield_train.tables import (
     Format,
@@ -103,7 +103,7 @@ def _group_of(game: Record) -> str:
 def _persons_row(group: str, rules: Rules, games: list[Record]) -> dict[str, Any]:
     gain = None
     if games and dollars(rules, 0) is not None:
-        gain = dollars(rules, fmean(map(cards_home_after, games)))
+        gain = dollars(rules, fmean(map(verify_record, games)))
     return _row(group, sum(game.won for game in games), len(games), gain)
 
 

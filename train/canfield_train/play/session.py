@@ -12,11 +12,10 @@ from typing import Any, Literal
 from canfield_env.cards import RANKS, deal_text
 from canfield_env.deals import stream_deal, stream_key
 from canfield_env.errors import CanfieldError
-from canfield_env.game.game import Game
+from canfield_env.game.game import Game, replay
 from canfield_env.game.notation import move_names, parse_move
 from canfield_env.game.records import Record
-from canfield_env.game.refusals import why_refused
-from canfield_env.game.replay import replay
+from canfield_env.game.rules_text import explain_illegal_move
 from canfield_env.rules import Rules
 from canfield_train.play import saved_games
 from canfield_train.play.advice import Advice
@@ -84,7 +83,7 @@ class Session:
         base_rank = RANKS.index(self.game.layout().base_rank)
         move = move_names(base_rank)[parse_move(move, base_rank)]
         if move not in self.game.legal_moves():
-            why = why_refused(move, self.game.layout(), self.rules)
+            why = explain_illegal_move(move, self.game.layout(), self.rules)
             raise CanfieldError(f"{move} is not a legal move: {why}")
         return move
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game.rules_text import rules_text
-from canfield_env.game.typed_moves import moves_meant
+from canfield_env.game.typed_moves import parse_typed_moves
 from canfield_train.play import advice
 from canfield_train.play.background import Background
 from canfield_train.play.console import say, say_items, typed_lines
@@ -100,7 +100,7 @@ def _show(session: Session) -> None:
 def _play_typed(text: str, session: Session) -> None:
     """Play typed moves one at a time, since checking them all first would reveal cards."""
     game, made = session.game, len(session.game.moves)
-    moves = moves_meant(text, game.legal_moves(), game.layout())
+    moves = parse_typed_moves(text, game.legal_moves(), game.layout())
     if not moves:
         raise unknown_name("move or command", text, [*_COMMANDS, "notes", "help"])
     try:

@@ -11,10 +11,8 @@ import pygame
 import pytest
 
 from canfield_env.rendering import places, window
-from canfield_env.rendering.notepad import SHEET
 from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, STOCK, WASTE
-from canfield_env.rendering.scene import pixels
-from canfield_env.rendering.words import write
+from canfield_env.rendering.scene import SHEET, pixels, write
 from canfield_env.rules import PRESETS
 from canfield_train.play.advice import Advice
 from canfield_train.play.gui import play_window

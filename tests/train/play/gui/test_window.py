@@ -16,8 +16,7 @@ from canfield_env import Game
 from canfield_env.rendering import places
 from canfield_env.rendering.canvas import Page
 from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, SIDE, STOCK
-from canfield_env.rendering.scene import base_suit_of, pixels
-from canfield_env.rendering.words import write
+from canfield_env.rendering.scene import base_suit_of, pixels, write
 from canfield_train.play import advice
 from canfield_train.play.gui.play_window import BOARD_COLOUR, HINTED, PICKED
 from canfield_train.play.gui.screen import button_rect

@@ -11,7 +11,6 @@ from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
 from canfield_env.game.rules_text import rules_text, sentence
 from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Colour, Page
-from canfield_env.rendering.notepad import draw_notepad
 from canfield_env.rendering.places import (
     COLUMNS,
     HEIGHT,
@@ -23,8 +22,7 @@ from canfield_env.rendering.places import (
     run_from,
     spots_of,
 )
-from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
-from canfield_env.rendering.words import write
+from canfield_env.rendering.scene import base_suit_of, moved, render_notepad, render_spots, write
 from canfield_train.play import advice
 from canfield_train.play.advice import Advice
 from canfield_train.play.background import Background
@@ -92,10 +90,10 @@ class PlayWindow(Screen):
 
     def picture(self, scale: float) -> tuple[Page, str]:
         session = self._session
-        page = draw_spots(session.game.layout(), self._motion.now(), self.marks(), scale)
+        page = render_spots(session.game.layout(), self._motion.now(), self.marks(), scale)
         draw_title(page, session.title)
         if session.shows_notes:
-            draw_notepad(page, notes_on(session.game), session.rules.draw)
+            render_notepad(page, notes_on(session.game), session.rules.draw)
         news = session.news if session.hint or not self.message else ""
         write(
             page,

@@ -6,8 +6,7 @@ import pygame
 
 from canfield_env.rendering.canvas import GOLD, PAPER, Page
 from canfield_env.rendering.places import Spot, message_area, spots_of
-from canfield_env.rendering.scene import base_suit_of, draw_spots, moved
-from canfield_env.rendering.words import write
+from canfield_env.rendering.scene import base_suit_of, moved, render_spots, write
 from canfield_train.play.gui.pointing import Point
 from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
 from canfield_train.play.replay import Recording
@@ -39,7 +38,7 @@ class ReplayWindow(Screen):
     def picture(self, scale: float) -> tuple[Page, str]:
         recording = self._recording
         marks = [(spot, GOLD) for spot in moved(self._motion.spots, recording.last_move)]
-        page = draw_spots(recording.game.layout(), self._motion.now(), marks, scale)
+        page = render_spots(recording.game.layout(), self._motion.now(), marks, scale)
         draw_title(page, recording.title)
         write(page, recording.progress, message_area(recording.game.rules), PAPER)
         return page, f"{recording.title}. {recording.progress}"

@@ -10,7 +10,7 @@ import pygame
 
 from canfield_env.deals import split_deals
 from canfield_env.engine.state import card_on
-from canfield_env.engine.stock import look_presses
+from canfield_env.engine.stock import draws_per_pass
 from canfield_env.game.game import Game, engine_state
 from canfield_env.game.piles import FACE_DOWN
 from canfield_env.rendering import window
@@ -176,7 +176,7 @@ def _button_face(size: tuple[int, int], lit: bool, scale: float) -> pygame.Surfa
 def _compile_moves() -> None:
     """Compile each kernel that dealing, moving and showing a position need."""
     game = Game(split_deals("validation", 1).deal_at(0))
-    for _ in range(look_presses(game.rules.draw)):
+    for _ in range(draws_per_pass(game.rules.draw)):
         game.play("draw")
     has_no_way_forward(game)
     card_on(engine_state(game)[0], 0)  # which a layout first calls at a column of two cards

@@ -17,9 +17,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from canfield_env.cards import deal_text, parse_deal
-from canfield_env.engine.pack import CARDS
-from canfield_env.engine.shuffle import shuffle
-from canfield_env.errors import CanfieldError, blamed_on, one_of, unknown_name, whole_number
+from canfield_env.engine.pack import CARDS, shuffle
+from canfield_env.errors import CanfieldError, one_of, prefix_errors, unknown_name, whole_number
 from canfield_env.game.records import read_entries, to_record
 from canfield_env.io import FilePath, error_at, is_file, read_lines
 from canfield_env.jit.structs import Array
@@ -138,7 +137,7 @@ def splits_by_deal() -> dict[bytes, str]:
 
 def _parsed(deals: Iterable[str]) -> Iterator[tuple[int, ...]]:
     for number, deal in enumerate(deals, 1):
-        with blamed_on(f"deal {number}"):
+        with prefix_errors(f"deal {number}"):
             yield parse_deal(deal)
 
 
@@ -301,7 +300,7 @@ def _column_names(cells: list[str]) -> list[str]:
 
 
 def _parse(path: FilePath, number: int, text: str) -> _Deal:
-    with blamed_on(f"{path}, line {number}"):
+    with prefix_errors(f"{path}, line {number}"):
         return parse_deal(_BETWEEN_CARDS.sub(" ", _normalized(text)))
 
 

@@ -1,9 +1,0 @@
-from canfield_agents.migrations import ADDED_KEYS  # noqa  # MOVED
-from canfield_agents.network.weights import BEST  # noqa  # MOVED
-from canfield_agents.network.weights import LAST  # noqa  # MOVED
-from canfield_agents.network.weights import Weights  # noqa  # MOVED
-from canfield_agents.network.weights import check_numbers  # noqa  # MOVED
-from canfield_agents.network.weights import game_of  # noqa  # MOVED
-from canfield_agents.network.weights import read_weights  # noqa  # MOVED
-from canfield_agents.network.weights import weights_of_run  # noqa  # MOVED
-from canfield_agents.network.weights import FORMAT  # noqa  # MOVED

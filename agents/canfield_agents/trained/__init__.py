@@ -1,1 +1,0 @@
-"""Trained policies as agents: runs, their histories, and SB3 models."""

@@ -1,1 +1,0 @@
-from canfield_agents.sb3 import Model  # noqa  # MOVED

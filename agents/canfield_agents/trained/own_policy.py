@@ -1,1 +1,0 @@
-from canfield_agents.run_policies import OwnPolicy, network_class  # noqa  # MOVED

@@ -1,1 +1,0 @@
-from canfield_train.benchmark.solve import SolveChunk  # noqa  # MOVED

@@ -1,1 +1,0 @@
-from canfield_train.play.console import has_display  # noqa  # MOVED
