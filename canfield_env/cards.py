@@ -39,8 +39,10 @@ def parse_card(text: str) -> int:
     return card
 
 
-def card_name(card: int) -> str:
-    return NAMES[card]
+def card_names(base_rank: int) -> tuple[str, ...]:
+    """Return the names of the 52 cards, indexed by the engine's card number."""
+    base = len(SUITS) * base_rank
+    return NAMES[base:] + NAMES[:base]
 
 
 def parse_deal(text: str) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, islice
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,6 @@ class Deals:
         return map(self.deal_at, range(self.count))
 
     def only(self, places: Sequence[int] | Array) -> "Deals":
-        """The deals at these indices."""
         return Deals(
             self.name,
             len(places),
@@ -58,6 +57,8 @@ class Deals:
 
 
 DealsLike = Deals | FilePath | Iterable[str]
+_Deal = tuple[int, ...]
+_Line = tuple[int, str]
 
 
 def load_deals(source: FilePath, count: int | None = None) -> list[str]:
@@ -100,17 +101,15 @@ def choose_deals(
         return split_deals(
             "test" if split is None else split, SUITE_SIZE if games is None else games
         )
-    if games is not None:
-        raise CanfieldError("give either deals or a number of games, not both")
-    if split is not None:
-        raise CanfieldError("give either deals or a split, not both")
+    if games is not None or split is not None:
+        raise CanfieldError("give either deals, or a split and a number of games, not both")
     if isinstance(deals, Deals):
         return deals
     if isinstance(deals, str | os.PathLike):
-        return _spooled(f"deals of {deals}", read_deals(deals))
+        return _spooled(f"deals of {deals}", _read_deals(deals), f"{deals} holds no deal")
     if not isinstance(deals, Iterable):
         raise CanfieldError(f"deals must be a file or a list of deals, not {deals!r:.40}")
-    return _spooled("given deals", _parsed(deals))
+    return _spooled("given deals", _parsed(deals), "the list of deals is empty")
 
 
 def suite_index(deal: str) -> int | None:
@@ -135,29 +134,28 @@ def splits_by_deal() -> dict[bytes, str]:
     return found
 
 
-def _parsed(deals: Iterable[str]) -> Iterator[tuple[int, ...]]:
+def _parsed(deals: Iterable[str]) -> Iterator[_Deal]:
     for number, deal in enumerate(deals, 1):
         with prefix_errors(f"deal {number}"):
             yield parse_deal(deal)
 
 
-def _spooled(name: str, deals: Iterable[tuple[int, ...]]) -> Deals:
+def _spooled(name: str, deals: Iterable[_Deal], if_empty: str) -> Deals:
     """Copy the deals to a temporary file, as their source may be a pipe, or may change."""
-    store = tempfile.TemporaryFile()  # noqa: SIM115 (closed with its reader)
-    reader = partial(_read_spooled, store)
-    weakref.finalize(reader, store.close)
+    store = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def deal_at(index: int) -> str:
+        store.seek(index * CARDS)
+        return deal_text(store.read(CARDS))
+
+    weakref.finalize(deal_at, store.close)
     store.writelines(map(bytes, islice(deals, MAX_DEALS + 1)))
     count = store.tell() // CARDS
     if count == 0:
-        raise CanfieldError("the list of deals is empty")
+        raise CanfieldError(if_empty)
     if count > MAX_DEALS:
         raise CanfieldError(f"the {name} are over the limit of {MAX_DEALS:,}")
-    return Deals(name, count, reader)
-
-
-def _read_spooled(store: IO[bytes], index: int) -> str:
-    store.seek(index * CARDS)
-    return deal_text(store.read(CARDS))
+    return Deals(name, count, deal_at)
 
 
 def stream_key(name: str, seed: int = 0) -> int:
@@ -167,16 +165,12 @@ def stream_key(name: str, seed: int = 0) -> int:
 
 
 def stream_deal(key: int, index: int) -> str:
-    """Deal `index` of a stream, as text."""
     cards = np.zeros(CARDS, np.int8)
     shuffle(cards, key, index)
     return deal_text(cards.tolist())
 
 
 # Deals files: one deal a line, a table with a `deal` column, or game records
-
-_Line = tuple[int, str]
-_Deal = tuple[int, ...]
 
 _MAX_TITLE_LINES = 20
 _MAX_TITLE_TERMS = 39
@@ -194,17 +188,7 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def read_deals(path: FilePath) -> Iterator[_Deal]:
-    """Stream a file's deals as card numbers. Raise at a bad line, or if there is no deal."""
-    found = False
-    for deal in _deals_in_any_layout(path):
-        found = True
-        yield deal
-    if not found:
-        raise CanfieldError(f"{path} holds no deal")
-
-
-def _deals_in_any_layout(path: FilePath) -> Iterator[_Deal]:
+def _read_deals(path: FilePath) -> Iterator[_Deal]:
     """Skip the titles, and read the rest as a table if there is a header, or else as a list."""
     lines = read_lines(path)
     titles: list[_Line] = []

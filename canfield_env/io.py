@@ -76,12 +76,10 @@ def read_lines(path: FilePath) -> Iterator[tuple[int, str]]:
 
 
 def read_text(path: FilePath) -> str:
-    """All of a text file, with plain line endings."""
     return join_lines(path, read_lines(path))
 
 
 def join_lines(path: FilePath, lines: Iterable[tuple[int, str]]) -> str:
-    """Join numbered lines of `path` into one text."""
     text, first = io.StringIO(), 0
     for number, line in lines:
         first = first or number
@@ -97,7 +95,6 @@ def _check_size(path: FilePath, line: int, characters: int) -> None:
 
 
 def read_toml(path: FilePath) -> dict[str, Any]:
-    """A TOML file's table."""
     text = read_text(path)
     try:
         return parse_toml(text)
@@ -117,7 +114,6 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def read_json(path: FilePath) -> dict[str, Any]:
-    """A JSON file's object."""
     return parse_json(read_text(path), path, 1)
 
 
@@ -145,7 +141,6 @@ def json_error(error: Exception, path: FilePath, line: int, start: int = 0) -> C
 
 
 def error_at(path: FilePath, line: int, cause: object) -> CanfieldError:
-    """The error for a fault on one line of a file."""
     return CanfieldError(f"{path}, line {line}: {cause}")
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from canfield_env.errors import CanfieldError, prefix_errors, unknown_name, whole_number
-from canfield_env.io import check_format, read_toml
+from canfield_env.io import check_format, is_file, read_toml
 
 FORMAT = 1
 MAX_DRAW = 3
@@ -222,7 +222,7 @@ def load_rules(rules: RulesLike) -> Rules:
         return _from_fields(rules)
     if isinstance(rules, str) and rules.lower() in _BY_NAME:
         return _BY_NAME[rules.lower()]
-    if isinstance(rules, str | os.PathLike) and _names_a_file(rules):
+    if isinstance(rules, os.PathLike) or (isinstance(rules, str) and _names_a_file(rules)):
         given = read_toml(Path(rules))
         with prefix_errors(rules):
             return _from_fields(given)
@@ -246,10 +246,8 @@ def rules_from_json(stored: Any) -> Rules:
     raise unknown_name("preset", stored, PRESETS)
 
 
-def _names_a_file(rules: str | os.PathLike[str]) -> bool:
-    if not isinstance(rules, str) or rules.lower().endswith(".toml"):
-        return True
-    return os.path.isfile(rules)  # noqa: PTH113 (Path.is_file raises on an over-long name)
+def _names_a_file(name: str) -> bool:
+    return name.lower().endswith(".toml") or is_file(name)
 
 
 def _from_fields(given: Mapping[str, Any]) -> Rules:

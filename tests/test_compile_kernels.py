@@ -2,29 +2,33 @@ import sys
 
 import pytest
 
-from compile_kernels import compile_kernels
-from processes import CANFIELD, TINY_RUN, run
+from processes import ROOT, TINY_RUN, run
 
-EVERY_ID = """
+# A process loads each kernel once, so this needs no empty cache to find one that the jobs miss.
+JOBS_AND_THEN_OTHER_USES = f"""
+import sys
 import gymnasium as gym
 from canfield_env import ENV_IDS
-for env_id in set(ENV_IDS) - {"CanfieldText-v0"}:
+from canfield_env.jit.compiler import compiling_time
+from canfield_train.cli import main
+from compile_kernels import JOBS, run_in_order
+
+for jobs in JOBS:
+    run_in_order(jobs)
+after_the_jobs = compiling_time()
+
+for env_id in set(ENV_IDS) - {{"CanfieldText-v0"}}:
     for env in (gym.make(env_id), gym.make_vec(env_id, 3)):
         env.reset(seed=1)
         env.step(env.action_space.sample())
+assert main(["solve", "--games=3", "--workers=1", "--max-nodes=1000"]) == 0
+assert main(["eval", "planner", "--games=1", "--budget=10"]) == 0
+assert main(["train", *{TINY_RUN}, "--out", sys.argv[1]]) == 0
+print(compiling_time() == after_the_jobs > (0, 0))
 """
 
 
 @pytest.mark.heavy
-def test_it_leaves_nothing_to_compile_for_the_environments_the_solver_and_training(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    assert compile_kernels() == []
-    compiled = set(tmp_path.rglob("*.nbc"))
-
-    run(sys.executable, "-c", EVERY_ID)
-    run(*CANFIELD, "solve", "--games=3", "--workers=1", "--max-nodes=1000")
-    run(*CANFIELD, "eval", "planner", "--games=1", "--budget=10")
-    run(*CANFIELD, "train", *TINY_RUN, "--out", tmp_path / "run")
-    assert set(tmp_path.rglob("*.nbc")) == compiled != set()
+def test_it_leaves_nothing_to_compile_for_the_environments_the_solver_and_training(tmp_path):
+    done = run(sys.executable, "-c", JOBS_AND_THEN_OTHER_USES, tmp_path / "run", cwd=ROOT / "tests")
+    assert done.stdout.splitlines()[-1] == "True"

@@ -22,8 +22,7 @@ from canfield_agents.network.weights import FORMAT, LAST, read_weights
 from canfield_agents.runs import History
 from canfield_env import CanfieldError, Game, Rules, load_deals
 from canfield_env.cards import NAMES, parse_card, parse_deal
-from canfield_env.game.notation import move_names
-from canfield_env.game.typed_moves import parse_typed_moves
+from canfield_env.game.notation import move_names, parse_typed_moves
 from canfield_env.rules import load_rules
 from canfield_train.benchmark.records import results_in
 from canfield_train.benchmark.summary import results_table

@@ -1,6 +1,6 @@
 """Which moves the rules allow, and whether a game can still make progress."""
 
-from canfield_env.engine.actions import DRAW, Moves, includes
+from canfield_env.engine.actions import Moves
 from canfield_env.engine.pack import (
     ALL_CARDS,
     BASE_RANK,
@@ -100,14 +100,6 @@ def can_draw(position: Position) -> bool:
     if position.passes_left == 1:
         return position.waste < count(position.talon)
     return position.talon != 0
-
-
-@kernel
-def is_legal(position: Position, deal: Deal, rules: RuleFlags, action: int) -> bool:
-    """Return whether a person at the table may play `action` now, so without `reach`."""
-    if action == DRAW:
-        return can_draw(position)
-    return includes(card_moves(position, deal, rules, False), action)
 
 
 # --- Dead ends ---

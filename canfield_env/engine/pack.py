@@ -5,7 +5,7 @@ the suits are in the order C D H S. A set of cards is a 52-bit mask. With a base
 
     bit    0  1  2  3    4  5  6  7   ...   48 49 50 51
     card  7C 7D 7H 7S   8C 8D 8H 8S   ...   6C 6D 6H 6S
-          BASE_RANK                         LAST_RANK
+          BASE_RANK
 
 In a column, a card can lie on either of its two *hosts*, and is then the host's *guest*. Its *twin*
 has the same rank and colour, and so the same hosts and guests.
@@ -25,8 +25,7 @@ CARDS = 52
 SUITS = 4
 RANKS = 13
 ALL_CARDS = (1 << CARDS) - 1
-BASE_RANK = 0xF  # this and the next three are sets of cards
-LAST_RANK = BASE_RANK << (CARDS - SUITS)
+BASE_RANK = 0xF  # this and the next two are sets of cards
 CLUBS = ALL_CARDS // BASE_RANK
 _REDS = CLUBS * 0b0110
 
@@ -71,7 +70,6 @@ def crossed(cards: int) -> int:
 
 @inline
 def twins(cards: int) -> int:
-    """Return the set of the twins of `cards`."""
     return straight(crossed(cards))
 
 

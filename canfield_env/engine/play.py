@@ -8,8 +8,9 @@ from canfield_env.engine.actions import (
     action_for,
     card_of,
     destination_of,
+    includes,
 )
-from canfield_env.engine.legal import can_draw, card_moves, fits_home, fits_on, is_legal
+from canfield_env.engine.legal import can_draw, card_moves, fits_home, fits_on
 from canfield_env.engine.pack import CROSSED, host
 from canfield_env.engine.state import (
     COLUMNS,
@@ -195,8 +196,11 @@ def list_moves(position: Position, deal: Deal, rules: RuleFlags, actions: Array)
 
 @kernel
 def play_if_legal(position: Position, deal: Deal, rules: RuleFlags, action: int) -> bool:
-    """Play `action` if it is legal, and return whether it was."""
-    legal = is_legal(position, deal, rules, action)
+    """Play `action` if it is legal without `reach`, and return whether it was."""
+    if action == DRAW:
+        legal = can_draw(position)
+    else:
+        legal = includes(card_moves(position, deal, rules, False), action)
     if legal:
         play(position, deal, rules, action)
     return legal

@@ -147,7 +147,6 @@ def index_stock(deal: Deal) -> None:
 
 @inline
 def card_in_stock(deal: Deal, index: int) -> int:
-    """Return the card that was dealt at `index` of the stock."""
     return int(deal.cards[STOCK_AT + index])
 
 

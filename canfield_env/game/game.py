@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from canfield_env.cards import deal_text, parse_deal
+from canfield_env.cards import card_names, deal_text, parse_deal
 from canfield_env.engine.actions import ACTIONS, DRAW
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.pack import ALL_CARDS, CARDS
@@ -23,7 +23,7 @@ from canfield_env.engine.state import (
 )
 from canfield_env.engine.stock import draws_per_pass
 from canfield_env.errors import CanfieldError
-from canfield_env.game.notation import card_names, move_names, parse_move
+from canfield_env.game.notation import move_names, parse_move
 from canfield_env.game.piles import Layout, layout_of, render_text
 from canfield_env.game.records import RECORD_FORMAT, Record
 from canfield_env.game.rules_text import explain_illegal_move
@@ -121,7 +121,10 @@ class Game:
         Args:
             rng: A generator or a seed. With None, each call gives a different order.
         """
-        entropy = rng.randbytes(8) if isinstance(rng, random.Random) else _random_bytes(rng)
+        if isinstance(rng, random.Random):
+            entropy = rng.randbytes(8)
+        else:
+            entropy = np.random.default_rng(rng).bytes(8)
         sample = self.clone()
         sample._deal = self._deal.copy()
         shuffle_unseen(self._position, sample._deal, int.from_bytes(entropy, signed=True))
@@ -155,10 +158,6 @@ class Game:
         self._position = after
 
 
-def _random_bytes(rng: np.random.Generator | int | None) -> bytes:
-    return np.random.default_rng(rng).bytes(8)
-
-
 def engine_state(game: Game) -> tuple[Position, Deal]:
     """Return the game's structs, for kernels. Clones share them, so copy before changing one."""
     return game._position, game._deal
@@ -174,22 +173,28 @@ def play_action(game: Game, action: int) -> None:
 
 
 def record_of(deal: str, rules: Rules, actions: Array) -> dict[str, Any]:
-    """Return the record that `play_action` with each of these legal actions would lead to.
+    """Return the record that `play_action` with each of these legal actions would lead to."""
+    game = Game(deal, rules)
+    moves = play_with_draws(game._position, game._deal, rules, actions)
+    return game.record() | {"moves": moves}
+
+
+def play_with_draws(position: Position, deal: Deal, rules: Rules, actions: Array) -> list[str]:
+    """Play each legal action after the draws that it needs, and return all the moves as text.
 
     One kernel call does it, which is many times faster than a `Game` that can undo its moves.
     """
-    game = Game(deal, rules)
     moves = np.empty(len(actions) * (2 * draws_per_pass(rules.draw) + 1), np.int64)
-    count = _play_with_draws(game._position, game._deal, game._flags, actions, moves)
-    names = move_names(game._base_rank)
-    return game.record() | {"moves": [names[move] for move in moves[:count].tolist()]}
+    count = _play_with_draws(position, deal, rule_flags(rules), actions.astype(np.int64), moves)
+    names = move_names(int(deal.base_rank))
+    return [names[move] for move in moves[:count].tolist()]
 
 
 @kernel
 def _play_with_draws(
     position: Position, deal: Deal, rules: RuleFlags, actions: Array, moves: Array
 ) -> int:
-    """Play each action after the draws that it needs. Write all to `moves`, and count them."""
+    """Write the moves to `moves`, and return their number."""
     played = count = 0
     while played < len(actions) and count < len(moves):
         move = DRAW if needs_draw(position, deal, actions[played]) else actions[played]

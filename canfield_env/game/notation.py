@@ -1,22 +1,20 @@
-"""Converting between actions and text moves such as `7H-8S`.
+"""Moves as text: the notation `7H-8S`, what people type, and what language models reply.
 
 The engine counts ranks from the base rank, so every conversion needs it: 0 for an ace.
 """
 
+import re
+from collections.abc import Sequence
 from functools import cache
 
-from canfield_env.cards import NAMES, parse_card
+from canfield_env.cards import NAMES, RANKS, card_names, find_card, parse_card
 from canfield_env.engine.actions import DESTINATIONS, DRAW, HOME, SPACE
 from canfield_env.engine.pack import CARDS, SUITS, host
 from canfield_env.errors import CanfieldError
+from canfield_env.game.piles import Layout
+from canfield_env.game.rules_text import explain_illegal_move
 
 _DESTINATION_NAMES = {HOME: "home", SPACE: "space"}
-
-
-@cache
-def card_names(base_rank: int) -> tuple[str, ...]:
-    """Return the names of the 52 cards, indexed by the engine's card number."""
-    return NAMES[SUITS * base_rank :] + NAMES[: SUITS * base_rank]
 
 
 @cache
@@ -57,3 +55,106 @@ def parse_move(move: str, base_rank: int) -> int:
             f"{card} never goes on {target}: columns build down in alternating colours"
         )
     return actions[f"{card}-{target}"]
+
+
+def canonical_move(move: str) -> str:
+    """Return `move` in our spelling, which is the same for every base rank."""
+    return move_names(0)[parse_move(move, 0)]
+
+
+# --- The loose forms that people type, such as `d 9`, `3`, `7h 8s` and `7h` ---
+
+_MAX_DRAWS = 100  # in one command
+
+_DRAWS = re.compile(
+    r"(?:draw|d) ?(?:(once|twice)|x?([0-9]{1,9})(?: times?)?)?(?:,? then (\S+[ ,-].+))?"
+)
+_NUMBER = re.compile(r"\[?([0-9]{1,9})\]?")
+_LINKS = ("", "to", "on", "onto", "into", "a", "the")
+
+
+def parse_typed_moves(text: str, legal_moves: Sequence[str], layout: Layout) -> list[str]:
+    """Return the moves that `text` asks for, which may be illegal, or [] if it is not a move.
+
+    A number picks from `legal_moves`, counting from 1. A card alone goes home if it can, and
+    otherwise to its only legal destination.
+    """
+    text = " ".join(text.lower().split())
+    if draws := _DRAWS.fullmatch(text):
+        times = int(draws[2] or (2 if draws[1] == "twice" else 1))
+        if not 1 <= times <= _MAX_DRAWS:
+            raise CanfieldError(f"draw from 1 to {_MAX_DRAWS} times at once, not {times}")
+        return ["draw"] * times + ([canonical_move(_dashed(draws[3]))] if draws[3] else [])
+    if number := _NUMBER.fullmatch(text):
+        if not 1 <= int(number[1]) <= len(legal_moves):
+            raise CanfieldError(f"there is no move {number[1]} in the list")
+        return [legal_moves[int(number[1]) - 1]]
+    move = _dashed(text)
+    if (card := find_card(move.partition("-")[0])) is None:
+        return []
+    if "-" in move:
+        return [canonical_move(move)]
+    return [_move_of_lone_card(NAMES[card], legal_moves, layout)]
+
+
+def _dashed(text: str) -> str:
+    """Turn `7h onto 8s` into `7h-8s`."""
+    return "-".join(word for word in re.split(r"[ ,>→-]+", text) if word not in _LINKS)
+
+
+def _move_of_lone_card(card: str, legal_moves: Sequence[str], layout: Layout) -> str:
+    own, home = [move for move in legal_moves if move.startswith(card)], f"{card}-home"
+    if home in own or len(own) == 1:
+        return home if home in own else own[0]
+    if own:
+        raise CanfieldError(f"say which: {' or '.join(own)}")
+    why = explain_illegal_move(home, layout, layout.rules)
+    raise CanfieldError(f"{card} has no move now. It cannot go home: {why}")
+
+
+# --- Finding the move in a language model's reply ---
+
+_CARD = r"(?:10|[2-9atjqk])[cdhs♣♦♥♠♧♢♡♤]"
+_LINK = r" ?(?:->|[-,>→]) ?| (?:(?:on|onto|to|into) )?"
+_CARD_MOVE = rf"(?P<card>{_CARD})(?P<link>{_LINK})(?:(?:a|the) )?(?P<target>{_CARD}|home|space)"
+_TIMES = r"once|twice|[0-9]{1,9} times?"
+_IN_PROSE = [
+    re.compile(rf"(?<!\w)(?=(?P<move>{pattern})(?!\w))", re.IGNORECASE)
+    for pattern in (
+        rf"(?:draw(?: (?:{_TIMES}))?,? then )?{_CARD_MOVE}",
+        rf"draw(?: (?:{_TIMES}))?",
+        r"\[[0-9]{1,9}\]",
+    )
+]
+# A bare card or number is common in prose, so it counts only at the end of a line, and only if it
+# stands alone or follows one of these words.
+_CUES = "move|play|choose|pick|take|option|number|answer|action|choice"
+_SHORT = rf"{_CARD}(?:(?:{_LINK})(?:{_CARD}))?|[0-9]{{1,9}}|(?:draw|d) ?x?[0-9]{{0,9}}(?: times?)?"
+_ENDS_A_LINE = re.compile(
+    rf"(?:^|\b(?:{_CUES})(?: is)? ?[ :=] ?)(?P<move>{_SHORT}) ?[.!]?$", re.IGNORECASE
+)
+_MARKUP = re.compile(r"</?\w{1,20}>|\\boxed|[*`\"'_(){}#$“”\ufeff]")
+_PLAIN = str.maketrans("\u2010\u2011\u2013\u2014\u2212", "-----", "\ufe0e\ufe0f")
+_ALSO_WORDS = ("as", "ad", "ah", "As", "Ad", "Ah")
+
+
+def find_last_move(reply: str) -> str | None:
+    """Return the last move that `reply` names, in a form for `parse_typed_moves`, or None."""
+    for raw in reversed(reply.splitlines()):
+        line = " ".join(_MARKUP.sub(" ", raw.translate(_PLAIN)).split())
+        if short := _ENDS_A_LINE.search(line):
+            return short["move"]
+        named = [each for form in _IN_PROSE for each in form.finditer(line) if _is_a_move(each)]
+        if named:
+            return max(named, key=lambda each: (each.end("move"), -each.start()))["move"]
+    return None
+
+
+def _is_a_move(found: re.Match[str]) -> bool:
+    """Reject two cards that are merely listed together, unless their ranks make a move."""
+    if found.groupdict().get("link") not in (" ", ",", ", "):
+        return True
+    if found["card"] in _ALSO_WORDS or found["target"] in _ALSO_WORDS:
+        return False
+    card, host = find_card(found["card"]), find_card(found["target"])
+    return card is None or host is None or (host // SUITS - card // SUITS) % len(RANKS) == 1

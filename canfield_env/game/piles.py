@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from canfield_env.cards import RANKS
+from canfield_env.cards import RANKS, card_names
 from canfield_env.engine.knowledge import ORACLE, TABLE, unknown_cards
 from canfield_env.engine.pack import CARDS, SUITS
 from canfield_env.engine.state import STOCK_AT, STOCK_SIZE, Deal, Position, card_on, rule_flags
 from canfield_env.engine.stock import playable_places
-from canfield_env.game.notation import card_names
 from canfield_env.rules import PRESETS, Rules, dollars, dollars_text
 
 FACE_DOWN = "??"

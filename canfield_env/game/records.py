@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from canfield_env.cards import parse_deal
 from canfield_env.errors import CanfieldError, prefix_errors
-from canfield_env.game.notation import move_names, parse_move
+from canfield_env.game.notation import canonical_move
 from canfield_env.io import (
     MAX_CHARACTERS,
     FileKind,
@@ -66,10 +66,9 @@ def read_records(path: FilePath) -> Iterator[Record]:
         raise CanfieldError(f"{path} holds no game record")
 
 
-def parse_record(line: str | bytes, path: FilePath, number: int) -> Record:
+def parse_record(line: bytes, path: FilePath, number: int) -> Record:
     """The record on line `number` of a file that has one record a line."""
-    text = line.decode(errors="replace") if isinstance(line, bytes) else line
-    return to_record(parse_json(text, path, number), path, number)
+    return to_record(parse_json(line.decode(errors="replace"), path, number), path, number)
 
 
 def to_record(entry: Entry, path: FilePath, line: int) -> Record:
@@ -80,7 +79,7 @@ def to_record(entry: Entry, path: FilePath, line: int) -> Record:
         fields = _tidied(entry, depth=2)
         _check_fields(fields)
         rules, deal = rules_from_json(fields["rules"]), parse_deal(fields["deal"])
-    moves = list(map(_canonical_move, fields["moves"]))
+    moves = list(map(_tidied_move, fields["moves"]))
     return Record(rules, deal, moves, fields["won"], fields, line)
 
 
@@ -99,10 +98,10 @@ def _tidied(fields: dict[str, Any], depth: int) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=1024)
-def _canonical_move(move: str) -> str:
+def _tidied_move(move: str) -> str:
     """Spell a move as we write it. Text that is no move is left for the replay to report."""
     try:
-        return move_names(0)[parse_move(move, 0)]  # the names are the same for every base rank
+        return canonical_move(move)
     except CanfieldError:
         return move
 
@@ -160,7 +159,6 @@ def _tokens(path: FilePath, line: int, text: str) -> Iterator[tuple[int, Entry]]
 
 
 def record_line(record: Mapping[str, Any]) -> bytes:
-    """Encode a record as one line of a file."""
     return json.dumps(record).encode() + b"\n"
 
 

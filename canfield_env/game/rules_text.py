@@ -46,7 +46,6 @@ def rule_with_setting(rules: Rules, name: str) -> str:
 
 
 def sentence(clause: str) -> str:
-    """Capitalise `clause` and end it with a full stop."""
     return f"{clause[:1].upper()}{clause[1:].removesuffix('.')}."
 
 

@@ -182,7 +182,6 @@ def _deferred_interrupts() -> Iterator[None]:
 
 
 def _deliver_interrupt() -> None:
-    """Run the handler of a deferred signal, if there is one."""
     if _pending and _on_main_thread():
         handle = _pending[0]
         _pending.clear()

@@ -30,12 +30,10 @@ class Struct:
 
     @classmethod
     def array(cls, length: int) -> Array:
-        """Return an array of `length` zeroed records."""
         return np.zeros(length, cls.dtype)
 
     @classmethod
     def new(cls) -> Self:
-        """Return one zeroed record."""
         return cls.array(1)[0]  # type: ignore[no-any-return]
 
     def copy(self) -> Self:

@@ -32,7 +32,6 @@ class Frontier(Struct):
 
 @inline
 def clear_frontier(frontier: Frontier) -> None:
-    """Remove every node."""
     for level in range(LEVELS):
         frontier.costs[level] = 0
     frontier.levels = frontier.turn = 0

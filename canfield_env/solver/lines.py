@@ -1,18 +1,14 @@
-"""Turning the search's winning steps into a short sequence of moves that a person could play.
-
-A *line* is a uint8 array of actions.
-"""
+"""Turning the search's winning steps into a short *line*: a uint8 array of legal actions."""
 
 from typing import Annotated
 
 import numpy as np
 
-from canfield_env.engine.actions import ACTIONS, DESTINATIONS, DRAW, SPACE, action_for, card_of
+from canfield_env.engine.actions import ACTIONS, DESTINATIONS, SPACE, action_for, card_of
 from canfield_env.engine.legal import card_moves, group_leaders
 from canfield_env.engine.pack import CARDS, host
-from canfield_env.engine.play import needs_draw, play
+from canfield_env.engine.play import play
 from canfield_env.engine.state import (
-    STOCK_SIZE,
     Deal,
     Position,
     RuleFlags,
@@ -21,14 +17,10 @@ from canfield_env.engine.state import (
     tableau,
     way_of,
 )
-from canfield_env.engine.stock import draws_per_pass
 from canfield_env.jit.bits import has, lowest
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
 
-MAX_DRAWS_PER_WIN = (
-    2 * draws_per_pass(1) * STOCK_SIZE
-)  # twice through the stock for each of its cards
 MAX_MOVES_PER_RUN = 2 * CARDS
 
 
@@ -117,22 +109,3 @@ def expand_runs(
             card = host(card, way_of(position, card))
         play(position, deal, rules, action)
     return shorten(start, deal, rules, expanded, length, replay)
-
-
-@kernel
-def add_draws(
-    position: Position, deal: Deal, rules: RuleFlags, line: Array, with_draws: Array
-) -> int:
-    """Write `line` to `with_draws`, adding the draws that its talon cards need.
-
-    Plays the line on `position`, and returns the new length.
-    """
-    length = 0
-    for index in range(len(line)):
-        action, wanted = -1, np.int64(line[index])
-        while action != wanted:
-            action = DRAW if needs_draw(position, deal, wanted) else wanted  # type: ignore[arg-type,assignment]
-            play(position, deal, rules, action)
-            with_draws[length] = action
-            length += 1
-    return length

@@ -110,7 +110,6 @@ def guests_of(relaxed: RelaxedState, column: int, fillers: int, rules: RuleFlags
 
 @kernel
 def relax(relaxed: RelaxedState, position: Position, deal: Deal, rules: RuleFlags) -> None:
-    """Fill in `relaxed` from a real position."""
     relaxed.talon, relaxed.home = talon_cards(position, deal), position.home
     if rules.worry_back:
         relaxed.talon, relaxed.home = relaxed.talon | position.home, 0
@@ -134,7 +133,6 @@ def reserve_card(relaxed: RelaxedState, deal: Deal) -> int:
 
 @inline
 def _refill(relaxed: RelaxedState, column: int, deal: Deal, rules: RuleFlags) -> None:
-    """Fill an empty column from the reserve."""
     if not rules.reserve_first:  # a space that takes any card wins the relaxation
         relaxed.reserve = 0
     card = reserve_card(relaxed, deal)

@@ -5,6 +5,8 @@ A dive tries moves in a heuristic order for a few hundred positions. Its path th
 seen before or is proved lost, so the game is lost when no node is left.
 """
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
 from canfield_env.engine.actions import DESTINATIONS, DRAW, HOME, SPACE, action_for, movable
@@ -33,9 +35,11 @@ from canfield_env.engine.state import (
 from canfield_env.engine.stock import last_in_talon, wanted_cards_at
 from canfield_env.jit.bits import count, has, lowest, mix
 from canfield_env.jit.compiler import inline, kernel
-from canfield_env.jit.structs import Array
+from canfield_env.jit.structs import Array, Struct
+from canfield_env.solver import DEFAULT_MEMORY_MB
 from canfield_env.solver.frontier import (
     VISIT_COUNTERS,
+    Frontier,
     clear_frontier,
     cost_of,
     count_visit,
@@ -45,30 +49,147 @@ from canfield_env.solver.frontier import (
     pop,
     push,
 )
-from canfield_env.solver.lines import shorten
-from canfield_env.solver.relaxation import is_lost_in_relaxation, lock_talon, relax
+from canfield_env.solver.lines import Replay, shorten
+from canfield_env.solver.relaxation import (
+    STACK_SIZE,
+    RelaxedSearch,
+    RelaxedState,
+    is_lost_in_relaxation,
+    lock_talon,
+    relax,
+)
 from canfield_env.solver.shortcuts import (
     BEST_SCORE,
     DEADLINE,
     KNOTS,
     LATE_SPLIT,
     LOCKS,
+    MAX_FORCED_MOVES,
+    MAX_MOVES_PER_STEP,
     REACH,
     RELAXATION,
     TWINS,
-    knotted_cards,
-    runs_out_of_passes,
-)
-from canfield_env.solver.steps import (
     StepContext,
+    Sweep,
     is_one_long_column,
+    knotted_cards,
     make_forced_moves,
     make_move,
+    runs_out_of_passes,
     take_step,
     useful_moves,
 )
-from canfield_env.solver.transpositions import EVERY_PLACE, capacity, clear_table, record_visit
-from canfield_env.solver.workspace import NO_PARENT, Search, SearchNode, Workspace
+from canfield_env.solver.transpositions import (
+    BUCKETS_PER_KEY,
+    BYTES_PER_BUCKET,
+    EVERY_PLACE,
+    TranspositionTable,
+    buckets_for,
+    capacity,
+    clear_table,
+    record_visit,
+)
+
+# --- The memory of a search ---
+
+NO_PARENT = -1
+
+_SPARE_NODES = 8  # so that the smallest limits are reached before the memory is full
+_POSITIONS_PER_NODE = 8  # where memory is short; a search keeps about one node for 30 positions
+
+
+class SearchNode(Struct):
+    """A position in the search tree, with the moves that have not been tried from it."""
+
+    position: Position
+    untried: Annotated[Array, np.int64, DESTINATIONS]  # the cards still to move, by destination
+    draw_untried: bool
+    checked: bool  # when paused: whether the relaxation has already failed to prove it lost
+    detours: int  # steps backwards or sideways since a card left the reserve or the talon
+    visits: int  # in a best-first search: `count_visit` when it was created
+    parent: int
+    action: int  # the step from its parent
+    entered: int  # `Search.node_count` when it was created or resumed
+    next: int  # when paused: the next node in its queue
+
+
+class Search(Struct):
+    """The state of a search, apart from its large arrays. It indexes `Workspace.nodes` like this:
+
+    0              floor          unchecked          top
+    | paused dives | the path of the current dive ---- | free
+    """
+
+    context: StepContext
+    start: Position
+    transpositions: TranspositionTable
+    frontier: Frontier
+    relaxation: RelaxedSearch
+    sweep: Sweep
+    visits: Annotated[Array, np.int32, VISIT_COUNTERS]
+    replay: Replay
+    floor: int
+    top: int
+    unchecked: int  # the first node of the path that the relaxation may still prove lost
+    style: int  # random bits that vary the current dive's move ordering
+    level: int  # the frontier level that the current dive resumes from
+    pause_at: int  # the `node_count` at which it ends
+    node_count: int  # positions visited, in the real game and in the relaxation
+    max_nodes: int
+    most_home: int  # the most cards home in any position visited
+    skipped_moves: bool  # whether moves were skipped where twins may have been unable to swap
+    verdict: int
+
+
+class Workspace(NamedTuple):
+    """All the memory for one search at a time. It need not be cleared between searches."""
+
+    search: Array  # one Search
+    buckets: Array  # the transposition table
+    nodes: Array  # of SearchNode
+    relaxed_stack: Array  # of RelaxedState
+    relaxed_buckets: Array  # the relaxation's transposition table
+    line: Array  # uint8 actions
+
+
+_FIXED_BYTES = (
+    Search.dtype.itemsize
+    + STACK_SIZE * RelaxedState.dtype.itemsize
+    + MAX_FORCED_MOVES
+    + 2 * buckets_for(0) * BYTES_PER_BUCKET
+)
+_BYTES_PER_NODE = SearchNode.dtype.itemsize + MAX_MOVES_PER_STEP
+_BYTES_PER_POSITION = 2 * BUCKETS_PER_KEY * BYTES_PER_BUCKET  # a key in each table
+
+
+def _capacities(max_nodes: int, memory_mb: int) -> tuple[int, int]:
+    """Return how many (table keys, tree nodes) to allocate."""
+    memory = memory_mb * 10**6 - _FIXED_BYTES
+    fitting = memory // (_BYTES_PER_POSITION + _BYTES_PER_NODE // _POSITIONS_PER_NODE)
+    positions = min(max_nodes, fitting)
+    nodes = (memory - positions * _BYTES_PER_POSITION) // _BYTES_PER_NODE
+    return positions, min(nodes, positions + _SPARE_NODES)
+
+
+def workspace_bytes(max_nodes: int, memory_mb: int) -> int:
+    positions, nodes = _capacities(max_nodes, memory_mb)
+    return _FIXED_BYTES + positions * _BYTES_PER_POSITION + nodes * _BYTES_PER_NODE
+
+
+def new_workspace(max_nodes: int, memory_mb: int = DEFAULT_MEMORY_MB) -> Workspace:
+    """Allocate for `max_nodes` positions, or for as many as fit in `memory_mb`."""
+    positions, nodes = _capacities(max_nodes, memory_mb)
+    return Workspace(
+        search=Search.array(1),
+        buckets=np.empty((buckets_for(positions), 2), np.int64),
+        nodes=np.empty(nodes, SearchNode.dtype),
+        relaxed_stack=np.empty(STACK_SIZE, RelaxedState.dtype),
+        relaxed_buckets=np.empty((buckets_for(positions), 2), np.int64),
+        line=np.empty(nodes * MAX_MOVES_PER_STEP + MAX_FORCED_MOVES, np.uint8),
+    )
+
+
+# --- The main loop ---
 
 # The first three are indexes into `solving.VERDICTS`.
 UNKNOWN, WON, LOST, UNFINISHED, NOT_STARTED = range(5)
@@ -215,7 +336,6 @@ def _restart(state: Search, workspace: Workspace) -> None:
 
 @kernel
 def _make_opening_moves(position: Position, context: StepContext, line: Array) -> None:
-    """Make the forced moves of the start position."""
     context.written = 0
     # Only at the deal can an automatic move be waiting, and the first draw would set it off.
     if context.shortcuts & REACH and automatic_home_card(position, context.rules):
@@ -253,7 +373,6 @@ def _should_pause(state: Search, nodes: Array) -> bool:
 
 @inline
 def _detours(parent: SearchNode, child: SearchNode) -> int:
-    """Return the `detours` of `child`, given the step that led to it from `parent`."""
     before, after = parent.position, child.position
     if before.talon != after.talon or before.reserve != after.reserve:
         return 0

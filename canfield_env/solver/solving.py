@@ -10,21 +10,18 @@ import numpy as np
 
 from canfield_env.engine.state import Deal, Position, RuleFlags, rule_flags
 from canfield_env.errors import CanfieldError, whole_number
-from canfield_env.game.game import Game, engine_state
-from canfield_env.game.notation import move_names
+from canfield_env.game.game import Game, engine_state, play_with_draws
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
 from canfield_env.solver import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB, MAX_MEMORY_MB
-from canfield_env.solver.lines import MAX_DRAWS_PER_WIN, MAX_MOVES_PER_RUN, add_draws, expand_runs
-from canfield_env.solver.search import NOT_STARTED, WON, search_each, write_line
+from canfield_env.solver.lines import MAX_MOVES_PER_RUN, expand_runs
+from canfield_env.solver.search import NOT_STARTED, WON, new_workspace, search_each, write_line
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS, EARLY_FILL, RUNS, proved_shortcuts
-from canfield_env.solver.workspace import new_workspace
 
 VERDICTS = ("unknown", "won", "lost")
 
 _MAX_NODES = 2**62  # so that the count fits in an int64
 _FIRST_TRY_NODES = 125_000
-
 WINNABLE_NODES = 100_000
 
 _per_thread = threading.local()
@@ -115,8 +112,11 @@ class Solver:
 
     def solve(self, game: Game) -> Solution:
         """Return the verdict, with the winning moves if there are any."""
-        verdict = self.decide(game)
-        moves = self._winning_moves(game) if verdict == VERDICTS[WON] else []
+        verdict, moves = self.decide(game), []
+        if verdict == "won":
+            position, deal = engine_state(game)
+            line = self._line(position, deal, game.rules)
+            moves = play_with_draws(position.copy(), deal, game.rules, line)
         return Solution(verdict, moves, self.nodes, game.record())
 
     def wins(self, position: Position, deal: Deal, rules: Rules) -> bool:
@@ -172,14 +172,6 @@ class Solver:
         expanded = np.empty(len(line) * MAX_MOVES_PER_RUN, np.uint8)
         replay = self._workspace.search[0].replay
         return expanded[: expand_runs(position, deal, flags, line, expanded, replay)]
-
-    def _winning_moves(self, game: Game) -> list[str]:
-        position, deal = engine_state(game)
-        line = self._line(position, deal, game.rules)
-        with_draws = np.empty(len(line) + MAX_DRAWS_PER_WIN, np.uint8)
-        length = add_draws(position.copy(), deal, rule_flags(game.rules), line, with_draws)
-        names = move_names(int(deal.base_rank))
-        return [names[action] for action in with_draws[:length].tolist()]
 
 
 @cache

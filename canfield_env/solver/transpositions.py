@@ -49,7 +49,6 @@ class TranspositionTable(Struct):
 
 
 def buckets_for(keys: int) -> int:
-    """Return how many buckets a table of `keys` keys needs."""
     return BUCKETS_PER_KEY * keys + _MIN_BUCKETS
 
 

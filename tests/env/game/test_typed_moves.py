@@ -1,7 +1,7 @@
 import pytest
 
 from canfield_env import CanfieldError, Game
-from canfield_env.game.typed_moves import find_last_move, parse_typed_moves
+from canfield_env.game.notation import find_last_move, parse_typed_moves
 from games import deal_with
 
 GAME = Game(deal_with(base="7C", columns="9H 8S 9D 7H", reserve="8C 6S 2H"))

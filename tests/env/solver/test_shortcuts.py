@@ -15,10 +15,10 @@ from canfield_env.game.game import engine_state, play_action, replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver import shortcuts
 from canfield_env.solver.relaxation import is_lost_in_relaxation, lock_talon, relax
+from canfield_env.solver.search import new_workspace
 from canfield_env.solver.shortcuts import ALL_SHORTCUTS, proved_shortcuts, runs_out_of_passes
 from canfield_env.solver.solving import Solver
 from canfield_env.solver.transpositions import clear_table
-from canfield_env.solver.workspace import new_workspace
 from games import LATER_MIXES, RULE_MIXES, STANDARD_WINS, deal_with, easy_deal, random_deal
 
 LIMIT = 4000

@@ -16,8 +16,8 @@ from canfield_env import CanfieldError, Game, solve
 from canfield_env.game.game import engine_state, replay
 from canfield_env.rules import PRESETS
 from canfield_env.solver import DEFAULT_MAX_NODES
+from canfield_env.solver.search import new_workspace, workspace_bytes
 from canfield_env.solver.solving import Solver
-from canfield_env.solver.workspace import new_workspace, workspace_bytes
 from games import DATA, LATER_MIXES, RULE_MIXES, STANDARD_WINS, each_of, easy_deal, random_deal
 
 
