@@ -239,12 +239,12 @@ def test_one_game_with_limited_passes_makes_every_press_a_step():
         ({"moves": ["draw"] * 100_001}, [], "over the limit"),
         ({}, ["--won"], "no game is left"),
         ({}, ["--view=table", "--stock=reach"], "error: stock 'reach' needs a view with memory"),
-        ({}, ["--id=../up-v0"], "but not '.'"),
-        ({}, ["--id=my games-v0"], "but not ' '"),
-        ({}, ["--id=games"], "must end in a version"),
-        ({}, ["--id=mine/-v0"], "needs a name"),
-        ({}, ["--id=t/a-v0"], "namespace must have at least two characters"),
-        ({}, ["--id=/mine/a-v0"], "no / at either end"),
+        ({}, ["--id=../up-v0"], "in letters, digits, - and _"),
+        ({}, ["--id=my games-v0"], "in letters, digits, - and _"),
+        ({}, ["--id=games"], "An id is NAME-vN"),
+        ({}, ["--id=mine/-v0"], "or NAMESPACE/NAME-vN"),
+        ({}, ["--id=t/a-v0"], "a namespace has at least two characters"),
+        ({}, ["--id=/mine/a-v0"], "or NAMESPACE/NAME-vN"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(change, flags, cause, capsys):

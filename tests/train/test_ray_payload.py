@@ -1,7 +1,6 @@
 """What is sent to a cluster's nodes. None of this needs Ray."""
 
 import sys
-from dataclasses import replace
 from importlib import import_module, invalidate_caches
 
 import cloudpickle
@@ -55,4 +54,4 @@ def test_a_module_that_cannot_be_copied_is_imported_instead(own_module):
 
 def test_a_node_with_other_source_refuses():
     with pytest.raises(CanfieldError, match="another version of canfield-env"):
-        call(replace(pack(abs), source_digest="0" * 64), -1)
+        call(pack(abs)._replace(source_digest="0" * 64), -1)

@@ -4,7 +4,6 @@ A first pass checks the records and finds the one environment that can play them
 each game in that environment, and writes what it shows.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -44,7 +43,6 @@ from canfield_train.tables import counted
 FORMAT = 1
 MAX_STEPS = 100_000
 
-_MAX_PLAYERS_NAMED = 100
 _MAX_RULES_NAMED = 10
 
 
@@ -65,8 +63,7 @@ class ChosenRecords:
                     yield path, record
 
 
-@dataclass
-class _DatasetInfo:
+class _DatasetInfo(NamedTuple):
     as_played: Settings
     """The first game's settings, with the rules of all games and the options that were given."""
     settings: Settings
@@ -79,7 +76,14 @@ def export_to_minari(records: ChosenRecords, dataset_id: str, options: dict[str,
 
     `options` may hold a `view`, a `stock` and an `encoding` in place of the first game's.
     """
-    namespace = _namespace_of(dataset_id)
+    try:
+        namespace = parse_dataset_id(dataset_id)[0]
+    except (TypeError, ValueError):
+        raise CanfieldError(
+            f"{dataset_id!r:.60} is not a Minari id such as canfield/solver-v0. An id is NAME-vN "
+            "or NAMESPACE/NAME-vN, in letters, digits, - and _, and a namespace has at least two "
+            "characters"
+        ) from None
     Settings.choose(**options)  # first, so that a wrong option is not blamed on a record
     folder = Path(get_dataset_path(dataset_id))
     with claim_file(folder):
@@ -102,28 +106,6 @@ def export_to_minari(records: ChosenRecords, dataset_id: str, options: dict[str,
         *_notes(info, counts),
         f'Load it with minari.load_dataset("{dataset_id}")',
     ]
-
-
-def _namespace_of(dataset_id: str) -> str | None:
-    try:
-        namespace: str | None = parse_dataset_id(dataset_id)[0]
-    except (TypeError, ValueError):
-        cause = _fault_in_id(dataset_id)
-        raise CanfieldError(
-            f"{dataset_id!r:.60} is not a Minari id such as canfield/solver-v0: {cause}"
-        ) from None
-    return namespace
-
-
-def _fault_in_id(dataset_id: str) -> str:
-    """Say why Minari refused an id, which its own message does not."""
-    if other := re.search(r"[^-\w/]", dataset_id):
-        return f"it may hold letters, digits, -, _ and /, but not {other[0]!r}"
-    if not re.search(r"-v\d+$", dataset_id):
-        return "it must end in a version"
-    if re.fullmatch(r"-v\d+", dataset_id.rpartition("/")[2]):
-        return "it needs a name before its version"
-    return "its namespace must have at least two characters, and no / at either end"
 
 
 def _notes(info: _DatasetInfo, counts: Counter[str]) -> Iterator[str]:
@@ -153,28 +135,24 @@ def _rules_text(settings: Settings) -> str:
 def _check_records(records: ChosenRecords, options: dict[str, Any]) -> _DatasetInfo:
     """Check every record against the rules, and find the settings that can play them all."""
     rule_sets = list(dict.fromkeys(record.rules for _, record in records))
-    info = None
-    for path, record in records:
+    if not rule_sets:
+        raise CanfieldError("no game is left after --rules and --won")
+    players: set[str] = set()
+    for number, (path, record) in enumerate(records):
         with prefix_errors(f"{path}, line {record.line}"):
             verify_record(record)
             entry = entry_of(record, path.stem)
-            if info is None:
-                env_options = _env_options(record, entry, rule_sets, options)
-                rules = rule_sets if len(rule_sets) > 1 else rule_sets[0]
-                settings = Settings.choose(rules, **env_options)
-                info = _DatasetInfo(settings, settings, set())
-            info.settings = _loosened_for(record, info.settings)
-            if len(info.players) < _MAX_PLAYERS_NAMED:
-                info.players.add(entry.agent)
-    if info is None:
-        raise CanfieldError("no game is left after --rules and --won")
-    return info
+            if number == 0:
+                as_played = settings = _first_settings(record, entry, rule_sets, options)
+            settings = _play(record, settings).settings
+            players.add(entry.agent)
+    return _DatasetInfo(as_played, settings, players)
 
 
-def _env_options(
+def _first_settings(
     record: Record, entry: Entry, rule_sets: list[Rules], given: dict[str, Any]
-) -> dict[str, Any]:
-    """Return the `given` options, and those of the record that fit them and the rules."""
+) -> Settings:
+    """Choose by the `given` options, and by those of the record that fit them and the rules."""
     env = record.fields.get("env", {})
     own = {name: env.get(name) for name in ("reward", "encoding")}
     if env.get("extended"):  # its environment also played rules that need more numbers
@@ -187,30 +165,15 @@ def _env_options(
         own |= {"stock": stock, "stall_limit": None}
     if stock == "reach" and own.get("view") == "table":
         own["view"] = "memory"
-    return {name: value for name, value in own.items() if value is not None} | given
-
-
-class _SettingsTooStrict(CanfieldError):
-    """The environment would cut a game short unless these settings are changed."""
-
-    def __init__(self, **changes: Any) -> None:
-        super().__init__("the environment would not allow this game")
-        self.changes = changes
-
-
-def _loosened_for(record: Record, settings: Settings) -> Settings:
-    """Return `settings` without the repeat mask or the stall limit, if that cuts the game short."""
-    try:
-        _play(record, settings)
-    except _SettingsTooStrict as error:
-        return _loosened_for(record, replace(settings, **error.changes))
-    return settings
+    options = {name: value for name, value in own.items() if value is not None} | given
+    return Settings.choose(rule_sets if len(rule_sets) > 1 else rule_sets[0], **options)
 
 
 # Playing a record in the environment
 
 
 class _Episode(NamedTuple):
+    settings: Settings
     actions: Array
     """Shape (steps,)."""
     shown: Step
@@ -220,7 +183,10 @@ class _Episode(NamedTuple):
 
 
 def _play(record: Record, settings: Settings) -> _Episode:
-    """Play all of a record's moves, which must be legal, and collect what the environment shows."""
+    """Play all of a record's moves, which must be legal, and collect what the environment shows.
+
+    If the repeat mask or the stall limit would cut the game short, it is played without that.
+    """
     # Making a batch takes time for each of its sets of rules, and this game needs only its own.
     game = EpisodeBatch(replace(settings, rule_sets=(record.rules,)), 1)
     game.start(0, game.checked_start(deal_text(record.deal), rules=record.rules))
@@ -229,18 +195,20 @@ def _play(record: Record, settings: Settings) -> _Episode:
     for number, move in enumerate(moves, 1):
         action = game.action_for(0, move)
         if action < 0 or not steps[-1].masks[0, action]:
-            _check_may_go_on(None, settings, number)
+            return _play(record, _loosened(settings, None, number))
         actions.append(action)
         step = game.step([action])
         if number == len(moves):
             step.truncated[:] = ~step.terminated
         elif step.terminated[0]:
-            _check_may_go_on(game.ending(0), settings, number)
+            # A revived game forgets its positions, so it cannot keep the repeat mask.
+            if game.ending(0) != "dead_end" or settings.repeats == "mask":
+                return _play(record, _loosened(settings, game.ending(0), number))
             game.revive(0)
             step, past_dead_end = game.observe_all(into=step), True
         steps.append(step)
     shown = Step(*map(np.concatenate, zip(*steps, strict=True)))
-    return _Episode(np.array(actions, np.int64), shown, past_dead_end)
+    return _Episode(settings, np.array(actions, np.int64), shown, past_dead_end)
 
 
 def _moves_that_are_steps(record: Record, settings: Settings, no_move: bool) -> list[int]:
@@ -255,14 +223,13 @@ def _moves_that_are_steps(record: Record, settings: Settings, no_move: bool) -> 
     return moves
 
 
-def _check_may_go_on(ending: str | None, settings: Settings, step: int) -> None:
-    """Raise unless the game may go on past this `ending`. None means that the move is masked."""
+def _loosened(settings: Settings, ending: str | None, step: int) -> Settings:
+    """Lift the limit that stopped a game at `step`. With no `ending`, its move was masked."""
     if ending == "stalled":
-        raise _SettingsTooStrict(stall_limit=MAX_STALL_LIMIT)
-    if settings.repeats == "mask":  # past a dead end too, as a revived game forgets its positions
-        raise _SettingsTooStrict(repeats="allow")
-    if ending != "dead_end":
-        raise CanfieldError(f"step {step} cannot be taken with stock {settings.stock!r}")
+        return replace(settings, stall_limit=MAX_STALL_LIMIT)
+    if settings.repeats == "mask":
+        return replace(settings, repeats="allow")
+    raise CanfieldError(f"step {step} cannot be taken with stock {settings.stock!r}")
 
 
 # Writing the data set
@@ -301,7 +268,7 @@ def _episode_buffers(
     """Yield each game that has a step, and add to `counts`."""
     index_of = {rules: index for index, rules in enumerate(settings.rule_sets)}
     for record in records:
-        actions, shown, past_dead_end = _play(record, settings)
+        _, actions, shown, past_dead_end = _play(record, settings)
         if len(actions) == 0:  # Minari has no episode without a step
             counts["empty"] += 1
             continue

@@ -1,4 +1,4 @@
-"""Running chunks of work on this machine's cores, with the results in the order given."""
+"""Running work in other processes on this machine: chunks in order, or one slow call at a time."""
 
 import os
 import pickle
@@ -8,8 +8,9 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
 from itertools import chain, islice
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 import psutil
+from tqdm import tqdm
 
 from canfield_env.errors import CanfieldError, whole_number
 
@@ -34,9 +36,7 @@ RAY_ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\w:.]+\]):(?P<port>[0-9]
 
 _CGROUP_MEMORY_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
-# A worker's function. It is sent once, since it may hold a network's weights.
-_pickled_function = b""
-_function: Callable[[Any], Any] | None = None
+_pickled_function = b""  # a worker's, sent only once since it may hold a network's weights
 
 
 def available_memory() -> int:
@@ -73,7 +73,6 @@ def local_map(workers: int) -> Iterator[ChunkMap]:
 def pickled(
     function: Callable[[Any], Any], dumps: Callable[..., bytes] = cloudpickle.dumps
 ) -> bytes:
-    """Pickle `function` for another process, or raise `CanfieldError`."""
     try:
         return dumps(function)
     except (pickle.PicklingError, TypeError, RuntimeError) as error:
@@ -85,22 +84,9 @@ def pickled(
 def _map_on_processes(
     function: bytes, chunks: Iterator[Any], workers: int
 ) -> Generator[Any, None, None]:
-    """Yield each chunk's result in order, from a pool that lives as long as this generator.
-
-    The pool is joblib's. `joblib.Parallel` itself would keep its workers for the next call, with
-    the folder and the modules of this one, and would not limit how many results wait in memory.
-    """
-    from joblib.externals.loky import ProcessPoolExecutor  # which would slow every command's start
-
     if not (first := list(islice(chunks, workers))):
         return
-    lifeline, held_end = Pipe(duplex=False)
-    pool = ProcessPoolExecutor(
-        max_workers=len(first),
-        initializer=_start_worker,
-        initargs=(function, lifeline),
-        env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")},
-    )
+    pool, lifeline = _new_pool(len(first), function)
     pending: deque[Future[Any]] = deque()
     try:
         for chunk in chain(first, chunks):
@@ -114,35 +100,81 @@ def _map_on_processes(
             "a worker process died. It may have been killed, or have run out of memory"
         ) from None
     except BaseException:
-        held_end.close()  # busy workers stop at once
+        lifeline.close()  # busy workers stop at once
         raise
     finally:
         pool.shutdown()
-        held_end.close()
         lifeline.close()
+
+
+class Background:
+    """One worker for slow calls. A thread would stall its caller while numba compiles.
+
+    The worker starts at the first call, and ends at once on `close`, even in the middle of a call.
+    """
+
+    def __init__(self) -> None:
+        self._pool, self._lifeline = _new_pool(1)
+
+    def submit(self, function: Callable[..., Item], *args: Any) -> Future[Item]:
+        """Call `function(*args)` in the worker. A worker that has died is replaced."""
+        # A new worker inherits this, and so ignores Ctrl-C even while it starts.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return self._pool.submit(function, *args)
+        except BrokenExecutor:
+            self.close()
+            self._pool, self._lifeline = _new_pool(1)
+            return self._pool.submit(function, *args)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
+    def close(self) -> None:
+        self._lifeline.close()
+        self._pool.shutdown()
+
+
+def _new_pool(workers: int, function: bytes = b"") -> tuple[Executor, Connection]:
+    """Return a pool, and a pipe whose closing ends its workers, as this process's death does.
+
+    The pool is joblib's. `joblib.Parallel` itself would keep its workers for the next call, with
+    the folder and the modules of this one, and would not limit how many results wait in memory.
+    """
+    from joblib.externals.loky import ProcessPoolExecutor  # which would slow every command's start
+
+    workers_end, lifeline = Pipe(duplex=False)
+    pool = ProcessPoolExecutor(
+        max_workers=workers,
+        initializer=_start_worker,
+        initargs=(function, workers_end),
+        env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")},
+    )
+    return pool, lifeline
 
 
 def _start_worker(function: bytes, lifeline: Connection) -> None:
     from joblib.externals.loky import process_executor
+
+    def exit_when_closed() -> None:
+        try:
+            lifeline.poll(None)
+        finally:
+            os._exit(1)
 
     global _pickled_function
     _pickled_function = function
     # loky would restart a worker that has grown by 300 MB, as one does on a hard deal to solve.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # noqa: SLF001
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
-
-
-def _exit_when_closed(lifeline: Connection) -> None:
-    """End this worker when its parent closes the pipe, or dies. loky's would outlive a kill."""
-    try:
-        lifeline.poll(None)
-    finally:
-        os._exit(1)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a sudden exit would leak
+    threading.Thread(target=exit_when_closed, daemon=True).start()
 
 
 def _work(chunk: Any) -> Any:
-    global _function
-    if _function is None:  # not in the initializer, whose errors never reach the caller
-        _function = pickle.loads(_pickled_function)
-    return _function(chunk)
+    return _function()(chunk)
+
+
+@cache
+def _function() -> Any:
+    """Unpickle the worker's function. An error in the initializer would never reach the caller."""
+    return pickle.loads(_pickled_function)

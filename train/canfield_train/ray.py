@@ -14,18 +14,16 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import cloudpickle
 
-from canfield_env.errors import EXTRA_OF_MODULE, CanfieldError, whole_number
-from canfield_train.parallel import CHUNKS_PER_WORKER, MAX_WORKERS, RAY_ADDRESS, ChunkMap, pickled
+from canfield_env.errors import EXTRA_OF_MODULE, CanfieldError
+from canfield_train.parallel import CHUNKS_PER_WORKER, RAY_ADDRESS, ChunkMap, pickled
 
 RETRIES = 5
 
@@ -53,8 +51,6 @@ def on_ray(
     if address is None:
         yield None
         return
-    if workers is not None:
-        whole_number("workers", workers, 1, MAX_WORKERS)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # before Ray is imported
     from ray.exceptions import RayError
 
@@ -137,8 +133,7 @@ def _connected(address: str) -> Iterator[None]:
         address = os.environ.get("RAY_ADDRESS") or address
     if address != "auto":
         _check_reachable(address)
-    with ExitStack() as stack:
-        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices among our results
+    with redirect_stdout(sys.stderr), ExitStack() as stack:  # Ray prints notices among our results
         stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
@@ -184,12 +179,10 @@ def _check_reachable(address: str) -> None:
 # Sending a function to the nodes
 
 
-@dataclass(frozen=True)
-class Payload:
-    """A pickled function, and the digest of the canfield-env that pickled it."""
-
+class Payload(NamedTuple):
     function: bytes
     source_digest: str
+    """Of the canfield-env that pickled the function."""
 
 
 def pack(function: Callable[[Any], Any]) -> Payload:
@@ -254,14 +247,6 @@ def _source_digest() -> str:
     """Hash our source, since installs from different commits carry the same version number."""
     digest = hashlib.sha256()
     for package in _OUR_PACKAGES:
-        for source in _sources_in(files(package)):
-            digest.update(source.encode())
+        for file in sorted(Path(import_module(package).__path__[0]).rglob("*.py")):
+            digest.update(file.read_text("utf-8").encode())  # as text, whatever ends its lines
     return digest.hexdigest()
-
-
-def _sources_in(folder: Traversable) -> Iterator[str]:
-    for each in sorted(folder.iterdir(), key=lambda each: each.name):
-        if each.is_dir():
-            yield from _sources_in(each)
-        elif each.name.endswith(".py"):
-            yield each.read_text("utf-8")

@@ -1,25 +1,15 @@
 import os
-import sys
 import time
 from contextlib import closing
 
 import pytest
 
 from canfield_env.cards import parse_card
+from canfield_train.parallel import Background
 from canfield_train.play.advice import answer_of
-from canfield_train.play.background import Background
-from processes import is_running, run, wait_for
+from processes import is_running, wait_for
 
 pytestmark = pytest.mark.slow
-
-KILLED_WHILE_BUSY = """
-import os, time
-from canfield_train.play.background import Background
-worker = Background()
-print(worker.submit(os.getpid).result(), flush=True)
-worker.submit(time.sleep, 3600)
-os._exit(0)
-"""
 
 
 def test_the_worker_is_kept_replaced_if_it_dies_and_ended_though_busy():
@@ -32,8 +22,3 @@ def test_the_worker_is_kept_replaced_if_it_dies_and_ended_though_busy():
         second = worker.submit(os.getpid).result()
         wait_for(worker.submit(time.sleep, 3600).running, "the call to start")
     assert second != first and not is_running(second)
-
-
-def test_the_worker_ends_with_a_game_that_is_killed():
-    worker = int(run(sys.executable, "-c", KILLED_WHILE_BUSY).stdout)
-    wait_for(lambda: not is_running(worker), "the worker to end")

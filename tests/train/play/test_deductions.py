@@ -8,8 +8,8 @@ from canfield_env import Game, solve
 from canfield_env.game.game import replay
 from canfield_env.game.piles import FACE_DOWN
 from canfield_env.rules import PRESETS
-from canfield_train.play import deductions
-from canfield_train.play.deductions import finishing_moves, has_no_way_forward, notes_on
+from canfield_train.play import advice
+from canfield_train.play.advice import finishing_moves, has_no_way_forward, notes_on
 from canfield_train.play.session import NO_WAY_FORWARD, Session, named_deals
 from games import STANDARD_WINS, random_deal
 from model import Model
@@ -63,7 +63,7 @@ def test_with_an_open_reserve_a_finish_waits_only_for_the_stock(easy):
     for _ in range(13):
         game.play("draw")
     assert replay(game.deal, game.rules, game.moves + finishing_moves(game)).won
-    assert deductions.RESERVE not in notes_on(game)
+    assert advice.RESERVE not in notes_on(game)
 
 
 def test_notes_hold_all_that_was_seen_and_no_more():
@@ -73,9 +73,9 @@ def test_notes_hold_all_that_was_seen_and_no_more():
         noted = notes_on(game)
         assert noted == notes_on(game.sample_hidden(0))
         stock = [card if card in model.seen else FACE_DOWN for card in model.stock]
-        assert list(noted.get(deductions.STOCK, ())) == stock
-        assert list(noted.get(deductions.WASTE, ())) == model.waste
+        assert list(noted.get(advice.STOCK, ())) == stock
+        assert list(noted.get(advice.WASTE, ())) == model.waste
         reserve = [] if FACE_DOWN in stock else model.reserve[:-1]
-        assert sorted(noted.get(deductions.RESERVE, ())) == sorted(reserve)
+        assert sorted(noted.get(advice.RESERVE, ())) == sorted(reserve)
         game.play(move)
         model = model.after(move)

@@ -40,11 +40,11 @@ def too_wide(out):
     return [line for line in out.splitlines() if len(line) > 80 and " " in line]
 
 
-@pytest.mark.slow
-def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, easy):
-    process = start("play", "--deal", easy["deal"], "--against", "greedy")
-    out, errors = process.communicate("\n".join([*easy["moves"], "new", "d"]), PATIENCE)
-    assert (process.returncode, complaints(errors)) == (0, "")
+def test_a_game_is_won_and_the_next_abandoned(typing, tmp_path, monkeypatch, easy):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    words = ["play", "--terminal", "--deal", easy["deal"], "--against", "greedy"]
+    status, out = typing(words, *easy["moves"], "new", "d")
+    assert status == 0 and "canfield:" not in out
     assert "You won in 63 moves!" in out
     rows = [" ".join(line.split()) for line in out.splitlines()]
     assert "you, unaided 2 1 50.0% 9.5% to 90.5%" in rows
@@ -56,15 +56,16 @@ def test_with_no_display_a_game_is_won_and_the_next_abandoned(start, tmp_path, e
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
-def test_a_signal_loses_no_game(start, records, saved, easy, stop):
+def test_with_no_display_each_move_is_saved_at_once_and_ctrl_c_stops(start, records, saved, easy):
     process = start("play", "--deal", easy["deal"], "--records", records)
     print("2c home", file=process.stdin, flush=True)
     next(line for line in process.stdout if "reserve 12" in line)
-    process.send_signal(signal.Signals[stop])
+    left_by_a_kill = saved()
+    assert [(game["moves"], game["won"]) for game in left_by_a_kill] == [(["2C-home"], False)]
+    process.send_signal(signal.SIGINT)
     assert process.wait(PATIENCE) != 0
-    assert "Traceback" not in process.stderr.read()
-    assert [(game["moves"], game["won"]) for game in saved()] == [(["2C-home"], False)]
+    assert complaints(process.stderr.read()) == "canfield: interrupted\n"
+    assert saved() == left_by_a_kill
 
 
 def test_moves_as_people_type_them(play, saved, easy):

@@ -61,12 +61,8 @@ def solve_deals(
 ) -> list[str]:
     """Return each deal's verdict, in order.
 
-    Args:
-        job: The rules and the solver's limits.
-        deals: The deals to solve.
-        out: Gets each record as it comes. The deals that it holds already are not solved again.
-        workers: How many processes solve. The default is as many as the CPUs and memory allow.
-        map_chunks: Spreads the work in place of `workers`.
+    `out` gets each record as it comes, and the deals that it holds already are not solved again.
+    The work goes to `map_chunks` if that is given, and otherwise to `workers` processes.
     """
     unsolved, verdicts, file = iter(deals), [], None
     with ExitStack() as stack:

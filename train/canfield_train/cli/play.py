@@ -57,7 +57,7 @@ def run(args: Namespace) -> None:
     if not args.score:
         with closing(Session(rules, records, _chosen_deals(args), args.notes)) as session:
             if not args.terminal and has_display():
-                from canfield_train.play.gui.play_window import PlayWindow
+                from canfield_train.play.play_window import PlayWindow
 
                 say("Opening the window. The first start compiles, and so takes longer.")
                 PlayWindow(session, args.against).run()

@@ -40,7 +40,7 @@ def run(args: Namespace) -> None:
 
         write_gif(recording, args.gif, width, speed)
     elif not args.terminal and has_display():
-        from canfield_train.play.gui.replay_window import ReplayWindow
+        from canfield_train.play.replay_window import ReplayWindow
 
         ReplayWindow(recording, speed).run()
     else:

@@ -1,4 +1,4 @@
-"""What a person can ask: a hint, whether the game can be won, and the score."""
+"""What a person is told about a game: notes, a dead end, a sure win, a hint, or a verdict."""
 
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future
@@ -12,26 +12,81 @@ import numpy as np
 
 from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, Turn
+from canfield_env.cards import NAMES
 from canfield_env.deals import split_deals
+from canfield_env.engine.legal import is_dead_end
+from canfield_env.engine.state import rule_flags
 from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game, engine_state
+from canfield_env.game.piles import FACE_DOWN, Pile
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import solve
 from canfield_train.play.score import score_of
 from canfield_train.tables import as_cells, printable
 
 TRAINED = ("planner", "ppo")
-UNTRAINED = "tips"
+WASTE, STOCK, RESERVE = "Waste, from the bottom", "Stock, from the top", "In the reserve, by rank"
 
 _SOLVER_NODES = 20_000_000  # a few seconds, which is as long as a person will wait
 
 
-class Advice(NamedTuple):
-    """An answer to show to the player."""
+# What follows from the cards that the person has seen
 
+
+def notes_on(game: Game) -> dict[str, Pile]:
+    """The covered cards that a player with a perfect memory knows, as piles by their headings.
+
+    One pass through the stock tells which cards are in the reserve, but not their order.
+    """
+    piles, unseen = game.layout(reveal=True), int(engine_state(game)[0].unturned)
+    deduced = () if unseen or game.rules.open_reserve else piles.reserve[:-1]
+    notes = {
+        WASTE: piles.waste,
+        STOCK: piles.stock[unseen:][::-1] + (FACE_DOWN,) * unseen,
+        RESERVE: tuple(sorted(deduced, key=NAMES.index)),
+    }
+    return {heading: pile for heading, pile in notes.items() if pile}
+
+
+def has_no_way_forward(game: Game) -> bool:
+    """Whether the game is provably lost.
+
+    The proof reads the order of the stock, so this is false until all of the stock has been seen.
+    """
+    position, deal = engine_state(game)
+    if game.won or position.unturned:
+        return False
+    flags = rule_flags(game.rules)
+    return not game.legal_moves() or is_dead_end(position, deal, flags, game.cards_home)
+
+
+def finishing_moves(game: Game) -> list[str]:
+    """The draws and moves home that win the game, or none if those are not enough.
+
+    There are also none until the player knows where every card lies.
+    """
+    position, _ = engine_state(game)
+    if position.unturned or (position.reserve > 1 and not game.rules.open_reserve):
+        return []
+    trial, idle_draws = game.clone(), 0
+    while not trial.won:
+        legal = trial.legal_moves()
+        move = next((move for move in legal if move.endswith("-home")), "draw")
+        idle_draws = idle_draws + 1 if move == "draw" else 0
+        # The rest of this pass and all of the next show every card that draws can bring up.
+        if move not in legal or idle_draws > 2 * draws_per_pass(game.rules.draw):
+            return []
+        trial.play(move)
+    return trial.moves[len(game.moves) :]
+
+
+# Questions that take a while, and so go to a worker
+
+
+class Advice(NamedTuple):
     text: str
     moves: tuple[str, ...] = ()
     """The steps of a hint: any draws, and at most one other move after them."""
@@ -40,7 +95,6 @@ class Advice(NamedTuple):
 
     @property
     def move(self) -> str | None:
-        """The next step of a hint."""
         return self.moves[0] if self.moves else None
 
     def after(self, move: str) -> "Advice | None":
@@ -52,7 +106,6 @@ class Advice(NamedTuple):
 
 
 def hint(game: Game) -> Advice:
-    """What the strongest fair agent would do next."""
     return _hinter(game.rules)(game)
 
 
@@ -74,7 +127,6 @@ def can_be_won(game: Game) -> Advice:
 
 
 def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> Advice:
-    """The person's score, as the window shows it."""
     table = score_of(records, rules, rivals, in_play)
     notes = map(printable, table.notes)
     return Advice("\n".join([table.title, "", *notes]), rows=as_cells(table))
@@ -168,7 +220,7 @@ def _strongest_agent(rules: Rules, stock: str) -> tuple[str, Agent]:
     for name in TRAINED:
         with suppress(CanfieldError, ImportError):  # it cannot play these rules, or lacks an extra
             return name, load_agent(name, rules=rules, view="memory", stock=stock)
-    return UNTRAINED, load_agent(UNTRAINED, rules=rules)
+    return "tips", load_agent("tips", rules=rules)
 
 
 def _with_a_first_pass(game: Game) -> Game:

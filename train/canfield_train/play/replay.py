@@ -6,7 +6,7 @@ from pathlib import Path
 
 from canfield_env.cards import deal_text
 from canfield_env.errors import CanfieldError, prefix_errors
-from canfield_env.game.game import replay, verify_record
+from canfield_env.game.game import Game, verify_record
 from canfield_env.game.records import Record, read_records
 from canfield_train.play.console import typed_lines
 
@@ -23,12 +23,9 @@ class Recording:
         number, record = _find(path, number)
         with prefix_errors(f"{path}, line {record.line}"):
             verify_record(record)
-        self.game = replay(deal_text(record.deal), record.rules, record.moves)
-        self.moves = self.game.moves
+        self.game, self.moves, self.at = Game(deal_text(record.deal), record.rules), record.moves, 0
         outcome = "won" if record.won else "not won"
         self.title = f"Game {number}, {record.rules.name or 'house'} rules, {outcome}"
-        self.at = len(self.moves)
-        self.go_to(0)
 
     @property
     def last_move(self) -> str | None:

@@ -18,8 +18,7 @@ from canfield_env.game.records import Record
 from canfield_env.game.rules_text import explain_illegal_move
 from canfield_env.rules import Rules
 from canfield_train.play import saved_games
-from canfield_train.play.advice import Advice
-from canfield_train.play.deductions import finishing_moves, has_no_way_forward
+from canfield_train.play.advice import Advice, finishing_moves, has_no_way_forward
 from canfield_train.tables import printable
 
 NamedDeal = tuple[str, str]
@@ -190,7 +189,6 @@ class Session:
         self._on_new_position()
 
     def _on_new_position(self, hint: Advice | None = None) -> None:
-        """Work out the news of the position."""
         made = len(self.game.moves)
         # Only an undo leads out of a dead end.
         if self._stuck_since is None or made < self._stuck_since:
@@ -228,7 +226,6 @@ class Session:
             raise CanfieldError("this game is won; deal a new one")
 
     def _deals_after(self, chosen: Iterable[NamedDeal]) -> Iterator[NamedDeal]:
-        """The chosen deals, and then the test deals that have not been tried."""
         yield from chosen
         test_deals = named_deals("Test deal", "test")
         yield from (named for named in test_deals if named[1] not in self._tries)

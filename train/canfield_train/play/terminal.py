@@ -8,10 +8,9 @@ from functools import partial
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game.rules_text import rules_text
 from canfield_env.game.typed_moves import parse_typed_moves
+from canfield_train.parallel import Background
 from canfield_train.play import advice
-from canfield_train.play.background import Background
 from canfield_train.play.console import say, say_items, typed_lines
-from canfield_train.play.deductions import notes_on
 from canfield_train.play.score import print_score
 from canfield_train.play.session import Session
 
@@ -87,7 +86,7 @@ def _show(session: Session) -> None:
     say(f"\n{session.title}\n\n{session.game}")
     if session.shows_notes:
         draw = session.rules.draw
-        for heading, pile in notes_on(session.game).items():
+        for heading, pile in advice.notes_on(session.game).items():
             draws = (pile[at : at + draw] for at in range(0, len(pile), draw))
             say_items(map(" ".join, draws), f"{heading}: ")
         print()

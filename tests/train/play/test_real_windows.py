@@ -18,8 +18,8 @@ from canfield_env.rendering.canvas import Page
 from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, SIDE, STOCK
 from canfield_env.rendering.scene import base_suit_of, pixels, write
 from canfield_train.play import advice
-from canfield_train.play.gui.play_window import BOARD_COLOUR, HINTED, PICKED
-from canfield_train.play.gui.screen import button_rect
+from canfield_train.play.play_window import BOARD_COLOUR, HINTED, PICKED
+from canfield_train.play.screen import button_rect
 from processes import PATIENCE, complaints
 
 pytestmark = [

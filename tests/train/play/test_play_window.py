@@ -14,9 +14,9 @@ from canfield_env.rendering import places, window
 from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, RESERVE, STOCK, WASTE
 from canfield_env.rendering.scene import SHEET, pixels, write
 from canfield_env.rules import PRESETS
+from canfield_train.play import play_window
 from canfield_train.play.advice import Advice
-from canfield_train.play.gui import play_window
-from canfield_train.play.gui.play_window import HINTED, PICKED, PlayWindow
+from canfield_train.play.play_window import HINTED, PICKED, PlayWindow
 from canfield_train.play.session import Session
 from games import deal_with
 from processes import complaints
@@ -198,7 +198,7 @@ def test_a_large_window_is_drawn_at_its_size(sit_down):
     person = sit_down()
     screen = pygame.display.set_mode((1920, 1440))
     person.window.show()
-    drawn, _ = person.window.picture(2)
+    drawn = person.window.picture(2)
     assert np.array_equal(pixels(screen)[:1200], pixels(drawn.surface)[:1200])
 
 
@@ -210,7 +210,7 @@ import multiprocessing, pathlib, pygame
 from numba.core.dispatcher import Dispatcher
 from canfield_env import Rules
 from canfield_env.rendering import window
-from canfield_train.play.gui.play_window import PlayWindow
+from canfield_train.play.play_window import PlayWindow
 from canfield_train.play.session import Session
 
 def at_the_first_picture(*_):

@@ -14,10 +14,14 @@ from canfield_env.engine.stock import draws_per_pass
 from canfield_env.game.game import Game, engine_state
 from canfield_env.game.piles import FACE_DOWN
 from canfield_env.rendering import window
-from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Canvas, Page
-from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, SIDE, STOCK, WASTE, Spot
-from canfield_train.play.deductions import has_no_way_forward
-from canfield_train.play.gui.pointing import Point
+from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Canvas, Colour, Page
+from canfield_env.rendering.places import COLUMNS, FOUNDATIONS, SIDE, STOCK, WASTE, Spot, spots_of
+from canfield_env.rendering.scene import base_suit_of, moved, render_spots
+from canfield_train.play.advice import has_no_way_forward
+from canfield_train.play.replay import Recording
+from canfield_train.play.session import Session
+
+Point = tuple[int, int]
 
 _FRAME_MS, _IDLE_MS = 16, 50
 _BUTTON_HEIGHT, _BUTTON_GAP = 30, 5
@@ -38,16 +42,11 @@ def button_rect(index: int) -> pygame.Rect:
     return pygame.Rect(left, top, width, _BUTTON_HEIGHT)
 
 
-def draw_title(page: Page, title: str) -> None:
-    """Write the title between the foundations and the columns."""
-    page.letter(title, 16, GOLD, FOUNDATIONS[0].rect.union(COLUMNS[-1].rect).center)
-
-
 class Motion:
     """Cards sliding from one position to the next."""
 
-    def __init__(self) -> None:
-        self.spots: list[Spot] = []
+    def __init__(self, spots: list[Spot]) -> None:
+        self.spots = spots
         """Where the cards will come to rest. Clicks go by these, so that they need not wait."""
         self._starts: dict[str | None, tuple[int, int]] = {}
         self._began = 0.0
@@ -57,7 +56,6 @@ class Motion:
         return bool(self._starts) and time.monotonic() - self._began < _SLIDE_SECONDS
 
     def jump(self, spots: list[Spot]) -> None:
-        """Put the cards on `spots` at once."""
         self.spots, self._starts = spots, {}
 
     def slide(self, spots: list[Spot], *, drawn: bool = False) -> None:
@@ -87,12 +85,12 @@ class Motion:
 
 
 class Screen(ABC):
-    """A window with buttons. A subclass gives the picture, and handles the other events."""
+    """A window with a game's cards and title, and buttons."""
 
-    def __init__(self, buttons: Sequence[Button]) -> None:
-        self._buttons = buttons
+    def __init__(self, shown: Session | Recording, buttons: Sequence[Button]) -> None:
+        self._shown, self._buttons = shown, buttons
         self._hovered: int | None = None
-        self._motion = Motion()
+        self._motion = Motion(self.resting())
         self._stale = True
 
     def run(self) -> None:
@@ -113,8 +111,8 @@ class Screen(ABC):
             window.close()
 
     @abstractmethod
-    def picture(self, scale: float) -> tuple[Page, str]:
-        """Render the picture without its buttons, and return it with the window's title."""
+    def decorate(self, page: Page) -> None:
+        """Render all else that goes on the page, apart from the buttons."""
 
     @abstractmethod
     def tick(self) -> None:
@@ -128,14 +126,32 @@ class Screen(ABC):
     def on_mouse(self, event: pygame.event.Event, point: Point) -> None:
         """Handle a mouse event that is not a press on a button."""
 
+    def caption(self) -> str:
+        return self._shown.title
+
+    def resting(self) -> list[Spot]:
+        """Where the cards of the position lie once they have stopped sliding."""
+        game = self._shown.game
+        return spots_of(game.layout(), base_suit_of(game))
+
+    def marks(self) -> list[tuple[Spot, Colour]]:
+        """The spots that glow, with their colours."""
+        moves = self._shown.game.moves
+        return [(spot, GOLD) for spot in moved(self._motion.spots, moves[-1] if moves else None)]
+
+    def picture(self, scale: float) -> Page:
+        page = render_spots(self._shown.game.layout(), self._motion.now(), self.marks(), scale)
+        page.letter(self._shown.title, 16, GOLD, FOUNDATIONS[0].rect.union(COLUMNS[-1].rect).center)
+        self.decorate(page)
+        return page
+
     def show(self) -> None:
-        """Redraw the window."""
-        page, title = self.picture(window.scale_to_fill())
+        page = self.picture(window.scale_to_fill())
         for index, button in enumerate(self._buttons):
             rect = button_rect(index)
             page.stamp(_button_face(rect.size, index == self._hovered, page.scale), rect.center)
             page.letter(button.label, 14, PAPER, rect.center)
-        window.show(page.surface, f"Canfield: {title}")
+        window.show(page.surface, f"Canfield: {self.caption()}")
 
     def handle(self, event: pygame.event.Event) -> None:
         """Pass an event to its button, or else to the subclass."""

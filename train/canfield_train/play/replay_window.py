@@ -4,12 +4,11 @@ import time
 
 import pygame
 
-from canfield_env.rendering.canvas import GOLD, PAPER, Page
-from canfield_env.rendering.places import Spot, message_area, spots_of
-from canfield_env.rendering.scene import base_suit_of, moved, render_spots, write
-from canfield_train.play.gui.pointing import Point
-from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
+from canfield_env.rendering.canvas import PAPER, Page
+from canfield_env.rendering.places import message_area
+from canfield_env.rendering.scene import write
 from canfield_train.play.replay import Recording
+from canfield_train.play.screen import Button, Point, Screen, is_press
 
 _KEY_REPEAT_MS = 300, 60
 
@@ -19,29 +18,27 @@ class ReplayWindow(Screen):
 
     def __init__(self, recording: Recording, speed: int) -> None:
         super().__init__(
+            recording,
             [
                 Button("Back", (pygame.K_LEFT, pygame.K_b), lambda: self._step(-1)),
                 Button("Next", (pygame.K_RIGHT, pygame.K_RETURN), lambda: self._step(1)),
                 Button("Start", (pygame.K_HOME,), lambda: self._step(-len(recording.moves))),
                 Button("End", (pygame.K_END,), lambda: self._step(len(recording.moves))),
                 Button("Play/pause", (pygame.K_SPACE,), self._play_or_pause),
-            ]
+            ],
         )
         self._recording, self._seconds_per_move = recording, 1 / speed
         self._next_move_at: float | None = None
-        self._motion.jump(self.resting())
 
     def run(self) -> None:
         pygame.key.set_repeat(*_KEY_REPEAT_MS)
         super().run()
 
-    def picture(self, scale: float) -> tuple[Page, str]:
-        recording = self._recording
-        marks = [(spot, GOLD) for spot in moved(self._motion.spots, recording.last_move)]
-        page = render_spots(recording.game.layout(), self._motion.now(), marks, scale)
-        draw_title(page, recording.title)
-        write(page, recording.progress, message_area(recording.game.rules), PAPER)
-        return page, f"{recording.title}. {recording.progress}"
+    def caption(self) -> str:
+        return f"{self._recording.title}. {self._recording.progress}"
+
+    def decorate(self, page: Page) -> None:
+        write(page, self._recording.progress, message_area(self._recording.game.rules), PAPER)
 
     def tick(self) -> None:
         if self._next_move_at is not None and time.monotonic() >= self._next_move_at:
@@ -65,11 +62,6 @@ class ReplayWindow(Screen):
         drawn = moves == 1 and recording.last_move == "draw"
         self._motion.slide(self.resting(), drawn=drawn)
         self._next_move_at, self._stale = None, True
-
-    def resting(self) -> list[Spot]:
-        """Where the cards of the position lie once they have stopped sliding."""
-        game = self._recording.game
-        return spots_of(game.layout(), base_suit_of(game))
 
     def _play_or_pause(self) -> None:
         self._next_move_at = time.monotonic() if self._next_move_at is None else None

@@ -3,37 +3,30 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
+from math import dist
 
 import pygame
 
+from canfield_env.cards import RANKS
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
+from canfield_env.game.notation import move_names
 from canfield_env.game.rules_text import rules_text, sentence
+from canfield_env.rendering import places
 from canfield_env.rendering.canvas import CHALK, GOLD, PAPER, Colour, Page
-from canfield_env.rendering.places import (
-    COLUMNS,
-    HEIGHT,
-    SIDE,
-    STOCK,
-    WIDTH,
-    Spot,
-    message_area,
-    run_from,
-    spots_of,
-)
-from canfield_env.rendering.scene import base_suit_of, moved, render_notepad, render_spots, write
+from canfield_env.rendering.places import COLUMNS, SIDE, STOCK, Place, Spot, run_from, top_of
+from canfield_env.rendering.scene import render_notepad, write
+from canfield_train.parallel import Background
 from canfield_train.play import advice
 from canfield_train.play.advice import Advice
-from canfield_train.play.background import Background
-from canfield_train.play.deductions import notes_on
-from canfield_train.play.gui.pointing import Hand, Point, card_at, ends_of, place_at
-from canfield_train.play.gui.screen import Button, Screen, draw_title, is_press
+from canfield_train.play.screen import Button, Point, Screen, is_press
 from canfield_train.play.session import Help, Session
 
 PICKED, HINTED = (70, 200, 255), (255, 110, 220)
 BOARD_COLOUR = (8, 44, 30)
-BOARD = pygame.Rect(SIDE.right + 16, 12, WIDTH - SIDE.right - 28, HEIGHT - 24)
+BOARD = pygame.Rect(SIDE.right + 16, 12, places.WIDTH - SIDE.right - 28, places.HEIGHT - 24)
 """Where the score and the rules are shown, over the cards."""
 
 _WELCOME = "Click a card, then where it goes. Click the stock to draw. R shows the rules."
@@ -43,11 +36,60 @@ _CONTROLS = (
     "stock, or hit Space, to draw. Each button's key is its first letter, but for Same deal (A) "
     "and Notes (M). If you quit (Q), the game goes on at the next start."
 )
-_NO_MOVE_THERE = "Cards go only to columns and foundations."
+_SLACK = 20  # pixels around a column that still belong to it
+_LEAST_DRAG = 8  # pixels
 _DOUBLE_CLICK_SECONDS = 0.4
 _SECONDS_PER_FINISHING_MOVE = 0.08
 _RIGHT_EDGES = (270, 320, 405, 572)
 _ROW_HEIGHT, _ROOM_FOR_ROWS = 26, 420
+
+
+@dataclass
+class Hand:
+    """The cards that the person has picked up."""
+
+    card: str
+    """The card that was clicked."""
+    grip: Point | None
+    """Where it was clicked, until the button is let go."""
+    dragging: bool = False
+
+    def cards(self, game: Game, spots: list[Spot]) -> list[Spot]:
+        """The cards that are held.
+
+        Where the clicked card may not lead a run, that is its whole column, unless it can go home.
+        """
+        goes_home = f"{self.card}-home" in game.legal_moves()
+        return run_from(spots, self.card if goes_home else self._leader(game, spots))
+
+    def move_to(self, place: Place | None, game: Game, spots: list[Spot]) -> str | None:
+        """The move that putting the cards on `place` means, legal or not, or else None."""
+        own = _move_onto(spots, self.card, place)
+        whole = _move_onto(spots, self._leader(game, spots), place) if place in COLUMNS else own
+        # If the clicked card would fit and the column does not, that is the refusal to explain.
+        fits = own in move_names(RANKS.index(game.layout().base_rank))
+        onto_a_card = place is not None and top_of(spots, place).card
+        return own if onto_a_card and fits and whole not in game.legal_moves() else whole
+
+    def drag(self, point: Point, game: Game, spots: list[Spot]) -> list[Spot] | None:
+        """All spots, with the held cards at the pointer. None until a click becomes a drag."""
+        if self.grip is None:
+            return None
+        self.dragging |= dist(self.grip, point) >= _LEAST_DRAG
+        if not self.dragging:
+            return None
+        held, offset = self.cards(game, spots), (point[0] - self.grip[0], point[1] - self.grip[1])
+        lifted = [spot._replace(rect=spot.rect.move(offset)) for spot in held]
+        return [spot for spot in spots if spot not in held] + lifted
+
+    def _leader(self, game: Game, spots: list[Spot]) -> str:
+        """The card that would land on another column."""
+        place = run_from(spots, self.card)[0].place
+        if game.rules.groups == "any" or place not in COLUMNS:
+            return self.card
+        column = game.layout().columns[place.number]
+        moves_alone = game.rules.groups == "top-or-whole" and self.card == column[-1]
+        return self.card if moves_alone else column[0]
 
 
 class PlayWindow(Screen):
@@ -69,7 +111,7 @@ class PlayWindow(Screen):
             ("Rules", (pygame.K_r, pygame.K_F1), self._toggle_rules),
         ]
         super().__init__(
-            [Button(label, keys, partial(self._try, do)) for label, keys, do in buttons]
+            session, [Button(label, keys, partial(self._try, do)) for label, keys, do in buttons]
         )
         self._hand: Hand | None = None
         self._last_click: tuple[str | None, float] = None, 0  # the card, and when
@@ -78,7 +120,6 @@ class PlayWindow(Screen):
         self.message = _WELCOME_BACK if session.reopened else _WELCOME
         self._finishing: list[str] = []
         self._next_move_at = 0.0
-        self._motion.jump(self.resting())
 
     def run(self) -> None:
         try:
@@ -88,32 +129,23 @@ class PlayWindow(Screen):
             for worker in self._workers.values():
                 worker.close()
 
-    def picture(self, scale: float) -> tuple[Page, str]:
+    def decorate(self, page: Page) -> None:
         session = self._session
-        page = render_spots(session.game.layout(), self._motion.now(), self.marks(), scale)
-        draw_title(page, session.title)
         if session.shows_notes:
-            render_notepad(page, notes_on(session.game), session.rules.draw)
+            render_notepad(page, advice.notes_on(session.game), session.rules.draw)
         news = session.news if session.hint or not self.message else ""
-        write(
-            page,
-            "\n\n".join(filter(None, (self.message, news))),
-            message_area(session.rules),
-            PAPER,
-        )
+        text = "\n\n".join(filter(None, (self.message, news)))
+        write(page, text, places.message_area(session.rules), PAPER)
         if self._board:
             _draw_board(page, self._board)
-        return page, session.title
 
     def marks(self) -> list[tuple[Spot, Colour]]:
-        """The spots that glow, with their colours: the last move, the hint and the held cards."""
-        spots, game, hint = self._motion.spots, self._session.game, self._session.hint
-        marked = {
-            GOLD: moved(spots, game.moves[-1] if game.moves else None),
-            HINTED: ends_of(spots, hint.move) if hint and hint.move else [],
-            PICKED: self._hand.cards(game, spots) if self._hand else [],
-        }
-        return [(spot, colour) for colour, chosen in marked.items() for spot in chosen]
+        spots, hint, marks = self._motion.spots, self._session.hint, super().marks()
+        if hint and hint.move:
+            marks += [(spot, HINTED) for spot in _ends_of(spots, hint.move)]
+        if self._hand:
+            marks += [(spot, PICKED) for spot in self._hand.cards(self._session.game, spots)]
+        return marks
 
     def tick(self) -> None:
         if self._question and self._question.done():
@@ -143,7 +175,7 @@ class PlayWindow(Screen):
                 self._board, self._finishing = None, []
         elif is_press(event, pygame.BUTTON_LEFT):
             self._try(partial(self._click, point))
-        elif is_press(event, pygame.BUTTON_RIGHT) and (card := card_at(self.resting(), point)):
+        elif is_press(event, pygame.BUTTON_RIGHT) and (card := _card_at(self.resting(), point)):
             self._try(partial(self._play, f"{card}-home"))
         elif self._hand and self._hand.grip:
             if event.type == pygame.MOUSEMOTION:
@@ -156,7 +188,7 @@ class PlayWindow(Screen):
     def _click(self, point: Point) -> None:
         """Draw, put the held cards down or pick one up. A double click sends a card home."""
         spots, hand, game = self.resting(), self._hand, self._session.game
-        place, card = place_at(spots, point), card_at(spots, point)
+        place, card = _place_at(spots, point), _card_at(spots, point)
         (last_card, then), now = self._last_click, time.monotonic()
         if card and card == last_card and now - then < _DOUBLE_CLICK_SECONDS:
             self._play(f"{card}-home")
@@ -175,13 +207,13 @@ class PlayWindow(Screen):
         spots, hand.grip = self.resting(), None
         if not hand.dragging:
             return
-        place = place_at(spots, point)
+        place = _place_at(spots, point)
         if move := hand.move_to(place, self._session.game, spots):
             self._play(move)
             return
         self._put_down()
         if place not in (None, run_from(spots, hand.card)[0].place):
-            self.message = _NO_MOVE_THERE
+            self.message = "Cards go only to columns and foundations."
 
     def _play(self, move: str) -> None:
         """Play a move, or say which rule forbids it."""
@@ -243,11 +275,6 @@ class PlayWindow(Screen):
         self._hand, self._last_click = None, (None, 0)
         self._motion.slide(self.resting(), drawn=drawn)
 
-    def resting(self) -> list[Spot]:
-        """Where the cards of the position lie once they have stopped sliding."""
-        game = self._session.game
-        return spots_of(game.layout(), base_suit_of(game))
-
     def _try(self, action: Callable[[], None]) -> None:
         """Run an action, and show any error as a message."""
         try:
@@ -255,6 +282,47 @@ class PlayWindow(Screen):
         except (CanfieldError, OSError) as error:  # the game may have moved on, and not been saved
             self._settle()
             self.message = sentence(str(error))
+
+
+def _place_at(spots: list[Spot], point: Point) -> Place | None:
+    """The pile under a point. The felt around and below a column belongs to it."""
+    if spot := places.spot_at(spots, point):
+        return spot.place
+    for column in COLUMNS:
+        lane = column.rect.inflate(2 * _SLACK, 2 * _SLACK)
+        if lane.union(lane.move(0, places.HEIGHT)).collidepoint(point):
+            return column
+    return None
+
+
+def _card_at(spots: list[Spot], point: Point) -> str | None:
+    """The card picked up at a point: any card of a column, and the top one of another pile."""
+    spot = places.spot_at(spots, point)
+    if spot is None or spot.place == STOCK:
+        return None
+    return spot.card if spot.place in COLUMNS else top_of(spots, spot.place).card
+
+
+def _move_onto(spots: list[Spot], card: str, place: Place | None) -> str | None:
+    """The move that would put a card on a pile, legal or not; None if no move has that aim."""
+    if place is None or place == run_from(spots, card)[0].place:
+        return None
+    if place in COLUMNS:
+        return f"{card}-{top_of(spots, place).card or 'space'}"
+    return f"{card}-home" if place.kind == "foundations" else None
+
+
+def _ends_of(spots: list[Spot], move: str) -> list[Spot]:
+    """The cards that a move would take, and the spot where it would put them."""
+    if move == "draw":
+        return [top_of(spots, STOCK)]
+    card, _, target = move.partition("-")
+    if target == "home":
+        end = places.home_of(spots, card)
+    else:
+        host = None if target == "space" else target
+        end = next(spot for spot in spots if spot.place in COLUMNS and spot.card == host)
+    return [*run_from(spots, card), end]
 
 
 def _draw_board(page: Page, content: Advice) -> None:

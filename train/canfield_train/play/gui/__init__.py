@@ -1,1 +1,0 @@
-"""The windows of `canfield play` and `canfield replay`."""
