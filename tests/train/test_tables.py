@@ -49,10 +49,13 @@ def test_one_map_formats_the_terminal_and_markdown_and_csv_keeps_the_values():
     ]
 
 
-def test_a_wide_table_is_not_cut_and_a_long_name_is_not_broken():
-    name = "runs/" + "a-long-name/" * 10
-    text = as_text(Table("Wins", [ROWS[0] | {"agent": name}], COLUMNS, [f"{name} is long."]))
-    assert text.splitlines()[3].split() == [name, "strict", "2,000", "33.0%", "to", "37.5%"]
+@pytest.mark.parametrize(("length", "lines"), [(49, 1), (50, 2), (130, 2)])
+def test_a_name_that_would_make_a_table_too_wide_goes_whole_above_its_row(length, lines):
+    name = ("runs/a-long-name" * 10)[:length]
+    text = as_text(Table("Wins", [ROWS[0] | {"agent": name}, ROWS[0]], COLUMNS, [f"{name} won."]))
+    heading, *row, other = text.split("\n\n")[1].splitlines()
+    assert " ".join(row).split() == [name, "strict", "2,000", "33.0%", "to", "37.5%"]
+    assert len(row) == lines and len(heading) == len(row[-1]) == len(other) <= 80
     assert text.count(name) == 2
 
 

@@ -27,11 +27,10 @@ from tabulate import tabulate
 Row = Mapping[str, Any]
 Format = Callable[[Any], str]
 
-PROSE_WIDTH = 80
+WIDTH = 80
 
-_SMALLEST_P = 1e-6
+_LEAST_ROOM_FOR_NAMES = 24
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]|^[-+#](?=[ #])")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Column:
@@ -53,68 +52,77 @@ class Column:
         pattern = ("", "{}", "{} to {}", "{} ({} to {})")[len(texts)]
         return printable(pattern.format(*texts))
 
+    def side(self, rows: Sequence[Row]) -> str:
+        values = (value for row in rows for value in self.values(row))
+        return "right" if any(isinstance(each, int | float | tuple) for each in values) else "left"
+
+
+Columns = Mapping[str, Format | Column]
+
 
 @dataclass(frozen=True)
 class Table:
     """Rows of plain values, and how to show them.
 
-    Attributes:
-        title: Goes above the table.
-        rows: A key that is missing or None gives a blank cell.
-        columns: Maps each heading to a `Column`, or to just a format if the heading is also the
-            row's key. A column that is blank throughout is left out.
-        notes: Sentences that go below the table.
-        subtitle: Goes below the title, in a terminal.
+    A column may be just a format, if its heading is also the rows' key. A key that is missing or
+    None gives a blank cell, and a column that is blank throughout is left out.
     """
 
     title: str
     rows: Sequence[Row]
-    columns: Mapping[str, Format | Column]
+    columns: Columns
     notes: Sequence[str] = ()
     subtitle: str = ""
 
     def only(self, *headings: str) -> Self:
-        """Return the table with only these columns, to keep it short in a terminal."""
         return replace(self, columns={heading: self.columns[heading] for heading in headings})
 
     def with_shared_in_title(self, *headings: str) -> Self:
         """Move to the subtitle each of these columns whose filled cells are all the same."""
-        shared = {}
-        for heading in filter(self.columns.__contains__, headings):
-            cells = {self.column(heading).cell(row) for row in self.rows} - {""}
+        kept, shared = self.filled_columns(), []
+        for heading in headings:
+            cells = {kept[heading].cell(row) for row in self.rows if heading in kept} - {""}
             if len(cells) == 1:
-                shared[heading] = cells.pop()
-        terms = ", ".join(f"{heading} {cell}" for heading, cell in shared.items())
-        table = self.only(*(heading for heading in self.columns if heading not in shared))
-        return replace(table, subtitle=f"with {terms}" if terms else "")
+                shared.append(f"{heading} {cells.pop()}")
+                del kept[heading]
+        return replace(self, columns=kept, subtitle=f"with {', '.join(shared)}" if shared else "")
 
-    def column(self, heading: str) -> Column:
-        column = self.columns[heading]
-        return column if isinstance(column, Column) else Column(column, heading)
+    def filled_columns(self) -> dict[str, Column]:
+        columns = {
+            heading: column if isinstance(column, Column) else Column(column, heading)
+            for heading, column in self.columns.items()
+        }
+        return {name: each for name, each in columns.items() if any(map(each.values, self.rows))}
 
 
 def as_cells(table: Table) -> list[list[str]]:
     """Format a table's cells, row by row, with the headings first."""
-    return _grid(table)[0]
+    columns = table.filled_columns()
+    cells = [[column.cell(row) for column in columns.values()] for row in table.rows]
+    return [list(map(printable, columns)), *cells]
 
 
 def as_text(table: Table) -> str:
-    """Lay out a table for a terminal. The title and notes are wrapped, but never a row."""
-    grid, sides = _grid(table)
+    """Lay out a table for a terminal. A name too long for `WIDTH` goes on a line above its row."""
+    grid = as_cells(table)
+    widths = [max(map(len, column)) + 2 for column in zip(*grid, strict=True)]
+    room = max(WIDTH - sum(widths[1:]), _LEAST_ROOM_FOR_NAMES)
+    long_names = {index: row[0] for index, row in enumerate(grid) if row and len(row[0]) > room}
+    for index in long_names:
+        grid[index][0] = ""
     # The headings go in as a row, since tabulate would widen each by two spaces.
-    rows = _tabulate(grid, sides, tablefmt="plain")
-    above, below = (
-        "\n".join(wrapped(printable(line)) for line in lines if line)
-        for lines in ((table.title, table.subtitle), table.notes)
-    )
-    return f"{above}\n\n{rows}\n\n{below}".strip("\n")
+    lines = _tabulate(table, grid, tablefmt="plain").split("\n")
+    for index, name in long_names.items():
+        lines[index] = f"{name}\n{lines[index]}"
+    above = [wrapped(printable(line)) for line in (table.title, table.subtitle) if line]
+    below = [wrapped(printable(note)) for note in table.notes if note]
+    return "\n".join([*above, "", *lines, "", *below]).strip("\n")
 
 
 def as_markdown(table: Table) -> str:
     """Lay out a table as a section of a Markdown page."""
-    grid, sides = _grid(table)
-    headings, *cells = ([_escape_markdown(cell) for cell in row] for row in grid)
-    rows = _tabulate(cells, sides, headers=headings, tablefmt="pipe")
+    headings, *cells = ([_escape_markdown(cell) for cell in row] for row in as_cells(table))
+    rows = _tabulate(table, cells, headers=headings, tablefmt="pipe")
     notes = "\n".join(f"- {_escape_markdown(printable(note))}" for note in table.notes)
     return f"## {_escape_markdown(printable(table.title))}\n\n{rows}\n\n{notes}".rstrip()
 
@@ -128,21 +136,10 @@ def as_csv(rows: Sequence[Row]) -> str:
     return text.getvalue()
 
 
-def _grid(table: Table) -> tuple[list[list[str]], list[str]]:
-    """Return the rows of cells, headings first, and each column's side: numbers go right."""
-    columns, sides = [], []
-    for heading in table.columns:
-        column = table.column(heading)
-        if values := [value for row in table.rows for value in column.values(row)]:
-            columns.append([printable(heading), *map(column.cell, table.rows)])
-            has_numbers = any(isinstance(value, int | float | tuple) for value in values)
-            sides.append("right" if has_numbers else "left")
-    return [list(row) for row in zip(*columns, strict=True)], sides
-
-
-def _tabulate(rows: list[list[str]], sides: list[str], **options: Any) -> str:
+def _tabulate(table: Table, cells: list[list[str]], **options: Any) -> str:
+    sides = [column.side(table.rows) for column in table.filled_columns().values()]
     return tabulate(
-        rows, colalign=sides, disable_numparse=True, preserve_whitespace=True, **options
+        cells, colalign=sides, disable_numparse=True, preserve_whitespace=True, **options
     )
 
 
@@ -157,11 +154,10 @@ def _csv_cell(value: Any) -> Any:
         return value
     text = printable(value)
     # A spreadsheet would run such a name as a formula.
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def thousands(number: float) -> str:
-    """Format a count: `20,000`."""
     return f"{number:,.0f}"
 
 
@@ -176,8 +172,7 @@ def percent_range(interval: tuple[float, float]) -> str:
 
 
 def p_text(p: float) -> str:
-    """Format a p-value to two figures."""
-    return f"< {_SMALLEST_P:.0e}" if p < _SMALLEST_P else f"{p:.2g}"
+    return "< 1e-06" if p < 1e-6 else f"{p:.2g}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -192,7 +187,7 @@ def printable(text: str) -> str:
 
 def wrapped(text: str) -> str:
     """Wrap prose at spaces only, so that names and paths stay whole."""
-    return textwrap.fill(text, PROSE_WIDTH, break_on_hyphens=False, break_long_words=False)
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False)
 
 
 def shell_quote(word: object) -> str:

@@ -1,6 +1,7 @@
 """The shipped verdicts of the test deals."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,12 @@ import pytest
 
 import canfield_train
 from canfield_env import CanfieldError, Game, Rules
-from canfield_env.deals import SUITE_SIZE, split_deals
+from canfield_env.deals import SUITE_SIZE, SUITE_VERSION, split_deals
 from canfield_env.rules import PRESETS
 from canfield_env.solver.solving import Solver
 from canfield_train.benchmark.solve import SolveChunk
-from canfield_train.benchmark.verdicts import read_verdicts, store_verdicts, suite_verdicts
+from canfield_train.benchmark.verdicts import FOLDER, suite_verdicts
+from processes import ROOT
 
 MOST_UNKNOWN = {"classic": 0.02, "casino": 0.04, "superior": 0.04, "rainfall": 0.09}
 
@@ -58,11 +60,19 @@ def test_house_rules_have_none():
     assert suite_verdicts(Rules(auto_fill=False)) is None
 
 
-def test_verdicts_are_stored_and_read_back(tmp_path):
+def test_they_are_of_the_current_suite():
+    stored = [json.loads((FOLDER / f"{preset}.json").read_bytes()) for preset in PRESETS]
+    assert {(each["format"], each["suite"]) for each in stored} == {(1, SUITE_VERSION)}
+
+
+def test_verdicts_are_stored_and_read_back(tmp_path, monkeypatch):
+    store_verdicts = runpy.run_path(str(ROOT / "scripts/store_verdicts.py"))["store_verdicts"]
+    monkeypatch.setattr("canfield_train.benchmark.verdicts.FOLDER", tmp_path)
     records = SolveChunk(PRESETS["strict"], 500, 1)(list(split_deals("test", 21)))
     path = tmp_path / "records.jsonl"
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    verdicts = read_verdicts(store_verdicts(path, tmp_path, 21))
+    store_verdicts(path, tmp_path, 21)
+    verdicts = suite_verdicts.__wrapped__(PRESETS["strict"])  # without the cache
     assert verdicts == tuple(record["verdict"] for record in records)
     assert set(verdicts) == {"won", "lost", "unknown"}
     with pytest.raises(CanfieldError, match="must hold 22 deals"):

@@ -20,12 +20,7 @@ from canfield_env import load_deals, solve
 from canfield_train import evaluate
 from canfield_train.benchmark.records import results_in
 from canfield_train.compare import plots
-from canfield_train.compare.comparison import (
-    Comparison,
-    method_rows,
-    seed_rows,
-    short_tables,
-)
+from canfield_train.compare.comparison import Comparison, method_rows, seed_row, short_tables
 from canfield_train.tables import as_text
 from games import DATA
 
@@ -301,9 +296,8 @@ def test_seeds_that_all_score_the_same_claim_no_certainty():
     comparison = Comparison([evaluate("tips", games=10)] * 4, histories)
     (pair,) = method_rows(comparison)
     assert (pair["difference"], pair["difference_low"], pair["p"]) == (0, None, None)
-    assert [(row["mean_low"], row["mean_high"]) for row in seed_rows(comparison)] == [
-        (None,) * 2
-    ] * 2
+    rows = map(seed_row, comparison.methods)
+    assert [(row["mean_low"], row["mean_high"]) for row in rows] == [(None, None)] * 2
 
 
 def test_a_terminal_gets_one_short_table_and_the_files_the_rest(compared, command, records_of):

@@ -8,27 +8,12 @@ from typing import Any
 from canfield_env.cards import deal_text
 from canfield_env.deals import SUITE_NAME, Deals, suite_index
 from canfield_env.envs.encodings.registry import ENCODINGS
-from canfield_env.envs.settings import (
-    REPEATS,
-    STOCKS,
-    VIEWS,
-    default_stall_limit,
-)
-from canfield_env.errors import CanfieldError, one_of, whole_number
+from canfield_env.envs.settings import REPEATS, STOCKS, VIEWS, default_stall_limit
+from canfield_env.errors import CanfieldError, one_of, prefix_errors, whole_number
 from canfield_env.game.game import verify_record
 from canfield_env.game.records import Record, player_kind, read_records
-from canfield_env.io import error_at
 from canfield_env.rules import Rules
-from canfield_train.benchmark.result import (
-    LATE_NAME,
-    SEEN_NAME,
-    Entry,
-    Outcome,
-    Result,
-    Tally,
-    deal_key,
-    read_timing,
-)
+from canfield_train.benchmark.result import Entry, Outcome, Result, Tally, deal_key, read_timing
 from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.tables import printable
 
@@ -43,30 +28,30 @@ def results_in(path: Path, rules: Rules | None = None, deals: Deals | None = Non
     """
     wanted = None if deals is None else set(map(deal_key, deals))
     tallies: dict[Entry, Tally] = {}
-    follows_suite: dict[Entry, bool] = defaultdict(lambda: True)
+    off_suite: set[Entry] = set()  # those whose games are not the suite's first, in order
     played: dict[Entry, set[int]] = defaultdict(set)
     for record in read_records(path):
         deal = deal_text(record.deal)
         if rules not in (None, record.rules) or (wanted and deal_key(deal) not in wanted):
             continue
-        try:
+        with prefix_errors(f"{path}, line {record.line}"):
             entry = entry_of(record, path.stem)
-            if entry not in tallies and len(tallies) == MAX_ENTRIES:
-                raise CanfieldError(f"over the limit of {MAX_ENTRIES} players in one file")
             tally = tallies.setdefault(entry, Tally(entry))
-            follows_suite[entry] &= suite_index(deal) == len(tally)
-            tally.add(outcome_of(record), len(tally))
-        except CanfieldError as error:
-            raise error_at(path, record.line, error) from None
+            if len(tallies) > MAX_ENTRIES:
+                raise CanfieldError(f"over the limit of {MAX_ENTRIES} players in one file")
+            if suite_index(deal) != len(tally):
+                off_suite.add(entry)
+            tally.add(outcome_of(record))
         if wanted:
             played[_player(entry, record)].add(deal_key(deal))
     if not tallies:
         raise CanfieldError(f"{path} holds no game under the chosen rules and on the chosen deals")
-    for player, keys in played.items() if deals else ():
-        _check_none_is_missing(path, player, keys, deals)  # type: ignore[arg-type]
+    if deals is not None:
+        for player, keys in played.items():
+            _check_none_is_missing(path, player, keys, deals)
     timing = read_timing(path)
     return [
-        tally.result(deals=_name_of_deals(entry, path, follows_suite[entry]), **timing)
+        tally.result(deals=f"deals of {path}" if entry in off_suite else SUITE_NAME, **timing)
         for entry, tally in tallies.items()
     ]
 
@@ -87,6 +72,7 @@ def entry_of(record: Record, unnamed: str) -> Entry:
     elif fields.get("assisted"):
         agent += " with undo or help"
     stock, limit = _stated(options, "stock", STOCKS), options.get("stall_limit")
+    usual_limit = default_stall_limit(stock or "reach", [record.rules])
     return Entry(
         agent=agent,
         rules=record.rules,
@@ -95,9 +81,7 @@ def entry_of(record: Record, unnamed: str) -> Entry:
         repeats=_stated(options, "repeats", REPEATS),
         encoding=_stated(options, "encoding", tuple(ENCODINGS)) or "cards",
         winnable_only=options.get("deals") == "winnable",
-        stall_limit=None
-        if limit == default_stall_limit(stock or "reach", [record.rules])
-        else limit,
+        stall_limit=None if limit == usual_limit else limit,
         wins_only=kind == "solver",
         late_starts=bool(_own_opening(record)),
         seen_in_training=fields.get("seen_in_training") is True,
@@ -144,14 +128,6 @@ def _check_none_is_missing(path: Path, player: Entry, keys: set[int], deals: Dea
             f"{len(deals):,} deals that were asked for. Ask for fewer, or for none to take all "
             "that it holds"
         )
-
-
-def _name_of_deals(entry: Entry, path: Path, follows_suite: bool) -> str:
-    if entry.late_starts:
-        return LATE_NAME
-    if entry.seen_in_training:
-        return SEEN_NAME
-    return SUITE_NAME if follows_suite else f"deals of {path}"
 
 
 def _stated(options: dict[str, Any], name: str, known: tuple[str, ...]) -> str | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -30,17 +30,16 @@ from canfield_env.io import (
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, dollars
 from canfield_train.benchmark.stats import PEOPLE, Interval, mean_interval, p_above, wilson
-from canfield_train.benchmark.summary import BASELINE, Track, describe
+from canfield_train.benchmark.summary import BASELINE, Track, results_table
 from canfield_train.benchmark.verdicts import shipped_verdict
 
 RESULT_FORMAT = 1
 TIMING_FORMAT = 1
 
-# What a result's `deals` says where the name of the split would mislead.
-LATE_NAME = "late starts"
 SEEN_NAME = "deals seen in training"
 
 ALL_ENDINGS = (*ENDINGS, "illegal", "error")
+_VERDICTS = (None, "won", "unknown", "lost")  # the solver's, or None where none is shipped
 
 # One game of a result.
 OUTCOME = np.dtype(
@@ -50,10 +49,7 @@ OUTCOME = np.dtype(
         ("cards_home", np.int8),
         ("ending", np.int8),  # an index into ALL_ENDINGS
         ("won", np.bool_),
-        # The solver's verdict. All three are False where none is shipped.
-        ("winnable", np.bool_),
-        ("undecided", np.bool_),
-        ("lost", np.bool_),
+        ("verdict", np.int8),  # an index into _VERDICTS
     ]
 )
 
@@ -178,7 +174,7 @@ class Result(Entry):
 
     @property
     def wins(self) -> int:
-        return self._count("won")
+        return int(self.outcomes["won"].sum())
 
     @property
     def win_rate(self) -> float:
@@ -239,8 +235,9 @@ class Result(Entry):
 
         The range counts undecided deals first as losses, and then as wins.
         """
-        winnable, undecided = self._count("winnable"), self._count("undecided")
-        if self.late_starts or winnable + undecided + self._count("lost") < self.games:
+        verdicts = np.bincount(self.outcomes["verdict"], minlength=len(_VERDICTS))
+        missing, winnable, undecided, _ = verdicts.tolist()
+        if missing or self.late_starts:
             return None
         return winnable / self.games, (winnable + undecided) / self.games
 
@@ -321,10 +318,7 @@ class Result(Entry):
         }
 
     def __str__(self) -> str:
-        return describe(self)
-
-    def _count(self, column: str) -> int:
-        return int(np.count_nonzero(self.outcomes[column]))
+        return results_table([self])
 
     def _count_ending(self, ending: str) -> int:
         return int(np.count_nonzero(self.outcomes["ending"] == ALL_ENDINGS.index(ending)))
@@ -360,10 +354,13 @@ class Outcome(NamedTuple):
 
 
 class Tally:
-    """Collects one entry's games in any order, at a few bytes each, and makes their `Result`."""
+    """Collects one entry's games in any order, at a few bytes each, and makes their `Result`.
 
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
+    `number_at` is that of the games' `Deals`.
+    """
+
+    def __init__(self, entry: Entry, number_at: Callable[[int], int] = int) -> None:
+        self._entry, self._number_at = entry, number_at
         self._outcomes, self._dealt = bytearray(), bytearray()
         self._has_baseline = entry.encoding == "moves" and not entry.late_starts
         self._actions = self._masked_actions = 0
@@ -372,8 +369,8 @@ class Tally:
     def __len__(self) -> int:
         return len(self._outcomes) // OUTCOME.itemsize
 
-    def add(self, game: Outcome, number: int) -> None:
-        """Count a game of the deal with this number. Raise if it wins a deal known to be lost."""
+    def add(self, game: Outcome, index: int | None = None) -> None:
+        """Count the game at `index`, or else the next. Raise if it wins a deal known to be lost."""
         verdict, won = shipped_verdict(game.deal, self._entry.rules), game.cards_home == CARDS
         if won and verdict == "lost":
             raise CanfieldError(
@@ -381,17 +378,13 @@ class Tally:
                 f"{self._entry.rules}. The engine or the verdicts are wrong, so no result can be "
                 f"trusted. Please report this deal: {game.deal}"
             )
-        if won and verdict == "unknown":
-            verdict = "won"
         row = (
             deal_key(game.deal + game.opening),
-            number,
+            self._number_at(len(self) if index is None else index),
             game.cards_home,
             ALL_ENDINGS.index(game.ending) if game.ending in ALL_ENDINGS else 0,
             won,
-            verdict == "won",
-            verdict == "unknown",
-            verdict == "lost",
+            _VERDICTS.index("won" if won and verdict else verdict),
         )
         self._outcomes += np.array(row, OUTCOME).tobytes()
         if self._has_baseline:
@@ -400,8 +393,12 @@ class Tally:
         self._masked_actions += game.masked_actions
         self._first_error = self._first_error or game.error
 
-    def result(self, **details: Any) -> Result:
-        """Make the result, with the games in order. `details` are its fields, such as `deals`."""
+    def result(self, deals: str, **details: Any) -> Result:
+        """Make the result, with the games in order. `details` are further fields of it."""
+        if self._entry.late_starts:  # the name of the split would mislead
+            deals = "late starts"
+        elif self._entry.seen_in_training:
+            deals = SEEN_NAME
         games = np.frombuffer(self._outcomes, OUTCOME)
         order = np.argsort(games["number"], kind="stable")
         # A deal that comes up again is no new evidence, and would narrow the interval.
@@ -410,6 +407,7 @@ class Tally:
         return Result(
             **vars(self._entry),
             **details,
+            deals=deals,
             outcomes=games[kept],
             _dealt=dealt[kept].tobytes() if self._has_baseline else b"",
             repeated=len(games) - len(kept),

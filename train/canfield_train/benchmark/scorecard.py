@@ -1,8 +1,13 @@
-"""The benchmark as an environment, for a loop of the user's own."""
+"""The benchmark as an environment.
 
+A `Dealer` hands out the deals, and `ScoredGames` plays them and reports how each ends. `evaluate`
+drives those two itself, and a `Scorecard` puts them into environments for a user's own loop.
+"""
+
+import heapq
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,14 +18,15 @@ import numpy as np
 from canfield_env import ENV_IDS
 from canfield_env.cards import parse_deal
 from canfield_env.deals import Deals, DealsLike, choose_deals, splits_by_deal
+from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.episode import NOTHING
+from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of
 from canfield_env.game.records import AGENT_RECORDS, record_line
 from canfield_env.io import FilePath, open_output, refuse_to_overwrite
 from canfield_env.jit.structs import Array
 from canfield_train.benchmark.result import Entry, Outcome, Result, Tally
-from canfield_train.benchmark.scored_games import Dealer, Report, ScoredGames
 from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.parallel import chunked
 from canfield_train.tables import counted
@@ -36,6 +42,183 @@ _ONE_PROCESS = (
     "a scorecard and its environments cannot be copied, or used in another process: use its "
     "make_vec or make_sb3_env, or threads"
 )
+
+
+class Dealer:
+    """Hands out each deal once, in order, to any number of `ScoredGames` in any threads.
+
+    `report` is given each finished game's index among the deals, its outcome and its record.
+    """
+
+    def __init__(
+        self, deals: Deals, report: Callable[[int, Outcome, Any], None], wants_records: bool
+    ) -> None:
+        self.deals, self.wants_records = deals, wants_records
+        self.finished = 0
+        self.cut_short: list[int] = []  # the games that a reset or a close has ended
+        self._report = report
+        self._next_index = self._idle_steps = 0
+        self._given_back: list[int] = []  # a heap
+        self._players: dict[int, threading.Thread] = {}  # by the index of each game in play
+        self._lock = threading.Lock()
+        self._process = os.getpid()
+
+    @property
+    def done(self) -> bool:
+        return self.finished == len(self.deals)
+
+    @property
+    def undealt(self) -> int:
+        with self._lock:
+            return len(self.deals) - self._next_index + len(self._given_back)
+
+    def take(self) -> tuple[int, str] | None:
+        """Return the next deal's index and the deal, or None if all have been dealt."""
+        self.check_process()
+        with self._lock:
+            if self._given_back:
+                index = heapq.heappop(self._given_back)
+            elif self._next_index < len(self.deals):
+                index = self._next_index
+                self._next_index += 1
+            else:
+                return None
+            self._players[index] = threading.current_thread()
+            return index, self.deals.deal_at(index)
+
+    def give_back(self, index: int) -> None:
+        """Deal this game again later. It must not have had a step."""
+        with self._lock:
+            heapq.heappush(self._given_back, index)
+            del self._players[index]
+
+    def finish(self, index: int, outcome: Outcome, record: Any) -> None:
+        with self._lock:
+            self._report(index, outcome, record)
+            self.finished += 1
+            del self._players[index]
+
+    def count_step(self, scored: bool) -> None:
+        """Raise if a loop waits for a game that nobody plays, since it would never end."""
+        self._idle_steps = 0 if scored or self.done else self._idle_steps + 1
+        if self._idle_steps <= MAX_IDLE_STEPS:
+            return
+        with self._lock:
+            others = set(self._players.values()) - {threading.current_thread()}
+        if not (any(thread.is_alive() for thread in others) or self.done):
+            raise CanfieldError(
+                "the scorecard waits for games in an environment that is no longer played: "
+                "play them, or close that environment"
+            )
+
+    def check_process(self) -> None:
+        if os.getpid() != self._process:  # a fork makes a copy without pickling
+            raise CanfieldError(_ONE_PROCESS)
+
+    def __reduce__(self) -> NoReturn:
+        raise CanfieldError(_ONE_PROCESS)
+
+
+class ScoredGames(EpisodeBatch):
+    """An `EpisodeBatch` that plays a dealer's deals, and then training deals that do not count.
+
+    It can take the place of any environment's `episodes`.
+    """
+
+    def __init__(self, dealer: Dealer, settings: Settings, count: int, **options: Any) -> None:
+        super().__init__(settings, count, **options)
+        self._dealer = dealer
+        self._taken: dict[int, tuple[int, str]] = {}  # by row: what the dealer gave it
+        self._masked_before = np.zeros(count, np.int64)  # a row's count runs on over its games
+        self.scored = np.zeros(count, np.bool_)
+        """Which rows hold a game that counts, and has not ended."""
+
+    def deal(self, rows: Array) -> None:
+        """Start the next game in each of `rows`. A game that has had no step starts again."""
+        self._cut_short(rows)
+        self._masked_before[rows] = self.field("actions_masked")[rows]
+        for row in rows.tolist():
+            if taken := self._taken.get(row) or self._dealer.take():
+                self._taken[row], self.scored[row] = taken, True
+                super().start(row, self.checked_start(taken[1]))
+        if len(unscored := rows[~self.scored[rows]]):
+            super().deal(unscored)
+
+    def start(self, *_: Any, **__: Any) -> NoReturn:
+        raise CanfieldError("a scorecard chooses the deals, so reset takes no deal")
+
+    def set_state(self, *_: Any, **__: Any) -> NoReturn:
+        raise CanfieldError(
+            "set_state would change a scorecard's games: search in an environment of your own"
+        )
+
+    def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
+        # The kernel would deal from its own stream, so the dealer's deals are dealt afterwards.
+        ended = np.flatnonzero(self.finished & redeal)
+        shown = super().step(actions, into=into)
+        self._report_finished()
+        if len(ended):
+            self.deal(ended)
+            self.observe_all(ended, into=shown)
+        return shown
+
+    def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
+        shown = super().step_alone(action)
+        self._report_finished()
+        return shown
+
+    def advance(self, actions: Array) -> Array:
+        rewards = super().advance(actions)
+        self._report_finished()
+        return rewards
+
+    def forfeit(self, row: int, ending: str, **details: str) -> None:
+        """Lose a row's game now, with this `ending` and these `details` in its record."""
+        if self.scored[row]:
+            self._report(np.array([row]), {"ending": ending} | details)
+
+    def close(self) -> None:
+        """Lose the games in progress, and give back those that have had no step."""
+        self._cut_short(np.arange(self.count))
+        for index, _ in self._taken.values():
+            self._dealer.give_back(index)
+        self._taken.clear()
+        self.scored[:] = False
+        super().close()
+
+    def _cut_short(self, rows: Array) -> None:
+        """Lose the games in `rows` that have had a step, or a player could try a deal twice."""
+        begun = rows[self.scored[rows] & (self.field("steps")[rows] > 0)]
+        self._dealer.cut_short.extend(self._taken[row][0] for row in begun.tolist())
+        self._report(begun, {"ending": "truncated"})
+
+    def _report_finished(self) -> None:
+        self._report(np.flatnonzero(self.scored & self.finished), {})
+
+    def _report(self, rows: Array, forfeit: dict[str, str]) -> None:
+        """Give the dealer the games in `rows`. `forfeit` gives the ending of forfeited ones."""
+        if len(rows) == 0:
+            return
+        homes, steps = self.field("position")["home"], self.field("steps")
+        masked = self.field("actions_masked") - self._masked_before
+        for row in rows.tolist():
+            index, deal = self._taken[row]
+            outcome = Outcome(
+                deal=deal,
+                cards_home=int(homes[row]).bit_count(),
+                ending=forfeit.get("ending") or self.ending(row),
+                masked_actions=int(masked[row]),
+                error=forfeit.get("error"),
+                actions=int(steps[row]),
+            )
+            self._dealer.finish(index, outcome, self._record_to_report(row, outcome, forfeit))
+            del self._taken[row]
+            self.scored[row] = False
+
+    def _record_to_report(self, row: int, outcome: Outcome, forfeit: dict[str, str]) -> Any:
+        if not self._dealer.wants_records:
+            return None
+        return self.record(row) | forfeit | {"masked_actions": outcome.masked_actions}
 
 
 class Scorecard:
@@ -78,10 +261,10 @@ class Scorecard:
         self._splits = [split or "test"] if deals is None else _splits_that_hold(chosen)
         self._deals = winnable_among(chosen, self._settings.rules) if winnable_only else chosen
         self._entry = Entry.of("agent", self._settings)
-        self._tally = Tally(self._entry)
-        # A byte a step. Whole records are slow to make and large, so `save` replays these.
+        self._tally = Tally(self._entry, self._deals.number_at)
+        # `save` replays these. Records would take as long again as the games, and 2 kB each.
         self._actions: dict[int, bytes] = {}
-        self._dealer = _SharedDealer(self._deals, self._add_game)
+        self._dealer = Dealer(self._deals, self._add_game, wants_records=True)
 
     @property
     def done(self) -> bool:
@@ -128,9 +311,10 @@ class Scorecard:
             name: The agent's name, here and in the records that `save` writes.
             **how: The `seed` of your loop, and whether it was `deterministic`, for the record.
         """
-        if self._dealer.cut_short and self._unfinished == "raise":
+        cut_short = len(self._dealer.cut_short)
+        if cut_short and self._unfinished == "raise":
             raise CanfieldError(
-                f"a reset or a close cut {counted(self._dealer.cut_short, 'game')} short, so the "
+                f"a reset or a close cut {counted(cut_short, 'game')} short, so the "
                 "score would be too low. A vector environment begins each new game by itself, so "
                 "reset it only once, and call evaluate_policy only once. To count such games as "
                 'lost, make the Scorecard with unfinished="lose"'
@@ -184,7 +368,7 @@ class Scorecard:
             getattr(env, f"single_{name}", getattr(env, name)).canfield = stamp
 
     def _add_game(self, index: int, outcome: Outcome, actions: bytes) -> None:
-        self._tally.add(outcome, self._deals.number_at(index))
+        self._tally.add(outcome, index)
         self._actions[index] = actions
 
     def _replay(self, indices: list[int]) -> Iterator[dict[str, Any]]:
@@ -222,70 +406,8 @@ def _splits_that_hold(deals: Deals) -> list[str]:
     return sorted(set(filter(None, splits)))
 
 
-class _SharedDealer(Dealer):
-    """A dealer for environments in the user's hands: in any thread, and perhaps abandoned."""
-
-    def __init__(self, deals: Deals, report: Report) -> None:
-        super().__init__(deals, report, wants_records=True)
-        self.cut_short = 0
-        """How many games a reset or a close has ended."""
-        self._lock = threading.Lock()
-        self._process = os.getpid()
-        self._players: dict[int, threading.Thread] = {}  # by the index of each game in play
-        self._idle_steps = 0
-
-    @property
-    def undealt(self) -> int:
-        with self._lock:
-            return len(self.deals) - self.finished - len(self._players)
-
-    def take(self) -> tuple[int, str] | None:
-        self.check_process()
-        with self._lock:
-            if taken := super().take():
-                self._players[taken[0]] = threading.current_thread()
-            return taken
-
-    def give_back(self, index: int) -> None:
-        with self._lock:
-            super().give_back(index)
-            del self._players[index]
-
-    def finish(self, index: int, outcome: Outcome, record: Any) -> None:
-        with self._lock:
-            super().finish(index, outcome, record)
-            del self._players[index]
-
-    def count_cut_short(self, games: int) -> None:
-        with self._lock:
-            self.cut_short += games
-
-    def count_step(self, scored: bool) -> None:
-        """Raise if a loop waits for a game that nobody plays, since it would never end."""
-        self._idle_steps = 0 if scored or self.done else self._idle_steps + 1
-        if self._idle_steps > MAX_IDLE_STEPS and not self._is_played_in_another_thread():
-            raise CanfieldError(
-                "the scorecard waits for games in an environment that is no longer played: "
-                "play them, or close that environment"
-            )
-
-    def check_process(self) -> None:
-        if os.getpid() != self._process:  # a fork makes a copy without pickling
-            raise CanfieldError(_ONE_PROCESS)
-
-    def __reduce__(self) -> NoReturn:
-        raise CanfieldError(_ONE_PROCESS)
-
-    def _is_played_in_another_thread(self) -> bool:
-        with self._lock:
-            others = set(self._players.values()) - {threading.current_thread()}
-        return self.done or any(thread.is_alive() for thread in others)
-
-
 class _CardGames(ScoredGames):
     """The games of a scorecard's environment. Each is reported with its actions as its record."""
-
-    _dealer: _SharedDealer
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -298,10 +420,6 @@ class _CardGames(ScoredGames):
 
     def extra_infos(self) -> dict[str, Array]:
         return super().extra_infos() | {"scored": self._was_scored.copy()}
-
-    def _cut_short(self, rows: Array) -> None:
-        self._dealer.count_cut_short(len(self._in_progress(rows)))
-        super()._cut_short(rows)
 
     def _report_finished(self) -> None:
         self._dealer.count_step(bool(self.scored.any()))

@@ -1,7 +1,7 @@
 """Results as tables: their names, the references beside them, and the notes below them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,8 @@ from canfield_env.rules import PRESETS, Rules, rules_from_json
 from canfield_train.benchmark.stats import QUOTED, Quoted
 from canfield_train.tables import (
     Column,
-    Format,
+    Columns,
+    Row,
     Table,
     as_text,
     counted,
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from canfield_train.benchmark.result import Result
 
 BASELINE = "first"
-
-_LONGEST_NAME = 200
 
 
 def rules_name(rules: Rules) -> str:
@@ -55,7 +54,7 @@ def _duration(seconds: float) -> str:
 RULES_COLUMN = Column(lambda fields: rules_name(rules_from_json(fields)), "rules")
 
 # Over the keys of `Result.to_json`, and those that `_row` adds.
-COLUMNS: dict[str, Format | Column] = {
+COLUMNS: Columns = {
     "agent": Column(str, "label"),
     "rules": RULES_COLUMN,
     "view": str,
@@ -87,30 +86,28 @@ class Track(NamedTuple):
     for_money: bool
 
 
-def describe(result: "Result") -> str:
-    """Lay out one result for a terminal, with a line of the figures that its table leaves out."""
-    (table,) = result_tables(with_baselines([result])).values()
-    figures = [f"Cards home: {result.mean_cards_home:.1f} a game."]
-    if result.seconds_a_game is not None and result.cpu_seconds_a_game is not None:
-        seconds, cpu_seconds = map(_duration, (result.seconds_a_game, result.cpu_seconds_a_game))
-        figures.append(f"Time: {seconds} a game (CPU {cpu_seconds}).")
-    notes = [" ".join(figures)]
-    if (p := table.rows[0]["p_above_1_in_14"]) is not None:
-        notes.append(f"The p-value that the win rate is above 1 in 14: {p_text(p)}.")
-    return _short_text(replace(table, notes=[*notes, *table.notes]), [result])
-
-
 def results_table(results: Sequence["Result"]) -> str:
-    """Lay out results side by side for a terminal, with their baselines and the quoted figures."""
-    return "\n\n".join(
-        _short_text(table, [result for result in results if result.track == track])
-        for track, table in result_tables(with_baselines(results)).items()
-    )
+    """Lay out results for a terminal, with their baselines and the quoted figures."""
+    texts = []
+    for shown, table in result_tables(with_baselines(results)):
+        if len(results) == 1:
+            table = replace(table, notes=[*_figures_left_out(table.rows[0]), *table.notes])
+        table = table.only(*short_columns(shown), "of winnable")
+        texts.append(as_text(table.with_shared_in_title("rules", "view", "stock")))
+    return "\n\n".join(texts)
 
 
-def _short_text(table: Table, results: Sequence["Result"]) -> str:
-    table = table.only(*short_columns(results), "of winnable")
-    return as_text(table.with_shared_in_title("rules", "view", "stock"))
+def _figures_left_out(row: Row) -> list[str]:
+    """Return as sentences the figures that a terminal's table has no room for."""
+    figures = []
+    if row["mean_cards_home"] is not None:
+        figures.append(f"Cards home: {row['mean_cards_home']:.1f} a game.")
+    if row["seconds_a_game"] is not None:
+        seconds, cpu_seconds = map(_duration, (row["seconds_a_game"], row["cpu_seconds_a_game"]))
+        figures.append(f"Time: {seconds} a game (CPU {cpu_seconds}).")
+    if (p := row["p_above_1_in_14"]) is None:
+        return [" ".join(figures)]
+    return [" ".join(figures), f"The p-value that the win rate is above 1 in 14: {p_text(p)}."]
 
 
 def short_columns(results: Sequence["Result"]) -> list[str]:
@@ -141,24 +138,22 @@ def _same_games(result: "Result", other: "Result") -> bool:
     return terms(result) == terms(other) and np.array_equal(result.outcomes, other.outcomes)
 
 
-def result_tables(results: Sequence["Result"]) -> dict[Track, Table]:
-    """Make a table for each track: a row for each result, in order, and then the quoted figures."""
-    labels, tables = distinct_labels(results), {}
+def result_tables(results: Sequence["Result"]) -> Iterator[tuple[list["Result"], Table]]:
+    """Yield each track's results and its table: their rows in order, then the quoted figures."""
+    labelled = list(zip(results, distinct_labels(results), strict=True))
     for track in sorted({result.track for result in results}):
-        own = {index: each for index, each in enumerate(results) if each.track == track}
-        deals = list(dict.fromkeys(result.deals for result in own.values()))
-        rows = [
-            _row(result, labels[index], names_deals=len(deals) > 1) for index, result in own.items()
-        ]
+        own = [(result, label) for result, label in labelled if result.track == track]
+        shown = [result for result, _ in own]
+        deals = list(dict.fromkeys(result.deals for result in shown))
+        rows = [_row(result, label, names_deals=len(deals) > 1) for result, label in own]
         rows += [
             {"label": f"{figure.who} (quoted)", "rules": "standard", "win_rate": figure.rate}
-            for figure in quoted_beside(list(own.values()))
+            for figure in quoted_beside(shown)
         ]
-        notes = [note for index, result in own.items() for note in _notes(result, labels[index])]
-        notes += _reference_notes(list(own.values()))
+        notes = [note for result, label in own for note in _notes(result, label)]
+        notes += _reference_notes(shown)
         title = f"{'Scores' if track.for_money else 'Win rates'} on {'; '.join(deals)}"
-        tables[track] = Table(title, rows, COLUMNS, list(dict.fromkeys(notes)))
-    return tables
+        yield shown, Table(title, rows, COLUMNS, list(dict.fromkeys(notes)))
 
 
 def _row(result: "Result", label: str, names_deals: bool) -> dict[str, Any]:
@@ -214,7 +209,7 @@ def _label(result: "Result") -> str:
         "partial": result.partial,
     }
     applying = ", ".join(mark for mark, applies in marks.items() if applies)
-    return printable(result.agent)[:_LONGEST_NAME] + (f" ({applying})" if applying else "")
+    return f"{printable(result.agent):.200}" + (f" ({applying})" if applying else "")
 
 
 def _notes(result: "Result", label: str) -> list[str]:
@@ -239,7 +234,6 @@ def _notes(result: "Result", label: str) -> list[str]:
 
 
 def error_notes(result: "Result", label: str) -> list[str]:
-    """Return a sentence on the games that were lost to errors, if there were any."""
     if not result.errors:
         return []
     first = f" The first: {printable(result.first_error)}" if result.first_error else ""

@@ -4,12 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from canfield_train.cli import arguments
-
-if TYPE_CHECKING:
-    from canfield_train.compare.comparison import Comparison
 
 _TO_GO_ON = "To go on, give the same command with --resume."
 _TO_BE_ABLE_TO_GO_ON = "To be able to go on after a stop, give --out DIR, and then add --resume."
@@ -40,10 +36,14 @@ def run(args: Namespace) -> None:
     from canfield_env.deals import choose_deals
     from canfield_env.errors import CanfieldError
     from canfield_env.io import claim_folder
+    from canfield_train.compare.comparison import replaceable_files, short_tables, write_report
     from canfield_train.compare.entries import Lineup
-    from canfield_train.compare.report import replaceable_files, write_report
     from canfield_train.ray import on_ray
-    from canfield_train.tables import wrapped
+    from canfield_train.tables import as_text, wrapped
+
+    def print_tables() -> None:
+        for table in short_tables(lineup.comparison):
+            print(as_text(table), end="\n\n", flush=True)
 
     if args.resume and not args.out:
         raise CanfieldError("to resume, give --out, in which the games so far are kept")
@@ -67,26 +67,17 @@ def run(args: Namespace) -> None:
                     args.out, workers=args.workers or 1, map_chunks=map_chunks, progress=True
                 )
         except KeyboardInterrupt:
-            _print_tables(lineup.comparison)
+            print_tables()
             print(_TO_GO_ON if args.out else _TO_BE_ABLE_TO_GO_ON, file=sys.stderr)
             raise
 
-        comparison = lineup.comparison
         if not args.out:
-            _print_tables(comparison)
+            print_tables()
             print("For every column and pair, and for plots, add --out DIR.")
             return
         try:
-            _print_tables(comparison)
+            print_tables()
         finally:  # the reader may have gone, as with `| head`
-            written = write_report(comparison, args.out)
+            written = write_report(lineup.comparison, args.out)
             lineup.remove_journals(args.out)
         print(wrapped(f"Wrote to {args.out}: {', '.join(written)}"))
-
-
-def _print_tables(comparison: "Comparison") -> None:
-    from canfield_train.compare.comparison import short_tables
-    from canfield_train.tables import as_text
-
-    for table in short_tables(comparison):
-        print(as_text(table), end="\n\n", flush=True)

@@ -1,17 +1,21 @@
 """Results set against each other: paired by deal, pooled over seeds, and method against method.
 
-Each of the three is one function that gives rows, and one map of columns. The rows go to JSON and
-CSV as they are.
+A terminal gets a short table. A report is a folder of Markdown, CSV, JSON and plots. Its
+`comparison.json` is also its manifest: it holds the SHA-256 of each other file. A new report
+replaces only the files that still match, so it never destroys a user's work.
 """
 
+import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from hashlib import sha256
 from itertools import combinations
-from math import inf
 from operator import attrgetter
+from pathlib import Path
 from statistics import fmean
 from string import digits
 from typing import Any, NamedTuple
@@ -20,27 +24,28 @@ import msgspec
 import numpy as np
 
 from canfield_agents.runs import History
+from canfield_env.errors import CanfieldError
+from canfield_env.io import drafting, is_file, write_atomically
 from canfield_env.jit.structs import Array
 from canfield_env.rules import CASINO_PAYOUT_PER_CARD
-from canfield_train.benchmark.result import Result
-from canfield_train.benchmark.stats import (
-    Difference,
-    mean_interval,
-    paired_scores,
-    paired_wins,
-    welch,
-)
-from canfield_train.benchmark.summary import (
-    COLUMNS,
-    RULES_COLUMN,
-    Track,
-    distinct_labels,
-    dollars_cell,
-    result_tables,
-    short_columns,
-    with_baselines,
-)
-from canfield_train.tables import Column, Format, Row, Table, p_text, percent, thousands
+from canfield_train import tables
+from canfield_train.benchmark import stats, summary
+from canfield_train.benchmark.result import RESULT_FORMAT, Result
+from canfield_train.benchmark.stats import Difference
+from canfield_train.benchmark.summary import RULES_COLUMN
+from canfield_train.migrations import files_of_old_report
+from canfield_train.tables import Column, Columns, Format, Row, Table, p_text, percent, thousands
+
+_MANIFEST, _PAGE = "comparison.json", "comparison.md"
+# Each CSV file, and the key of its rows in the JSON.
+_SHEETS = {
+    "comparison.csv": "results",
+    "pairs.csv": "pairs",
+    "seeds.csv": "across_seeds",
+    "methods.csv": "method_pairs",
+    "learning-curves.csv": "learning_curves",
+}
+_FILES = (_PAGE, _MANIFEST, *_SHEETS, "win-rates.png", "learning-curves.png", "budget.png")
 
 _SEEDS_NOTE = (
     "A mean of seeds has Student's interval, which covers the luck of training, "
@@ -58,24 +63,29 @@ class Score(NamedTuple):
 
 
 WINS = Score("win_rate", "points", lambda gap: f"{100 * gap:+z.1f}", "McNemar's exact test")
-DOLLARS = Score("mean_dollars", "dollars", dollars_cell, "Student's paired test")
+DOLLARS = Score("mean_dollars", "dollars", summary.dollars_cell, "Student's paired test")
 
 
-def score_of(track: Track) -> Score:
-    return DOLLARS if track.for_money else WINS
+def score_of(result: Result) -> Score:
+    return DOLLARS if result.track.for_money else WINS
 
 
 def mean_score(result: Result) -> float:
-    return float(getattr(result, score_of(result.track).name))
+    return float(getattr(result, score_of(result).name))
 
 
 class Method(NamedTuple):
     """Two or more finished runs of one experiment, each with its own seed."""
 
     name: str
-    runs: list[int]
-    """Indices into the comparison's results."""
+    runs: list[int]  # indices into the comparison's results
+    labels: list[str]
     results: list[Result]
+
+    @property
+    def first(self) -> Result:
+        """One run's result, for the rules, the view and the track that all share."""
+        return self.results[0]
 
     @property
     def scores(self) -> list[float]:
@@ -88,12 +98,7 @@ class Method(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """The results of a command's entries.
-
-    Attributes:
-        entries: In the order that they were given.
-        histories: The history of each entry that is a run or shipped weights, by its index.
-    """
+    """A command's entries in order, and by index the histories of those that were trained."""
 
     entries: Sequence[Result]
     histories: Mapping[int, History]
@@ -101,11 +106,11 @@ class Comparison:
     @cached_property
     def results(self) -> list[Result]:
         """The entries, and then the baselines that they need."""
-        return with_baselines(self.entries)
+        return summary.with_baselines(self.entries)
 
     @cached_property
     def labels(self) -> list[str]:
-        return distinct_labels(self.results)
+        return summary.distinct_labels(self.results)
 
     @cached_property
     def methods(self) -> list[Method]:
@@ -118,16 +123,15 @@ class Comparison:
                 run = repr(history.curve if seeds == (None, None) else seeds)
                 played = result.rules, result.view, result.stock, result.budget, result.track
                 experiments[history.experiment, played].setdefault(run, index)
-        groups = [list(runs.values()) for runs in experiments.values() if len(runs) > 1]
-        return [
-            Method(_method_name(runs, self.labels), runs, [self.results[run] for run in runs])
-            for runs in groups
-        ]
+        return [self._method(list(runs.values())) for runs in experiments.values() if len(runs) > 1]
+
+    def _method(self, runs: list[int]) -> Method:
+        own = [self.labels[run] for run in runs]
+        return Method(_method_name(own, self.labels), runs, own, [self.results[i] for i in runs])
 
 
-def _method_name(runs: Sequence[int], labels: Sequence[str]) -> str:
+def _method_name(own: list[str], labels: list[str]) -> str:
     """Name a method by a pattern of its runs' labels, if one fits them and no other label."""
-    own = [labels[run] for run in runs]
     start = os.path.commonprefix(own).rstrip(digits)  # noqa: RUF071 (run-1 and run-2 share run-)
     reversed_ends = [label[len(start) :][::-1] for label in own]
     end = os.path.commonprefix(reversed_ends).rstrip(digits)[::-1]  # noqa: RUF071
@@ -139,47 +143,6 @@ def _method_name(runs: Sequence[int], labels: Sequence[str]) -> str:
 def _comparable(first: Result, second: Result) -> bool:
     terms = attrgetter("rules", "late_starts", "seen_in_training", "track.for_money")
     return bool(terms(first) == terms(second))
-
-
-def _gap_fields(score: Score, gap: Difference) -> dict[str, Any]:
-    names = "difference", "difference_low", "difference_high", "p"
-    return dict(zip(names, gap, strict=True)) | {"score": score.name}
-
-
-def _gap_columns(score: Score) -> dict[str, Format | Column]:
-    return {
-        f"{score.unit} ahead": Column(score.format_gap, "difference"),
-        "95% interval": Column(score.format_gap, "difference_low", "difference_high"),
-        "p": p_text,
-    }
-
-
-# Paired by deal
-
-
-def pair_rows(comparison: Comparison) -> list[Row]:
-    """Pair each two comparable results that share deals, with the one that is ahead first."""
-    rows: list[Row] = []
-    for first, second in combinations(zip(comparison.labels, comparison.results, strict=True), 2):
-        if row := _pair_row(*first, *second):
-            rows.append(row if row["difference"] >= 0 else _pair_row(*second, *first))
-    return rows
-
-
-def _pair_row(label: str, result: Result, other_label: str, other: Result) -> Row:
-    """Set one result against another. The row is empty if they cannot be paired."""
-    if not (gap := _paired_gap(result, other)):
-        return {}
-    won, other_won = (games["won"] for games in _shared_games(result, other))
-    return {
-        "agent": label,
-        "against": other_label,
-        "rules": result.rules.to_json(),
-        "deals": len(won),
-        "it_alone_won": int((won & ~other_won).sum()),
-        "it_alone_lost": int((other_won & ~won).sum()),
-        **_gap_fields(score_of(result.track), gap),
-    }
 
 
 def _shared_games(first: Result, second: Result) -> tuple[Array, Array]:
@@ -196,69 +159,63 @@ def _paired_gap(first: Result, second: Result) -> Difference | None:
         return None
     if first.track.for_money:
         payout = float(CASINO_PAYOUT_PER_CARD)  # the stake is the same for both
-        return paired_scores(payout * own["cards_home"], payout * other["cards_home"])
-    return paired_wins(own["won"], other["won"])
+        return stats.paired_scores(payout * own["cards_home"], payout * other["cards_home"])
+    return stats.paired_wins(own["won"], other["won"])
 
 
-def _pairs_table(rows: Sequence[Row], score: Score) -> Table:
-    columns: dict[str, Format | Column] = {"agent": str, "against": str, "rules": RULES_COLUMN}
-    columns["deals"] = thousands
-    if score is WINS:
-        columns["it alone won"] = Column(thousands, "it_alone_won")
-        columns["it alone lost"] = Column(thousands, "it_alone_lost")
-    own = [row for row in rows if row["score"] == score.name]
-    note = f"p is from {score.paired_test}, two-sided."
-    return Table("Paired by deal", own, columns | _gap_columns(score), [note])
+def _method_gap(method: Method, other: Method) -> Difference:
+    gap = stats.welch(method.scores, other.scores)
+    if method.first.track.for_money or gap.low is None or gap.high is None:
+        return gap
+    return gap._replace(low=max(gap.low, -1.0), high=min(gap.high, 1.0))  # of two shares
 
 
-# Across seeds
+# Rows, which go to JSON and CSV as they are
 
 
-def seed_rows(comparison: Comparison) -> list[Row]:
-    """Average each method over its seeds, with Student's interval."""
-    return [_seed_row(method, comparison.labels) for method in comparison.methods]
+def pair_rows(comparison: Comparison) -> Iterator[Row]:
+    """Pair each two comparable results that share deals, with the one that is ahead first."""
+    for pair in combinations(zip(comparison.labels, comparison.results, strict=True), 2):
+        for (label, result), (other_label, other) in (pair, pair[::-1]):
+            gap = _paired_gap(result, other)
+            if gap is None or gap.mean < 0:
+                continue
+            won, other_won = (games["won"] for games in _shared_games(result, other))
+            yield {
+                "agent": label,
+                "against": other_label,
+                "rules": result.rules.to_json(),
+                "deals": len(won),
+                "it_alone_won": int((won & ~other_won).sum()),
+                "it_alone_lost": int((other_won & ~won).sum()),
+                **_gap_fields(score_of(result), gap),
+            }
+            break
 
 
-def _seed_row(method: Method, labels: Sequence[str]) -> dict[str, Any]:
-    first, rates = method.results[0], [result.win_rate for result in method.results]
+def seed_row(method: Method) -> dict[str, Any]:
+    """Average a method over its seeds, with Student's interval."""
+    rates = [result.win_rate for result in method.results]
     low, high = _seeds_interval(rates, 0.0, 1.0)
     row = {
-        "runs": [labels[run] for run in method.runs],
+        "runs": method.labels,
         "mean_win_rate": fmean(rates),
         "mean_low": low,
         "mean_high": high,
         "method": method.name,
-        "rules": first.rules.to_json(),
+        "rules": method.first.rules.to_json(),
     }
-    if first.track.for_money:
-        low, high = _seeds_interval(method.scores, -inf, inf)
+    if method.first.track.for_money:
+        low, high = _seeds_interval(method.scores, -np.inf, np.inf)
         row |= {"mean_dollars": method.mean, "dollars_low": low, "dollars_high": high}
     return row
 
 
-def _seeds_interval(
-    scores: Sequence[float], lowest: float, highest: float
-) -> tuple[float, float] | tuple[None, None]:
-    """Return Student's interval, within bounds. Seeds that all score the same give none."""
+def _seeds_interval(scores: list[float], lowest: float, highest: float) -> tuple[Any, Any]:
     if len(set(scores)) == 1:
         return None, None  # an interval of no width would claim certainty
-    low, high = mean_interval(scores)
+    low, high = stats.mean_interval(scores)
     return max(low, lowest), min(high, highest)
-
-
-def _seeds_table(rows: Sequence[Row]) -> Table:
-    columns: dict[str, Format | Column] = {
-        "method": str,
-        "rules": RULES_COLUMN,
-        "mean win rate": Column(percent, "mean_win_rate"),
-        "95% interval": Column(percent, "mean_low", "mean_high"),
-        "dollars a game": COLUMNS["dollars a game"],
-        "runs": ", ".join,
-    }
-    return Table("Across seeds", rows, columns, [_SEEDS_NOTE])
-
-
-# Method against method
 
 
 def method_rows(comparison: Comparison) -> list[Row]:
@@ -266,34 +223,21 @@ def method_rows(comparison: Comparison) -> list[Row]:
     ranked = sorted(comparison.methods, key=lambda method: -method.mean)
     return [
         {
-            "runs": [comparison.labels[run] for run in first.runs],
-            "against": [comparison.labels[run] for run in second.runs],
-            **_gap_fields(score_of(first.results[0].track), _method_gap(first, second)),
-            "method": first.name,
-            "against_method": second.name,
-            "rules": first.results[0].rules.to_json(),
+            "runs": method.labels,
+            "against": other.labels,
+            **_gap_fields(score_of(method.first), _method_gap(method, other)),
+            "method": method.name,
+            "against_method": other.name,
+            "rules": method.first.rules.to_json(),
         }
-        for first, second in combinations(ranked, 2)
-        if _comparable(first.results[0], second.results[0])
+        for method, other in combinations(ranked, 2)
+        if _comparable(method.first, other.first)
     ]
 
 
-def _method_gap(first: Method, second: Method) -> Difference:
-    gap = welch(first.scores, second.scores)
-    if first.results[0].track.for_money or gap.low is None or gap.high is None:
-        return gap
-    return gap._replace(low=max(gap.low, -1.0), high=min(gap.high, 1.0))  # of two shares
-
-
-def _methods_table(rows: Sequence[Row], score: Score) -> Table:
-    names: dict[str, Format | Column] = {
-        "method": str,
-        "against": Column(str, "against_method"),
-        "rules": RULES_COLUMN,
-    }
-    own = [row for row in rows if row["score"] == score.name]
-    note = "p is from Welch's test over the seeds, two-sided."
-    return Table("Method against method", own, names | _gap_columns(score), [note])
+def _gap_fields(score: Score, gap: Difference) -> dict[str, Any]:
+    names = "difference", "difference_low", "difference_high", "p"
+    return dict(zip(names, gap, strict=True)) | {"score": score.name}
 
 
 def curve_rows(comparison: Comparison) -> list[Row]:
@@ -312,44 +256,43 @@ def curve_rows(comparison: Comparison) -> list[Row]:
     ]
 
 
-def full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> list[Table]:
-    """Make a report's tables from its `pairs`, `across_seeds` and `method_pairs`."""
-    tables = [
-        *result_tables(comparison.results).values(),
-        *(_pairs_table(rows["pairs"], score) for score in (WINS, DOLLARS)),
-        _seeds_table(rows["across_seeds"]),
-        *(_methods_table(rows["method_pairs"], score) for score in (WINS, DOLLARS)),
-    ]
-    return [table for table in tables if table.rows]
+# Tables
 
 
-def short_tables(comparison: Comparison) -> list[Table]:
+def short_tables(comparison: Comparison) -> Iterator[Table]:
     """Make the terminal's table for each track. It sets each row against the best row only."""
-    tables = result_tables(comparison.results)
-    return [_short_table(comparison, track, table) for track, table in tables.items()]
+    for results, table in summary.result_tables(comparison.results):
+        methods = [each for each in comparison.methods if each.first.track == results[0].track]
+        score, rows, notes = score_of(results[0]), list[Row](), []
+        for result, row in zip(results, table.rows, strict=False):
+            best = max((other for other in results if other.rules == result.rules), key=mean_score)
+            rows.append({**row, "gap": _paired_gap(result, best) if result is not best else None})
+        if any(row["gap"] for row in rows):
+            notes += [f'"vs the best" is in {score.unit}, paired by deal, with its 95% interval.']
+        if methods:
+            rows += [_method_as_result(method, methods) for method in methods]
+            notes += [f"{_SEEDS_NOTE} It is set against the best mean by Welch's test."]
+        rows += table.rows[len(results) :]  # the quoted figures
+        columns = {heading: table.columns[heading] for heading in summary.short_columns(results)}
+        columns["vs the best"] = Column(partial(_gap_text, score), "gap")
+        table = replace(table, rows=rows, columns=columns, notes=[*notes, *table.notes])
+        yield table.with_shared_in_title("rules", "view", "stock", "games")
 
 
-def _short_table(comparison: Comparison, track: Track, table: Table) -> Table:
-    results = [result for result in comparison.results if result.track == track]
-    methods = [method for method in comparison.methods if method.results[0].track == track]
-    score, rows, notes = score_of(track), list[Row](), []
-    for result, row in zip(results, table.rows, strict=False):
-        best = max((other for other in results if other.rules == result.rules), key=mean_score)
-        rows.append({**row, "gap": _paired_gap(result, best) if result is not best else None})
-    if any(row["gap"] for row in rows):
-        notes.append(f'"vs the best" is in {score.unit}, paired by deal, with its 95% interval.')
-    for method in methods:
-        rivals = [other for other in methods if _comparable(other.results[0], method.results[0])]
-        leader = max(rivals, key=lambda other: other.mean)
-        gap = _method_gap(method, leader) if method is not leader else None
-        rows.append(_method_as_result(method, comparison.labels) | {"gap": gap})
-    if methods:
-        notes.append(f"{_SEEDS_NOTE} It is set against the best mean by Welch's test.")
-    quoted_rows = table.rows[len(results) :]
-    columns = dict(table.only(*short_columns(results)).columns)
-    columns["vs the best"] = Column(partial(_gap_text, score), "gap")
-    table = Table(table.title, [*rows, *quoted_rows], columns, [*notes, *table.notes])
-    return table.with_shared_in_title("rules", "view", "stock", "games")
+def _method_as_result(method: Method, methods: Sequence[Method]) -> Row:
+    """Return a method's mean under the keys of a result's row, set against the best method."""
+    row = seed_row(method)
+    rivals = [other for other in methods if _comparable(other.first, method.first)]
+    best = max(rivals, key=lambda other: other.mean)
+    return row | {
+        "label": method.name,
+        "view": method.first.view,
+        "stock": method.first.stock,
+        "win_rate": row["mean_win_rate"],
+        "win_rate_low": row["mean_low"],
+        "win_rate_high": row["mean_high"],
+        "gap": _method_gap(method, best) if method is not best else None,
+    }
 
 
 def _gap_text(score: Score, gap: Difference) -> str:
@@ -360,14 +303,117 @@ def _gap_text(score: Score, gap: Difference) -> str:
     return f"{score.format_gap(gap.mean)} ± {margin}"
 
 
-def _method_as_result(method: Method, labels: Sequence[str]) -> dict[str, Any]:
-    """Return a method's mean under the keys of a result's row."""
-    row, first = _seed_row(method, labels), method.results[0]
-    return row | {
-        "label": method.name,
-        "view": first.view,
-        "stock": first.stock,
-        "win_rate": row["mean_win_rate"],
-        "win_rate_low": row["mean_low"],
-        "win_rate_high": row["mean_high"],
+def _full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> Iterator[Table]:
+    columns: dict[str, Format | Column]
+    yield from (table for _, table in summary.result_tables(comparison.results))
+    for score in (WINS, DOLLARS):
+        columns = {"agent": str, "against": str, "rules": RULES_COLUMN, "deals": thousands}
+        if score is WINS:
+            columns["it alone won"] = Column(thousands, "it_alone_won")
+            columns["it alone lost"] = Column(thousands, "it_alone_lost")
+        yield _gaps_table("Paired by deal", rows["pairs"], columns, score, score.paired_test)
+    columns = {
+        "method": str,
+        "rules": RULES_COLUMN,
+        "mean win rate": Column(percent, "mean_win_rate"),
+        "95% interval": Column(percent, "mean_low", "mean_high"),
+        "dollars a game": summary.COLUMNS["dollars a game"],
+        "runs": ", ".join,
     }
+    yield Table("Across seeds", rows["across_seeds"], columns, [_SEEDS_NOTE])
+    columns = {"method": str, "against": Column(str, "against_method"), "rules": RULES_COLUMN}
+    for score in (WINS, DOLLARS):
+        test = "Welch's test over the seeds"
+        yield _gaps_table("Method against method", rows["method_pairs"], columns, score, test)
+
+
+def _gaps_table(title: str, rows: Sequence[Row], names: Columns, score: Score, test: str) -> Table:
+    """Make a table of those `rows` whose difference is of this `score`."""
+    columns: Columns = {
+        **names,
+        f"{score.unit} ahead": Column(score.format_gap, "difference"),
+        "95% interval": Column(score.format_gap, "difference_low", "difference_high"),
+        "p": p_text,
+    }
+    own = [row for row in rows if row["score"] == score.name]
+    return Table(title, own, columns, [f"p is from {test}, two-sided."])
+
+
+# The report's files
+
+
+def write_report(comparison: Comparison, folder: Path) -> list[str]:
+    """Replace the report in a claimed `folder`, and return the files' names."""
+    try:
+        from canfield_train.compare.plots import render_plots
+    except ModuleNotFoundError:  # write all but the plots, and then say that Matplotlib is missing
+        _replace_report(folder, _report_files(comparison, {}))
+        raise
+    files = _report_files(comparison, render_plots(comparison))
+    _replace_report(folder, files)
+    return list(files)
+
+
+def _replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write every draft before removing an old file, so that a full disk leaves the old report.
+
+    The manifest is renamed first, so even after a kill it matches every file that is there.
+    """
+    old_files = replaceable_files(folder) - {_MANIFEST}
+    with ExitStack() as drafts:  # which renames them in reverse order
+        for name, content in files.items():
+            write_atomically(drafts.enter_context(drafting(folder / name)), content)
+        for name in old_files:
+            (folder / name).unlink()
+
+
+def _report_files(comparison: Comparison, plots: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Return each file's content by its name, with the manifest last."""
+    entries = zip(comparison.labels, comparison.entries, strict=False)  # without the baselines
+    rows: dict[str, list[Row]] = {
+        "results": [{"label": label} | result.to_json() for label, result in entries],
+        "pairs": list(pair_rows(comparison)),
+        "across_seeds": [seed_row(method) for method in comparison.methods],
+        "method_pairs": method_rows(comparison),
+        "learning_curves": curve_rows(comparison),
+    }
+    sections = [tables.as_markdown(table) for table in _full_tables(comparison, rows) if table.rows]
+    sections += [f"![{Path(name).stem}]({name})" for name in plots]
+    files = {_PAGE: ("\n\n".join(sections) + "\n").encode()}
+    files |= {name: tables.as_csv(rows[key]).encode() for name, key in _SHEETS.items() if rows[key]}
+    files |= plots
+    data = {
+        "format": RESULT_FORMAT,
+        **rows,
+        "quoted": [figure._asdict() for figure in stats.QUOTED],
+        "files": {name: sha256(content).hexdigest() for name, content in files.items()},
+    }
+    return files | {_MANIFEST: json.dumps(data, indent=2).encode() + b"\n"}
+
+
+def replaceable_files(folder: Path) -> set[str]:
+    """Name the files of the report in `folder`. Raise if a user's file has one of their names."""
+    ours = _listed_in_manifest(folder)
+    for name in _FILES:
+        if os.path.lexists(folder / name) and name not in ours:
+            raise CanfieldError(
+                f"{folder / name} was not written by this command, and would be replaced: "
+                "move it, or choose another folder"
+            )
+    return ours
+
+
+def _listed_in_manifest(folder: Path) -> set[str]:
+    """Name the manifest and the files that match it, or nothing if there is no manifest."""
+    present = {name for name in _FILES if is_file(folder / name)}
+    try:
+        data = json.loads((folder / _MANIFEST).read_bytes()) if _MANIFEST in present else {}
+        if not data.keys() >= {"format", "results", "pairs", "across_seeds"}:
+            return set()
+        if "files" not in data:
+            page = (folder / _PAGE).read_text("utf-8") if _PAGE in present else ""
+            return {_MANIFEST} | files_of_old_report(data, page) & present
+        digests = {name: sha256((folder / name).read_bytes()).hexdigest() for name in present}
+        return {_MANIFEST} | {name for name in present if data["files"].get(name) == digests[name]}
+    except (ValueError, AttributeError, RecursionError):  # a user's file of that name
+        return set()

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,25 +15,17 @@ from canfield_env.deals import SUITE_NAME, Deals, choose_deals
 from canfield_env.errors import CanfieldError, prefix_errors
 from canfield_env.game.records import read_records
 from canfield_env.io import is_file
-from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import Interrupted, check_evaluation, evaluate
 from canfield_train.benchmark.records import MAX_ENTRIES, results_in
-from canfield_train.benchmark.result import Result, deal_key, timing_path
+from canfield_train.benchmark.result import Result, timing_path
 from canfield_train.compare.comparison import Comparison
 
 
 class Lineup:
     """Reads every file and loads every agent, so that a mistake shows before any game is played.
 
-    Args:
-        names: Agents' names and files of records, in the order of the report.
-        options: The keywords of `evaluate` that all agents share. `rules` also chooses among the
-            records. If it is None, the agents play the rules of the first file.
-        deals: These also choose among the records. With None, the agents play the first file's.
-        budgets: The planner plays once with each.
-        network: For the planner.
-        wrappers: `env_wrapper` and `vec_env_wrapper`, for the agents that are SB3 models.
-        trust: As for `load_agent`.
+    `options` are the keywords of `evaluate` that all agents share. Their `rules`, and `deals`, also
+    choose among the records. Where either is None, the agents play that of the first file.
     """
 
     def __init__(
@@ -76,15 +68,11 @@ class Lineup:
 
     @property
     def comparison(self) -> Comparison:
-        """The entries that have been scored so far."""
+        """The entries that have been scored so far, even after Ctrl-C."""
         return Comparison(self._results, self._histories)
 
     def play(self, folder: Path | None, **options: Any) -> None:
-        """Let each agent play, and keep its games in `folder` so that it can be resumed.
-
-        `options` are further keywords of `evaluate`. After Ctrl-C, `comparison` holds the games
-        that were finished.
-        """
+        """Evaluate each agent with these further `options`, and keep its journal in `folder`."""
         for entry in self._entries:
             if isinstance(entry, Result):
                 self._results.append(entry)
@@ -103,7 +91,6 @@ class Lineup:
             self._results.append(result)
 
     def remove_journals(self, folder: Path) -> None:
-        """Delete the games that `play` kept, once the report has been written."""
         for journal in (_journal(folder, agent) for agent in self._agents):
             timing_path(journal).unlink(missing_ok=True)
             journal.unlink(missing_ok=True)
@@ -117,7 +104,8 @@ class Lineup:
         rules = self._options["rules"] = results[0].rules
         results = [result for result in results if result.rules == rules]
         if takes_its_deals:
-            deals = choose_deals(_distinct_deals(file, rules))
+            played = (deal_text(each.deal) for each in read_records(file) if each.rules == rules)
+            deals = choose_deals(dict.fromkeys(played))
             is_suite = (SUITE_NAME, len(deals)) in {(each.deals, each.games) for each in results}
             self._deals = replace(deals, name=SUITE_NAME if is_suite else f"deals of {file}")
             self._options["winnable_only"] |= any(result.winnable_only for result in results)
@@ -130,16 +118,6 @@ class Lineup:
         with prefix_errors(name):
             check_evaluation(agent, **game, encoding=self._options["encoding"])
         return agent
-
-
-def _distinct_deals(file: Path, rules: Rules) -> Iterator[str]:
-    """Yield the deals of a file's games under `rules`, each once."""
-    seen: set[int] = set()
-    for record in read_records(file):
-        deal = deal_text(record.deal)
-        if record.rules == rules and (key := deal_key(deal)) not in seen:
-            seen.add(key)
-            yield deal
 
 
 def _journal(folder: Path, agent: AgentSpec) -> Path:
