@@ -39,7 +39,12 @@ class MaskJoiner:
     """Joins an observation and its mask into one dict. `space` is the space of those dicts."""
 
     def __init__(
-        self, box: Any, actions: Any, observation_key: str, mask_key: str, mask_dtype: str
+        self,
+        box: Any,
+        actions: Any,
+        observation_key: str = "observations",
+        mask_key: str = "action_mask",
+        mask_dtype: str = "float32",
     ) -> None:
         if not (isinstance(box, gym.spaces.Box) and isinstance(actions, gym.spaces.Discrete)):
             raise CanfieldError("MaskInObservation wraps an environment whose observation is a Box")
@@ -114,16 +119,10 @@ class MaskInObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
 class _VectorMaskInObservation(gym.vector.VectorWrapper):
     """`MaskInObservation` for a Gymnasium vector environment."""
 
-    def __init__(
-        self,
-        env: gym.vector.VectorEnv[Any, Any, Any],
-        observation_key: str = "observations",
-        mask_key: str = "action_mask",
-        mask_dtype: str = "float32",
-    ) -> None:
+    def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any], *args: Any, **kwargs: Any) -> None:
         super().__init__(env)
         spaces = env.single_observation_space, env.single_action_space
-        self._join = MaskJoiner(*spaces, observation_key, mask_key, mask_dtype)
+        self._join = MaskJoiner(*spaces, *args, **kwargs)
         self.single_observation_space = self._join.space
         self.observation_space = batch_space(self._join.space, env.num_envs)
         self.autoreset_mode = env.metadata.get("autoreset_mode")  # where TorchRL looks for it

@@ -1,11 +1,12 @@
 """`EpisodeBatch`: many games under the same settings, on which every environment is built."""
 
+import operator
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -22,9 +23,8 @@ from canfield_env.envs.episode import (
     sample_rule_set,
 )
 from canfield_env.envs.kernels import Step, blank_step, kernels_for
-from canfield_env.envs.pool import RuleSets, Start, checked_start, pool_of_one
+from canfield_env.envs.pool import Start, StartChecker
 from canfield_env.envs.settings import VIEWS, Settings
-from canfield_env.envs.state import State, checked_state
 from canfield_env.errors import CanfieldError, explain_memory_errors, whole_number
 from canfield_env.game.game import Game, play_action, record_of
 from canfield_env.game.notation import card_names, move_names, parse_move
@@ -68,6 +68,35 @@ def _exclusive(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """A snapshot of one or more games, as `get_state` returns it.
+
+    It has a length, can be indexed like an array of games, and can be pickled. It is not a stored
+    format: it is opaque, and fits only the release that made it.
+    """
+
+    options: dict[str, Any]
+    """The stamp of its environment, which holds only a summary of a pool."""
+    episodes: Array  # (games,), of `EpisodeState`
+    histories: Array  # (games, rows, 2), int64
+    logs: Array  # (games, rows, 2), uint8
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __getitem__(self, index: Any) -> Self:
+        rows = np.ravel(np.arange(len(self))[index])
+        # `take` copies whole records, where indexing would go field by field.
+        episodes, histories, logs = (
+            array.take(rows, axis=0) for array in (self.episodes, self.histories, self.logs)
+        )
+        return replace(self, episodes=episodes, histories=histories, logs=logs)
+
+    def __repr__(self) -> str:
+        return f"<state of {len(self):,} Canfield game{'s' * (len(self) != 1)}>"
+
+
 class EpisodeBatch:
     """`count` games, each in a *row*, and the arrays that the kernels keep them in.
 
@@ -93,7 +122,8 @@ class EpisodeBatch:
         self.stamp = settings.stamp()  # built once, and shared by all that report it
         self._state_options = self.stamp  # a subclass may add to `stamp`, but not to this
         self.max_episode_steps = max_episode_steps
-        self._pool, self._rule_sets = settings.pool.array(), RuleSets(settings.rule_sets)
+        self._pool = np.frombuffer(settings.pool.packed, np.intc).copy()
+        self.checked_start = StartChecker(settings.rule_sets, look=settings.stock == "reach")
         self._rule_options = settings.kernel_options(max_episode_steps or 0)
         self._longest_opening = max(
             settings.pool.longest_opening, *self._rule_options["look_draws"].tolist()
@@ -153,16 +183,12 @@ class EpisodeBatch:
         self._skip_unwinnable(rows)
         self._deal_from(self._pool, rows)
 
-    def checked_start(self, deal: Any, moves: Any = None, rules: Any = None) -> Start:
-        """Check the reset options `deal`, `moves` and `rules`, and return them for `start`."""
-        look = self.settings.stock == "reach"
-        return checked_start(self._rule_sets, look, deal, moves, rules)
-
     @_exclusive
     def start(self, row: int, start: Start) -> None:
-        """Start a given game in a row."""
+        """Start a game from `checked_start` in a row."""
         self._logs, self._steps_with_room = _with_room(self._logs, start.longest_opening), 0
-        self._deal_from(pool_of_one(start), np.array([row]))
+        pool_of_one = np.array([1, *start.packed()], np.intc)
+        self._deal_from(pool_of_one, np.array([row]))
         if len(self._rule_options) == 1:  # nothing was sampled, so the stream stays where it was
             self._episodes["dealt"][row] -= 1
 
@@ -175,10 +201,9 @@ class EpisodeBatch:
 
     @_exclusive
     def observe_all(self, rows: Array | None = None, into: Step | None = None) -> Step:
-        """Return every episode's observation, mask and outcome, with rewards of 0.
+        """Write the observations, masks and outcomes of all episodes, or of only some `rows`.
 
-        With `rows`, only those rows are written. With `into`, they are written into that `Step`,
-        whose rewards stay as they are.
+        They go into a new `Step` with rewards of 0, or `into` one whose rewards stay as they are.
         """
         out = blank_step(self.encoding, self.count) if into is None else into
         rows = np.arange(self.count) if rows is None else rows
@@ -197,13 +222,9 @@ class EpisodeBatch:
 
     @_exclusive
     def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
-        """Take one action in each episode.
+        """Take one action in each episode, and write the observations `into` an array if given.
 
-        Args:
-            actions: Whole numbers, of shape (count,).
-            redeal: Whether an episode that had finished starts its next game. Otherwise it stays
-                as it is. Either way its action is ignored.
-            into: An array to write the observations into, in place of a new one.
+        A finished episode ignores its action. With `redeal` it starts its next game.
         """
         checked = self.checked(actions)
         if redeal and self.settings.deals == "winnable":
@@ -298,19 +319,16 @@ class EpisodeBatch:
         `resample` is a seed with which to shuffle each game's unseen cards. The games keep their
         counts of steps, and come under this batch's own `max_episode_steps`.
         """
-        state = checked_state(state, self._state_options)
+        state = _checked_state(state, self._state_options)
         chosen = np.arange(self.count) if rows is None else self._checked_rows(rows)
         if len(state) != len(chosen):
-            wanted = "num_envs is" if rows is None else "that of rows is"
             raise CanfieldError(
-                f"the state's length is {len(state):,} and {wanted} {len(chosen):,}: "
+                f"the state's length is {len(state):,}, and it is to fill {len(chosen):,} envs: "
                 "index it with a row for each env"
             )
         if resample is not None:
             if self.settings.view == "oracle":
-                raise CanfieldError(
-                    "the view 'oracle' has seen every card, so none can be resampled"
-                )
+                raise CanfieldError("'oracle' has seen every card, so none can be resampled")
             key = stream_key("resample", whole_number("resample", resample, 0))
             kernels.resample(state.episodes, np.full(len(chosen), key), chosen)
         kernels.apply_step_limit(state.episodes, self.max_episode_steps or 0)
@@ -333,9 +351,10 @@ class EpisodeBatch:
         move = self.encoding.move_of(self._episodes[row], action)
         return max(move, ~move)
 
-    def describe(self, row: int, action: int) -> str:
+    def describe(self, row: int, action: Any) -> str:
         """Return the move that an action would play now, as text such as `7H-8S`."""
-        return move_names(self._base_rank(row))[self.move_of(row, action)]
+        move = self.move_of(row, checked_action(action, self.encoding.actions))
+        return move_names(self._base_rank(row))[move]
 
     def action_for(self, row: int, move: int) -> int:
         """Return the action for one of the engine's moves, or -1 if it has none now."""
@@ -470,6 +489,52 @@ class EpisodeBatch:
                 and is_winnable(stream_deal(episode.stream, episode.dealt), rule_sets[sampled])
             ):
                 episode.dealt += 1
+
+
+def checked_action(action: Any, actions: int) -> int:
+    """Return an action as an int, or raise if it is not in `range(actions)`."""
+    try:
+        number = operator.index(action)
+    except TypeError:
+        number = -1
+    if not 0 <= number < actions:
+        raise CanfieldError(
+            f"action {action!r:.40} is outside the space: whole numbers from 0 to {actions - 1}"
+        )
+    return number
+
+
+def _checked_state(given: Any, options: dict[str, Any]) -> State:
+    """Join a state, or a list of states, into one copy. Raise if any has other `options`."""
+    states: Sequence[Any] = given if isinstance(given, list | tuple) and given else [given]
+    for state in states:
+        if not isinstance(state, State) or state.episodes.dtype != EpisodeState.dtype:
+            raise CanfieldError(
+                f"expected a state from this release's get_state, not {state!r:.40}"
+            )
+        if state.options != options:
+            theirs = state.options
+            name = next(name for name in options | theirs if theirs.get(name) != options.get(name))
+            values = f"{name} {theirs.get(name)}, not {options.get(name)}"
+            difference = "another pool" if name == "pool" else values
+            raise CanfieldError(f"the state is from an environment with {difference}")
+    # As bytes, since NumPy would join records field by field.
+    episodes = np.concatenate([state.episodes.view(np.uint8) for state in states])
+    histories = _stacked([state.histories for state in states])
+    logs = _stacked([state.logs for state in states])
+    return State(options, episodes.view(EpisodeState.dtype), histories, logs)
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    """Concatenate histories or logs, padding each with zeros to the longest."""
+    if len(arrays) == 1:
+        return arrays[0]
+    width = max(array.shape[1] for array in arrays)
+    stacked, first = np.zeros((sum(map(len, arrays)), width, 2), arrays[0].dtype), 0
+    for array in arrays:
+        stacked[first : first + len(array), : array.shape[1]] = array
+        first += len(array)
+    return stacked
 
 
 def _rows_in_use(episodes: Array) -> tuple[int, int]:

@@ -12,9 +12,9 @@ import numpy as np
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.pack import random_below
+from canfield_env.envs.encodings import ENCODINGS, Encoding
 from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.envs.encodings.cards import move_of, observe
-from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.episode import (
     NOTHING,
     PLAYING,

@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from canfield_env.cards import parse_deal
 from canfield_env.deals import SPLITS, splits_by_deal
 from canfield_env.engine.pack import SUITS
@@ -22,7 +20,6 @@ from canfield_env.engine.stock import draws_per_pass
 from canfield_env.errors import CanfieldError, unknown_name
 from canfield_env.game.game import replay
 from canfield_env.game.notation import parse_move
-from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, load_rules
 
 MAX_POOL_SIZE = 1_000_000  # so that an endless iterator cannot fill the memory
@@ -53,46 +50,42 @@ class Start(NamedTuple):
         return numbers
 
 
-class RuleSets:
-    """A list of rules, with each one's first index, so that a start finds its own at once."""
-
-    def __init__(self, rule_sets: Sequence[Rules]) -> None:
-        self.by_index = dict(enumerate(rule_sets))
-        self.index_of = {rules: index for index, rules in reversed(self.by_index.items())}
-
-
-def checked_start(
-    rule_sets: RuleSets, look: bool, deal: Any, moves: Any = None, rules: Any = None
-) -> Start:
-    """Check the reset options `deal`, `moves` and `rules`, and turn them into a `Start`.
+class StartChecker:
+    """Checks the reset options `deal`, `moves` and `rules`, and turns them into a `Start`.
 
     Without `rules`, the moves must be legal under every one of `rule_sets`. With `look`, each
     opening gets a look through the stock.
     """
-    cards, candidates = parse_deal(deal), rule_sets.by_index
-    if rules is not None:
-        named = load_rules(rules)
-        if named not in rule_sets.index_of:
-            raise CanfieldError(f"its rules are {named}, which this environment does not play")
-        candidates = {rule_sets.index_of[named]: named}
-    elif moves is None:
-        return Start(cards, {})
-    if isinstance(moves, str) or not isinstance(moves, Sequence | None):
-        raise CanfieldError(f"moves must be a list such as ['draw', '7H-8S'], not {moves!r:.40}")
-    openings, is_late = {}, False
-    for index, each in candidates.items():
-        look_moves = ["draw"] * draws_per_pass(each.draw) * look
-        try:
-            opening = _opening(deal, each, list(moves or ()), look_moves)
-        except CanfieldError as error:
-            if len(candidates) == 1:
-                raise
-            raise CanfieldError(
-                f"under {each}, {error}. Give the 'rules' that these moves were made under"
-            ) from None
-        openings[index] = [parse_move(move, cards[BASE_AT] // SUITS) for move in opening]
-        is_late |= len(opening) > len(look_moves)
-    return Start(cards, openings, is_late)
+
+    def __init__(self, rule_sets: Sequence[Rules], look: bool) -> None:
+        self._by_index, self._look = dict(enumerate(rule_sets)), look
+        self._first_index = {rules: index for index, rules in reversed(self._by_index.items())}
+
+    def __call__(self, deal: Any, moves: Any = None, rules: Any = None) -> Start:
+        cards, candidates = parse_deal(deal), self._by_index
+        if rules is not None:
+            named = load_rules(rules)
+            if named not in self._first_index:
+                raise CanfieldError(f"its rules are {named}, which this environment does not play")
+            candidates = {self._first_index[named]: named}
+        elif moves is None:
+            return Start(cards, {})
+        if isinstance(moves, str) or not isinstance(moves, Sequence | None):
+            raise CanfieldError(f"moves must be a list such as ['7H-8S'], not {moves!r:.40}")
+        openings, is_late = {}, False
+        for index, each in candidates.items():
+            look_moves = ["draw"] * draws_per_pass(each.draw) * self._look
+            try:
+                opening = _opening(deal, each, list(moves or ()), look_moves)
+            except CanfieldError as error:
+                if len(candidates) == 1:
+                    raise
+                raise CanfieldError(
+                    f"under {each}, {error}. Give the 'rules' that these moves were made under"
+                ) from None
+            openings[index] = [parse_move(move, cards[BASE_AT] // SUITS) for move in opening]
+            is_late |= len(opening) > len(look_moves)
+        return Start(cards, openings, is_late)
 
 
 def _opening(deal: str, rules: Rules, moves: list[str], look: list[str]) -> list[str]:
@@ -138,11 +131,11 @@ class Pool:
         if not entries:
             raise CanfieldError("the pool of deals is empty")
         offsets, numbers, digest = array("i"), array("i"), hashlib.sha256()
-        indexed, longest, late_starts = RuleSets(rule_sets), 0, 0
+        checked_start, longest, late_starts = StartChecker(rule_sets, look), 0, 0
         splits: Counter[str | None] = Counter()
         for number, entry in enumerate(entries, 1):
             try:
-                start = checked_start(indexed, look, **_fields_of(entry))
+                start = checked_start(**_fields_of(entry))
             except CanfieldError as error:
                 raise CanfieldError(f"deal {number} of the pool: {error}") from None
             offsets.append(len(entries) + len(numbers))
@@ -157,14 +150,6 @@ class Pool:
             "splits": {split: splits[split] for split in SPLITS},
         }
         return cls((offsets + numbers).tobytes(), longest, summary)
-
-    def array(self) -> Array:
-        return np.frombuffer(self.packed, np.intc).copy()
-
-
-def pool_of_one(start: Start) -> Array:
-    """Pack a single start as a pool."""
-    return np.array([1, *start.packed()], np.intc)
 
 
 def _fields_of(entry: Any) -> Mapping[str, Any]:

@@ -11,8 +11,8 @@ from gymnasium.spaces import Box, Discrete
 
 from canfield_env.engine.state import rule_flags
 from canfield_env.engine.stock import draws_per_pass
+from canfield_env.envs.encodings import ENCODINGS, Encoding
 from canfield_env.envs.encodings.extras import needs_extras
-from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.episode import Options
 from canfield_env.envs.pool import Pool
 from canfield_env.errors import CanfieldError, UnknownOption, one_of, unknown_name, whole_number
@@ -167,7 +167,8 @@ class Settings:
     def spaces(self) -> "tuple[Box, Discrete[np.int64]]":
         """Return the observation space and the action space, each `stamped`."""
         encoding = self.sized_encoding
-        return self.stamped(encoding.observation_space()), self.stamped(encoding.action_space())
+        box = Box(encoding.low, encoding.high, dtype=encoding.high.dtype.type)
+        return self.stamped(box), self.stamped(Discrete(encoding.actions))
 
     def stamped(self, space: Any) -> Any:
         """Put the stamp in a space's attribute `canfield`, and return the space.

@@ -8,62 +8,47 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from canfield_env.envs import common
-from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.batch import EpisodeBatch, State, checked_action
 from canfield_env.envs.episode import NOTHING
-from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
-from canfield_env.envs.state import State
 from canfield_env.game.game import Game
 from canfield_env.jit.structs import Array
 
 _WRAPPERS_OF_MAKE = PassiveEnvChecker, OrderEnforcing, TimeLimit
 
 
-class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
+class CanfieldEnv(common.BatchEnv, common.PlainSpec, gym.Env[Array, Any]):
     """Canfield solitaire: build all 52 cards onto four foundations, up in suit from a base rank.
 
+    The manual's pages "The environment" and "Observations and actions" have the details.
+
     ## Options
-    - `rules`: a preset's name, a TOML file, a dict of fields or `Rules`; or a list of those, from
-      which each game samples one.
+    - `rules`: a preset's name, a TOML file, a dict of fields or `Rules`; or a list to sample from.
     - `view`: `"memory"` holds all that has been seen, `"table"` only what is face up now, and
       `"oracle"` everything, which is unfair.
-    - `stock`: under `"press"`, `draw` is an action. Under `"reach"`, the default for views with
-      memory, one action draws until its card is on top of the waste and plays it.
-    - `repeats`: `"mask"`, the default for views with memory, hides moves back to a position met
-      since a card last left the reserve or the waste. `"allow"` masks by the rules alone.
-      With limited passes the defaults are `"press"` and `"allow"`, and `"reach"` is refused.
-    - `reward`: `"progress"`, `"win"` or `"cards"`.
-    - `stall_limit`: steps without progress that lose the game; 64 under `reach`, 96 under `press`.
-      Both are doubled where any of the rules have `groups="top-or-whole"`.
-    - `illegal`: with `"flag"` a masked action changes nothing and counts as a step. Or `"raise"`.
-    - `deals`: `"any"`, `"winnable"` for only those that the solver has won, or a pool to deal from:
-      a list of deals, or of dicts with a `deal` and the `moves` made so far.
+    - `stock`: under `"press"`, `draw` is an action. Under `"reach"`, one action draws until its
+      card is on top of the waste and plays it.
+    - `repeats`: `"mask"` hides moves back to a position already met, and `"allow"` does not.
+    - `reward`: `"win"` gives 1 for the win. `"progress"` adds a little for each card that leaves
+      the reserve or goes home. `"cards"` gives only 1 / 52 for each card that goes home.
+    - `stall_limit`: how many steps without progress lose the game.
+    - `illegal`: with `"flag"` a masked action counts as a step and is flagged. Or `"raise"`.
+    - `deals`: `"any"`, `"winnable"`, or a list of deals or of dicts of reset options.
     - `encoding`: `"cards"`, or `"moves"`, which suits a network that knows nothing of cards.
-    - `extended`: whether the six numbers of `ExtraGlobal` follow `Global` or `MoveGlobal`. By
-      default they do where any of the rules need them. `"all"` makes `moves` show every rule field.
+    - `extended`: whether the observation has `ExtraGlobal`. `"all"` shows every rule field.
 
-    ## Observation and actions under `cards`
-    1,105 bytes: a `CardRow` of 21 for each card, then a `Global` of 13. Card `4 * rank + suit` has
-    its rank counted from the base, and its suit in the order C D H S. An action is
+    ## Observation and actions
+    Under `cards`, 1,105 bytes: a `CardRow` for each card, then a `Global`. An action is
     `4 * card + destination`, where 0 is home, 1 and 2 are the card's two hosts and 3 is a space.
 
-    ## Observation and actions under `moves`
-    The legal moves fill the first of 60 slots, and an action is a slot. An empty slot plays the
-    first move, and is flagged. The observation is float32: a `MoveGlobal`, then a `MoveRow` for
-    each of the first slots, which says how its move would change the position.
+    Under `moves`, 257 floats: a `MoveGlobal`, then a `MoveRow` for each of the first legal moves.
+    An action is a slot in the list of legal moves, and an empty slot plays the first move.
 
-    Under both, the last action is `draw`. The mask is never empty: with no move to make, it allows
-    `draw` alone.
-
-    ## Reward
-    1 for the win. `progress` adds 0.5 / 13 for each card that leaves the reserve and 0.25 / 51 for
-    each card that goes home, and takes that back for a card that comes down again. `cards`
-    gives 1 / 52 for each card that goes home, likewise, and nothing for the win.
+    Under both, the last action is `draw`. With no move to make, the mask allows `draw` alone.
 
     ## Ending
     `terminated` on a win, when there is no move, when the view shows that no progress is possible,
-    and at the stall limit. Progress is a card leaving the reserve or the waste, or a new high of
-    cards home since then. Nothing truncates.
+    and at the stall limit. Nothing truncates.
 
     ## Info
     `action_mask`, `is_success`, `illegal_action` and `cards_home`, at every step. With a list of
@@ -83,12 +68,9 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
     metadata = {"render_modes": list(common.RENDER_MODES), "render_fps": common.RENDER_FPS}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self.render_mode = common.checked_render_mode(render_mode)
-        self.episodes = EpisodeBatch(Settings.choose(**options), 1)
+        super().__init__(EpisodeBatch(Settings.choose(**options), 1), render_mode)
         self._actions = self.episodes.encoding.actions
         self.observation_space, self.action_space = self.settings.spaces()
-        self._renderer = common.Renderer()
-        self._started = False
         self._found_wrappers: list[gym.Wrapper[Any, Any, Any, Any]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,19 +81,16 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Start the first deal of `seed`, the next deal, or the game that `options` gives."""
-        seed, given = common.checked_seed(seed), common.checked_options(options, START_KEYS)
-        start = common.requested_start(self.episodes, **given)
+        seed, starts = common.checked_seed(seed), self._checked_starts({0: options})
         super().reset(seed=seed)
         if seed is None:
             seed = common.implied_seed(self, self._started)
-        if seed is not None:
-            common.seed_stream(self.episodes, 0, seed)
-        common.start_all(self.episodes, {0: start})
+        self._start_games(starts, [seed])
         return self._first_observation()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         """Take an action. An action outside the space raises `CanfieldError`."""
-        checked = common.checked_action(action, self._actions)
+        checked = checked_action(action, self._actions)
         observation, mask, outcome = self._started_episodes().step_alone(checked)
         reward, terminated, won, illegal, cards_home = outcome
         if self.render_mode == "human":
@@ -122,18 +101,10 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         """Render the game in the `render_mode`: as text, as uint8 (720, 960, 3), or in a window."""
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, as in gym.make(..., render_mode='ansi')")
-            return None
-        fps = self.metadata["render_fps"]
-        return self._renderer.render(self._started_episodes(), self.render_mode, fps)[0]
+        return self._render_each(self.render_mode)[0]
 
     def close(self) -> None:
-        self.episodes.close()
-        self._renderer.close()
-
-    @property
-    def settings(self) -> Settings:
-        """The options, with their defaults filled in."""
-        return self.episodes.settings
+        self._close()
 
     def action_masks(self) -> Array:
         """Return the action mask: int8 (actions,), with a 1 for each legal action."""
@@ -141,7 +112,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
 
     def describe(self, action: Any) -> str:
         """Return the move that `action` would play now, such as `7H-8S`."""
-        return self._started_episodes().describe(0, common.checked_action(action, self._actions))
+        return self._started_episodes().describe(0, action)
 
     def action_of(self, move: str) -> int:
         """Return the action for a `move` such as `7H-8S`. Under `moves` it must be legal now."""
@@ -159,10 +130,7 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         return self._started_episodes().record(0)
 
     def get_state(self) -> State:
-        """Return an exact snapshot of length 1.
-
-        It holds the positions met, the record and the stream of deals.
-        """
+        """Return an exact snapshot of length 1, with the record and the stream of deals."""
         return self._started_episodes().get_state()
 
     def set_state(
@@ -206,18 +174,10 @@ class CanfieldEnv(common.PlainSpec, gym.Env[Array, Any]):
         return self._found_wrappers
 
     def _first_observation(self) -> tuple[Array, dict[str, Any]]:
-        """Return what `reset` and `set_state` do, for the game that has just been put in place."""
-        self._started = True
-        if self.render_mode == "human":
-            self.render()
+        """Return what `reset` and `set_state` do."""
+        self._show()
         observation, mask, (_, _, won, illegal, cards_home) = self.episodes.step_alone(NOTHING)
         return observation, self._info(mask, won, illegal, cards_home)
-
-    def _started_episodes(self) -> EpisodeBatch:
-        """Return the batch, or raise if it has no game yet."""
-        if not self._started:
-            raise gym.error.ResetNeeded("there is no game yet: call reset() first")
-        return self.episodes
 
     def _info(self, mask: Array, won: bool, illegal: bool, cards_home: int) -> dict[str, Any]:
         info = {

@@ -131,7 +131,6 @@ class CanfieldTextEnv(CanfieldEnv):
         return int(self.episodes.field("replies")[0])
 
     def _first_observation(self) -> tuple[Any, dict[str, Any]]:
-        self._started = True
         self.episodes.may_warn = False  # the warning about masked actions is for networks
         how = _HOW_TO_PLAY.format(stall_limit=self.settings.stall_limit)
         if self.settings.stock == "reach":
@@ -140,8 +139,7 @@ class CanfieldTextEnv(CanfieldEnv):
 
     def _observe_text(self, preamble: list[str], illegal: bool) -> tuple[str, dict[str, Any]]:
         """Return the observation, which begins with the paragraphs of `preamble`, and the info."""
-        if self.render_mode == "human":
-            self.render()
+        self._show()
         _, mask, (_, _, won, _, cards_home) = self.episodes.step_alone(NOTHING)
         moves, ending = self._legal_moves(), self.episodes.ending(0)
         listed = "  ".join(f"[{number}] {move}" for number, move in enumerate(moves, 1))

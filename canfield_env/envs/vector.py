@@ -9,18 +9,17 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from canfield_env.envs import common
-from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.batch import EpisodeBatch, State
 from canfield_env.envs.kernels import Step, blank_step
-from canfield_env.envs.pool import START_KEYS, Start
+from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
-from canfield_env.envs.state import State
 from canfield_env.errors import CanfieldError, explain_memory_errors, unknown_name, whole_number
 from canfield_env.jit.structs import Array
 
 Infos = dict[str, Any]
 
 
-class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
+class CanfieldVectorEnv(common.BatchEnv, common.PlainSpec, VectorEnv[Array, Array, Array]):
     """Many games in one compiled loop, equal step for step to `SyncVectorEnv` of `CanfieldEnv`.
 
     It takes the options of `CanfieldEnv` too. The reset options `deal`, `moves` and `rules` may
@@ -47,14 +46,12 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         **options: Any,
     ) -> None:
         settings = Settings.choose(**options)
-        self.episodes = EpisodeBatch(
+        episodes = EpisodeBatch(
             settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
         )
+        super().__init__(episodes, render_mode)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self._renderer = common.Renderer()
-        self._started = False
-        self.num_envs = self.episodes.count
-        self.render_mode = common.checked_render_mode(render_mode)
+        self.num_envs = episodes.count
         self.metadata = {
             "render_modes": list(common.RENDER_MODES),
             "render_fps": common.RENDER_FPS,
@@ -63,10 +60,8 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         self.single_observation_space, self.single_action_space = settings.spaces()
         with explain_memory_errors(f"{self.num_envs:,} envs"):
             self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._reused_observations = (
-            None if copy else blank_step(self.episodes.encoding, num_envs).observations
-        )
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._buffer = None if copy else blank_step(episodes.encoding, num_envs).observations
 
     def reset(
         self,
@@ -79,20 +74,14 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         Env `i` gets `seed + i`. The `options` are `deal`, `moves`, `rules` and `reset_mask`.
         """
         given = common.checked_options(options, (*START_KEYS, "reset_mask"))
-        chosen = self._reset_mask(given.get("reset_mask"))
-        rows = np.flatnonzero(chosen).tolist()
-        seeds = self._seeds(seed)
-        starts = self._requested_starts(rows, *map(given.get, START_KEYS))
-
+        chosen, seeds = self._reset_mask(given.pop("reset_mask", None)), self._seeds(seed)
+        starts = self._checked_starts(self._options_by_row(given, chosen))
         super().reset(seed=seeds[0])
         if seed is None:
             seeds = self._seeds(common.implied_seed(self, self._started))
-        for row in rows:
-            if (own := seeds[row]) is not None:
-                common.seed_stream(self.episodes, row, own)
-            elif not self._started:
-                common.seed_stream(self.episodes, row, common.random_seed())
-        common.start_all(self.episodes, starts)
+        if not self._started:
+            seeds = [common.random_seed() if each is None else each for each in seeds]
+        self._start_games(starts, seeds)
         return self._first_observations(chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
@@ -104,7 +93,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
                 f"env {episodes.finished.argmax()} has finished and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        step = episodes.step(actions, redeal=redeal, into=self._reused_observations)
+        step = episodes.step(actions, redeal=redeal, into=self._buffer)
         terminated, truncated, final_infos = step.terminated, step.truncated, {}
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             # The new games overwrite their rows of `step`, so keep how the old ones ended.
@@ -121,11 +110,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
 
     def render(self) -> Any:
         """Return a tuple of what each env's `render()` would return."""
-        if self.render_mode is None:
-            return (None,) * self.num_envs
-        return self._renderer.render(
-            self._started_episodes(), self.render_mode, self.metadata["render_fps"]
-        )
+        return tuple(self._render_each(self.render_mode))
 
     def action_masks(self) -> Array:
         """Return the action masks: int8 (num_envs, actions), with a 1 for each legal action."""
@@ -136,10 +121,7 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         return self._started_episodes().record(whole_number("index", index, 0, self.num_envs - 1))
 
     def get_state(self) -> State:
-        """Return an exact snapshot of length `num_envs`.
-
-        It holds the positions met, the records and the streams of deals.
-        """
+        """Return an exact snapshot of length `num_envs`, with the records and streams of deals."""
         return self._started_episodes().get_state()
 
     def set_state(
@@ -157,9 +139,8 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
                 Each row gets an order of its own.
             rows: The envs that take the state's games, in order. The others go on as they were.
         """
-        (self.episodes if rows is None else self._started_episodes()).set_state(
-            state, resample, rows
-        )
+        episodes = self.episodes if rows is None else self._started_episodes()
+        episodes.set_state(state, resample, rows)
         return self._first_observations()
 
     def observe(self, view: str | None = None) -> Array:
@@ -168,35 +149,25 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Return, for each env, the result of its method `name` or the value of that attribute."""
-        if name == "render":
-            return tuple(self.render())
         if name in common.ENV_METHODS:
-            return tuple(
-                common.call_each(self._started_episodes(), range(self.num_envs), name, args, kwargs)
-            )
-        shared = {
-            "observation_space": self.single_observation_space,
-            "action_space": self.single_action_space,
-            "settings": self.episodes.settings,
-        } | {each: getattr(self, each) for each in ("metadata", "render_mode", "spec")}
-        if name not in shared:
-            raise AttributeError(f"the envs of a vector environment have no attribute {name!r}")
-        return (shared[name],) * self.num_envs
+            return tuple(self._call_each(range(self.num_envs), name, *args, **kwargs))
+        if name in ("observation_space", "action_space"):
+            return (getattr(self, f"single_{name}"),) * self.num_envs
+        if name in ("settings", "metadata", "render_mode", "spec"):
+            return (getattr(self, name),) * self.num_envs
+        raise AttributeError(f"the envs of a vector environment have no attribute {name!r}")
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Return each env's attribute. As in `SyncVectorEnv`, a method is called."""
         return self.call(name)
 
     def close_extras(self, **kwargs: Any) -> None:
-        if hasattr(self, "_renderer"):  # Gymnasium also closes an env whose `__init__` raised
-            self.episodes.close()
-            self._renderer.close()
+        if hasattr(self, "episodes"):  # Gymnasium also closes an env whose `__init__` raised
+            self._close()
 
     def _first_observations(self, chosen: Array | None = None) -> tuple[Array, Infos]:
         """Return what `reset` and `set_state` do, with the infos of only the `chosen` envs."""
-        self._started = True
-        if self.render_mode == "human":
-            self.render()
+        self._show()
         step = self.episodes.observe_all()
         arrays = self._info_arrays(step)
         return step.observations, _infos(arrays) if chosen is None else _infos_of(arrays, chosen)
@@ -204,12 +175,6 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
     def _info_arrays(self, step: Step) -> Infos:
         arrays = info_arrays(step)
         return arrays | self.episodes.extra_infos() if self.episodes.has_extra_infos else arrays
-
-    def _started_episodes(self) -> EpisodeBatch:
-        """Return the batch, or raise if it has no games yet."""
-        if not self._started:
-            raise gym.error.ResetNeeded("there are no games yet: call reset() first")
-        return self.episodes
 
     def _reset_mask(self, mask: Any) -> Array:
         """Check the reset option `reset_mask`, and return it as bool (num_envs,)."""
@@ -232,22 +197,14 @@ class CanfieldVectorEnv(common.PlainSpec, VectorEnv[Array, Array, Array]):
         first = common.checked_seed(seed)
         return [None if first is None else first + row for row in range(self.num_envs)]
 
-    def _requested_starts(
-        self, rows: list[int], deal: Any, moves: Any, rules: Any
-    ) -> dict[int, Start | None]:
-        """Check the reset options of each of `rows`, before any game is changed."""
-        deals, rule_sets = self._one_per_env("deal", deal), self._one_per_env("rules", rules)
-        is_one_opening = isinstance(moves, Sequence) and all(isinstance(m, str) for m in moves)
-        openings = [moves] * self.num_envs if is_one_opening else self._one_per_env("moves", moves)
-        starts = {}
-        for row in rows:
-            try:
-                starts[row] = common.requested_start(
-                    self.episodes, deals[row], openings[row], rule_sets[row]
-                )
-            except CanfieldError as error:
-                raise CanfieldError(f"env {row}: {error}") from None
-        return starts
+    def _options_by_row(self, given: dict[str, Any], chosen: Array) -> dict[int, dict[str, Any]]:
+        """Return the reset options of each of the `chosen` envs."""
+        moves = given.get("moves")
+        if isinstance(moves, Sequence) and all(isinstance(move, str) for move in moves):
+            given = given | {"moves": [moves] * self.num_envs}  # the same opening for all
+        columns = {name: self._one_per_env(name, values) for name, values in given.items()}
+        rows = np.flatnonzero(chosen).tolist()
+        return {row: {name: values[row] for name, values in columns.items()} for row in rows}
 
     def _one_per_env(self, name: str, values: Any) -> list[Any]:
         """Return a value for each env, from a list of them or from one value for all."""

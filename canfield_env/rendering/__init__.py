@@ -2,9 +2,9 @@
 
 window   shows pictures on the screen
 scene    the picture of a whole position, with its labels and messages
-cards    the pictures of single cards; `courts` has the portraits
+cards    the pictures of single cards
 places   where each card lies
-canvas   colours, text, smooth shapes and the suit symbols
+canvas   colours, text and smooth shapes
 """
 
 import os

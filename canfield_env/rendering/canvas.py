@@ -1,25 +1,19 @@
-"""Colours, text, smooth shapes and the suit symbols. None needs a display or a system font."""
+"""Colours, text and smooth shapes. None needs a display or a system font."""
 
 from collections.abc import Iterable
 from functools import lru_cache
-from math import cos, sin, tau
 
 import pygame
 
 Colour = tuple[int, ...]
 Point = tuple[float, float]
-Box = tuple[float, float, float, float]
 
 PAPER = (253, 251, 245)
-BLACK = (28, 30, 40)
-RED = (200, 24, 44)
 NAVY = (30, 58, 122)
 GOLD = (240, 190, 70)
 CHALK = (214, 236, 220)
-INKS = {"C": BLACK, "D": RED, "H": RED, "S": BLACK}
 
 _OVERSAMPLING = 4
-_POINTS_PER_CURVE = 16
 
 
 class Page:
@@ -33,7 +27,6 @@ class Page:
         self.surface, self.scale = surface, scale
 
     def pixels(self, length: float) -> int:
-        """Convert a length from units to pixels."""
         return round(length * self.scale)
 
     def stamp(self, picture: pygame.Surface, point: Point, anchor: str = "center") -> None:
@@ -78,36 +71,17 @@ class Canvas:
     def disc(self, colour: Colour, centre: Point, radius: float) -> None:
         pygame.draw.circle(self._surface, colour, self._large(centre), radius * self._zoom)
 
-    def box(self, colour: Colour, box: Box, radius: float = 0, outline: float = 0) -> None:
+    def box(
+        self, colour: Colour, box: Iterable[float], radius: float = 0, outline: float = 0
+    ) -> None:
         """Paint a rounded rectangle: filled, or only an `outline` of that width."""
         pygame.draw.rect(self._surface, colour, self._large(box), *self._large((outline, radius)))
 
     def finish(self) -> pygame.Surface:
-        """Return the picture at its final size."""
         return pygame.transform.smoothscale(self._surface, self._size)
 
     def _large(self, lengths: Iterable[float]) -> tuple[int, ...]:
         return tuple(round(length * self._zoom) for length in lengths)
-
-
-def curve(*points: Point) -> list[Point]:
-    """Return points along cubic Bézier curves that are joined end to end.
-
-    The arguments are a start, and then two control points and an end for each curve.
-    """
-    path = [points[0]]
-    for first in range(0, len(points) - 1, 3):
-        a, b, c, d = (complex(*point) for point in points[first : first + 4])
-        for step in range(1, _POINTS_PER_CURVE + 1):
-            t = step / _POINTS_PER_CURVE
-            at = (1 - t) ** 3 * a + 3 * (1 - t) * t * ((1 - t) * b + t * c) + t**3 * d
-            path.append((at.real, at.imag))
-    return path
-
-
-def mirrored(right_half: list[Point]) -> list[Point]:
-    """Return the whole outline of a shape that is symmetric about x = 0."""
-    return right_half + [(-x, y) for x, y in reversed(right_half)]
 
 
 @lru_cache(maxsize=1024)
@@ -118,40 +92,3 @@ def lettering(text: str, size: int, colour: Colour = CHALK) -> pygame.Surface:
     """
     pygame.font.init()
     return pygame.font.Font(pygame.font.get_default_font(), size).render(text, True, colour)
-
-
-# The suit symbols, as outlines in the square from -1 to 1.
-
-
-def _leaf(x: float, y: float) -> list[Point]:
-    """Return the outline of one round leaf of a club."""
-    return [(x + 0.45 * cos(tau * n / 40), y + 0.45 * sin(tau * n / 40)) for n in range(40)]
-
-
-_STEM = mirrored(curve((0.06, 0), (0.06, 0.6), (0.16, 0.84), (0.38, 1)))
-_CLUB_MIDDLE = [(0, -0.4), (0.35, 0.25), (-0.35, 0.25)]
-_DIAMOND = curve((0, -1), (0.2, -0.65), (0.5, -0.28), (0.8, 0), (0.5, 0.28), (0.2, 0.65), (0, 1))
-_HEART = curve(
-    (0, -0.5), (0.12, -1.12), (0.95, -1.1), (0.95, -0.38), (0.95, 0.12), (0.3, 0.5), (0, 1)
-)
-_SPADE = curve(
-    (0, -1), (0.3, -0.55), (0.88, -0.25), (0.88, 0.22), (0.88, 0.76), (0.18, 0.82), (0, 0.3)
-)
-_OUTLINES = {
-    "C": [_leaf(0, -0.54), _leaf(-0.52, 0.2), _leaf(0.52, 0.2), _CLUB_MIDDLE, _STEM],
-    "D": [mirrored(_DIAMOND)],
-    "H": [mirrored(_HEART)],
-    "S": [mirrored(_SPADE), _STEM],
-}
-
-
-@lru_cache(maxsize=128)
-def pip(suit: str, size: int, colour: Colour | None = None) -> pygame.Surface:
-    """Render a suit's symbol, `size` pixels high, in its own colour unless given another."""
-    ink, half = colour or INKS[suit], size / 2
-    canvas = Canvas(size, size, ink)
-    for outline in _OUTLINES[suit]:
-        canvas.polygon(
-            ink, [(half + x * (half - 0.2), half + y * (half - 0.2)) for x, y in outline]
-        )
-    return canvas.finish()

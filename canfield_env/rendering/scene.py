@@ -14,18 +14,8 @@ from canfield_env.cards import RANKS, SUITS
 from canfield_env.engine.state import BASE_AT
 from canfield_env.game.game import Game
 from canfield_env.game.piles import FACE_DOWN, Layout, Pile
-from canfield_env.rendering import places
-from canfield_env.rendering.canvas import CHALK, GOLD, NAVY, Canvas, Colour, Page, lettering, pip
-from canfield_env.rendering.cards import (
-    card_picture,
-    chip,
-    empty_place,
-    glow,
-    rank_text,
-    shadow,
-    tab,
-    write_small,
-)
+from canfield_env.rendering import cards, places
+from canfield_env.rendering.canvas import CHALK, GOLD, NAVY, Canvas, Colour, Page, lettering
 from canfield_env.rendering.places import FOUNDATIONS, RESERVE, STOCK, WASTE, Spot, run_from, top_of
 from canfield_env.rules import dollars, dollars_text
 
@@ -107,7 +97,7 @@ def write(page: Page, text: str, area: pygame.Rect, colour: Colour = CHALK) -> p
         for word in line.split():
             is_card = _CARD.fullmatch(word)
             size = page.pixels(_TEXT_SIZE)
-            picture = chip(word, page.scale) if is_card else lettering(word, size, colour)
+            picture = cards.chip(word, page.scale) if is_card else lettering(word, size, colour)
             width = picture.get_width() / page.scale
             if x > area.left and x + width > area.right:
                 x, y = area.left, y + _LINE_HEIGHT
@@ -146,7 +136,7 @@ def render_notepad(page: Page, piles: Mapping[str, Pile], draw: int) -> None:
             if card == FACE_DOWN:
                 page.letter("?", 13, _PENCIL, (x + _NOTE_WIDTH / 2, y))
             else:
-                write_small(page, card, (x + _NOTE_WIDTH / 2, y))
+                cards.write_small(page, card, (x + _NOTE_WIDTH / 2, y))
 
 
 def _render_cards(page: Page, spots: list[Spot], marks: Marks) -> None:
@@ -157,15 +147,15 @@ def _render_cards(page: Page, spots: list[Spot], marks: Marks) -> None:
         run = list(group)
         if colour:  # under the whole run, so that it gets one outline
             for spot in run:
-                page.stamp(glow(colour, page.scale), spot.rect.center)
+                page.stamp(cards.glow(colour, page.scale), spot.rect.center)
         for spot in run:
             if spot.card:
                 if not (colour or spot.tab):
-                    page.stamp(shadow(page.scale), spot.rect.move(0, 1).center)
-                page.stamp(card_picture(spot.card, page.scale), spot.rect.topleft, "topleft")
+                    page.stamp(cards.shadow(page.scale), spot.rect.move(0, 1).center)
+                page.stamp(cards.card_picture(spot.card, page.scale), spot.rect.topleft, "topleft")
     for spot in spots:
         if spot.card and spot.tab:
-            page.stamp(tab(spot.card, page.scale), spot.tab.topleft, "topleft")
+            page.stamp(cards.tab(spot.card, page.scale), spot.tab.topleft, "topleft")
 
 
 def _label_places(page: Page, layout: Layout, spots: list[Spot]) -> None:
@@ -185,8 +175,8 @@ def _label_places(page: Page, layout: Layout, spots: list[Spot]) -> None:
     for place in {spot.place for spot in spots}:
         if place.suit:
             x, y = place.rect.center
-            page.letter(rank_text(layout.base_rank), 44, _PRINT, (x, y - 18))
-            page.stamp(pip(place.suit, page.pixels(34), _PRINT), (x, y + 28))
+            page.letter(cards.rank_text(layout.base_rank), 44, _PRINT, (x, y - 18))
+            page.stamp(cards.pip(place.suit, page.pixels(34), _PRINT), (x, y + 28))
     if layout.waste and layout.passes_left != 1:
         page.stamp(_turn_back_arrow(page.scale), STOCK.rect.center)
 
@@ -205,7 +195,7 @@ def _covered_cards(layout: Layout) -> dict[str, Pile]:
 def _felt(scale: float) -> pygame.Surface:
     """Render the empty table, with the outline of each pile."""
     size = round(places.WIDTH * scale), round(places.HEIGHT * scale)
-    felt, outline = Page(pygame.transform.scale(_cloth(), size), scale), empty_place(scale)
+    felt, outline = Page(pygame.transform.scale(_cloth(), size), scale), cards.empty_place(scale)
     for place in places.PLACES:
         felt.stamp(outline, place.rect.topleft, "topleft")
     return felt.surface

@@ -27,7 +27,7 @@ def scale_to_fill(pictures: int = 1) -> float:
 
 
 def show(picture: pygame.Surface, title: str = "Canfield") -> None:
-    """Show a picture in the window, as large as fits. The window opens if need be."""
+    """Show a picture in the window, as large as fits."""
     screen = _screen()
     if pygame.display.get_caption()[:1] != (title,):
         pygame.display.set_caption(title)
@@ -69,10 +69,9 @@ def _across(pictures: int) -> int:
 
 
 def _screen() -> pygame.Surface:
-    return pygame.display.get_surface() or _open()
-
-
-def _open() -> pygame.Surface:
+    """Return the window's surface, opening the window if need be."""
+    if screen := pygame.display.get_surface():
+        return screen
     pygame.display.init()
     pygame.display.set_icon(card_picture("AS"))
     width, height = pygame.display.get_desktop_sizes()[0]

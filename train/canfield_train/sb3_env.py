@@ -8,15 +8,22 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from canfield_env.deals import stream_key
 from canfield_env.envs import common
 from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import Step
-from canfield_env.envs.pool import START_KEYS
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, one_of, prefix_errors
+from canfield_env.errors import CanfieldError, one_of
 from canfield_env.jit.structs import Array
 from canfield_env.wrappers import VECTOR_WRAPPERS, MaskJoiner
+
+_SHARED_ATTRIBUTES = (
+    "observation_space",
+    "action_space",
+    "metadata",
+    "render_mode",
+    "settings",
+    "np_random_seed",
+)
 
 
 def make_sb3_env(
@@ -46,30 +53,28 @@ def make_sb3_env(
     episodes = EpisodeBatch(
         settings, num_envs, threads=threads, max_episode_steps=max_episode_steps
     )
-    env = CanfieldVecEnv(episodes, common.checked_render_mode(render_mode), dtype)
+    env = CanfieldVecEnv(episodes, render_mode, dtype)
     env.seed(seed)
     return env
 
 
-class CanfieldVecEnv(VecEnv):
+class CanfieldVecEnv(common.BatchEnv, VecEnv):
     """What `make_sb3_env` returns. A finished game is reset in the same step, as SB3 expects."""
 
     def __init__(
         self, episodes: EpisodeBatch, render_mode: str | None = None, dtype: Any = None
     ) -> None:
-        self.episodes = episodes
+        common.BatchEnv.__init__(self, episodes, render_mode)
         box, actions = episodes.settings.spaces()
         if dtype not in (None, "float32", np.float32, box.dtype):
             raise CanfieldError(f"dtype must be 'float32' or left out, not {dtype!r:.40}")
         self._dtype: Any = np.dtype(box.dtype if dtype is None else dtype).type
         cast = gym.spaces.Box(self._cast(box.low), self._cast(box.high), dtype=self._dtype)
-        self._render_mode, self._renderer = render_mode, common.Renderer()
-        self._masks: Array | None = None
-        self._first_seed: int | None = None
+        self.np_random_seed: int | None = None
         self._returns = np.zeros(episodes.count)
         self._lengths = np.zeros(episodes.count, np.int64)
         self._began = time.monotonic()
-        super().__init__(episodes.count, episodes.settings.stamped(cast), actions)
+        VecEnv.__init__(self, episodes.count, episodes.settings.stamped(cast), actions)
         self.metadata: dict[str, Any] = {**self.metadata, "render_fps": common.RENDER_FPS}
 
     def seed(self, seed: int | None = None) -> list[int | None]:
@@ -80,21 +85,14 @@ class CanfieldVecEnv(VecEnv):
         first = common.checked_seed(seed)
         if first is None:
             first = int(np.random.default_rng().integers(2**63))
-        self._first_seed = first
+        self.np_random_seed = first
         self._seeds = [first << 32 | row for row in range(self.num_envs)]
         return self._seeds
 
     def reset(self) -> Array:
         """Start a game in each env, with any seeds and options that were set for this reset."""
-        starts = {}
-        for row, options in enumerate(self._options):
-            with prefix_errors(f"env {row}"):
-                given = common.checked_options(options, START_KEYS)
-                starts[row] = common.requested_start(self.episodes, **given)
-        for row, seed in enumerate(self._seeds):
-            if seed is not None:
-                self.episodes.set_stream(row, stream_key("train", seed))
-        common.start_all(self.episodes, starts)
+        starts = self._checked_starts(dict(enumerate(self._options)))
+        self._start_games(starts, self._seeds, kind="train")
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
@@ -106,7 +104,7 @@ class CanfieldVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        self._current_masks()  # raises before the first reset
+        self._started_episodes()  # raises before the first reset
         step = self._advance(self._actions)
         ended = step.terminated | step.truncated
         self._returns += step.rewards
@@ -132,38 +130,28 @@ class CanfieldVecEnv(VecEnv):
         return self._current_masks().copy()
 
     def close(self) -> None:
-        self.episodes.close()
-        self._renderer.close()
+        self._close()
 
     def get_images(self) -> list[Any]:
         return self._render_each("rgb_array")
 
     def render(self, mode: str | None = None) -> Any:
         """Render all the games: as one tiled picture, as one text, or in a window."""
-        mode = mode or self._render_mode
+        mode = mode or self.render_mode
         if mode == "ansi":
             return "\n\n".join(self._render_each(mode))
         return self._render_each(mode)[0] if mode == "human" else super().render(mode)
 
     def has_attr(self, attr_name: str) -> bool:
-        return attr_name in ("render", *common.ENV_METHODS) or super().has_attr(attr_name)
+        return attr_name in common.ENV_METHODS or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        value: Any
-        if attr_name == "render_mode":
-            value = self._render_mode
-        elif attr_name == "settings":
-            value = self.episodes.settings
-        elif attr_name == "np_random_seed":
-            value = self._first_seed
-        elif attr_name == "max_episode_steps":
+        if attr_name == "max_episode_steps":
             value = self.episodes.max_episode_steps
-        elif attr_name in ("observation_space", "action_space", "metadata"):
+        elif attr_name in _SHARED_ATTRIBUTES:
             value = getattr(self, attr_name)
         else:
-            raise AttributeError(
-                f"the envs of a vector environment have no attribute {attr_name!r}"
-            )
+            raise AttributeError(f"the envs of a vector environment have no {attr_name!r}")
         return [value for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
@@ -174,15 +162,12 @@ class CanfieldVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        masks, rows = self._current_masks(), list(self._get_indices(indices))
+        rows = list(self._get_indices(indices))
         if method_name == "action_masks":  # asked for at every step
-            return list(masks[rows])
-        if method_name == "render":
-            pictures = self._render_each(self._render_mode)
-            return [pictures[row] for row in rows]
+            return list(self._current_masks()[rows])
         one_of("method of an env", method_name, common.ENV_METHODS)
         rows = [range(self.num_envs)[row] for row in rows]  # checks bounds, and allows -1
-        return common.call_each(self.episodes, rows, method_name, args, kwargs)
+        return self._call_each(rows, method_name, *args, **kwargs)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
         # SB3's evaluation asks for `Monitor`, to learn whether `info["episode"]` is there.
@@ -196,22 +181,14 @@ class CanfieldVecEnv(VecEnv):
     def _present(self, step: Step) -> Array:
         """Keep a step's masks, update any window, and return the observations for SB3."""
         self._masks = step.masks
-        if self._render_mode == "human":
-            self.render()
+        self._show()
         return self._cast(step.observations)
 
     def _cast(self, observations: Array) -> Array:
         return observations.astype(self._dtype, copy=False)
 
-    def _render_each(self, mode: str | None) -> list[Any]:
-        self._current_masks()  # raises before the first reset
-        if mode is None:
-            return [None] * self.num_envs
-        return list(self._renderer.render(self.episodes, mode, self.metadata["render_fps"]))
-
     def _current_masks(self) -> Array:
-        if self._masks is None:
-            raise gym.error.ResetNeeded("there are no games yet: call reset() first")
+        self._started_episodes()  # raises before the first reset
         return self._masks
 
     def _infos(self, step: Step) -> list[dict[str, Any]]:
@@ -236,15 +213,8 @@ class CanfieldVecEnv(VecEnv):
 class VecMaskInObservation(VecEnvWrapper):
     """What `MaskInObservation` makes of an SB3 `VecEnv`."""
 
-    def __init__(
-        self,
-        env: VecEnv,
-        observation_key: str = "observations",
-        mask_key: str = "action_mask",
-        mask_dtype: str = "float32",
-    ) -> None:
-        spaces = env.observation_space, env.action_space
-        self._join = MaskJoiner(*spaces, observation_key, mask_key, mask_dtype)
+    def __init__(self, env: VecEnv, *args: Any, **kwargs: Any) -> None:
+        self._join = MaskJoiner(env.observation_space, env.action_space, *args, **kwargs)
         super().__init__(env, self._join.space)
 
     def reset(self) -> dict[str, Array]:

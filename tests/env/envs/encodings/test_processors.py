@@ -14,12 +14,12 @@ from canfield_env.envs.settings import Settings
 SHOW = """
 import sys
 import numpy as np
-from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.encodings import ENCODINGS
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.envs.kernels import blank_step, kernels_for
-from canfield_env.jit.simd import compiles_for
+from canfield_env.jit.simd import target_has_feature
 
-assert not compiles_for("avx2")
+assert not target_has_feature("avx2")
 episodes = np.frombuffer(sys.stdin.buffer.read(), EpisodeState.dtype).copy()
 shown = blank_step(ENCODINGS["cards"], len(episodes))
 kernels_for("cards").observe_rows(episodes, np.arange(len(episodes)), shown)
