@@ -10,14 +10,12 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice, pairwise
 
-from canfield_agents.network.weights import shipped_weights
-from canfield_agents.planner.determinization import sample_deals
-from canfield_agents.planner.search import LineSearch, hidden_cards
+from canfield_agents.network.weights import read_shipped, shipped_name
+from canfield_agents.planner.search import LineSearch, hidden_cards, sample_deals
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.cards import deal_text
 from canfield_env.engine.state import Position
 from canfield_env.engine.stock import draws_per_pass
-from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state, replay
 from canfield_env.game.records import Record, read_records
 from canfield_env.solver.solving import Solver
@@ -36,7 +34,7 @@ SOLVER = Solver(NODES_PER_SAMPLE)
 
 @cache
 def line_search(rules: Rules, budget: int) -> LineSearch:
-    return LineSearch(shipped_weights(rules).network(), Settings.choose(rules), budget)
+    return LineSearch(read_shipped(shipped_name(rules)).network(), rules, budget)
 
 
 def turning_points(record: Record) -> Iterator[Game]:

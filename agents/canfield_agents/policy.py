@@ -26,12 +26,12 @@ class ModulePolicy(MaskableActorCriticPolicy):
     network: nn.Module
 
     def _network(self) -> nn.Module:
-        """Build the module."""
         raise NotImplementedError
 
     def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """Run the module, and return its masked logits and its values."""
-        raise NotImplementedError
+        logits, values = self.network(observations, masks)
+        return logits, values
 
     def _build(self, lr_schedule: Schedule) -> None:
         self.network = self._network()
@@ -116,10 +116,6 @@ class CardPolicy(ModulePolicy):
 
     def _network(self) -> nn.Module:
         return CardNetwork(self.width, self.layers, self.threads, self.plan_features)
-
-    def _outputs(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        logits, values = self.network(observations, masks)
-        return logits, values
 
     def predict_values(self, obs: PyTorchObs) -> Tensor:
         """Return the values. They do not depend on the mask, and an empty one skips the logits."""

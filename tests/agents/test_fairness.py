@@ -6,7 +6,7 @@ import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.loading import NAMES
-from canfield_agents.network.weights import SHIPPED, SHIPPED_NAMES, shipped_name
+from canfield_agents.network.weights import SHIPPED_NAMES, shipped_name
 from canfield_env import Game
 from canfield_env.deals import split_deals
 from canfield_env.rules import PRESETS
@@ -25,9 +25,16 @@ RELATIVE_GAMES = [
     ("casino", "memory", "press"),
     ("superior", "table", "press"),
 ]
+OWN_WEIGHTS_GAMES = [
+    ("standard", "memory", "reach"),
+    ("published", "memory", "reach"),
+    ("strict", "memory", "reach"),
+    ("standard", "table", "press"),
+    ("strict", "table", "press"),
+]
 # tests/agents/planner/ plays the planner's twins through whole games.
 GAMES = {
-    "ppo": [*SHIPPED, *RELATIVE_GAMES],
+    "ppo": OWN_WEIGHTS_GAMES + RELATIVE_GAMES,
     "ppo-recurrent": [("standard", "table", "press")],
     "planner": BASELINE_GAMES[:1],
 }

@@ -90,9 +90,8 @@ class LegalMoves:
         """Return each game's action with the highest score. Ties are broken at random."""
         by_action = np.full(self.turn.masks.shape, -np.inf)
         by_action[self.row, self.action] = scores
-        return choose_uniformly(
-            by_action == by_action.max(axis=1, keepdims=True), self.turn.seeds(seed)
-        )
+        is_best = by_action == by_action.max(axis=1, keepdims=True)
+        return choose_uniformly(is_best, self.turn.seeds(seed))
 
     def _card_is(self, feature: CardRow) -> Array:
         return np.asarray((self.card_feature(feature, self.card) > 0) & ~self.is_draw)

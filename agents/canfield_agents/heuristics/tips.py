@@ -58,9 +58,8 @@ class Lookahead(LegalMoves):
         places = self.cards[games, :, CardRow.PLACE].astype(np.intp)
         taken = self.card_feature(CardRow.PLACE, self.card)[self.from_stock, None]
         size = self._talon_size[self.from_stock, None]
-        in_reach_after = (
-            _in_reach(self.turn.rules.draw)[size - 1, taken - 1] >> (places - (places > taken)) & 1
-        )
+        reached = _in_reach(self.turn.rules.draw)[size - 1, taken - 1]
+        in_reach_after = reached >> (places - (places > taken)) & 1
         change = (in_reach_after - self.cards[games, :, CardRow.IN_REACH]) * (places != taken)
         gains = np.zeros(len(self.row))
         gains[self.from_stock] = (change * needed[games]).sum(axis=1)

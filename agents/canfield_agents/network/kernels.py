@@ -11,30 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.network.graph import (
-    EVERY_CARD,
-    EVERY_OUTPUT,
-    FIRST_LATER,
-    FIRST_PAIR,
-    FIRST_VALUE,
-    GRAPH,
-    HEAD_NODES,
-    HEAD_RELATIONS,
-    LATER_DIVISOR,
-    LAYER_MATRICES,
-    LAYER_RELATIONS,
-    MASKED_LOGIT,
-    MAXIMUM,
-    MEAN,
-    MEAN_SCALE,
-    NODES,
-    OUTPUTS,
-    Floats,
-    Graph,
-    Relation,
-    kind_of,
-    pair_of,
-)
+from canfield_agents.network import graph as g
+from canfield_agents.network.features import add_plan_features, add_rule_features, set_features
+from canfield_agents.network.graph import Floats, Graph
 from canfield_agents.network.observations import Masks, Observation
 from canfield_agents.network.simd import (
     LANES,
@@ -55,6 +34,7 @@ from canfield_agents.network.simd import (
     total,
 )
 from canfield_agents.network.spec import (
+    ABSENT,
     FIRST_LAYER_BIAS,
     FIRST_OUTPUT_BIAS,
     FIRST_READOUT,
@@ -64,10 +44,10 @@ from canfield_agents.network.spec import (
     NetworkSpec,
     aligned_zeros,
 )
-from canfield_agents.network.wiring import build_graph
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
+from canfield_env.envs.encodings.cards import read_rules
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 
@@ -84,11 +64,11 @@ class Scratch(NamedTuple):
 
 def make_scratch(layout: Layout, entries: int = 1) -> Scratch:
     return Scratch(
-        graphs=np.zeros(entries, GRAPH),
-        states=aligned_zeros(entries, layout.layers + 1, NODES, layout.width),
-        hidden=aligned_zeros(entries, layout.layers, NODES, layout.width),
-        head=aligned_zeros(entries, HEAD_NODES, layout.width),
-        outputs=aligned_zeros(entries, OUTPUTS),
+        graphs=np.zeros(entries, g.GRAPH),
+        states=aligned_zeros(entries, layout.layers + 1, g.NODES, layout.width),
+        hidden=aligned_zeros(entries, layout.layers, g.NODES, layout.width),
+        head=aligned_zeros(entries, g.HEAD_NODES, layout.width),
+        outputs=aligned_zeros(entries, g.OUTPUTS),
     )
 
 
@@ -121,6 +101,25 @@ def _smallest_network() -> Network:
 
 
 @kernel
+def build_graph(observation: Observation, mask: Masks, graph: Graph, layout: Layout) -> None:
+    """Fill `graph` with the edges and the inputs of one position, for a network of `layout`."""
+    read_rules(observation, graph.planning.position, graph.planning.deal, graph.rules)
+    g.connect_nodes(observation, mask, graph)
+    set_features(observation, graph)
+    if layout.first_plan_row != ABSENT:
+        graph.planning.first_row = layout.first_plan_row
+        add_plan_features(observation, mask, graph, layout.inputs_version >= 2)
+    if layout.first_rule_row != ABSENT:
+        add_rule_features(graph, layout.first_rule_row)
+
+
+@kernel
+def build_graphs(observations: Observation, masks: Masks, graphs: Array, layout: Layout) -> None:
+    for row in range(len(graphs)):
+        build_graph(observations[row], masks[row], graphs[row], layout)
+
+
+@kernel
 def forward(
     network: Network, observation: Observation, mask: Masks, scratch: Scratch, entry: int
 ) -> float:
@@ -129,17 +128,15 @@ def forward(
     Only the actions in `mask` are computed. The others get `MASKED_LOGIT`.
     """
     graph, states, outputs = scratch.graphs[entry], scratch.states[entry], scratch.outputs[entry]
-    layers = network.layout.layers
+    hidden, layers = scratch.hidden[entry], network.layout.layers
     build_graph(observation, mask, graph, network.layout)
     _embed(network.vectors, graph, states[0])
     for layer in range(layers):
         _pool(graph, states[layer])
-        _layer(
-            network, layer, graph, states[layer], scratch.hidden[entry, layer], states[layer + 1]
-        )
+        _layer(network, layer, graph, states[layer], hidden[layer], states[layer + 1])
     _pool(graph, states[layers])
     _head(network, graph, states[layers], scratch.head[entry], outputs)
-    value: float = outputs[FIRST_VALUE] + outputs[FIRST_VALUE + 1]
+    value: float = outputs[g.FIRST_VALUE] + outputs[g.FIRST_VALUE + 1]
     return value
 
 
@@ -186,21 +183,21 @@ def _embed(vectors: Floats, graph: Graph, state: Floats) -> None:
 @kernel
 def _pool(graph: Graph, state: Floats) -> None:
     """Fill the nodes that pool cards: the pairs, the mean, the maximum and the later cards."""
-    clear(state, FIRST_PAIR, MEAN)
+    clear(state, g.FIRST_PAIR, g.MEAN)
     for column in range(0, state.shape[1], LANES):
         summed, highest = repeat(np.float32(0)), repeat(np.float32(0))
         for card in graph.live[: graph.live_count]:
             own = load(state, card, column)
-            accumulate(state, pair_of(card), column, own)
+            accumulate(state, g.pair_of(card), column, own)
             summed = add(summed, own)
             highest = if_greater(own, highest, own, highest)
-        store(state, MEAN, column, multiply(summed, repeat(np.float32(MEAN_SCALE))))
-        store(state, MAXIMUM, column, highest)
-    into, draw = Relation.INTO_LATER.value, graph.rules.draw
-    scale = draw / LATER_DIVISOR
+        store(state, g.MEAN, column, multiply(summed, repeat(np.float32(g.MEAN_SCALE))))
+        store(state, g.MAXIMUM, column, highest)
+    into, draw = g.Relation.INTO_LATER.value, graph.rules.draw
+    scale = draw / g.LATER_DIVISOR
     for edge in range(graph.edge_counts[into]):
         add_row(state, graph.senders[into, edge], state, graph.receivers[into, edge], scale)
-    for node in range(FIRST_LATER + STOCK_SIZE - draw, FIRST_LATER, -1):
+    for node in range(g.FIRST_LATER + STOCK_SIZE - draw, g.FIRST_LATER, -1):
         add_row(state, node + draw, state, node, 1.0)
 
 
@@ -215,45 +212,44 @@ def _layer(
     network: Network, layer: int, graph: Graph, state: Floats, hidden: Floats, result: Floats
 ) -> None:
     """Run one residual layer of message passing, from `state` to `result`."""
-    matrices = network.matrices[layer * LAYER_MATRICES :]
-    clear(hidden, 0, FIRST_LATER)
-    clear(hidden, EVERY_CARD, NODES)
-    add_row(network.vectors, FIRST_LAYER_BIAS + layer, hidden, EVERY_CARD, 1.0)
-    for relation in range(LAYER_RELATIONS):
+    matrices = network.matrices[layer * g.LAYER_MATRICES :]
+    clear(hidden, 0, g.FIRST_LATER)
+    clear(hidden, g.EVERY_CARD, g.NODES)
+    add_row(network.vectors, FIRST_LAYER_BIAS + layer, hidden, g.EVERY_CARD, 1.0)
+    for relation in range(g.LAYER_RELATIONS):
         _send(graph, relation, state, matrices[relation], hidden)
     slope = repeat(np.float32(network.negative_slope))
     for column in range(0, state.shape[1], LANES):
-        shared = load(hidden, EVERY_CARD, column)
+        shared = load(hidden, g.EVERY_CARD, column)
         for card in graph.live[: graph.live_count]:
-            received = add(load(hidden, card, column), load(hidden, pair_of(card), column))
+            received = add(load(hidden, card, column), load(hidden, g.pair_of(card), column))
             received = add(received, shared)
             store(hidden, card, column, leaky(received, received, slope))
             store(result, card, column, load(state, card, column))
-    _send(graph, Relation.ITSELF.value, hidden, matrices[LAYER_RELATIONS], result)
+    _send(graph, g.Relation.ITSELF.value, hidden, matrices[g.LAYER_RELATIONS], result)
 
 
 @kernel
 def _head(network: Network, graph: Graph, state: Floats, head: Floats, outputs: Floats) -> None:
     """Pass messages from the cards to the legal actions and the value, and read each out."""
-    matrices = network.matrices[-HEAD_RELATIONS:]
-    clear(head, EVERY_OUTPUT, HEAD_NODES)
-    for index in range(graph.output_count):
-        node = graph.outputs[index]
+    matrices = network.matrices[-g.HEAD_RELATIONS :]
+    clear(head, g.EVERY_OUTPUT, g.HEAD_NODES)
+    for node in graph.outputs[: graph.output_count]:
         clear(head, node, node + 1)
-        add_row(network.vectors, FIRST_OUTPUT_BIAS + kind_of(graph.outputs[index]), head, node, 1.0)
-    for index in range(HEAD_RELATIONS):
-        _send(graph, LAYER_RELATIONS + index, state, matrices[index], head)
+        add_row(network.vectors, FIRST_OUTPUT_BIAS + g.kind_of(node), head, node, 1.0)
+    for index in range(g.HEAD_RELATIONS):
+        _send(graph, g.LAYER_RELATIONS + index, state, matrices[index], head)
     for edge in range(graph.effect_count):
         card, row = graph.effect_cards[edge], graph.effect_rows[edge]
         add_product(state, card, network.vectors, row, head, graph.effect_actions[edge])
     for action in range(ACTIONS):
-        outputs[action] = MASKED_LOGIT
+        outputs[action] = g.MASKED_LOGIT
     slope = repeat(np.float32(network.negative_slope))
-    for index in range(graph.output_count):
-        node, readout = graph.outputs[index], FIRST_READOUT + kind_of(graph.outputs[index])
+    for node in graph.outputs[: graph.output_count]:
+        readout = FIRST_READOUT + g.kind_of(node)
         read = repeat(np.float32(0))
         for column in range(0, state.shape[1], LANES):
-            received = add(load(head, node, column), load(head, EVERY_OUTPUT, column))
+            received = add(load(head, node, column), load(head, g.EVERY_OUTPUT, column))
             received = leaky(received, received, slope)
             store(head, node, column, received)
             read = multiply_add(received, load(network.vectors, readout, column), read)
@@ -278,34 +274,12 @@ def backward_batch(
     for entry in range(len(values_grad)):
         graph, states, hidden = scratch.graphs[entry], scratch.states[entry], scratch.hidden[entry]
         layers = len(hidden)
-        clear(state_grad, 0, NODES)
+        clear(state_grad, 0, g.NODES)
         for card in range(cards_grad.shape[1]):  # none, unless the cards' vectors were used
             add_row(cards_grad[entry], card, state_grad, card, 1.0)
-        _readout_backward(
-            transposed,
-            graph,
-            scratch.head[entry],
-            logits_grad[entry],
-            values_grad[entry],
-            head_grad,
-            gradients.vectors,
-        )
-        for index in range(HEAD_RELATIONS):
-            matrix = layers * LAYER_MATRICES + index
-            _send_backward(
-                graph,
-                LAYER_RELATIONS + index,
-                states[layers],
-                state_grad,
-                transposed.matrices[matrix],
-                gradients.matrices[matrix],
-                head_grad,
-            )
-        for edge in range(graph.effect_count):
-            card, row = graph.effect_cards[edge], graph.effect_rows[edge]
-            action = graph.effect_actions[edge]
-            add_product(head_grad, action, transposed.vectors, row, state_grad, card)
-            add_product(head_grad, action, states[layers], card, gradients.vectors, row)
+        head, logit_grads, value_grad = scratch.head[entry], logits_grad[entry], values_grad[entry]
+        _readout_backward(transposed, graph, head, logit_grads, value_grad, head_grad, gradients)
+        _head_backward(transposed, graph, states[layers], state_grad, head_grad, gradients)
         _pool_backward(graph, states[layers], state_grad)
         for layer in range(layers - 1, -1, -1):
             state, received = states[layer], hidden[layer]
@@ -324,12 +298,13 @@ def _readout_backward(
     logits_grad: Floats,
     value_grad: float,
     head_grad: Floats,
-    vectors_grad: Floats,
+    gradients: Network,
 ) -> None:
-    vectors, slope = network.vectors, repeat(np.float32(network.negative_slope))
-    clear(head_grad, EVERY_OUTPUT, HEAD_NODES)
-    for index in range(graph.output_count):
-        node, kind = graph.outputs[index], kind_of(graph.outputs[index])
+    vectors, vectors_grad = network.vectors, gradients.vectors
+    slope = repeat(np.float32(network.negative_slope))
+    clear(head_grad, g.EVERY_OUTPUT, g.HEAD_NODES)
+    for node in graph.outputs[: graph.output_count]:
+        kind = g.kind_of(node)
         output_grad = repeat(logits_grad[node] if node < ACTIONS else value_grad)
         for column in range(0, head.shape[1], LANES):
             received = load(head, node, column)
@@ -337,8 +312,29 @@ def _readout_backward(
             grad = multiply(load(vectors, FIRST_READOUT + kind, column), output_grad)
             grad = leaky(received, grad, slope)
             store(head_grad, node, column, grad)
-            accumulate(head_grad, EVERY_OUTPUT, column, grad)
+            accumulate(head_grad, g.EVERY_OUTPUT, column, grad)
             accumulate(vectors_grad, FIRST_OUTPUT_BIAS + kind, column, grad)
+
+
+@inline
+def _head_backward(
+    transposed: Network,
+    graph: Graph,
+    state: Floats,
+    state_grad: Floats,
+    head_grad: Floats,
+    gradients: Network,
+) -> None:
+    matrices = transposed.matrices[-g.HEAD_RELATIONS :]
+    grads = gradients.matrices[-g.HEAD_RELATIONS :]
+    for index in range(g.HEAD_RELATIONS):
+        relation = g.LAYER_RELATIONS + index
+        _send_backward(graph, relation, state, state_grad, matrices[index], grads[index], head_grad)
+    for edge in range(graph.effect_count):
+        card, row = graph.effect_cards[edge], graph.effect_rows[edge]
+        action = graph.effect_actions[edge]
+        add_product(head_grad, action, transposed.vectors, row, state_grad, card)
+        add_product(head_grad, action, state, card, gradients.vectors, row)
 
 
 @inline
@@ -369,10 +365,10 @@ def _layer_backward(
     gradients: Network,
 ) -> None:
     """Turn `state_grad` from the gradient of the layer's result into that of its input."""
-    matrices = transposed.matrices[layer * LAYER_MATRICES :]
-    grads = gradients.matrices[layer * LAYER_MATRICES :]
-    clear(hidden_grad, 0, FIRST_LATER)
-    itself, last = Relation.ITSELF.value, LAYER_RELATIONS
+    matrices = transposed.matrices[layer * g.LAYER_MATRICES :]
+    grads = gradients.matrices[layer * g.LAYER_MATRICES :]
+    clear(hidden_grad, 0, g.FIRST_LATER)
+    itself, last = g.Relation.ITSELF.value, g.LAYER_RELATIONS
     _send_backward(graph, itself, hidden, hidden_grad, matrices[last], grads[last], state_grad)
     slope = repeat(np.float32(transposed.negative_slope))
     for column in range(0, state.shape[1], LANES):
@@ -381,12 +377,12 @@ def _layer_backward(
             grad = load(hidden_grad, card, column)
             grad = leaky(load(hidden, card, column), grad, slope)
             store(hidden_grad, card, column, grad)
-            accumulate(hidden_grad, pair_of(card), column, grad)
+            accumulate(hidden_grad, g.pair_of(card), column, grad)
             shared = add(shared, grad)
-        store(hidden_grad, EVERY_CARD, column, shared)
+        store(hidden_grad, g.EVERY_CARD, column, shared)
         accumulate(gradients.vectors, FIRST_LAYER_BIAS + layer, column, shared)
-    clear(state_grad, FIRST_PAIR, NODES)
-    for relation in range(LAYER_RELATIONS):
+    clear(state_grad, g.FIRST_PAIR, g.NODES)
+    for relation in range(g.LAYER_RELATIONS):
         _send_backward(
             graph, relation, state, state_grad, matrices[relation], grads[relation], hidden_grad
         )
@@ -395,21 +391,21 @@ def _layer_backward(
 @kernel
 def _pool_backward(graph: Graph, state: Floats, grad: Floats) -> None:
     """Pass the gradients of the pooling nodes back to their cards."""
-    into, draw = Relation.INTO_LATER.value, graph.rules.draw
-    scale = draw / LATER_DIVISOR
-    for node in range(FIRST_LATER + 1, FIRST_LATER + STOCK_SIZE - draw + 1):
+    into, draw = g.Relation.INTO_LATER.value, graph.rules.draw
+    scale = draw / g.LATER_DIVISOR
+    for node in range(g.FIRST_LATER + 1, g.FIRST_LATER + STOCK_SIZE - draw + 1):
         add_row(grad, node, grad, node + draw, 1.0)
     for edge in range(graph.edge_counts[into]):
         add_row(grad, graph.receivers[into, edge], grad, graph.senders[into, edge], scale)
     zero = repeat(np.float32(0))
     for column in range(0, state.shape[1], LANES):
-        from_mean = multiply(load(grad, MEAN, column), repeat(np.float32(MEAN_SCALE)))
-        highest = load(state, MAXIMUM, column)
+        from_mean = multiply(load(grad, g.MEAN, column), repeat(np.float32(g.MEAN_SCALE)))
+        highest = load(state, g.MAXIMUM, column)
         # The first card that reaches the maximum takes all of its grad.
-        unclaimed = load(grad, MAXIMUM, column)
+        unclaimed = load(grad, g.MAXIMUM, column)
         for card in graph.live[: graph.live_count]:
             own = load(state, card, column)
-            share = add(from_mean, load(grad, pair_of(card), column))
+            share = add(from_mean, load(grad, g.pair_of(card), column))
             accumulate(grad, card, column, add(share, if_greater(highest, own, zero, unclaimed)))
             unclaimed = if_greater(highest, own, unclaimed, zero)
 

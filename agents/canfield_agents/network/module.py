@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from typing import Any, Self, TypeVar
@@ -23,7 +23,6 @@ from canfield_agents.network.reference import reference_forward
 from canfield_agents.network.spec import (
     FIRST_LAYER_BIAS,
     FIRST_READOUT,
-    Layout,
     Network,
     NetworkSpec,
     aligned_zeros,
@@ -39,6 +38,7 @@ from canfield_env.jit.structs import Array
 NEGATIVE_SLOPE = 0.125
 _MIN_ROWS_PER_THREAD = 32
 
+Outputs = tuple[Tensor, Tensor, Tensor]  # logits, values and the cards' vectors
 Result = TypeVar("Result")
 
 
@@ -105,9 +105,7 @@ class CardNetwork(nn.Module):
         return cards
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _run(
-        self, observations: Any, masks: Any, with_cards: bool
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _run(self, observations: Any, masks: Any, with_cards: bool) -> Outputs:
         if _is_capturing() or isinstance(observations, torch.fx.Proxy):
             raise CanfieldError(
                 "the card network builds another graph for each position, so it cannot be traced "
@@ -115,13 +113,11 @@ class CardNetwork(nn.Module):
             )
         inputs = as_array(observations)
         legal = np.ones((*inputs.shape[:1], ACTIONS), bool) if masks is None else as_array(masks)
-        batch = checked_batch(inputs, legal)
-        matrices, vectors = self.matrices, self.vectors
-        self.spec.check_shapes(matrices.shape, vectors.shape)
-        network = matrices, vectors, float(self.negative_slope), self.spec.layout
-        if matrices.is_cpu and matrices.dtype == torch.float32:
-            return self._compiled(*network, *batch, with_cards)
-        return reference_forward(*network, *batch)
+        job = _Job(*checked_batch(inputs, legal), with_cards, float(self.negative_slope), self.spec)
+        self.spec.check_shapes(self.matrices.shape, self.vectors.shape)
+        if self.matrices.is_cpu and self.matrices.dtype == torch.float32:
+            return self._compiled(self.matrices, self.vectors, job)
+        return job.in_plain_torch(self.matrices, self.vectors)
 
     def _save_to_state_dict(self, state_dict: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """Store the spec with the weights, so that it goes wherever they go."""
@@ -167,69 +163,25 @@ def as_array(values: Any) -> Array:
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
 
-class CompiledPass:
-    """Runs the kernels as one differentiable torch operation, on several threads.
-
-    It reuses their scratch memory, as page faults would double their time.
-    """
-
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._spare: dict[int, Scratch] = {}
-
-    def __reduce__(self) -> tuple[type["CompiledPass"], tuple[int]]:
-        return CompiledPass, (self._threads,)
-
-    def __call__(
-        self,
-        matrices: Tensor,
-        vectors: Tensor,
-        negative_slope: float,
-        layout: Layout,
-        observations: Observation,
-        masks: Masks,
-        with_cards: bool,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Like `reference_forward`, but the cards' vectors are empty unless `with_cards`."""
-        rows = len(observations)
-        threads = max(min(self._threads, rows // _MIN_ROWS_PER_THREAD), 1)
-        bounds = [rows * share // threads for share in range(threads + 1)]
-        shares = [slice(*pair) for pair in pairwise(bounds)]
-        needs_grad = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
-        # A backward pass needs a scratch entry for each row. Otherwise each thread needs one.
-        spans = shares if needs_grad else [slice(share, share + 1) for share in range(threads)]
-        size = spans[-1].stop
-        scratch = self._spare.pop(size, None) or make_scratch(layout, size)
-        parts = [Scratch(*(array[span] for array in scratch)) for span in spans]
-        work = list(zip(shares, parts, strict=True))
-        job = _Job(negative_slope, layout, observations, masks, with_cards, work)
-        # Autograd holds the job for as long as a backward pass may still read the scratch.
-        weakref.finalize(job, self._keep, scratch)
-        logits, values, cards = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
-        return logits, values, cards
-
-    def _keep(self, scratch: Scratch) -> None:
-        """Keep a scratch for reuse, now that no pass needs it."""
-        if len(scratch.graphs) > self._threads:  # only the latest large one is worth its memory
-            small = range(self._threads + 1)
-            self._spare = {size: kept for size, kept in self._spare.items() if size in small}
-        self._spare[len(scratch.graphs)] = scratch
-
-
 @dataclass(eq=False)
 class _Job:
     """The inputs of one pass, and each thread's share of its rows and of its scratch."""
 
-    negative_slope: float
-    layout: Layout
     observations: Observation
     masks: Masks
-    with_cards: bool
-    shares: list[tuple[slice, Scratch]]
+    with_cards: bool  # or the kernels leave the cards' vectors empty
+    negative_slope: float
+    spec: NetworkSpec
+    shares: list[tuple[slice, Scratch]] = field(default_factory=list)
+
+    def in_plain_torch(self, matrices: Tensor, vectors: Tensor) -> Outputs:
+        return reference_forward(
+            matrices, vectors, self.negative_slope, self.spec.layout, self.observations, self.masks
+        )
 
     def network(self, matrices: Tensor, vectors: Tensor) -> Network:
         first, second = (each.detach().contiguous().numpy() for each in (matrices, vectors))
-        return Network(first, second, self.negative_slope, self.layout)
+        return Network(first, second, self.negative_slope, self.spec.layout)
 
     def run(self, work: Callable[[slice, Scratch], Result]) -> list[Result]:
         """Call `work` on each share, in a thread of its own, and return the results."""
@@ -239,6 +191,38 @@ class _Job:
             return [work(*first), *(future.result() for future in futures)]
         finally:
             wait(futures)  # or after Ctrl-C the next job might get a scratch that is in use
+
+
+class CompiledPass:
+    """Runs the kernels as one differentiable torch operation, on several threads.
+
+    It reuses their scratch memory, as page faults would double their time.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._spare: dict[bool, Scratch] = {}  # by whether it is for a backward pass
+
+    def __reduce__(self) -> tuple[type["CompiledPass"], tuple[int]]:
+        return CompiledPass, (self._threads,)
+
+    def __call__(self, matrices: Tensor, vectors: Tensor, job: _Job) -> Outputs:
+        rows = len(job.masks)
+        threads = max(min(self._threads, rows // _MIN_ROWS_PER_THREAD), 1)
+        bounds = [rows * share // threads for share in range(threads + 1)]
+        shares = [slice(*pair) for pair in pairwise(bounds)]
+        needs_grad = torch.is_grad_enabled() and (matrices.requires_grad or vectors.requires_grad)
+        # A backward pass needs a scratch entry for each row. Otherwise each thread needs one.
+        spans = shares if needs_grad else [slice(share, share + 1) for share in range(threads)]
+        scratch = self._spare.pop(needs_grad, None)
+        if scratch is None or len(scratch.graphs) < spans[-1].stop:
+            scratch = make_scratch(job.spec.layout, spans[-1].stop)
+        for share, span in zip(shares, spans, strict=True):
+            job.shares.append((share, Scratch(*(array[span] for array in scratch))))
+        # Autograd holds the job for as long as a backward pass may still read the scratch.
+        weakref.finalize(job, self._spare.update, {needs_grad: scratch})
+        logits, values, cards = _Function.apply(matrices, vectors, job)  # type: ignore[no-untyped-call]
+        return logits, values, cards
 
 
 @cache
@@ -252,24 +236,17 @@ def _thread_pool(process: int, threads: int) -> ThreadPoolExecutor:
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, matrices: Tensor, vectors: Tensor, job: _Job
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(context: Any, matrices: Tensor, vectors: Tensor, job: _Job) -> Outputs:
         network = job.network(matrices, vectors)
         logits = np.empty((len(job.masks), ACTIONS), np.float32)
         values = np.empty(len(job.masks), np.float32)
         cards = np.zeros((len(values), CARDS * job.with_cards, vectors.shape[1]), np.float32)
-        job.run(
-            lambda rows, scratch: forward_batch(
-                network,
-                job.observations[rows],
-                job.masks[rows],
-                scratch,
-                logits[rows],
-                values[rows],
-                cards[rows],
-            )
-        )
+
+        def fill(rows: slice, scratch: Scratch) -> None:
+            inputs = job.observations[rows], job.masks[rows]
+            forward_batch(network, *inputs, scratch, logits[rows], values[rows], cards[rows])
+
+        job.run(fill)
         # The job is attached to a saved tensor, so that autograd frees it with the saved tensors.
         token = torch.empty(0)
         token.job = job  # type: ignore[attr-defined]
@@ -277,23 +254,20 @@ class _Function(torch.autograd.Function):
         return torch.from_numpy(logits), torch.from_numpy(values), torch.from_numpy(cards)
 
     @staticmethod
-    def backward(context: Any, logits_grad: Tensor, values_grad: Tensor, cards_grad: Tensor) -> Any:
+    def backward(context: Any, *grads: Tensor) -> Any:
         matrices, vectors, token = context.saved_tensors
         if torch.is_grad_enabled():  # as under `create_graph=True`
-            grads = logits_grad, values_grad, cards_grad
             return *_differentiable_gradients(matrices, vectors, token.job, grads), None
         transposed = token.job.network(matrices.mT, vectors)
-        output_grads = [
-            each.contiguous().numpy() for each in (logits_grad, values_grad, cards_grad)
-        ]
+        output_grads = [each.contiguous().numpy() for each in grads]
 
         def gradients_of(rows: slice, scratch: Scratch) -> tuple[Floats, Floats]:
             gradients = transposed._replace(
                 matrices=aligned_zeros(*matrices.shape), vectors=aligned_zeros(*vectors.shape)
             )
-            grads = make_scratch(transposed.layout)
+            working = make_scratch(transposed.layout)
             logits, values, cards = (each[rows] for each in output_grads)
-            backward_batch(transposed, scratch, logits, values, cards, grads, gradients)
+            backward_batch(transposed, scratch, logits, values, cards, working, gradients)
             return gradients.matrices, gradients.vectors
 
         by_array = zip(*token.job.run(gradients_of), strict=True)
@@ -301,13 +275,11 @@ class _Function(torch.autograd.Function):
 
 
 def _differentiable_gradients(
-    matrices: Tensor, vectors: Tensor, job: _Job, grads: tuple[Tensor, Tensor, Tensor]
+    matrices: Tensor, vectors: Tensor, job: _Job, grads: tuple[Tensor, ...]
 ) -> list[Tensor | None]:
     """Compute the gradients in plain torch, as the compiled backward pass has no derivative."""
     used = len(grads) if job.with_cards else -1
-    outputs = reference_forward(
-        matrices, vectors, job.negative_slope, job.layout, job.observations, job.masks
-    )
+    outputs = job.in_plain_torch(matrices, vectors)
     wanted = [each for each in (matrices, vectors) if each.requires_grad]
     found = iter(torch.autograd.grad(outputs[:used], wanted, grads[:used], create_graph=True))
     return [next(found) if each.requires_grad else None for each in (matrices, vectors)]

@@ -41,10 +41,6 @@ _PILE_SIZES = [
     *(GLOBALS_AT + pile for pile in (Global.RESERVE, Global.STOCK, Global.WASTE, Global.HOME)),
     *range(CardRow.COLUMN, GLOBALS_AT, CARD_FEATURES),
 ]
-_RESCALED = (
-    "the card network needs observations as they come, not normalised or rescaled. Remove "
-    "RescaleObservation and NormalizeObservation, and give VecNormalize norm_obs=False"
-)
 
 
 def check_spaces(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
@@ -76,7 +72,10 @@ def checked_batch(inputs: Array, masks: Array) -> tuple[Observation, Masks]:
         or (observations[:, :OBSERVATION_SIZE].max(axis=0, initial=0) > _HIGH).any()
         or observations[lacks_cards].any()
     ):
-        raise CanfieldError(_RESCALED)
+        raise CanfieldError(
+            "the card network needs observations as they come, not normalised or rescaled. Remove "
+            "RescaleObservation and NormalizeObservation, and give VecNormalize norm_obs=False"
+        )
     return observations, np.require(masks, np.bool_, ["C", "W"])
 
 
@@ -132,9 +131,8 @@ def _deepest(observation: Observation, cards: int) -> int:
     deepest = lowest(cards)
     while cards:
         card, cards = lowest(cards), cards & cards - 1
-        if card_feature(observation, card, CardRow.DEPTH) > card_feature(
-            observation, deepest, CardRow.DEPTH
-        ):
+        depth = card_feature(observation, card, CardRow.DEPTH)
+        if depth > card_feature(observation, deepest, CardRow.DEPTH):
             deepest = card
     return deepest
 

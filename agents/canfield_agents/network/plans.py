@@ -1,116 +1,80 @@
-"""The plan features: inputs that say how far each card is from being played.
+"""Relaxed plans: for each card, the cards that must move before it can go home or to a column.
 
-`relaxation.py` finds the plans, and this module turns them into embeddings and edges.
+These are the plans of a delete relaxation, in which no move ever spoils another. They are found as
+in the set-additive heuristic (Keyder and Geffner, ECAI 2008): a plan is the union of the cheapest
+plans for its conditions. No sequence of moves is ever tried.
+
+A plan is one word: its set of cards, with its cost in the bits above. So `min` takes the cheaper.
 """
 
-from itertools import accumulate
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy import uint64 as unsigned
 
-from canfield_agents.network.features import add_embedding
-from canfield_agents.network.graph import MAX_EFFECTS, Graph, PlanScratch
-from canfield_agents.network.observations import Masks, Observation, decode
-from canfield_agents.network.relaxation import (
-    BLOCKED,
-    GRADES,
-    PlanSummary,
-    find_plans,
-    goal_plan,
-    grade,
-    summarise_plans,
-)
-from canfield_env.engine.actions import DESTINATIONS, HOME, SPACE, action_for
 from canfield_env.engine.knowledge import cards_dealt_at, reserve_cards
-from canfield_env.engine.legal import card_moves
-from canfield_env.engine.pack import ALL_CARDS, CARDS, CROSSED, STRAIGHT
-from canfield_env.engine.play import move_card
-from canfield_env.engine.state import Deal, Position, reserve_top
+from canfield_env.engine.legal import can_host, group_leaders
+from canfield_env.engine.pack import ALL_CARDS, CARDS, CROSSED, STRAIGHT, SUITS, host
+from canfield_env.engine.state import (
+    COLUMNS,
+    STOCK_SIZE,
+    Deal,
+    Position,
+    RuleFlags,
+    card_in_stock,
+    card_on,
+    foundation_tops,
+    reserve_top,
+    tableau,
+    talon_cards,
+)
+from canfield_env.engine.stock import playable_places
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.structs import Array, Struct
 
-# A change in a field of `PlanSummary` is binned by its sign and its size: over 1, 3 or 8 units.
-_UNITS = np.array(PlanSummary(2, 5, 1, 2, 5, 1, 1, 1, 1))
-_CHANGES = 8
+FACE_DOWN_COST = 64  # more than any number of other cards, which cost 1 each
+NO_PLAN = 2**63 - 1
+_NO_CARD = CARDS
 _PLANNED_DEPTH = 3  # how many cards of an open reserve count as face up
+_MAX_SWEEPS = 6  # enough for all but very long plans
+
+_ByCard = Annotated[Array, np.int64, CARDS + 1]
 
 
-class PlanFeatures(NamedTuple):
-    """How many embeddings each feature has: first those of a card, then those of the game."""
+class RelaxedPlans(Struct):
+    """Each card's plan for each of several aims, and the working memory that finds them."""
 
-    go_home: int = GRADES
-    be_built: int = GRADES
-    be_free: int = GRADES
-    in_plan: int = 4  # for the reserve's top (home, or a column), the best space or any space
-    wanted: int = 3  # how many face-down cards have this card in their plans
-    goal_cards_later: int = 4  # how many cards of the goal's plan lie later in the talon
-    goal: int = GRADES
-    space: int = GRADES
-    face_down_near: int = 13
-    face_down_blocked: int = 8
-    talon_blocked: int = 12
-    never_home: int = 12
-    # These rows multiply a card's vector: by its pile, whether its plan to leave or to go home
-    # changes, for better or worse, and by much or little.
-    effect: int = 3 * 2 * 2 * 2
+    be_free: _ByCard  # to be uncovered, or in reach
+    go_home: _ByCard
+    be_built: _ByCard  # to go onto a column, or onto another one
+    leave: _ByCard  # the cheaper of `go_home` and `be_built`
+    be_top: _ByCard  # to be the top card of a column
+    space: int  # the plan that empties a column
+    face_down: int  # a set of cards
+    move_alone: int  # the cards that must be uncovered before they can go to a column
+    cover: Annotated[Array, np.uint8, CARDS]  # the card whose leaving frees this one
+    hosts: Annotated[Array, np.uint8, 2 * CARDS]  # the two that each card may move onto
+    talon: Annotated[Array, np.uint8, STOCK_SIZE + 1]  # the card at each place
 
 
-class MoveFeatures(NamedTuple):
-    """The same for a card's move. One set is for going home, and one for going to a column."""
-
-    turns_a_card: int = 1
-    goal: int = GRADES
-    goal_change: int = 5
-    summary_change: int = len(_UNITS) * _CHANGES
+@inline
+def _cost_of(plan: int) -> int:
+    return plan >> CARDS
 
 
-SIZE, MOVE_SIZE = PlanFeatures(), MoveFeatures()
-*_starts, _FIRST_MOVE = accumulate(SIZE, initial=0)
-*_move_starts, _ROWS_PER_MOVE = accumulate(MOVE_SIZE, initial=0)
-FIRST, MOVE_FIRST = PlanFeatures(*_starts), MoveFeatures(*_move_starts)
-PLAN_EMBEDDINGS = _FIRST_MOVE + 2 * _ROWS_PER_MOVE
+@inline
+def _make_plan(cards: int, face_down: int) -> int:
+    """Pack a set of cards and its cost into one word."""
+    cards &= ALL_CARDS
+    cost = count(cards) + (FACE_DOWN_COST - 1) * count(cards & face_down)
+    return min(cost, NO_PLAN >> CARDS) << CARDS | cards  # an unseen stock would overflow the word
 
 
-@kernel
-def add_plan_features(
-    observation: Observation, mask: Masks, graph: Graph, late_spaces: bool
-) -> None:
-    """Add the plans of the position, and how each legal move would change them.
-
-    Adds nothing under a view that cannot place every card. Under limited passes the player cannot
-    look through the stock first, so its unseen cards count as face down. With `late_spaces`, moves
-    into a space are also covered once the reserve is empty, under rules that restrict groups.
-    """
-    work: PlanScratch = graph.planning
-    position, deal, rules = work.position, work.deal, graph.rules
-    if not decode(observation, position, deal, position.passes_left > 0):
-        return
-    face_down = face_down_cards(position, deal)
-    find_plans(position, deal, rules, face_down, work.plans)
-    now = summarise_plans(position, deal, work.plans, work.nearness)
-    goal = grade(goal_plan(position, deal, work.plans), 0)
-    _add_card_plans(graph)
-    _add_game_plans(graph, now, goal)
-
-    moves = card_moves(position, deal, rules, True)
-    # Dozens of cards may fill a space, so those moves are left out where they seldom matter.
-    digging = position.reserve > 0 and not rules.reserve_first
-    is_scarce = not rules.any_into_space or (late_spaces and not rules.any_group)
-    to_spaces = moves.space if digging or is_scarce else 0
-    to_columns = moves.straight | moves.crossed | to_spaces
-    for card in graph.live[: graph.live_count]:
-        for to_column in range(2):
-            if has(to_columns if to_column else moves.home, card):
-                way = CROSSED if has(moves.crossed, card) else SPACE
-                way = STRAIGHT if has(moves.straight, card) else way
-                work.after = position
-                move_card(work.after, deal, np.int64(card), way if to_column else HOME)  # type: ignore[arg-type]
-                buried = face_down_cards(work.after, deal) if rules.open_reserve else face_down
-                find_plans(work.after, deal, rules, buried, work.plans)
-                _add_move_changes(graph, card, to_column, now, goal)
-                for destination in range(to_column, DESTINATIONS if to_column else 1):
-                    if mask[action_for(card, destination)]:
-                        _connect_effects(graph, card, action_for(card, destination))
+@inline
+def is_plan(plan: int) -> bool:
+    """Whether the aim can be reached at all. A union with `NO_PLAN` holds every card."""
+    return plan & ALL_CARDS != ALL_CARDS
 
 
 @inline
@@ -121,110 +85,222 @@ def face_down_cards(position: Position, deal: Deal) -> int:
     return reserve_cards(position, deal) & ~cards_dealt_at(deal, indexes)
 
 
+@kernel
+def find_plans(
+    position: Position, deal: Deal, rules: RuleFlags, face_down: int, plans: RelaxedPlans
+) -> None:
+    """Fill `plans`, by sweeping over the cards until no plan gets cheaper.
+
+    The order of the `face_down` cards in the reserve has no effect, which keeps the plans fair.
+    """
+    plans.face_down = face_down
+    _initialise(position, deal, rules, plans)
+    before = 0
+    for _ in range(_MAX_SWEEPS):
+        _update_builds(position, rules, plans)
+        _update_talon(position, rules.draw, plans)
+        total = _update_home(position, plans)
+        if total == before:
+            break
+        before = total
+
+
+@kernel
+def _initialise(position: Position, deal: Deal, rules: RuleFlags, plans: RelaxedPlans) -> None:
+    """Record each card's cover and hosts, and give an empty plan to each aim that is met."""
+    reserve = reserve_cards(position, deal)
+    free = position.tops | reserve | (foundation_tops(position) if rules.worry_back else 0)
+    indexes, size = position.talon, count(position.talon)
+    in_reach, hosts = playable_places(position, True, rules.draw), can_host(ALL_CARDS, rules)
+    for card in range(CARDS):
+        plans.cover[card] = _NO_CARD
+        for way in range(STRAIGHT, CROSSED + 1):
+            under = host(card, way)
+            plans.hosts[2 * card + way - STRAIGHT] = under if has(hosts, under) else _NO_CARD
+    for place in range(1, size + 1):
+        plans.talon[place] = card = card_in_stock(deal, lowest(indexes))
+        free |= has(in_reach, place) << card
+        if place > 1:
+            plans.cover[plans.talon[place - 1]] = card
+        indexes &= indexes - 1
+    for index in range(position.reserve - 1 if deal.open_reserve else 0):
+        card = int(deal.cards[index])
+        if not has(plans.face_down, card):
+            plans.cover[card], free = deal.cards[index + 1], free & ~(1 << card)
+    leaders = group_leaders(position, rules)
+    plans.move_alone = ALL_CARDS & ~leaders
+    may_move = tableau(position) if rules.top_or_whole else leaders
+    for column in range(COLUMNS):
+        cards = own = position.columns[column]
+        while cards:
+            card = lowest(cards)
+            if not has(position.tops, card):
+                plans.cover[card] = card_on(position, card)
+            for index in range(2 * card, 2 * card + 2):
+                if not has(may_move, card) or has(own, plans.hosts[index]):
+                    plans.hosts[index] = _NO_CARD
+            cards &= cards - 1
+    for card in range(CARDS + 1):
+        plans.be_free[card] = 0 if has(free, card) else NO_PLAN
+        plans.go_home[card] = 0 if has(position.home, card) else NO_PLAN
+        plans.be_top[card] = 0 if has(position.tops, card) else NO_PLAN
+        plans.be_built[card] = plans.leave[card] = NO_PLAN
+    plans.space = 0 if count(position.tops) < COLUMNS else NO_PLAN
+
+
 @inline
-def _cards_of(plan: int, face_down: int) -> int:
+def _update_builds(position: Position, rules: RuleFlags, plans: RelaxedPlans) -> None:
+    """Update each card's plan to go onto a column: a host must be on top, or a space free."""
+    columns, face_down = tableau(position), plans.face_down
+    space = NO_PLAN if position.reserve and rules.reserve_first else plans.space
+    for card in range(CARDS - 1, -1, -1):
+        at, hosts = unsigned(card), plans.hosts[unsigned(2 * card) :]
+        onto, free = min(plans.be_top[hosts[0]], plans.be_top[hosts[1]]), plans.be_free[at]
+        in_a_column = has(columns, card)
+        needs = onto if in_a_column else min(onto, space)
+        needs |= free if has(plans.move_alone, card) else 0
+        built = min(plans.be_built[at], _make_plan(needs | 1 << card, face_down))
+        plans.be_built[at], plans.be_top[at] = built, free if in_a_column else built
+        plans.leave[at] = min(built, plans.go_home[at])
+
+
+@inline
+def _update_talon(position: Position, draw: int, plans: RelaxedPlans) -> None:
+    """Update each talon card's plan to come into reach.
+
+    A card comes into reach once a card leaves a whole number of draws before it. If the waste may
+    still be turned back, it also does once one or two cards leave anywhere before it.
+    """
+    # The cheapest plans to leave: of any two earlier cards, and of one in each phase of the draw.
+    cheapest = second = same_phase = next_phase = last_phase = NO_PLAN
+    no_more_passes, phase = NO_PLAN if position.passes_left == 1 else 0, 0
+    for place in range(1, count(position.talon) + 1):
+        card, phase = plans.talon[unsigned(place)], 1 if phase == draw else phase + 1
+        shifted = cheapest if phase == 1 else _make_plan(cheapest | second, plans.face_down)
+        plans.be_free[card] = min(plans.be_free[card], same_phase, shifted | no_more_passes)
+        own = plans.leave[card]
+        cheapest, second = min(cheapest, own), min(second, max(cheapest, own))
+        latest = min(same_phase, own)
+        same_phase = latest if draw == 1 else next_phase
+        next_phase, last_phase = latest if draw == 2 else last_phase, latest
+
+
+@inline
+def _update_home(position: Position, plans: RelaxedPlans) -> int:
+    """Update each card's plans to be uncovered and to go home, and the plan for a space.
+
+    Returns a total of the costs, which stays the same once no plan gets cheaper.
+    """
+    cards, face_down, total = ALL_CARDS & ~position.home, plans.face_down, 0
+    while cards:
+        card = lowest(cards)
+        at = unsigned(card)
+        free = plans.be_free[at] = min(plans.be_free[at], plans.leave[plans.cover[at]])
+        before = plans.go_home[unsigned(card - SUITS)] if card >= SUITS else 0
+        home = min(plans.go_home[at], _make_plan(free | before | 1 << card, face_down))
+        plans.go_home[at], plans.leave[at] = home, min(home, plans.be_built[at])
+        total += _cost_of(free) + _cost_of(home) + _cost_of(plans.be_built[at])
+        cards &= cards - 1
+    bottoms = position.bottoms
+    while bottoms:
+        plans.space = min(plans.space, plans.leave[lowest(bottoms)])
+        bottoms &= bottoms - 1
+    return total
+
+
+# A *grade* is a plan's cost in one of a few bins: first by its length, then by its face-down cards.
+# These are the least costs of the bins.
+_GRADE_STARTS = (
+    *(0, 1, 2, 3, 4, 5, 6, 8, 11, 15),
+    *(FACE_DOWN_COST + others for others in (0, 3, 7)),
+    *(2 * FACE_DOWN_COST + others for others in (0, 6)),
+    3 * FACE_DOWN_COST,
+)
+_GRADE_OF = np.digitize(np.arange((NO_PLAN >> CARDS) + 1), _GRADE_STARTS[1:]).astype(np.int8)
+BLOCKED = _GRADE_STARTS.index(FACE_DOWN_COST)  # from this grade, a plan waits for a face-down card
+_NO_GRADE = len(_GRADE_STARTS)
+GRADES = _NO_GRADE + 1
+
+# The *nearness* of each grade: a score that is higher for a cheaper plan, and can be summed.
+_NEARNESS = np.array([16, 12, 10, 8, 7, 6, 5, 4, 3, 3, 3, 2, 1, 1, 0, 0, 0])
+_DONE = int(_NEARNESS[0])
+
+
+class PlanSummary(NamedTuple):
+    """The plans of a position in nine numbers: five sums of nearness, then four counts of cards.
+
+    The sums are offset, so that a card's leaving its pile does not look like a large loss.
+    """
+
+    face_down: int
+    talon: int
+    bottoms: int
+    columns_home: int
+    all_home: int
+    face_down_blocked: int
+    talon_blocked: int
+    talon_ready: int
+    never_home: int
+
+
+@inline
+def grade(plan: int, face_down: int) -> int:
+    """Return a plan's grade. `face_down` is 1 if its own card is, as that is no obstacle to it."""
+    cost = max(_cost_of(plan) - face_down * (FACE_DOWN_COST - 1), 0)
+    return int(_GRADE_OF[unsigned(cost)]) if is_plan(plan) else _NO_GRADE
+
+
+@inline
+def cards_of(plan: int, face_down: int) -> int:
     """Return a plan's set of cards, or none if it has to wait for a face-down card."""
     return plan & ALL_CARDS if grade(plan, face_down) < BLOCKED else 0
 
 
-@kernel
-def _add_card_plans(graph: Graph) -> None:
-    """Add the grades of each card's own plans, and which other plans need it."""
-    work: PlanScratch = graph.planning
-    position, plans, first = work.position, work.plans, work.first_row
-    any_space = once = twice = thrice = 0
-    for card in graph.live[: graph.live_count]:
-        if has(position.home, card):
-            continue
-        face_down = plans.face_down >> card & 1
-        add_embedding(
-            graph, card, first + FIRST.go_home, GRADES, grade(plans.go_home[card], face_down)
-        )
-        add_embedding(
-            graph, card, first + FIRST.be_built, GRADES, grade(plans.be_built[card], face_down)
-        )
-        add_embedding(graph, card, first + FIRST.be_free, GRADES, grade(plans.be_free[card], 0))
-        cards = _cards_of(plans.leave[card], face_down)
-        if has(position.bottoms, card):
-            any_space |= cards
-        if face_down:
-            cards &= ~(1 << card)
-            once, twice, thrice = once | cards, twice | once & cards, thrice | twice & cards
-    top = min(lowest(reserve_top(position, work.deal)), CARDS)
-    to_home, to_column = _cards_of(plans.go_home[top], 0), _cards_of(plans.be_built[top], 0)
-    to_space = _cards_of(plans.space, 0)
-    for card in graph.live[: graph.live_count]:
-        for index, cards in enumerate((to_home, to_column, to_space, any_space)):
-            if has(cards, card):
-                add_embedding(graph, card, first + FIRST.in_plan, SIZE.in_plan, index)
-        if has(once, card):
-            more = has(twice, card) + has(thrice, card)
-            add_embedding(graph, card, first + FIRST.wanted, SIZE.wanted, more)
-    goal, later = _cards_of(goal_plan(position, work.deal, plans), 0), 0
-    for place in range(count(position.talon), 0, -1):
-        card = plans.talon[place]
-        if later:  # playing this card would shift those
-            add_embedding(
-                graph, card, first + FIRST.goal_cards_later, SIZE.goal_cards_later, later - 1
-            )
-        later += has(goal, card)
-
-
 @inline
-def _add_game_plans(graph: Graph, now: PlanSummary, goal: int) -> None:
-    """Add the grades of the goal and of a space, and the counts of blocked cards."""
-    plans, first = graph.planning.plans, graph.planning.first_row
-    add_embedding(graph, CARDS, first + FIRST.goal, GRADES, goal)
-    add_embedding(graph, CARDS, first + FIRST.space, GRADES, grade(plans.space, 0))
-    if plans.face_down:
-        mean = now.face_down // count(plans.face_down)
-        add_embedding(graph, CARDS, first + FIRST.face_down_near, SIZE.face_down_near, mean)
-    blocked = now.face_down_blocked
-    add_embedding(graph, CARDS, first + FIRST.face_down_blocked, SIZE.face_down_blocked, blocked)
-    blocked = (now.talon_blocked + 1) // 2
-    add_embedding(graph, CARDS, first + FIRST.talon_blocked, SIZE.talon_blocked, blocked)
-    add_embedding(
-        graph, CARDS, first + FIRST.never_home, SIZE.never_home, (now.never_home + 3) // 4
-    )
+def goal_plan(position: Position, deal: Deal, plans: RelaxedPlans) -> int:
+    """Return the cheapest plan that plays the reserve's top card or empties a column."""
+    top = reserve_top(position, deal) & ~plans.face_down
+    return int(min(plans.space, plans.leave[lowest(top)]) if top else plans.space)
 
 
 @kernel
-def _add_move_changes(graph: Graph, card: int, to_column: int, now: PlanSummary, goal: int) -> None:
-    """Add to `card` how its move changes the plans. The scratch holds those after the move."""
-    work: PlanScratch = graph.planning
-    first = work.first_row + _FIRST_MOVE + to_column * _ROWS_PER_MOVE
-    turns_a_card = work.after.reserve < work.position.reserve
-    if turns_a_card:
-        add_embedding(graph, card, first + MOVE_FIRST.turns_a_card, MOVE_SIZE.turns_a_card, 0)
-    if graph.rules.open_reserve or not turns_a_card:  # else the next goal is not known
-        next_goal = grade(goal_plan(work.after, work.deal, work.plans), 0)
-        add_embedding(graph, card, first + MOVE_FIRST.goal, GRADES, next_goal)
-        change = next_goal - goal + MOVE_SIZE.goal_change // 2
-        add_embedding(graph, card, first + MOVE_FIRST.goal_change, MOVE_SIZE.goal_change, change)
-    after = summarise_plans(work.after, work.deal, work.plans, work.nearness_after)
-    for field in range(len(_UNITS)):
-        change = after[field] - now[field]
-        if change != 0:
-            size, unit = abs(change), _UNITS[field]
-            step = 2 * ((size > unit) + (size > 3 * unit) + (size > 8 * unit)) + (change > 0)
-            add_embedding(
-                graph, card, first + MOVE_FIRST.summary_change + field * _CHANGES, _CHANGES, step
-            )
+def summarise_plans(
+    position: Position, deal: Deal, plans: RelaxedPlans, nearness: Array
+) -> PlanSummary:
+    """Sum the plans over the piles.
 
-
-@kernel
-def _connect_effects(graph: Graph, moved: int, action: int) -> None:
-    """Add an effect edge to `action` from each card whose nearness it changes."""
-    work: PlanScratch = graph.planning
-    cards, edges = ALL_CARDS & ~work.position.home & ~(1 << moved), graph.effect_count
-    while cards and edges + 2 <= MAX_EFFECTS:
+    Also fills `nearness`, of shape (104,): each card's nearness to leaving its place, and then each
+    card's nearness to home.
+    """
+    face_down = talon = bottoms = columns_home = all_home = 0
+    face_down_blocked = talon_blocked = talon_ready = never_home = 0
+    cards = ALL_CARDS & ~position.home
+    in_talon, in_columns = talon_cards(position, deal), tableau(position)
+    while cards:
         card = lowest(cards)
         cards &= cards - 1
-        pile = 0 if has(work.deal.stock_cards, card) else 2 - has(work.plans.face_down, card)
-        for home in range(2):  # without a branch, which would seldom be predicted
-            change = work.nearness_after[home * CARDS + card] - work.nearness[home * CARDS + card]
-            kind = 8 * pile + 4 * home + 2 * (change > 0) + (abs(change) > 2)
-            graph.effect_cards[edges], graph.effect_actions[edges] = card, action
-            graph.effect_rows[edges] = work.first_row + FIRST.effect + kind
-            edges += change != 0
-    graph.effect_count = edges
+        is_face_down, is_talon = plans.face_down >> card & 1, has(in_talon, card)
+        to_leave = grade(plans.leave[unsigned(card)], is_face_down)
+        to_home = grade(plans.go_home[unsigned(card)], is_face_down)
+        near, near_home = _NEARNESS[to_leave], _NEARNESS[to_home]
+        nearness[card], nearness[CARDS + card] = near, near_home
+        face_down += is_face_down * near
+        talon += is_talon * (near - _DONE // 2)
+        bottoms += has(position.bottoms, card) * (near - _DONE)
+        columns_home += has(in_columns, card) * (near_home - _DONE // 2)
+        all_home += near_home - _DONE
+        face_down_blocked += is_face_down * (to_leave >= BLOCKED)
+        talon_blocked += is_talon * (to_leave >= BLOCKED)
+        talon_ready += is_talon * (to_leave == 1)
+        never_home += to_home == _NO_GRADE
+    return PlanSummary(
+        face_down,
+        talon,
+        bottoms,
+        columns_home,
+        all_home,
+        face_down_blocked,
+        talon_blocked,
+        talon_ready,
+        never_home,
+    )

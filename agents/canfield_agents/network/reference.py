@@ -6,9 +6,9 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from canfield_agents.network import graph as g
+from canfield_agents.network.kernels import build_graphs
 from canfield_agents.network.observations import Masks, Observation
 from canfield_agents.network.spec import FIRST_LAYER_BIAS, FIRST_OUTPUT_BIAS, FIRST_READOUT, Layout
-from canfield_agents.network.wiring import build_graphs
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.engine.state import STOCK_SIZE
@@ -99,7 +99,7 @@ class _Graphs:
     def nodes(self, cards: Tensor) -> Tensor:
         """Return the vectors of all sending nodes: the cards, followed by their pools."""
         cards = cards * self.live
-        fed = self.send(cards, None, range(g.Relation.INTO_LATER, len(g.Relation)), g.MEAN)
+        fed = self.send(cards, None, range(g.Relation.INTO_LATER, g.RELATIONS), g.MEAN)
         later = self._later @ fed[:, g.FIRST_LATER :]
         mean = cards.sum(1, keepdim=True) * g.MEAN_SCALE
         maximum = torch.relu(cards.amax(1, keepdim=True))

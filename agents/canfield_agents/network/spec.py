@@ -19,9 +19,8 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from canfield_agents.network.features import EMBEDDINGS, RULE_EMBEDDINGS
+from canfield_agents.network.features import EMBEDDINGS, PLAN_EMBEDDINGS, RULE_EMBEDDINGS
 from canfield_agents.network.graph import HEAD_RELATIONS, LAYER_MATRICES, OUTPUT_KINDS, Floats
-from canfield_agents.network.plans import PLAN_EMBEDDINGS
 from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.jit.simd import CACHE_LINE
 from canfield_env.jit.structs import Array
@@ -137,9 +136,3 @@ def aligned_zeros(*shape: int) -> Floats:
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(np.float32).reshape(shape)
-
-
-def aligned_copy(array: Array) -> Floats:
-    copy = aligned_zeros(*array.shape)
-    copy[...] = array
-    return copy

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from importlib.resources import as_file, files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ import safetensors
 import safetensors.numpy
 
 from canfield_agents.migrations import ADDED_KEYS, SPEC_KEY, added_card_tensors
-from canfield_agents.network.spec import Network, NetworkSpec, aligned_copy
+from canfield_agents.network.spec import Network, NetworkSpec, aligned_zeros
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, prefix_errors, unknown_name
 from canfield_env.io import FilePath, check_format, parse_json, write_atomically
@@ -42,16 +42,6 @@ _SUFFIX = ".safetensors"
 SHIPPED_NAMES = tuple(
     sorted(each.name.removesuffix(_SUFFIX) for each in _FOLDER.iterdir() if _SUFFIX in each.name)
 )
-# The weights that were trained for one game, by its preset, view and stock mode.
-SHIPPED = {
-    ("standard", "memory", "reach"): "standard",
-    ("published", "memory", "reach"): "published",
-    ("strict", "memory", "reach"): "strict",
-    ("standard", "table", "press"): "standard-table",
-    ("strict", "table", "press"): "strict-table",
-}
-
-Stored = TypeVar("Stored")
 
 
 class _Header(msgspec.Struct):
@@ -77,21 +67,13 @@ class _About(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Weights:
-    """The contents of a weights file.
-
-    Attributes:
-        path: The file that they were read from, or that `write` writes.
-        tensors: The policy's `state_dict`.
-        about: The run's history as JSON. `about["config"]` is its recipe.
-        state: In a checkpoint, the trainer's state.
-        format: The format that the file had.
-    """
+    """The contents of a weights file."""
 
     path: Path
-    tensors: dict[str, Array]
-    about: dict[str, Any]
-    state: dict[str, Array] = field(default_factory=dict)
-    format: int = FORMAT
+    tensors: dict[str, Array]  # the policy's `state_dict`
+    about: dict[str, Any]  # the run's history as JSON, with its recipe under "config"
+    state: dict[str, Array] = field(default_factory=dict)  # the trainer's, in a checkpoint
+    format: int = FORMAT  # that the file had
 
     @property
     def config(self) -> dict[str, Any]:
@@ -120,9 +102,9 @@ class Weights:
         return spec, tensors
 
     def network(self) -> Network:
-        """Return the card network in the form that kernels take."""
         spec, tensors = self.card_tensors()
-        matrices, vectors = aligned_copy(tensors["matrices"]), aligned_copy(tensors["vectors"])
+        matrices, vectors = aligned_zeros(*spec.matrices_shape), aligned_zeros(*spec.vectors_shape)
+        matrices[...], vectors[...] = tensors["matrices"], tensors["vectors"]
         return Network(matrices, vectors, float(tensors["negative_slope"]), spec.layout)
 
     def extended(self, plan_features: bool = False) -> "Weights":
@@ -148,7 +130,6 @@ class Weights:
         )
 
     def write(self) -> None:
-        """Write the file at `path`, whole or not at all."""
         arrays = self.tensors | {_STATE_PREFIX + name: each for name, each in self.state.items()}
         arrays = {name: np.require(each, requirements="C") for name, each in arrays.items()}
         about = json.dumps(self.about)
@@ -172,7 +153,13 @@ def find_weights(source: FilePath) -> Weights:
         raise CanfieldError(
             f"no such file or folder, and {unknown_name('name', str(source), SHIPPED_NAMES)}"
         )
-    return weights_of_run(Path(source)) if Path(source).is_dir() else read_weights(Path(source))
+    path = Path(source)
+    if not path.is_dir():
+        return read_weights(path)
+    for name in (BEST, LAST):  # a run has no best weights before its first validation
+        if (path / name).exists():
+            return read_weights(path / name)
+    raise CanfieldError(f"{path} is not the folder of a trained run: it has no {BEST}")
 
 
 def read_weights(path: Path) -> Weights:
@@ -180,28 +167,20 @@ def read_weights(path: Path) -> Weights:
     metadata, arrays = _read(path)
     with prefix_errors(path):
         check_format(metadata.get("format"), FORMAT, "it")
-        header = _convert(metadata, _Header)
-        if header.sha256 != _digest(arrays, header.about):
+        _check_keys(metadata, _Header)
+        if metadata["sha256"] != _digest(arrays, metadata["about"]):
             raise CanfieldError("it is damaged: its contents do not match their checksum")
-    about = parse_json(header.about, path, 1)
+    about = parse_json(metadata["about"], path, 1)
     state = {
         name.removeprefix(_STATE_PREFIX): arrays.pop(name)
         for name in list(arrays)
         if name.startswith(_STATE_PREFIX)
     }
     with prefix_errors(path):
-        _convert(about, _About)
+        _check_keys(about, _About)
         game_of(about["config"])
         check_numbers(arrays)
-    return Weights(path, arrays, about, state, header.format)
-
-
-def weights_of_run(folder: Path) -> Weights:
-    """Read a run's best weights, or its last if none has been validated yet."""
-    for name in (BEST, LAST):
-        if (folder / name).exists():
-            return read_weights(folder / name)
-    raise CanfieldError(f"{folder} is not the folder of a trained run: it has no {BEST}")
+    return Weights(path, arrays, about, state, metadata["format"])
 
 
 def shipped_name(rules: Rules, view: str | None = None, stock: str | None = None) -> str:
@@ -215,13 +194,8 @@ def shipped_name(rules: Rules, view: str | None = None, stock: str | None = None
     if rules.passes:  # all other weights rely on a first look through the stock
         return "rainfall"
     if view == "table":
-        return SHIPPED.get((rules.name or "", "table", "press"), "standard-table")
-    return SHIPPED.get((rules.name or "", "memory", "reach"), "general")
-
-
-def shipped_weights(rules: Rules, view: str | None = None, stock: str | None = None) -> Weights:
-    """Read the shipped weights that `ppo` plays this game with."""
-    return read_shipped(shipped_name(rules, view, stock))
+        return "strict-table" if rules.name == "strict" else "standard-table"
+    return rules.name if rules.name in ("standard", "published", "strict") else "general"
 
 
 def shipped_path(file_name: str) -> AbstractContextManager[Path]:
@@ -238,10 +212,8 @@ def game_of(config: Mapping[str, Any]) -> Settings:
     """Return the game that a stored recipe describes."""
     options = {key: config[key] for key in _GAME_KEYS if key in config}
     stored = options.pop("rules", "standard")
-    rule_sets = [
-        rules_from_json(each) for each in (stored if isinstance(stored, list) else [stored])
-    ]
-    return Settings.choose(rule_sets, **options)
+    rule_sets = stored if isinstance(stored, list) else [stored]
+    return Settings.choose([rules_from_json(each) for each in rule_sets], **options)
 
 
 def check_numbers(arrays: Mapping[str, Array]) -> None:
@@ -251,9 +223,9 @@ def check_numbers(arrays: Mapping[str, Array]) -> None:
             raise CanfieldError(f"the weights {name} hold NaN or infinity; did training diverge?")
 
 
-def _convert(found: dict[str, Any], kind: type[Stored]) -> Stored:
+def _check_keys(found: dict[str, Any], schema: type[msgspec.Struct]) -> None:
     try:
-        return msgspec.convert(found, kind)
+        msgspec.convert(found, schema)
     except msgspec.ValidationError as error:
         raise CanfieldError(f"it does not say what network it holds: {error}") from None
 

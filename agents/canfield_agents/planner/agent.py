@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.network.weights import Weights, shipped_weights
+from canfield_agents.network.weights import Weights, read_shipped, shipped_name
 from canfield_agents.planner.search import LineSearch, hidden_cards
 from canfield_agents.players import network_player
 from canfield_agents.protocol import Turn
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
-from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, whole_number
 from canfield_env.rules import Rules
 
@@ -41,10 +40,8 @@ class _Plan(NamedTuple):
 class Planner:
     """Plans a line whenever a reserve card is turned. With no line, it plays the network's move.
 
-    Attributes:
-        rules: The rules that it was made for.
-        budget: How many positions the network may evaluate for each card turned.
-        weights: Those of its card network, or None for the shipped ones.
+    `budget` is how many positions the network may evaluate for each card turned. With no `weights`,
+    it uses the shipped ones.
     """
 
     view = "memory"
@@ -58,8 +55,8 @@ class Planner:
         check_game(rules)
         self.rules, self.weights = rules, weights
         self.budget = whole_number("the budget", budget, 1, MAX_BUDGET)
-        network, settings = (weights or shipped_weights(rules)).network(), Settings.choose(rules)
-        self._search = LineSearch(network, settings, self.budget)
+        network = (weights or read_shipped(shipped_name(rules))).network()
+        self._search = LineSearch(network, rules, self.budget)
         self._fallback = network_player(network)
         self._plans: dict[int, _Plan] = {}
 

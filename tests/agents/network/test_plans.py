@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 from canfield_agents.network.graph import GRAPH
-from canfield_agents.network.kernels import predict
-from canfield_agents.network.plans import face_down_cards
-from canfield_agents.network.relaxation import RelaxedPlans, find_plans, is_plan
+from canfield_agents.network.kernels import build_graphs, predict
+from canfield_agents.network.plans import RelaxedPlans, face_down_cards, find_plans, is_plan
 from canfield_agents.network.spec import NetworkSpec
 from canfield_agents.network.weights import find_weights
-from canfield_agents.network.wiring import build_graphs
 from canfield_env import Game, Rules
 from canfield_env.engine.actions import SPACE
 from canfield_env.engine.state import rule_flags

@@ -2,22 +2,18 @@ from collections import Counter
 
 import numpy as np
 
-from canfield_agents.planner.determinization import (
-    EASY_DEAL,
-    follow_to_turn,
-    new_episode,
-    sample_deals,
-)
+from canfield_agents.network.weights import read_shipped
+from canfield_agents.planner.search import follow_to_turn, new_evaluator, sample_deals
 from canfield_env import Game
 from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state
 from canfield_env.game.notation import parse_move
-from games import deal_with
+from games import deal_with, random_deal
 
 
 def samples_with_a_reserve_of(size, count):
-    game = Game(EASY_DEAL)
+    game = Game(random_deal("hidden"))
     for _ in range(draws_per_pass(game.rules.draw)):
         game.play("draw")
     position, deal = (each.copy() for each in engine_state(game))
@@ -42,7 +38,7 @@ def test_a_line_longer_than_the_stall_limit_writes_no_history_out_of_bounds():
     settings = Settings.choose({"auto_fill": False}, stall_limit=1)
     start, deal = engine_state(Game(deal_with("7C", "8C 9C TC JC", "QC"), settings.rules))
     line = [parse_move(f"{rank}C-home", int(deal.base_rank)) for rank in "89TJQ"]
-    episodes, history = new_episode(settings)
+    episodes, history, *_ = new_evaluator(read_shipped("general").network(), settings)
     episodes[0].position, episodes[0].deal = start, deal
     memory = np.full((len(history) + 10, 2), -1)
     assert follow_to_turn(episodes, memory[: len(history)], np.array(line, np.uint8)) == 5

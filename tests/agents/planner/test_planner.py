@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 from canfield_agents import load_agent
-from canfield_agents.network.weights import shipped_weights
+from canfield_agents.network.weights import read_shipped
 from canfield_agents.planner.agent import Planner
 from canfield_agents.planner.search import NODES_PER_BUDGET, NODES_PER_SAMPLE, LineSearch
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.deals import split_deals
 from canfield_env.engine.actions import DRAW
-from canfield_env.envs.settings import Settings
 from canfield_env.game.game import engine_state, replay
 from canfield_env.solver.solving import Solver
 from canfield_train import evaluate
@@ -144,7 +143,7 @@ def test_a_line_may_end_with_hidden_cards_dropping_into_a_space(reserve, monkeyp
             return True
 
     monkeypatch.setattr("canfield_agents.planner.search.Solver", Checking)
-    search = LineSearch(shipped_weights(rules).network(), Settings.choose(rules), budget=40)
+    search = LineSearch(read_shipped("general").network(), rules, budget=40)
     assert all(np.isfinite(each.value) for each in search.network_lines(*engine_state(game)))
     assert search.line(game)
     assert min(ends) < 12
@@ -166,7 +165,7 @@ def test_a_hard_position_costs_a_plan_no_more_than_its_budget_allows(monkeypatch
 
     monkeypatch.setattr("canfield_agents.planner.search.Solver", Struggling)
     game = replay(next(iter(split_deals("validation", 1))), "standard", ["draw"] * 13)
-    search = LineSearch(shipped_weights(game.rules).network(), Settings.choose(), budget=300)
+    search = LineSearch(read_shipped("standard").network(), game.rules, budget=300)
     assert len(search.network_lines(*engine_state(game))) > 10
     assert search.line(game)
     assert Struggling.searches * NODES_PER_SAMPLE <= 1.5 * 300 * NODES_PER_BUDGET
@@ -188,7 +187,7 @@ def test_a_network_for_many_rules_plans_under_those_that_are_given():
 
 
 def test_it_tells_its_budget_and_its_own_weights():
-    weights = shipped_weights(Rules())
+    weights = read_shipped("standard")
     assert (Planner(Rules(), 7).budget, Planner(Rules(), 7).weights) == (7, None)
     assert Planner(Rules(), 7, weights).weights is weights
 
