@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
@@ -76,7 +76,7 @@ class AgentSpec:
     stock: str | None = None
     repeats: str | None = None
     encoding: str | None = None
-    extended: bool | str | None = None
+    extended: bool | Literal["all"] | None = None
     reward: str = "progress"
     defaulted: frozenset[str] = frozenset()
     """Which of `stock` and `repeats` only followed from its rules and view."""

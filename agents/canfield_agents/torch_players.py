@@ -111,7 +111,7 @@ class _RecurrentPlayer:
         (initial,) = module.initial_state(1).to(_device_of(module))
         states = [self.states[turn.slots[row]] if turn.steps[row] else initial for row in padded]
         inputs = _as_tensors(module, turn.observations[padded], turn.masks[padded])
-        step = module.step if isinstance(module, OwnPolicy) else module
+        step: Any = module.step if isinstance(module, OwnPolicy) else module
         logits, _, after = step(*inputs, torch.stack(states))
         self.states.update(zip(turn.slots[rows].tolist(), map(torch.clone, after), strict=False))
         return np.asarray(logits[: len(rows)].float().cpu())

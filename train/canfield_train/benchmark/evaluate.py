@@ -150,7 +150,7 @@ def evaluate(
             chosen = replace(chosen, name=SEEN_NAME)
         score = _Score(entry, chosen)
         # The chunks are the same however they are spread, and so are the agent's batches.
-        chunks = enumerate(chunked(chosen, spec.batch_size))
+        chunks: Iterator[Chunk] = enumerate(chunked(chosen, spec.batch_size))
         if file is not None and resume:
             score.times = read_timing(file.name)
             chunks = _resume(file, chunks, labels, settings, score)
