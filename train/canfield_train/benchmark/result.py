@@ -354,10 +354,7 @@ class Outcome(NamedTuple):
 
 
 class Tally:
-    """Collects one entry's games in any order, at a few bytes each, and makes their `Result`.
-
-    `number_at` is that of the games' `Deals`.
-    """
+    """Collects one entry's games in order, at a few bytes each, and makes their `Result`."""
 
     def __init__(self, entry: Entry, number_at: Callable[[int], int] = int) -> None:
         self._entry, self._number_at = entry, number_at
@@ -370,7 +367,7 @@ class Tally:
         return len(self._outcomes) // OUTCOME.itemsize
 
     def add(self, game: Outcome, index: int | None = None) -> None:
-        """Count the game at `index`, or else the next. Raise if it wins a deal known to be lost."""
+        """Count the next game. Raise if it wins a deal known to be lost."""
         verdict, won = shipped_verdict(game.deal, self._entry.rules), game.cards_home == CARDS
         if won and verdict == "lost":
             raise CanfieldError(
@@ -394,15 +391,14 @@ class Tally:
         self._first_error = self._first_error or game.error
 
     def result(self, deals: str, **details: Any) -> Result:
-        """Make the result, with the games in order. `details` are further fields of it."""
+        """Make the result on the `deals` of this name. `details` are further fields of it."""
         if self._entry.late_starts:  # the name of the split would mislead
             deals = "late starts"
         elif self._entry.seen_in_training:
             deals = SEEN_NAME
         games = np.frombuffer(self._outcomes, OUTCOME)
-        order = np.argsort(games["number"], kind="stable")
         # A deal that comes up again is no new evidence, and would narrow the interval.
-        kept = order[_first_indices(games["deal"][order])]
+        kept = _first_indices(games["deal"])
         dealt = np.frombuffer(self._dealt, np.uint8).reshape(-1, CARDS)
         return Result(
             **vars(self._entry),

@@ -7,7 +7,7 @@ drives those two itself, and a `Scorecard` puts them into environments for a use
 import heapq
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -45,57 +45,46 @@ _ONE_PROCESS = (
 
 
 class Dealer:
-    """Hands out each deal once, in order, to any number of `ScoredGames` in any threads.
+    """Hands out each deal once, in order, to any number of `ScoredGames` in any threads."""
 
-    `report` is given each finished game's index among the deals, its outcome and its record.
-    """
-
-    def __init__(
-        self, deals: Deals, report: Callable[[int, Outcome, Any], None], wants_records: bool
-    ) -> None:
+    def __init__(self, deals: Deals, report: Any = None, wants_records: bool = False) -> None:
         self.deals, self.wants_records = deals, wants_records
-        self.finished = 0
-        self.cut_short: list[int] = []  # the games that a reset or a close has ended
         self._report = report
-        self._next_index = self._idle_steps = 0
-        self._given_back: list[int] = []  # a heap
-        self._players: dict[int, threading.Thread] = {}  # by the index of each game in play
+        # Each of these goes by a game's index among the deals.
+        self.outcomes: dict[int, Outcome] = {}
+        self.records: dict[int, Any] = {}
+        self.cut_short: list[int] = []  # by a reset or a close
+        self.undealt = list(range(len(deals)))  # a heap
+        self._players: dict[int, threading.Thread] = {}
         self._lock = threading.Lock()
         self._process = os.getpid()
+        self._idle_steps = 0
 
     @property
     def done(self) -> bool:
-        return self.finished == len(self.deals)
-
-    @property
-    def undealt(self) -> int:
-        with self._lock:
-            return len(self.deals) - self._next_index + len(self._given_back)
+        return len(self.outcomes) == len(self.deals)
 
     def take(self) -> tuple[int, str] | None:
         """Return the next deal's index and the deal, or None if all have been dealt."""
         self.check_process()
         with self._lock:
-            if self._given_back:
-                index = heapq.heappop(self._given_back)
-            elif self._next_index < len(self.deals):
-                index = self._next_index
-                self._next_index += 1
-            else:
+            if not self.undealt:
                 return None
+            index = heapq.heappop(self.undealt)
             self._players[index] = threading.current_thread()
             return index, self.deals.deal_at(index)
 
     def give_back(self, index: int) -> None:
         """Deal this game again later. It must not have had a step."""
         with self._lock:
-            heapq.heappush(self._given_back, index)
+            heapq.heappush(self.undealt, index)
             del self._players[index]
 
     def finish(self, index: int, outcome: Outcome, record: Any) -> None:
         with self._lock:
-            self._report(index, outcome, record)
-            self.finished += 1
+            if self._report:
+                self._report(index, outcome, record)
+            self.records[index], self.outcomes[index] = record, outcome
             del self._players[index]
 
     def count_step(self, scored: bool) -> None:
@@ -261,10 +250,7 @@ class Scorecard:
         self._splits = [split or "test"] if deals is None else _splits_that_hold(chosen)
         self._deals = winnable_among(chosen, self._settings.rules) if winnable_only else chosen
         self._entry = Entry.of("agent", self._settings)
-        self._tally = Tally(self._entry, self._deals.number_at)
-        # `save` replays these. Records would take as long again as the games, and 2 kB each.
-        self._actions: dict[int, bytes] = {}
-        self._dealer = Dealer(self._deals, self._add_game, wants_records=True)
+        self._dealer = Dealer(self._deals)
 
     @property
     def done(self) -> bool:
@@ -274,7 +260,7 @@ class Scorecard:
     @property
     def undealt(self) -> int:
         """How many games no environment has begun. At 0, another `reset` gets no scored game."""
-        return self._dealer.undealt
+        return len(self._dealer.undealt)
 
     def make(self, **options: Any) -> gym.Env[Any, Any]:
         """Make an environment, as `gym.make` does, with `options` such as `render_mode`."""
@@ -321,13 +307,16 @@ class Scorecard:
             )
         if not self.done:
             raise CanfieldError(
-                f"only {self._dealer.finished:,} of the {len(self._deals):,} games have ended: "
-                "play on until the scorecard is done"
+                f"only {len(self._dealer.outcomes):,} of the {len(self._deals):,} games have "
+                "ended: play on until the scorecard is done"
             )
         for key in how:
             one_of("argument", key, ("seed", "deterministic"))
         self._entry = replace(self._entry, agent=name or self._entry.agent, **how).checked()
-        return replace(self._tally.result(deals=self._deals.name), **vars(self._entry))
+        tally = Tally(self._entry, self._deals.number_at)
+        for index in range(len(self._deals)):
+            tally.add(self._dealer.outcomes[index])
+        return tally.result(self._deals.name)
 
     def save(self, path: FilePath, name: str | None = None, **how: Any) -> None:
         """Write one record a deal, in order, for `canfield compare`. The rest is as in `result`."""
@@ -367,25 +356,16 @@ class Scorecard:
         for name in ("observation_space", "action_space"):
             getattr(env, f"single_{name}", getattr(env, name)).canfield = stamp
 
-    def _add_game(self, index: int, outcome: Outcome, actions: bytes) -> None:
-        self._tally.add(outcome, index)
-        self._actions[index] = actions
-
     def _replay(self, indices: list[int]) -> Iterator[dict[str, Any]]:
         """Take the same actions again, and return those games' records in order."""
-        records: dict[int, dict[str, Any]] = {}
-
-        def keep(index: int, _: Outcome, record: dict[str, Any]) -> None:
-            records[index] = record
-
-        dealer = Dealer(self._deals.only(indices), keep, wants_records=True)
+        dealer = Dealer(self._deals.only(indices), wants_records=True)
         games = ScoredGames(dealer, self._settings, len(indices))
         games.may_warn = False
         games.deal(np.arange(games.count))
-        for actions in zip_longest(*(self._actions[i] for i in indices), fillvalue=NOTHING):
+        for actions in zip_longest(*(self._dealer.records[i] for i in indices), fillvalue=NOTHING):
             games.advance(np.array(actions, np.int64))
         games.close()  # which ends the games that were cut short
-        return (records[index] for index in range(games.count))
+        return (dealer.records[index] for index in range(games.count))
 
 
 def _benchmark_settings(options: Mapping[str, Any]) -> Settings:
@@ -407,7 +387,10 @@ def _splits_that_hold(deals: Deals) -> list[str]:
 
 
 class _CardGames(ScoredGames):
-    """The games of a scorecard's environment. Each is reported with its actions as its record."""
+    """The games of a scorecard's environment, whose only record is their actions.
+
+    `Scorecard.save` replays those. Whole records would take as long as the games, and 2 kB each.
+    """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
