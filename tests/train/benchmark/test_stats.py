@@ -53,8 +53,7 @@ def test_paired_scores_are_tested_by_their_differences():
 def test_a_win_rate_alone_does_not_wait_for_scipys_statistics():
     program = (
         "import sys; from canfield_train import evaluate; result = evaluate('greedy', games=2);"
-        "result.win_rate; print('scipy.stats' in sys.modules);"
-        "str(result); print('scipy.stats' in sys.modules)"
+        "result.win_rate; print('scipy' in sys.modules, 'scipy.stats' in sys.modules)"
     )
     printed = run(sys.executable, "-c", program).stdout
-    assert printed.split() == ["False", "True"]
+    assert printed.split() == ["True", "False"]

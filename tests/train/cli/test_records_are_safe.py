@@ -1,16 +1,19 @@
 """No command loses games that were played, and an evaluation that was stopped goes on."""
 
 import errno
+import io
 import json
 import os
 import shutil
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
 from canfield_env import load_deals
 from canfield_env.io import claim_file, claim_folder
-from processes import CANFIELD, ROOT, run
+from canfield_train.cli import main
+from processes import ROOT
 
 # It counts its chunks in a file, and is stopped as by Ctrl-C where the file `stop` says.
 COUNTING = """
@@ -33,7 +36,7 @@ class Agent:
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr("canfield_train.compare.plots._as_png", lambda _: b"a plot")
+    monkeypatch.setattr("canfield_train.compare.plots.render_plots", lambda _: {})
 
 
 def files_in(folder):
@@ -88,18 +91,23 @@ def test_an_agent_and_the_solver_each_replace_only_their_own_records(command):
     assert files_in(".") == before and before["agent"].count(b"\n") == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("words", [["eval", "first"], ["solve", "--workers=1"]])
-def test_records_for_stdout_are_appended_where_the_shell_sends_it(tmp_path, words):
+def test_records_for_stdout_are_appended_where_the_shell_sends_it(words, tmp_path, capfd):
     (tmp_path / "all.jsonl").write_text('{"earlier": 1}\n')
-    (tmp_path / "err.log").write_text("an earlier line\n")
-    shell = "sh", "-c", '"$@" >> all.jsonl 2>> err.log', "sh"
-    run(*shell, *CANFIELD, *words, "--games=2", "--out=/dev/stdout", cwd=tmp_path)
-    files = files_in(tmp_path)
+    with (tmp_path / "all.jsonl").open("a") as file, redirect_stdout(file):
+        captured = os.dup(1)
+        os.dup2(file.fileno(), 1)  # as `>> all.jsonl` does
+        try:
+            os.write(2, b"an earlier line\n")
+            assert main([*words, "--games=2", "--out=/dev/stdout"]) == 0
+        finally:
+            os.dup2(captured, 1)
+            os.close(captured)
+    files, errors = files_in(tmp_path), capfd.readouterr().err
     earlier, *records = map(json.loads, files["all.jsonl"].splitlines())
     assert earlier == {"earlier": 1} and [each["deal"] for each in records] == load_deals("test", 2)
-    assert files["err.log"].startswith(b"an earlier line\n") and b'"deal"' not in files["err.log"]
-    assert files.keys() == {"all.jsonl", "err.log"}
+    assert errors.startswith("an earlier line\n") and '"deal"' not in errors
+    assert files.keys() == {"all.jsonl"}
 
 
 def test_eval_goes_on_to_the_same_bytes_and_leaves_nothing_hidden(command, stopped):
@@ -157,7 +165,8 @@ def test_compare_checks_every_entry_before_it_plays(command, stopped):
     assert "faulty.py:Agent: batch_size" in ran.err and not Path("chunks").exists()
 
 
-def test_a_folder_holds_one_report_and_keeps_what_is_not_ours(command, no_plots):
+def test_a_folder_holds_one_report_and_keeps_what_is_not_ours(command, monkeypatch):
+    monkeypatch.setattr("canfield_train.compare.plots._as_png", lambda _: b"a plot")
     command("compare", "greedy", "ppo", "--games=2", "--out=report")
     assert Path("report/pairs.csv").exists() and Path("report/learning-curves.png").exists()
     Path("report/notes.txt").touch()
@@ -207,13 +216,14 @@ def test_files_that_were_joined_count_each_deal_once(command):
         assert "60 repeats of a deal not counted" in command(*words).out
 
 
-@pytest.mark.heavy
-def test_a_noisy_agent_and_a_narrow_terminal_spoil_no_output(tmp_path):
-    noisy = COUNTING.replace(
-        "return turn", "print('hm'); __import__('os').write(1, b'!'); return turn"
-    )
-    (tmp_path / "игрок.py").write_text(noisy)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "cp1252"}}
-    words = *CANFIELD, "eval", "игрок.py:Agent", "--games=2"
-    assert json.loads(run(*words, "--json", **options).stdout)["agent"] == "игрок.py:Agent"
-    assert r"\u0438" in run(*words, **options).stdout
+def test_a_noisy_agent_and_a_narrow_encoding_spoil_no_output(tmp_path, monkeypatch, capfd):
+    noise = "print('hm'); __import__('os').write(1, b'!')"
+    (tmp_path / "игрок.py").write_text(COUNTING.replace("return turn", f"{noise}; return turn"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    words = ["eval", "игрок.py:Agent", "--games=2"]
+    assert main([*words, "--json"]) == 0
+    assert json.loads(capfd.readouterr().out)["agent"] == "игрок.py:Agent"
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252")) as terminal:
+        assert main(words) == 0
+    assert rb"\u0438" in terminal.buffer.getvalue()

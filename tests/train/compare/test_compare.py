@@ -3,8 +3,7 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
-import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -315,6 +314,17 @@ def test_a_terminal_gets_one_short_table_and_the_files_the_rest(compared, comman
     assert "time a game" in Path("report/comparison.md").read_text()
 
 
+def test_the_names_of_a_sweep_fit_a_terminal_whole(command):
+    names = [
+        f"policy_kwargs.hidden-{size}_and-more_seed-{seed}" for size in (8, 256) for seed in (0, 1)
+    ]
+    for number, name in enumerate(names):
+        make_run(name, seed=number % 2, width=number // 2)
+    printed = command("compare", *names, "--games=2").out
+    assert max(map(len, printed.splitlines())) <= 80
+    assert {*names, "policy_kwargs.hidden-256_and-more_seed-*"} <= set(printed.split())
+
+
 def test_each_row_says_which_house_rules(compared, command, records_of):
     house = [{"draw": 2}, {"preset": "strict", "draw": 2}]
     write("house.jsonl", [*(records_of("greedy", games=1, rules=rules)[0] for rules in house)])
@@ -466,14 +476,10 @@ def test_namesakes_are_told_apart(compared, records_of):
     ]
 
 
-@pytest.mark.slow
-def test_the_report_is_written_though_nobody_reads_the_tables(tmp_path):
+def test_the_report_is_written_though_nobody_reads_the_tables(command, compared):
     reader, writer = os.pipe()
     os.close(reader)
-    games = tmp_path / "games.jsonl"
-    games.write_text("\n".join(WINS.read_text().splitlines()[:2]))
-    words = ["compare", str(games), "--out", str(tmp_path / "report")]
-    with os.fdopen(writer, "w") as closed:
-        subprocess.run([sys.executable, "-m", "canfield_train", *words], stdout=closed, check=False)
-    (result,) = json.loads((tmp_path / "report/comparison.json").read_text())["results"]
+    with os.fdopen(writer, "w") as closed, redirect_stdout(closed):
+        assert command("compare", "greedy", "--games=2", "--out=report").status == 1
+    (result,) = json.loads(Path("report/comparison.json").read_text())["results"]
     assert result["games"] == 2
