@@ -61,9 +61,6 @@ class Model:
     def guests(self, host):
         return GUESTS[host] if self.rules.build_on_base or host[0] != self.base else []
 
-    def fits_on(self, card, host):
-        return card in self.guests(host)
-
     def legal_moves(self):
         if self.won:
             return set()
@@ -71,9 +68,11 @@ class Model:
         for pile in [self.reserve, self.waste, *self.columns]:
             if pile and self.fits_home(pile[-1]):
                 moves.add(f"{pile[-1]}-home")
-        for card, pile in self._cards_that_may_go_to_a_column():
-            for column in self.columns:
-                if column and column is not pile and self.fits_on(card, column[-1]):
+        movable = list(self._cards_that_may_go_to_a_column())
+        for column in self.columns:
+            guests = self.guests(column[-1]) if column else []
+            for card, pile in movable:
+                if card in guests and column is not pile:
                     moves.add(f"{card}-{column[-1]}")
                 if not column and self._may_fill_a_space(card, pile):
                     moves.add(f"{card}-space")

@@ -34,8 +34,8 @@ class Layout:
 def layout_of(position: Position, deal: Deal, rules: Rules, reveal: bool) -> Layout:
     """Return the piles of a position. Covered cards are `FACE_DOWN`, unless `reveal` is set."""
     names = card_names(int(deal.base_rank))
-    dealt = [names[card] for card in deal.cards]
-    home, left = int(position.home), int(position.talon)
+    dealt = [names[card] for card in deal.cards.tolist()]
+    home, left, waste = int(position.home), int(position.talon), int(position.waste)
     talon = [dealt[STOCK_AT + at] for at in range(STOCK_SIZE) if left >> at & 1]
 
     def showing(pile: list[str], visible: int) -> Pile:
@@ -49,12 +49,12 @@ def layout_of(position: Position, deal: Deal, rules: Rules, reveal: bool) -> Lay
             for suit in range(SUITS)
         ),
         columns=tuple(
-            tuple(names[card] for card in _in_order(position, int(cards)))
-            for cards in position.columns
+            tuple(names[card] for card in _in_order(position, cards))
+            for cards in position.columns.tolist()
         ),
         reserve=showing(dealt[: position.reserve], CARDS if rules.open_reserve else 1),
-        stock=showing(talon[position.waste :][::-1], 0),
-        waste=showing(talon[: position.waste], rules.draw),
+        stock=showing(talon[waste:][::-1], 0),
+        waste=showing(talon[:waste], rules.draw),
         passes_left=int(position.passes_left),
         rules=rules,
     )

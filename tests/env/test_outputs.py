@@ -1,6 +1,5 @@
 import errno
 import fcntl
-import gc
 import os
 import re
 import sys
@@ -66,7 +65,6 @@ def test_a_claim_ends_with_its_object(tmp_path):
     held = claim_folder(tmp_path)
     assert names_in(tmp_path) == set()
     del held
-    gc.collect()
     claim_folder(tmp_path).release()
 
 

@@ -34,7 +34,7 @@ AS_PEOPLE_SAVE_THEM = {
     "UTF-16 with no mark": f"{A}\n{B}".encode("utf-16-be"),
     "UTF-16 with symbols and no mark": f"{A}\n{B}".translate(SYMBOLS).encode("utf-16-le"),
     "Windows title": f"Donnes préférées\n{A}\n{B}".encode("cp1252"),
-    "symbols after a long start": "# x\n" * 100_000 + f"{A}\n{B}".translate(SYMBOLS),
+    "symbols after a long start": f"# {'x' * 997}\n" * 400 + f"{A}\n{B}".translate(SYMBOLS),
     "Windows with no-break spaces": f"{A}\n{B}".replace(" ", "\xa0").encode("cp1252"),
     "joined by DOS": f"{A}\r\n\ufeff{B}\r\n\x1a",
     "JSON lists of cards": f"{json.dumps(A.split())}\n{json.dumps(B.split())}",

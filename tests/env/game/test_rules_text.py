@@ -1,6 +1,5 @@
 import random
 from copy import copy
-from dataclasses import replace
 
 import pytest
 
@@ -73,18 +72,15 @@ def all_moves(game):
 
 @pytest.mark.slow
 def test_a_rule_field_is_named_where_it_alone_forbids_a_move():
-    named = set()
+    named, limited_rules = set(), {each: Rules(**dict([each])) for each in LIMITS}
     for record in random.Random(0).sample(STANDARD_WINS, 3):
         game, model = Game(record["deal"]), Model(record["deal"], Rules())
         for made in record["moves"]:
-            legal = model.legal_moves()
-            for field, limit in LIMITS:
-                limited = copy(model)
-                limited.rules = replace(model.rules, **{field: limit})
+            legal, layout, limited = model.legal_moves(), game.layout(), copy(model)
+            for (field, limit), rules in limited_rules.items():
+                limited.rules = rules
                 for move in legal - limited.legal_moves():
-                    assert f"({field} = " in explain_illegal_move(
-                        move, game.layout(), limited.rules
-                    )
+                    assert f"({field} = " in explain_illegal_move(move, layout, rules)
                     named.add((field, limit))
             game.play(made)
             model = model.after(made)
