@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
+from canfield_env.cards import card_names
 from canfield_env.deals import stream_deal, stream_key
 from canfield_env.engine.actions import DESTINATIONS
 from canfield_env.envs import kernels
@@ -27,7 +28,7 @@ from canfield_env.envs.pool import Start, StartChecker
 from canfield_env.envs.settings import VIEWS, Settings
 from canfield_env.errors import CanfieldError, explain_memory_errors, whole_number
 from canfield_env.game.game import Game, play_action, record_of
-from canfield_env.game.notation import card_names, move_names, parse_move
+from canfield_env.game.notation import move_names, parse_move
 from canfield_env.game.piles import Layout, layout_of, render_known_cards
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import Workers

@@ -44,19 +44,16 @@ def default_stall_limit(stock: str, rule_sets: Iterable[Rules]) -> int:
 class Settings:
     """All the options that define an environment's task. `CanfieldEnv` describes each."""
 
-    rule_sets: tuple[Rules, ...]
-    """Each game samples its rules from these."""
+    rule_sets: tuple[Rules, ...]  # each game samples its rules from these
     view: str
     stock: str
     repeats: str
     reward: str
     stall_limit: int
     illegal: str
-    deals: str
-    """One of `DEALS`, or "pool"."""
+    deals: str  # one of `DEALS`, or "pool"
     encoding: str
     extended: bool | Literal["all"]
-    """Whether the observation holds `ExtraGlobal`. With "all", `moves` shows every rule field."""
     pool: Pool
     rules_listed: bool = field(default=False, compare=False)
     """Whether `rules` was a list, even of one. Then `info["rule_set"]` is reported."""

@@ -197,13 +197,14 @@ class CanfieldVectorEnv(common.BatchEnv, common.PlainSpec, VectorEnv[Array, Arra
         first = common.checked_seed(seed)
         return [None if first is None else first + row for row in range(self.num_envs)]
 
-    def _options_by_row(self, given: dict[str, Any], chosen: Array) -> dict[int, dict[str, Any]]:
+    def _options_by_row(self, given: dict[str, Any], chosen: Array) -> dict[int, Any]:
         """Return the reset options of each of the `chosen` envs."""
-        moves = given.get("moves")
+        rows, moves = np.flatnonzero(chosen).tolist(), given.get("moves")
+        if not given:
+            return dict.fromkeys(rows)
         if isinstance(moves, Sequence) and all(isinstance(move, str) for move in moves):
             given = given | {"moves": [moves] * self.num_envs}  # the same opening for all
         columns = {name: self._one_per_env(name, values) for name, values in given.items()}
-        rows = np.flatnonzero(chosen).tolist()
         return {row: {name: values[row] for name, values in columns.items()} for row in rows}
 
     def _one_per_env(self, name: str, values: Any) -> list[Any]:

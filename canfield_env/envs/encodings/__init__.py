@@ -19,12 +19,9 @@ class Encoding:
 
     low: Array
     high: Array
-    binary: Array
-    """For each feature, whether it is only ever 0 or 1."""
-    extras_at: int
-    """The index at which an extended observation has its `ExtraGlobal`."""
-    actions: int
-    """How many actions there are. The last is `draw`."""
+    binary: Array  # for each feature, whether it is only ever 0 or 1
+    extras_at: int  # where an extended observation has its `ExtraGlobal`
+    actions: int  # how many there are; the last is `draw`
     observe: Callable[[EpisodeState, Array, Array], None]
     """A kernel that writes the observation and the mask."""
     move_of: Callable[[EpisodeState, int], int]
@@ -33,10 +30,8 @@ class Encoding:
     """Gives a move's action, or -1 if it has none now."""
     plays_masked_actions: bool
     """Whether a masked action plays the first unmasked move. Otherwise it changes nothing."""
-    names_cards: bool
-    """Whether the observation has a row for each card."""
-    env_id: str
-    """An id that has this encoding by default."""
+    names_cards: bool  # whether the observation has a row for each card
+    env_id: str  # an id that has this encoding by default
 
     @cached_property
     def extended(self) -> "Encoding":
