@@ -1,5 +1,6 @@
 """What Stable-Baselines3 and sb3-contrib expect of an environment and of a policy."""
 
+import multiprocessing
 import zipfile
 
 import gymnasium as gym
@@ -10,7 +11,6 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor
 
@@ -156,9 +156,10 @@ def test_pictures_are_tiled_as_sb3_expects():
     assert env.render().shape == (2 * height, 2 * width, 3)
 
 
-@pytest.mark.slow
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_masks_arrive_through_subprocesses():
-    env = make_vec_env("canfield_env:Canfield-v0", 1, seed=0, vec_env_cls=SubprocVecEnv)
+    env = SubprocVecEnv([lambda: gym.make("Canfield-v0")], "fork")  # which imports no torch again
     try:
         env.reset()
         assert is_masking_supported(env)

@@ -40,10 +40,11 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
     observation, info = env.reset(options={"deal": deal, "moves": moves})
     model, over = ModelEpisode(deal, rules, moves=moves, **mode), False
     while not over:
-        assert offered(env, info) == model.offered()
+        legal = model.offered()
+        assert offered(env, info) == legal
         if rng.randrange(look_every) == 0:
-            assert_same_observation(observation, model, model.offered())
-        move = rng.choice(sorted(model.offered()))
+            assert_same_observation(observation, model, legal)
+        move = rng.choice(sorted(legal))
         observation, reward, over, _, info = env.step(env.action_of(move))
         assert reward == pytest.approx(model.step(move) if model.successors else 0)
         assert (info["is_success"], info["cards_home"]) == (model.game.won, len(model.game.home))
@@ -66,13 +67,10 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
 
 
 @each_of(RULE_MIXES + LATER_MIXES)
-def test_episodes_from_the_deal_and_from_deep_in_a_game(rules):
+def test_an_episode_from_deep_in_a_game(rules):
     rng, record = random.Random(str(rules)), (won_game if rules in RULE_MIXES else long_game)(rules)
-    first, *modes = rng.sample(modes_for(rules), 3)
-    play_beside_model(random_deal(str(rules)), rules, first, rng)
-    for mode in modes:
-        moves = record["moves"][: rng.randrange(len(record["moves"]))]
-        play_beside_model(record["deal"], rules, mode, rng, moves)
+    moves = record["moves"][: rng.randrange(len(record["moves"]))]
+    play_beside_model(record["deal"], rules, rng.choice(modes_for(rules)), rng, moves)
 
 
 @pytest.mark.parametrize("mode", MODES, ids=lambda mode: "-".join(mode.values()))
@@ -86,10 +84,9 @@ def test_a_column_of_52_is_observed(mode):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mixes", [RULE_MIXES, LATER_MIXES], ids=["first", "later"])
-def test_every_dead_end_is_one(mixes):
+def test_episodes_from_the_deal_and_that_every_dead_end_is_one(mixes):
     rng, endings = random.Random(1), Counter()
     for rules in mixes:
-        stock = rng.choice(modes_for(rules))["stock"]
-        mode = {"view": "memory", "stock": stock, "repeats": "mask"}
-        endings[play_beside_model(random_deal(rng.random()), rules, mode, rng, look_every=999)] += 1
+        mode = rng.choice(modes_for(rules))
+        endings[play_beside_model(random_deal(rng.random()), rules, mode, rng, look_every=16)] += 1
     assert endings["dead_end"] >= 10

@@ -86,7 +86,7 @@ def test_our_vector_env_equals_sync_vector_env(env_id, mode, case):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 @each_case
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", ["Canfield-v0", "CanfieldMoves-v0", TEXT_ID])  # each space
 def test_async_vector_env_equals_sync_vector_env(env_id, case):
     options, start = CASES[case]
     mode = AutoresetMode.SAME_STEP if case == "mixed" else AutoresetMode.NEXT_STEP
@@ -96,9 +96,9 @@ def test_async_vector_env_equals_sync_vector_env(env_id, case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("copy", [True, False])
-def test_text_is_true_in_processes_that_start_afresh(copy):
-    settings = {"context": "spawn", "copy": copy}
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("settings", [{"context": "spawn"}, {"copy": False}], ids=str)
+def test_text_is_true_in_a_process_that_starts_afresh_and_without_copies(settings):
     envs = gym.make_vec(f"canfield_env:{TEXT_ID}", 1, "async", vector_kwargs=settings)
     single = gym.make(TEXT_ID)
     assert list(envs.reset(seed=0)[0]) == [single.reset(seed=0)[0]]

@@ -32,12 +32,18 @@ def make(**options):
     return gym.make("Canfield-v0", render_mode="ansi", **options).unwrapped
 
 
+def all_shown(env, returned):
+    """What a reset or a step has just `returned`, and the text of the game."""
+    *shown, info = returned
+    return [np.asarray(part).tolist() for part in (*shown, *info.values(), env.render())]
+
+
 def show(env, deal, opening, actions):
     """All that the env shows at the end of these actions."""
-    *shown, info = env.reset(options={"deal": deal, "moves": opening})
+    returned = env.reset(options={"deal": deal, "moves": opening})
     for action in actions:
-        *shown, info = env.step(action)
-    return [np.asarray(part).tolist() for part in (*shown, *info.values(), env.render())]
+        returned = env.step(action)
+    return all_shown(env, returned)
 
 
 def twin_of(deal, model, rng):
@@ -58,16 +64,15 @@ def twins_told_apart(rules, **options):
         model, played = Model(record["deal"], rules), 0
         while not over:
             actions.append(rng.choice(np.flatnonzero(info["action_mask"])))
-            _, _, over, _, info = env.step(actions[-1])
+            returned = env.step(actions[-1])
+            _, _, over, _, info = returned
             if over or rng.random() < 2 / (4 + len(actions)):
                 for move in env.record()["moves"][played:]:
                     model, played = model.after(move), played + 1
                 twin = twin_of(record["deal"], model, rng)
-                true, other = (
-                    show(second, deal, opening, actions) for deal in (record["deal"], twin)
-                )
-                tried += twin != record["deal"]
-                differences += true != other
+                if twin != record["deal"]:
+                    tried += 1
+                    differences += all_shown(env, returned) != show(second, twin, opening, actions)
     assert tried >= 5
     return differences
 

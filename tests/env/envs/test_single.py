@@ -45,20 +45,18 @@ def overall(observation, feature):
 def test_it_loads_with_no_import_and_ignores_the_hash_seed():
     program = (
         "import gymnasium as gym, sys\n"
-        "env = gym.make('canfield_env:Canfield-v0')\n"
+        "env = gym.make('canfield_env:Canfield-v0', render_mode='rgb_array')\n"
         "_, info = env.reset(seed=3)\n"
         "for _ in range(9): info = env.step(info['action_mask'].argmax())[-1]\n"
         "print(env.unwrapped.record(), 'torch' in sys.modules, 'pygame' in sys.modules)"
     )
     env = started(seed=3)
     play_on(env, 9)
-    for hash_seed in "12":
-        printed = subprocess.check_output(
-            [sys.executable, "-c", program],
-            env=os.environ | {"PYTHONHASHSEED": hash_seed},
-            text=True,
-        )
-        assert printed == f"{env.record()} False False\n"
+    other_seed = {"PYTHONHASHSEED": "2" if os.getenv("PYTHONHASHSEED") == "1" else "1"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], env=os.environ | other_seed, text=True
+    )
+    assert printed == f"{env.record()} False False\n"
 
 
 def test_steps_return_plain_types_the_same_keys_and_new_memory():

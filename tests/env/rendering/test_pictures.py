@@ -1,6 +1,5 @@
 import copy
 import pickle
-import subprocess
 import sys
 from dataclasses import replace
 from itertools import combinations
@@ -273,21 +272,12 @@ def test_record_video(easy, tmp_path):
         assert np.abs(clip.get_frame(0).astype(int) - first).mean() < 5
 
 
-@pytest.mark.slow
-def test_pygame_is_not_needed_until_render():
-    script = """
-import sys
-sys.modules["pygame"] = None
-import gymnasium as gym
-env = gym.make("canfield_env:Canfield-v0", render_mode="rgb_array")
-env.reset(seed=1)
-env.step(0)
-try:
-    env.render()
-except gym.error.DependencyNotInstalled as error:
-    print(error)
-env.close()
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert 'pip install ".[render]"' in done.stdout
+def test_a_picture_without_pygame_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygame", None)
+    monkeypatch.delitem(sys.modules, "canfield_env.rendering.scene")
+    monkeypatch.delattr("canfield_env.rendering.scene")
+    env = gym.make("Canfield-v0", render_mode="rgb_array")
+    env.reset(seed=1)
+    with pytest.raises(gym.error.DependencyNotInstalled, match=r'pip install "\.\[render\]"'):
+        env.render()
+    env.close()
