@@ -1,5 +1,6 @@
 """Every shipped agent is fair, and plays a deal the same way in any company."""
 
+import pickle
 import random
 
 import pytest
@@ -32,11 +33,11 @@ OWN_WEIGHTS_GAMES = [
     ("standard", "table", "press"),
     ("strict", "table", "press"),
 ]
-# tests/agents/planner/ plays the planner's twins through whole games.
 GAMES = {
+    "greedy": BASELINE_GAMES,  # it reads no rule, and `random` depends on the whole observation
     "ppo": OWN_WEIGHTS_GAMES + RELATIVE_GAMES,
     "ppo-recurrent": [("standard", "table", "press")],
-    "planner": BASELINE_GAMES[:1],
+    "planner": BASELINE_GAMES[:1],  # tests/agents/planner/ plays its twins through whole games
 }
 SLOW = ("ppo-recurrent", "planner")
 ENTRIES = [
@@ -125,7 +126,11 @@ def test_moves_do_not_depend_on_the_batch_or_on_earlier_games(records_of, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ppo", "planner"])
-def test_records_do_not_depend_on_the_number_of_workers(records_of, name):
-    agent = InBatchesOf(2, shipped(name))
+def test_records_do_not_depend_on_the_number_of_workers(records_of):
+    agent = InBatchesOf(2, shipped("planner"))
     assert records_of(agent, games=5, workers=2) == records_of(agent, games=5)
+
+
+def test_ppo_plays_the_same_once_it_is_pickled_for_a_worker(records_of):
+    agent = shipped("ppo")
+    assert records_of(pickle.loads(pickle.dumps(agent)), games=5) == records_of(agent, games=5)

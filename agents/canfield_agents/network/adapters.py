@@ -36,10 +36,8 @@ class ReachBatch(NamedTuple):
 
     observations: Observation
     masks: Masks
-    needs_draw: Masks
-    """(batch, 209): the moves whose card is not on top of the waste yet."""
-    must_look: Masks
-    """(batch,): the rows in which some of the stock is still unknown. They are not converted."""
+    needs_draw: Masks  # (batch, 209): the moves whose card is not on top of the waste yet
+    must_look: Masks  # (batch,): the rows left unconverted, as some of the stock is still unknown
 
 
 def as_reach(observations: Observation, masks: Masks) -> ReachBatch:
@@ -52,9 +50,8 @@ def as_reach(observations: Observation, masks: Masks) -> ReachBatch:
     buried = (cards[..., CardRow.PLACE] > 0) & (cards[..., CardRow.TOP] == 0)
     needs_draw = np.zeros_like(masks)
     needs_draw[:, :DRAW] = (legal[:, :DRAW] > 0) & buried.repeat(DESTINATIONS, axis=1)
-    return ReachBatch(
-        converted, masks | needs_draw, needs_draw, ~legal.any(axis=1) & masks[:, DRAW]
-    )
+    must_look = ~legal.any(axis=1) & masks[:, DRAW]
+    return ReachBatch(converted, masks | needs_draw, needs_draw, must_look)
 
 
 def pressing_logits(network: Network, observations: Observation, masks: Masks) -> Floats:

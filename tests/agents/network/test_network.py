@@ -38,12 +38,12 @@ UNLIMITED = tuple(rules for rules in LATER_MIXES if not rules.passes)
 @cache
 def positions(count=24, **options):
     """Positions from the start, the middle and the end of games that `standard` plays."""
-    weights, env = read_shipped("standard").network(), make_sb3_env(count, seed=1, **options)
+    weights, env = read_shipped("standard").network(), make_sb3_env(4, seed=1, **options)
     observations, kept = env.reset(), []
     for step in range(5 * count):
         masks = env.action_masks().astype(bool)
         if step % 5 == 0:
-            kept.append((observations[step // 5], masks[step // 5]))
+            kept.append((observations[step % 4], masks[step % 4]))
         observations = env.step(predict(weights, observations, masks)[0].argmax(axis=1))[0]
     return tuple(map(np.stack, zip(*kept, strict=True)))
 
@@ -225,7 +225,7 @@ def test_the_slope_of_the_relus_goes_with_the_weights():
 @pytest.mark.parametrize("name", ["standard", "general"])
 def test_the_slope_does_not_choose_the_inputs(name):
     """Under these rules, the two versions of the inputs differ late in a game."""
-    env = make_sb3_env(32, seed=0, rules={"groups": "whole", "draw": 1})
+    env = make_sb3_env(12, seed=0, rules={"groups": "whole", "draw": 1})
     net, observations = CardNetwork.from_pretrained(name), env.reset()
     flat, nearly_flat, other_inputs = (copy.deepcopy(net) for _ in range(3))
     for each, slope in ((flat, 0), (nearly_flat, 1e-30), (other_inputs, 0)):

@@ -19,20 +19,14 @@ from canfield_train import make_sb3_env
 from games import LATER_MIXES, RULE_MIXES, deal_with, random_deal
 
 
-def plans_of(game):
-    """For each kind of plan and each card's name, the names of the plan's cards, or None."""
+def plan_of(game, name, aim="go_home"):
+    """The names of the cards in the plan of the card `name`, or None if it has no plan."""
     position, deal = engine_state(game)
     plans = RelaxedPlans.new()
     find_plans(position, deal, rule_flags(game.rules), face_down_cards(position, deal), plans)
-    cards = dict(zip(game.deal.split(), map(int, deal.cards), strict=True))
-
-    def named(plan):
-        return {name for name, card in cards.items() if plan >> card & 1} if is_plan(plan) else None
-
-    return {
-        kind: {name: named(int(plans[kind][card])) for name, card in cards.items()}
-        for kind in ("go_home", "be_built")
-    }
+    cards = dict(zip(game.deal.split(), deal.cards.tolist(), strict=True))
+    plan = int(plans[aim][cards[name]])
+    return {each for each, card in cards.items() if plan >> card & 1} if is_plan(plan) else None
 
 
 def random_play(steps, **options):
@@ -54,12 +48,11 @@ def graphs_of(observations, masks, plan_features=True, inputs_version=2):
 
 def test_a_plan_holds_the_cards_that_must_move_first():
     game = Game(deal_with("7C", "8C 9C 4H 2S", reserve="TC JC", stock="AD AH 3S"), "strict")
-    plans = plans_of(game)
-    assert plans["go_home"]["7C"] == set()
-    assert plans["go_home"]["TC"] == {"8C", "9C", "TC"}
-    assert plans["go_home"]["JC"] == {"8C", "9C", "TC", "JC"}
-    assert plans["be_built"]["3S"] == {"3S"}  # the first press shows it
-    assert plans["be_built"]["AH"] == {"3S", "AH"}  # which lies under it
+    assert plan_of(game, "7C") == set()
+    assert plan_of(game, "TC") == {"8C", "9C", "TC"}
+    assert plan_of(game, "JC") == {"8C", "9C", "TC", "JC"}
+    assert plan_of(game, "3S", "be_built") == {"3S"}  # the first press shows it
+    assert plan_of(game, "AH", "be_built") == {"3S", "AH"}  # which lies under it
 
 
 @pytest.mark.parametrize("rules", RULE_MIXES[::5] + LATER_MIXES[::7], ids=str)
@@ -70,10 +63,10 @@ def test_a_plan_of_one_card_is_a_legal_move(rules):
         moves, layout = game.legal_moves(), game.layout()
         if not moves:
             break
-        plans = plans_of(game)["go_home"]
         for card in (pile[-1] for pile in (*layout.columns, layout.reserve, layout.waste) if pile):
-            assert (plans[card] == {card}) == (f"{card}-home" in moves)
-            homes += plans[card] == {card}
+            goes_home = plan_of(game, card) == {card}
+            assert goes_home == (f"{card}-home" in moves)
+            homes += goes_home
         game.play(rng.choice(moves))
     assert homes or rules.auto_home or rules.passes
 
@@ -118,7 +111,7 @@ def test_learned_vectors_for_the_rules_stay_last_when_the_plan_features_are_adde
 def test_plans_follow_the_draw(draw, first):
     """7D is third in the stock, so under a draw of two it waits until 8C, the second, has left."""
     game = Game(deal_with("7C", "2S 2C 2H 2D", stock="5D 8C 7D 5H"), Rules(draw=draw))
-    assert plans_of(game)["go_home"]["7D"] == first | {"7D"}
+    assert plan_of(game, "7D") == first | {"7D"}
 
 
 @pytest.mark.parametrize(("passes", "plan"), [(0, {"7D"}), (1, {"7D", "8C"})])
@@ -126,7 +119,7 @@ def test_in_the_last_pass_a_card_in_the_waste_must_be_uncovered(passes, plan):
     game = Game(deal_with("7C", "2S 2C 2H 2D", stock="7D 8C"), Rules(draw=1, passes=passes))
     game.play("draw")
     game.play("draw")
-    assert plans_of(game)["go_home"]["7D"] == plan
+    assert plan_of(game, "7D") == plan
 
 
 @pytest.mark.parametrize(
@@ -136,7 +129,7 @@ def test_plans_follow_the_groups(groups, plan):
     game = Game(deal_with("7C", "TS TC 2H 2D", stock="9H 8C"), Rules(draw=1, groups=groups))
     for move in ("draw", "9H-TS", "draw", "8C-9H"):
         game.play(move)
-    assert plans_of(game)["be_built"]["9H"] == plan
+    assert plan_of(game, "9H", "be_built") == plan
 
 
 def test_an_open_reserve_is_read_back_in_its_order():
@@ -147,9 +140,9 @@ def test_an_open_reserve_is_read_back_in_its_order():
 
 def test_the_first_cards_of_an_open_reserve_wait_for_those_above_them():
     game = Game(deal_with("7C", "2S 2C 2H 2D", reserve="7D 7H 8C 7S"), "superior")
-    plans = plans_of(game)["go_home"]
-    assert (plans["7H"], plans["8C"]) == ({"7D", "7H"}, {"7D", "7H", "8C"})
-    assert plans["7S"] == {"7S"}, "the fourth counts as face down"
+    assert plan_of(game, "7H") == {"7D", "7H"}
+    assert plan_of(game, "8C") == {"7D", "7H", "8C"}
+    assert plan_of(game, "7S") == {"7S"}, "the fourth counts as face down"
 
 
 def spaces_described(graphs):
