@@ -17,6 +17,7 @@ from canfield_env.engine.state import (
     Position,
     way_of,
 )
+from canfield_env.envs.encodings import ENCODINGS
 from canfield_env.envs.encodings.card_features import (
     CARD_FEATURES,
     GLOBALS_AT,
@@ -25,7 +26,6 @@ from canfield_env.envs.encodings.card_features import (
     Global,
 )
 from canfield_env.envs.encodings.extras import ExtraGlobal
-from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel
