@@ -41,8 +41,13 @@ class Killed(BaseCallback):
         return True
 
 
+def make_env(seed=None, **options):
+    """Validation takes most of these tests' time, and the games of `strict` are short."""
+    return make_sb3_env(4, seed=seed, **{"encoding": "moves", "rules": "strict"} | options)
+
+
 def make_model(wrapper=lambda env: env, seed=None, model_options=(), **options):
-    env = wrapper(make_sb3_env(4, seed=seed, **{"encoding": "moves"} | options))
+    env = wrapper(make_env(seed, **options))
     return MaskablePPO("MlpPolicy", env, **SMALL | dict(model_options))
 
 
@@ -60,7 +65,7 @@ def assert_plays_as_validated(player, **options):
 def test_the_folder_is_a_run_whose_model_knows_its_game():
     callback = ValidationCallback("run", every=64, games=20)
     assert callback.latest is None
-    make_model(rules="strict").learn(128, callback)
+    make_model().learn(128, callback)
     assert steps_of("run") == [64, 128, 128] and read_history("run").finished
     assert callback.latest.win_rate == read_history("run").curve[-1].win_rate
     for player in ("run", "run/best.zip"):
@@ -79,7 +84,7 @@ def test_several_calls_of_learn_are_one_run(reset):
 
 @pytest.mark.slow
 def test_a_killed_job_goes_on(command):
-    first = ValidationCallback("run", every=64, games=20)
+    first = ValidationCallback("run", every=64, games=8)
     with pytest.raises(KeyboardInterrupt):
         make_model().learn(256, [first, Killed()])
     assert not read_history("run").finished
@@ -89,10 +94,10 @@ def test_a_killed_job_goes_on(command):
     history.write(Path("run"))
     best = Path("run/best.zip").read_bytes()
 
-    with pytest.raises(CanfieldError, match="with rules = 'strict'"):
-        make_model(rules="strict").learn(64, ValidationCallback("run", 64, 20, resume=True))
-    model = MaskablePPO.load("run/best.zip", make_sb3_env(4, encoding="moves"))
-    model.learn(128, ValidationCallback("run", 64, 20, resume=True), reset_num_timesteps=False)
+    with pytest.raises(CanfieldError, match="with rules = 'classic'"):
+        make_model(rules="classic").learn(64, ValidationCallback("run", 64, 8, resume=True))
+    model = MaskablePPO.load("run/best.zip", make_env())
+    model.learn(128, ValidationCallback("run", 64, 8, resume=True), reset_num_timesteps=False)
     assert steps_of("run") == [64, 128, 192, 256, 256] and read_history("run").finished
     assert Path("run/best.zip").read_bytes() == best
     with pytest.raises(CanfieldError, match="already holds a run"):
@@ -121,7 +126,10 @@ def test_the_folder_plays_behind_the_wrappers_of_the_training(kind):
         return VecFrameStack(env, 2)
 
     if kind == "recurrent":
-        wrappers, env = {"env_wrapper": MaskInObservation}, gym.make("CanfieldMoves-v0")
+        wrappers, env = (
+            {"env_wrapper": MaskInObservation},
+            gym.make("CanfieldMoves-v0", rules="strict"),
+        )
         options = SMALL | {"batch_size": 16, "policy_kwargs": {"lstm_hidden_size": 8}}
         model = RecurrentPPO("MultiInputLstmPolicy", MaskInObservation(env), **options)
     elif kind == "stacked":
@@ -173,7 +181,6 @@ def test_only_true_repeats_are_averaged(command, monkeypatch):
     assert [group["runs"] for group in groups] == [["repeat-1", "repeat-2"]]
 
 
-@pytest.mark.slow
 def test_a_run_keeps_the_source_of_its_network(monkeypatch):
     results = {}
     for name in ("relu", "sigmoid"):

@@ -9,12 +9,14 @@ import torch
 from canfield_agents import CardNetwork, load_agent
 from canfield_agents.network.weights import BEST, LAST, find_weights, read_weights
 from canfield_env import CanfieldError
-from canfield_train.training.critic import Critic
+from canfield_train.training.methods import Critic
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
 from canfield_train.training.run import train
 
-SMALL = {"envs": 16, "rollout_steps": 16, "minibatch": 64, "validation_games": 1}
+pytestmark = pytest.mark.usefixtures("unscored")
+
+SMALL = {"envs": 8, "rollout_steps": 8, "minibatch": 32}
 RECIPE = {"view": "table", "start_from": "standard", "layers": 6, "plan_features": True}
 
 
@@ -37,8 +39,8 @@ def test_advantages_come_from_the_critics_view_and_the_policy_keeps_its_own():
     model.learn_one_rollout()
     seen, rollout = np.stack([*seen, model.games.episodes.observe("oracle")]), model.rollout_buffer
     with torch.no_grad():
-        values = CardNetwork.from_pretrained("standard")(seen.reshape(17 * 16, -1))[1]
-    values = values.numpy().reshape(17, 16)
+        values = CardNetwork.from_pretrained("standard")(seen.reshape(9 * 8, -1))[1]
+    values = values.numpy().reshape(9, 8)
     goes_on = 1 - np.vstack([rollout.episode_starts[1:], model._last_episode_starts])
     expected = rollout.rewards + goes_on * values[1:] - values[:-1]
     np.testing.assert_allclose(rollout.advantages, expected, atol=1e-5)
@@ -62,9 +64,8 @@ def test_the_critic_learns_its_targets():
     assert after < before / 2
 
 
-@pytest.mark.slow
 def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
-    train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
+    train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 64})
     best, last = read_weights(tmp_path / BEST), read_weights(tmp_path / LAST)
     assert (best.state, best.tensors.keys()) == (
         {},
@@ -78,7 +79,7 @@ def test_the_agent_holds_no_critic_and_a_damaged_one_is_refused(tmp_path):
     ]:
         replace(last, state=state).write()
         with pytest.raises(CanfieldError, match=cause):
-            train(None, tmp_path, resume=True, overrides={"steps": 512})
+            train(None, tmp_path, resume=True, overrides={"steps": 128})
 
 
 @pytest.mark.slow
@@ -88,13 +89,13 @@ def test_a_critic_that_diverges_stops_the_run_and_leaves_a_checkpoint_that_resum
     def diverge(critic):
         next(critic.policy.parameters()).data.fill_(np.nan)
 
-    train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 256})
+    train(RECIPE, tmp_path, overrides=SMALL | {"critic_view": "oracle", "steps": 64})
     with monkeypatch.context() as patched:
         patched.setattr(Critic, "_learn", diverge)
-        with pytest.raises(CanfieldError, match="diverged at step 512"):
-            train(None, tmp_path, resume=True, overrides={"steps": 512})
-    train(None, tmp_path, resume=True, overrides={"steps": 512})
-    assert read_weights(tmp_path / LAST).about["steps"] == 512
+        with pytest.raises(CanfieldError, match="diverged at step 128"):
+            train(None, tmp_path, resume=True, overrides={"steps": 128})
+    train(None, tmp_path, resume=True, overrides={"steps": 128})
+    assert read_weights(tmp_path / LAST).about["steps"] == 128
 
 
 def test_a_view_that_does_not_fit_the_game_is_refused():

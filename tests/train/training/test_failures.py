@@ -15,7 +15,6 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from canfield_agents import load_agent
 from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_env import CanfieldError
-from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe, load_recipe
 from canfield_train.training.run import train
@@ -23,13 +22,16 @@ from canfield_train.training.soap import Soap
 from canfield_train.training.sweep import uses_a_gpu
 from processes import ROOT, TINY_RUN
 
+pytestmark = pytest.mark.usefixtures("unscored")
+
+# The command ends by playing games, and those of `casino` are the shortest.
+ONE_ROLLOUT = [*TINY_RUN, "--set=steps=256", "--set=rules=casino", "--set=final_games=1"]
+
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "run"
-    few_games = "--set=validation_games=1", "--set=final_games=1"
-    assert main(["train", *TINY_RUN, *few_games, f"--out={folder}"]) == 0
-    return folder
+    recipe = {"steps": 256, "envs": 16, "minibatch": 64, "layers": 1, "validation_games": 1}
+    return train(recipe, tmp_path_factory.mktemp("trained")).folder
 
 
 @pytest.fixture
@@ -44,10 +46,10 @@ def test_a_run_with_too_little_memory_leaves_nothing(command, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(RecipePPO, "learn_one_rollout", refuse)
-        ran = command("train", *TINY_RUN, "--out=run")
+        ran = command("train", *ONE_ROLLOUT, "--out=run")
     assert ran.status == 1 and "too little memory" in ran.err
     assert not Path("run").exists()
-    assert command("train", *TINY_RUN, "--set=envs=8", "--out=run").status == 0
+    assert command("train", *ONE_ROLLOUT, "--set=envs=8", "--out=run").status == 0
 
 
 @pytest.mark.parametrize(
@@ -102,11 +104,11 @@ def test_a_mode_that_cannot_be_copied_stops_nothing(run, monkeypatch):
         raise PermissionError(errno.EPERM, "Operation not permitted")
 
     monkeypatch.setattr(os, "chmod", as_on_a_network_share)
-    train(None, run, resume=True, overrides={"steps": 1280})
-    assert read_weights(run / LAST).about["steps"] == 1280
+    train(None, run, resume=True, overrides={"steps": 512})
+    assert read_weights(run / LAST).about["steps"] == 512
 
 
-@pytest.mark.parametrize("steps", [1280, 10**9], ids=["the last", "one on the way"])
+@pytest.mark.parametrize("steps", [512, 10**9], ids=["the last", "one on the way"])
 def test_a_checkpoint_that_cannot_be_written_ends_the_run(run, command, monkeypatch, steps):
     usual = Path.replace
 
@@ -117,9 +119,10 @@ def test_a_checkpoint_that_cannot_be_written_ends_the_run(run, command, monkeypa
 
     monkeypatch.setattr(Path, "replace", refuse)
     monkeypatch.setattr("time.sleep", lambda _: None)
-    ran = command("train", "--resume", f"--out={run}", f"--set=steps={steps}")
+    flags = f"--out={run}", f"--set=steps={steps}", "--set=save_seconds=0"
+    ran = command("train", "--resume", *flags)
     assert ran.status == 1 and f"{LAST}: Access is denied" in ran.err
-    assert read_weights(run / LAST).about["steps"] == 1024
+    assert read_weights(run / LAST).about["steps"] == 256
 
 
 @pytest.mark.filterwarnings("error")
@@ -132,7 +135,7 @@ def test_logs_that_cannot_be_written_end_the_run_without_a_traceback(run, comman
         usual(writer, record)
 
     monkeypatch.setattr(RecordWriter, "write", fill_up)
-    ran = command("train", "--resume", f"--out={run}", "--set=steps=1280")
+    ran = command("train", "--resume", f"--out={run}", "--set=steps=512")
     assert ran.status == 1 and "tensorboard: No space left" in ran.err
 
 
@@ -161,5 +164,5 @@ def test_auto_takes_and_reserves_a_gpu_only_where_it_is_used(has_cuda, policy, d
 
 
 def test_any_torch_device_is_accepted_and_named(command):
-    assert "Training on cpu:0" in command("train", *TINY_RUN, "--set=device=cpu:0").err
+    assert "Training on cpu:0" in command("train", *ONE_ROLLOUT, "--set=device=cpu:0").err
     assert re.search("cannot use the device 'tpu9'", command("train", "--set=device=tpu9").err)

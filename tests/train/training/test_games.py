@@ -13,10 +13,9 @@ from canfield_env import CanfieldError, Rules, load_deals
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate
 from canfield_train.training.env import TrainingEnv
-from canfield_train.training.plan import training_deals
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe, parse_setting
-from canfield_train.training.run import train
+from canfield_train.training.run import train, training_deals
 from processes import TINY_RUN
 
 TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)
@@ -25,23 +24,27 @@ PRETRAINED = {"start_from": "general", "layers": 6, "learning_rate": 1e-4}
 MIX = ["draw-one", "strict", "draw-one", {"groups": "whole"}]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("network", [PRETRAINED, MLP], ids=["cards", "mlp"])
-def test_a_list_of_rules_is_validated_by_its_weights_and_resumes_exactly(network, tmp_path):
-    recipe = TINY | network | {"rules": MIX, "validation_games": 38}
-    recipe |= {"steps": 512, "validate_every": 256}
+@pytest.mark.parametrize("network", [{}, MLP], ids=["cards", "mlp"])
+def test_a_run_on_a_list_of_rules_resumes_exactly(unscored, network, tmp_path):
+    recipe = TINY | network | {"rules": MIX, "steps": 512, "validate_every": 256}
     whole = train(recipe, tmp_path / "whole")
     train(recipe, tmp_path / "halves", on_validation=lambda *_: True)
     halves = train(None, tmp_path / "halves", resume=True)
     np.testing.assert_equal(*(read_weights(run.folder / LAST).tensors for run in (whole, halves)))
-    deals = load_deals("validation", 40)
-    wins = [evaluate(whole, rules=rules, deals=deals[at::4]).wins for at, rules in enumerate(MIX)]
-    assert whole.history.best.win_rate == sum(wins) / 40 > 0
 
 
 @pytest.mark.slow
-def test_the_command_shows_each_set_of_rules_and_eval_needs_one(command):
-    ran = command("train", *TINY_RUN, "--set=rules=[strict, classic, strict]", "--out=run")
+def test_validation_gives_each_entry_of_a_list_of_rules_as_many_deals(tmp_path):
+    run = train(TINY | PRETRAINED | {"rules": MIX, "validation_games": 18, "steps": 256}, tmp_path)
+    deals = load_deals("validation", 20)
+    wins = [evaluate(run, rules=rules, deals=deals[at::4]).wins for at, rules in enumerate(MIX)]
+    assert run.history.best.win_rate == sum(wins) / 20 > 0
+
+
+@pytest.mark.slow
+def test_the_command_shows_each_set_of_rules_and_eval_needs_one(unscored, command):
+    rules = "--set=rules=[strict, classic, strict]"
+    ran = command("train", *TINY_RUN, rules, "--set=steps=256", "--out=run")
     rows = [line.split()[:2] for line in ran.out.splitlines()]
     assert all(row in rows for row in (["strict", "8"], ["classic", "4"], ["all", "12"])), ran
     refused = command("eval", "run", "--games=2")
@@ -116,10 +119,9 @@ def test_a_finite_set_of_deals_is_all_that_is_played(tmp_path):
         assert {model.games.episodes.deal_of(row) for row in range(16)} == set(few)
 
 
-@pytest.mark.slow
-def test_a_run_goes_on_only_with_the_same_deals(tmp_path):
+def test_a_run_goes_on_only_with_the_same_deals(unscored, tmp_path):
     (file := tmp_path / "few.txt").write_text("\n".join(load_deals("train", 3)))
-    recipe = TINY | MLP | {"deals": file, "validation_games": 1}
+    recipe = TINY | MLP | {"deals": file, "steps": 512, "validate_every": 256}
     train(recipe, run := tmp_path / "run", on_validation=lambda *_: True)
     file.write_text("\n".join(load_deals("train", 4)))
     shutil.copytree(run, without_copy := tmp_path / "old", ignore=lambda *_: ["inputs"])
@@ -135,7 +137,7 @@ def test_a_run_goes_on_only_with_the_same_deals(tmp_path):
     assert resumed.history.experiment == named.history.experiment
 
 
-def test_weights_record_that_they_trained_on_benchmark_deals(tmp_path):
+def test_weights_record_that_they_trained_on_benchmark_deals(unscored, tmp_path):
     train(TINY | MLP | {"deals": "test:5", "steps": 256}, tmp_path)
     stamp = Settings.choose(deals=load_deals("test", 5)).stamp()
     assert read_weights(tmp_path / BEST).about["game"]["pool"] == stamp["pool"]

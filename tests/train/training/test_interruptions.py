@@ -17,15 +17,15 @@ from canfield_train.training.run import train
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
 
 CONFIG = """
-steps = 10_240
+steps = 5120
 device = "cpu"
 threads = 2
 envs = 64
 rollout_steps = 4
 minibatch = 64
 layers = 1
-validate_every = 2560
-validation_games = 20
+validate_every = 1280
+validation_games = 5
 final_games = 10
 """
 PATIENCE = 200  # seconds, which only a hang would use up
@@ -92,22 +92,21 @@ def test_a_run_survives_signals_a_kill_and_a_full_disk(tmp_path, command, monkey
     assert curves[0] == curves[1]
 
 
-@pytest.mark.slow
-def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path, monkeypatch):
+def test_a_run_killed_before_its_first_checkpoint_starts_again(unscored, tmp_path, monkeypatch):
     def die(_):
         raise SystemExit  # which, like a kill, clears nothing away
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(RecipePPO, "learn_one_rollout", die)
         train(tomllib.loads(CONFIG), tmp_path)
-    assert train(None, tmp_path, resume=True, overrides={"steps": 512}).steps == 512
+    assert train(None, tmp_path, resume=True, overrides={"steps": 256}).steps == 256
 
 
 @pytest.mark.slow
-def test_adjudication_survives_stops(tmp_path):
+def test_adjudication_survives_stops(unscored, tmp_path):
     recipe = {"start_from": "standard", "layers": 6, "adjudicate_at": 0.8, "progress_reward": 0}
-    recipe |= {"envs": 16, "rollout_steps": 32, "minibatch": 64, "steps": 1536}
-    recipe |= {"validation_games": 1, "validate_every": 512}
+    recipe |= {"envs": 6, "rollout_steps": 32, "minibatch": 64, "steps": 576}
+    recipe |= {"validate_every": 192}
     train(recipe, whole := tmp_path / "whole")
     for _ in range(3):
         train(recipe, parts := tmp_path / "parts", resume=True, on_validation=lambda *_: True)

@@ -1,5 +1,6 @@
 """Each key of a recipe changes a run, under each kind of policy, or is refused."""
 
+import operator
 import tomllib
 from pathlib import Path
 
@@ -8,12 +9,12 @@ from stable_baselines3.common.logger import Logger
 
 from canfield_env import CanfieldError
 from canfield_train import train
-from canfield_train.training.plan import plan_run, read_inputs
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import Recipe, load_recipe
+from canfield_train.training.run import plan_run, read_inputs
 from networks import NETWORKS
 
-BASE = {"steps": 96, "envs": 4, "rollout_steps": 12, "minibatch": 12, "epochs": 2}
+BASE = {"steps": 96, "envs": 4, "rollout_steps": 12, "minibatch": 24, "epochs": 2}
 BASE |= {"stall_limit": 5, "learning_rate": [0.02, 0], "optimizer": "adam", "device": "cpu"}
 POLICIES = {
     "cards": {"layers": 1},
@@ -43,8 +44,8 @@ OTHER_VALUES = {
     "critic_view": "oracle",
     "envs": 3,
     "rollout_steps": 6,
-    "keep": 0.6,
-    "minibatch": 24,
+    "keep": 0.9,
+    "minibatch": 12,
     "epochs": 1,
     "gamma": 0.5,
     "gae_lambda": 0.1,
@@ -81,13 +82,13 @@ def networks(command):
     Path("mynet.py").write_text(NETWORKS + SIZED_GRU + "Gru = SizedGru")
 
 
-def weights_after(recipe):
+def weights_by_rollout(recipe):
     plan = plan_run(recipe, {}, None)
     model = RecipePPO(plan.recipe, read_inputs(plan).deals)
     model.set_logger(Logger(None, []))
     for _ in range(2):
         model.learn_one_rollout()
-    return b"".join(each.numpy(force=True).tobytes() for each in model.policy.parameters())
+        yield b"".join(each.numpy(force=True).tobytes() for each in model.policy.parameters())
 
 
 @pytest.mark.slow
@@ -99,11 +100,11 @@ def test_each_key_changes_the_weights_or_is_refused(policy):
         "skip_forced": policy == "recurrent",
     }
     assert others.keys() | OTHER_KEYS == set(Recipe.__struct_fields__)
-    usual, refused, without_effect = weights_after(recipe), set(), set()
-    assert weights_after(recipe) == usual
+    usual, refused, without_effect = list(weights_by_rollout(recipe)), set(), set()
+    assert list(weights_by_rollout(recipe)) == usual
     for key, value in others.items():
         try:
-            if weights_after(recipe | {key: value}) == usual:
+            if all(map(operator.eq, weights_by_rollout(recipe | {key: value}), usual)):
                 without_effect.add(key)
         except CanfieldError as error:
             assert key in str(error)
@@ -130,8 +131,9 @@ def test_a_key_that_the_game_or_the_weights_rule_out_is_refused(keys):
             plan_run(recipe, overrides, None)
 
 
-@pytest.mark.slow
-def test_inherited_keys_are_dropped_with_a_warning_and_the_stored_config_says_what_ran(recwarn):
+def test_inherited_keys_are_dropped_with_a_warning_and_the_stored_config_says_what_ran(
+    unscored, recwarn
+):
     short = {"policy": "mynet.py:Gru", "steps": 48, "envs": 4, "validation_games": 1}
     short |= {"threads": 1, "optimizer": "adam"}
     run = train("quick", "run", overrides=short)

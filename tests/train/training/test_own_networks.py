@@ -13,18 +13,15 @@ import torch
 
 from canfield_agents import load_agent
 from canfield_agents.network.weights import BEST, LAST, read_weights
-from canfield_agents.runs import read_history
 from canfield_env import CanfieldError, load_deals
 from canfield_train import evaluate
-from canfield_train.training.recipe import parse_setting
 from canfield_train.training.run import train
 from canfield_train.training.sweep import plan_runs, train_in_segments
 from networks import NETWORKS
-from processes import TINY_RUN
 
-TINY_FLAGS = [flag for flag in TINY_RUN if "layers" not in flag]
-TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_FLAGS)
-TINY["validation_games"] = 1
+TINY = {"steps": 128, "envs": 8, "rollout_steps": 8, "minibatch": 32, "device": "cpu", "threads": 1}
+TINY |= {"optimizer": "adam", "validate_every": 64, "validation_games": 1}
+TINY_FLAGS = [f"--set={key}={value}" for key, value in TINY.items()]
 OWN = [*TINY_FLAGS, "--set=policy=mynet.py:Net"]
 
 
@@ -38,38 +35,50 @@ def succeeded(ran):
     return ran.out
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "settings",
+    "keys",
     [
-        ["encoding=cards", "optimizer=adam", "keep=1"],
-        ["encoding=moves", "policy_kwargs.hidden=5"],
-        ["view=table", "rules=strict"],
-        ["view=table", "policy=mynet.py:Gru", "adjudicate_at=0.1"],
-        ["encoding=cards", "critic_view=oracle"],
+        {"keep": 1},
+        {"encoding": "moves", "policy_kwargs.hidden": 5, "optimizer": "soap"},
+        {"view": "table", "rules": "strict", "policy": "mynet.py:Gru", "adjudicate_at": 0.1},
+        {"critic_view": "oracle"},
     ],
     ids=" ".join,
 )
-def test_it_trains_resumes_to_the_same_weights_and_is_evaluated(command, settings):
-    flat = ["learning_rate=0.01", "entropy_weight=0.01", "progress_reward=1"]
-    keys = TINY | {"policy": "mynet.py:Net"} | dict(map(parse_setting, settings + flat))
-    train("quick", "whole", overrides=keys | {"validate_every": 1024, "validation_games": 10})
-    train("quick", "halves", overrides=keys | {"steps": 512})
+def test_it_resumes_to_the_same_weights(unscored, keys):
+    flat = {"learning_rate": 0.01, "entropy_weight": 0.01, "progress_reward": 1}
+    keys = TINY | flat | {"policy": "mynet.py:Net", "stall_limit": 5} | keys
+    train("quick", "whole", overrides=keys | {"steps": 256, "validate_every": 256})
+    train("quick", "halves", overrides=keys)
     half = read_weights(Path("halves", LAST)).tensors
-    train(None, "halves", overrides={"steps": 1024}, resume=True)
+    train(None, "halves", overrides={"steps": 256}, resume=True)
     whole, halves = (read_weights(Path(name, LAST)).tensors for name in ("whole", "halves"))
     np.testing.assert_equal(halves, whole)
     assert not np.array_equal(half["network.body.weight"], whole["network.body.weight"])
-    assert len(whole["network.body.bias"]) == (5 if "encoding=moves" in settings else 8)
+    assert len(whole["network.body.bias"]) == keys.get("policy_kwargs.hidden", 8)
 
-    words = "eval", "whole", "--split=validation", "--games=10", "--json"
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"policy": "mynet.py:Net", "encoding": "moves", "policy_kwargs.hidden": 5},
+        {"policy": "mynet.py:Gru", "view": "table", "rules": "casino"},
+    ],
+    ids=["feedforward", "recurrent"],
+)
+def test_it_plays_as_it_was_validated_and_validation_changes_no_weight(command, keys):
+    often = train(TINY | keys | {"validation_games": 4}, "often")
+    once = train(TINY | keys | {"validate_every": 128}, "once")
+    np.testing.assert_equal(*(read_weights(run.folder / LAST).tensors for run in (often, once)))
+    words = "eval", "often", "--split=validation", "--games=4", "--json"
     result = json.loads(succeeded(command(*words)))
     assert (result["errors"], result["illegal_moves"]) == (0, 0)
-    assert result["win_rate"] == read_history("whole").best.win_rate
+    assert result["win_rate"] == often.history.best.win_rate
 
 
 @pytest.mark.heavy
-def test_a_sweep_varies_its_arguments_and_compare_pools_the_seeds(command):
+def test_a_sweep_varies_its_arguments_and_compare_pools_the_seeds(unscored, command):
     varied = "--vary=policy_kwargs.hidden=4,6", "--seeds=0-1", "--workers=1"
     advice = succeeded(command("sweep", *OWN, *varied, "--out=runs")).splitlines()[-1]
     assert advice == "canfield compare runs/* --split validation"
@@ -102,15 +111,14 @@ def write_split_up():
 
 
 def games_of(agent, **options):
-    return evaluate(agent, split="validation", games=10, **options).per_game["cards_home"].tolist()
+    return evaluate(agent, split="validation", games=4, **options).per_game["cards_home"].tolist()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["nets/main.py:Mine", "main:Mine"])
-def test_a_run_plays_and_resumes_by_the_source_that_it_keeps(policy, monkeypatch):
+def test_a_run_plays_and_resumes_by_the_source_that_it_keeps(unscored, policy, monkeypatch):
     write_split_up()
     monkeypatch.syspath_prepend("nets" if policy == "main:Mine" else ".")
-    recipe = TINY | {"policy": policy}
+    recipe = TINY | {"policy": policy, "rules": "strict"}
     whole = train(recipe, "whole")
     assert whole.history.source.keys() == {"main", "scale", "parts", "parts.base", "parts.all"}
     played = games_of(whole)
@@ -128,8 +136,7 @@ def test_a_run_plays_and_resumes_by_the_source_that_it_keeps(policy, monkeypatch
     assert games_of(pickle.loads(cloudpickle.dumps(load_agent("lone.safetensors")))) == played
 
 
-@pytest.mark.slow
-def test_a_segment_takes_the_source_to_a_machine_without_it():
+def test_a_segment_takes_the_source_to_a_machine_without_it(unscored):
     def on_another_machine(function, segments):
         packed = list(segments)
         shutil.rmtree("nets", ignore_errors=True)
@@ -140,11 +147,11 @@ def test_a_segment_takes_the_source_to_a_machine_without_it():
     runs = plan_runs(
         None, [*fixed, "policy=nets/main.py:Mine", "save_seconds=0"], [], "0", Path(), False
     )
-    assert list(train_in_segments(runs, on_another_machine))[-1][1:] == (1024, None)
+    assert list(train_in_segments(runs, on_another_machine))[-1][1:] == (128, None)
 
 
-def test_a_run_without_its_source_finds_the_file_after_a_move(command, monkeypatch):
-    train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "run")
+def test_a_run_without_its_source_finds_the_file_after_a_move(unscored, command, monkeypatch):
+    train(TINY | {"policy": "mynet.py:Net", "rules": "strict", "steps": 64}, "run")
     stored = read_weights(Path("run", BEST))
     replace(stored, about={k: v for k, v in stored.about.items() if k != "source"}).write()
     Path("elsewhere").mkdir()
@@ -157,11 +164,11 @@ def test_a_run_without_its_source_finds_the_file_after_a_move(command, monkeypat
 
 
 def test_noise_is_no_hidden_state():
-    assert train(TINY | {"policy": "mynet.py:Noisy", "steps": 256}, "run").steps == 256
+    recipe = TINY | {"policy": "mynet.py:Noisy", "rules": "casino", "steps": 64}
+    assert train(recipe, "run").steps == 64
 
 
-@pytest.mark.slow
-def test_only_a_run_that_starts_from_nothing_is_pretrained():
+def test_only_a_run_that_starts_from_nothing_is_pretrained(unscored):
     hook = (
         "    def pretrain(self, settings):\n        self.actor.bias.data += settings.stall_limit\n"
     )
@@ -198,11 +205,10 @@ def test_a_faulty_network_is_told_so_and_leaves_no_run(command, setting, cause):
     assert not Path("run").exists() and not Path("was made").exists()
 
 
-@pytest.mark.slow
-def test_a_runs_folder_alone_repeats_the_run():
+def test_a_runs_folder_alone_repeats_the_run(unscored):
     write_split_up()
     Path("nets/few.txt").write_text("\n".join(load_deals("train", 3)))
-    recipe = TINY | {"policy": "nets/main.py:Mine", "deals": "nets/few.txt", "steps": 256}
+    recipe = TINY | {"policy": "nets/main.py:Mine", "deals": "nets/few.txt", "steps": 64}
     train(recipe, "nets/first")
     original = train(recipe | {"start_from": "nets/first", "seed": 1}, "original")
     shutil.rmtree("nets")
@@ -216,23 +222,25 @@ def test_a_runs_folder_alone_repeats_the_run():
         assert repeat.history.experiment == original.history.experiment
 
 
-@pytest.mark.slow
-def test_a_network_that_is_named_again_is_read_from_its_file():
-    first = train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "first")
+def test_a_network_that_is_named_again_is_read_from_its_file(unscored):
+    first = train(TINY | {"policy": "mynet.py:Net", "steps": 64}, "first")
     Path("mynet.py").write_text(NETWORKS.replace("tanh", "relu"))
     edited = train("first/config.toml", "edited", overrides={"policy": "mynet.py:Net"})
     assert edited.history.source != first.history.source
 
 
-def test_a_networks_file_may_be_a_link():
+def test_a_networks_file_may_be_a_link(unscored):
     Path("mynet.py").rename("0123abcd")
     Path("mynet.py").symlink_to("0123abcd")
-    assert train(TINY | {"policy": "mynet.py:Net", "steps": 256}, "run").steps == 256
+    assert train(TINY | {"policy": "mynet.py:Net", "steps": 64}, "run").steps == 64
 
 
-@pytest.mark.slow
-def test_the_code_of_anothers_run_is_neither_resumed_nor_repeated_without_trust(command):
-    train(TINY | {"policy": "mynet.py:Net", "seed": 1}, "runs/seed-1", on_validation=lambda *_: 1)
+def test_the_code_of_anothers_run_is_neither_resumed_nor_repeated_without_trust(unscored, command):
+    train(
+        TINY | {"policy": "mynet.py:Net", "seed": 1, "final_games": 1},
+        "runs/seed-1",
+        on_validation=lambda *_: 1,
+    )
     # As if another user had trained it, with code that this one has never seen.
     last = read_weights(Path("runs/seed-1", LAST))
     last.about["source"]["mynet"]["text"] += f"\npathlib.Path({str(Path.cwd() / 'ran')!r}).touch()"
@@ -256,7 +264,8 @@ def test_a_run_on_the_cpu_touches_no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     for name in ("get_rng_state", "manual_seed_all"):
         monkeypatch.setattr(torch.cuda, name, touched)
-    assert train(TINY | {"policy": "mynet.py:Gru", "steps": 256}, "run").steps == 256
+    recipe = TINY | {"policy": "mynet.py:Gru", "rules": "casino", "steps": 64}
+    assert train(recipe, "run").steps == 64
 
 
 OTHER_DTYPES = """
@@ -287,9 +296,8 @@ class HalfBuffer(Net):
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("network", ["StartsAsIntegers", "HalfState"])
-def test_a_state_of_any_dtype_resumes_exactly(network):
+def test_a_state_of_any_dtype_resumes_exactly(unscored, network):
     Path("mynet.py").write_text(NETWORKS + OTHER_DTYPES)
     recipe = TINY | {"policy": f"mynet.py:{network}"}
     whole = train(recipe, "whole")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, Rules
-from canfield_train.training.plan import starting_weights
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
+from canfield_train.training.run import starting_weights
 
 RELEASED = Path(__file__).parent / "recipes-0.2.0"
 
@@ -86,7 +86,7 @@ def test_the_default_recipe_is_quick():
         gae_lambda=0.78,
         solver_weight=(0.15,),
         validate_every=85_000,
-        validation_games=150,
+        validation_games=100,
     )
     assert load_recipe(None) == load_recipe("quick") == tuned
 

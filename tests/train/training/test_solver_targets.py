@@ -8,10 +8,10 @@ from canfield_env import CanfieldError, solve
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.game.game import play_action
 from canfield_train.training.env import TrainingEnv
+from canfield_train.training.methods import solver_losses
 from canfield_train.training.move_verdicts import MOVES_PER_STEP, NODES_PER_MOVE, MoveVerdicts
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
-from canfield_train.training.solver_targets import solver_losses
 
 SMALL = {"envs": 32, "minibatch": 64, "layers": 1, "solver_weight": 0.2}
 

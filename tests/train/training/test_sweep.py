@@ -1,5 +1,6 @@
 """`canfield sweep` on this machine. Its runs on Ray are in test_ray.py."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,16 @@ from canfield_train.cli import main
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.sweep import plan_runs, train_in_segments
 from networks import NETWORKS
-from processes import TINY_RUN as USUAL_TINY_RUN
 
-TINY_RUN = [flag.replace("_games=10", "_games=1") for flag in USUAL_TINY_RUN]
+pytestmark = pytest.mark.usefixtures("unscored")
+
+TINY_RUN = ["--set=steps=192", "--set=envs=4", "--set=rollout_steps=16", "--set=layers=1"]
+TINY_RUN += [
+    "--set=device=cpu",
+    "--set=threads=1",
+    "--set=validation_games=1",
+    "--set=final_games=1",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +67,7 @@ def test_runs_equal_those_of_train_and_are_kept(capsys):
     assert main(["train", *TINY_RUN, "--seed=2", "--out=alone"]) == 0
     sweep = ["sweep", *TINY_RUN, "--out=out"]
     assert main([*sweep, "--seeds=1,2", "--workers=2"]) == 0
-    assert "out/seed-2  1,024" in capsys.readouterr().out
+    assert re.search("out/seed-2 +192", capsys.readouterr().out)
     assert_same_weights("alone", "out/seed-2")
 
     before = contents("out")
@@ -79,13 +87,12 @@ def test_a_run_cut_off_between_segments_goes_on_here():
     fixed = [flag.removeprefix("--set=") for flag in TINY_RUN] + ["save_seconds=0"]
     runs = plan_runs(None, fixed, [], "1", Path("segments"), resume=False)
     reports = train_in_segments(runs, map)
-    assert [next(reports).steps, next(reports).steps] == [256, 512]
+    assert [next(reports).steps, next(reports).steps] == [64, 128]
     for out in ("segments", "whole"):
         assert main(["sweep", "quick", *TINY_RUN, "--seeds=1", f"--out={out}", "--resume"]) == 0
     assert_same_weights("segments/seed-1", "whole/seed-1")
 
 
-@pytest.mark.slow
 def test_a_failed_run_does_not_stop_the_others(capsys):
     flags = [flag for flag in TINY_RUN if "device" not in flag]
     assert main(["sweep", *flags, "--vary=device=absent,cpu", "--workers=1", "--out=out"]) == 1
@@ -94,7 +101,6 @@ def test_a_failed_run_does_not_stop_the_others(capsys):
     assert Path("out/device-cpu", LAST).exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("failure", [RuntimeError("a bug"), OSError(28, "No space left")])
 def test_a_run_that_raises_anything_does_not_stop_the_others(failure, monkeypatch, capsys):
     usual = RecipePPO.train
@@ -117,7 +123,7 @@ def test_a_run_that_raises_anything_does_not_stop_the_others(failure, monkeypatc
         (["--seeds=1", "--resume"], "none to resume"),
         (["--seeds=3-1"], "expected seeds"),
         (["--seeds=1,,2"], "expected seeds"),
-        (["--seeds=1,0-2"], "would be the same"),
+        (["--seeds=1,0-2"], "both be called seed-1"),
         (["--seeds=0-999999999999"], "over the limit"),
         (["--seeds=1-6000", "--vary=gamma=1,0.9"], "12,000 runs"),
         (["--vary=gamma=1,1.0"], "would be the same"),
@@ -142,7 +148,7 @@ def test_a_malformed_ray_address_is_refused(address, capsys):
 
 
 def test_resuming_with_no_recipe_adds_no_run_of_another_recipe(capsys):
-    sweep = [*TINY_RUN[1:], "--set=steps=256", "--workers=1", "--out=out"]
+    sweep = [*TINY_RUN, "--workers=1", "--out=out"]
     assert main(["sweep", "moves", *sweep, "--seeds=0"]) == 0
     assert main(["sweep", *sweep, "--seeds=0", "--resume"]) == 0
     assert main(["sweep", *sweep, "--seeds=0-1", "--resume"]) == 1

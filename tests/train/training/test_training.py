@@ -33,18 +33,18 @@ from canfield_train.training.trainer import tensorboard_logger
 from processes import ROOT
 
 TINY = {
-    "steps": 1024,
+    "steps": 256,
     "device": "cpu",
     "threads": 1,
-    "envs": 16,
-    "minibatch": 64,
+    "envs": 4,
+    "minibatch": 32,
     "layers": 1,
     "solver_weight": 0,
-    "validate_every": 1024,
+    "validate_every": 256,
     "validation_games": 1,
     "final_games": 10,
 }
-WITH_A_CURVE = TINY | {"validate_every": 256}
+WITH_A_CURVE = TINY | {"validate_every": 64}
 TINY_FLAGS = [f"--set={key}={value}" for key, value in TINY.items()]
 
 
@@ -87,7 +87,14 @@ def after_a_rollout(**changes):
     model = RecipePPO(
         load_recipe(
             TINY
-            | {"envs": 128, "policy": "mlp", "encoding": "moves", "optimizer": "adam"}
+            | {
+                "envs": 128,
+                "steps": 4096,
+                "minibatch": 64,
+                "policy": "mlp",
+                "encoding": "moves",
+                "optimizer": "adam",
+            }
             | changes
         )
     )
@@ -125,11 +132,12 @@ def test_the_policy_gradient_of_a_subsample_is_that_of_the_whole_rollout():
     torch.testing.assert_close(direction(0.25, 40), direction(1, 1), atol=0.02, rtol=0)
 
 
-@pytest.mark.slow
 def test_subsampling_logs_the_losses_of_the_whole_rollout():
     whole, part = (
-        after_a_rollout(keep=keep, learning_rate=0, epochs=8).logger.name_to_value
-        for keep in (1, 0.2)
+        after_a_rollout(
+            keep=keep, learning_rate=0, minibatch=256, epochs=epochs
+        ).logger.name_to_value
+        for keep, epochs in ((1, 1), (0.2, 8))
     )
     for name in ("train/value_loss", "train/entropy_loss"):
         assert part[name] == pytest.approx(whole[name], rel=0.1)
@@ -169,7 +177,7 @@ def test_skipping_forced_moves_plays_the_same_game_for_the_same_reward(view):
 
 @pytest.mark.heavy
 def test_the_quick_recipe_soon_beats_people(tmp_path):
-    history = train(None, tmp_path, overrides={"steps": 60_000, "validation_games": 200})
+    history = train(None, tmp_path, overrides={"steps": 24_000, "validation_games": 100})
     assert history.curve[-1].win_rate > 2 / 14
 
 
@@ -182,7 +190,7 @@ def test_the_recipe_moves_beats_first_even_when_it_is_cut_short(tmp_path, seed):
 
 @pytest.mark.heavy
 def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
-    tmp_path, monkeypatch, capsys
+    unscored, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
@@ -193,50 +201,50 @@ def test_the_command_ends_with_the_comparison_and_is_safe_to_run_twice(
     assert "100%" in printed.err
     first, second = tmp_path / "runs/quick-1", tmp_path / "runs/quick-2"
     assert np.array_equal(weights(first), weights(second))
-    assert main(["train", "--resume", "--set", "steps=2048"]) == 0
-    assert (read_history(first).steps, read_history(second).steps) == (1024, 2048)
+    assert main(["train", "--resume", "--set", "steps=512"]) == 0
+    assert (read_history(first).steps, read_history(second).steps) == (256, 512)
     plans = [(each["from_step"], each["planned_steps"]) for each in read_history(second).sessions]
-    assert plans == [(0, 1024), (1024, 2048)]
+    assert plans == [(0, 256), (256, 512)]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{}, {"policy": "mlp", "optimizer": "adam", "keep": 1, "rules": "strict"}]
 )
-def test_what_a_folder_holds(tmp_path, changes):
+def test_what_a_folder_holds(tmp_path, changes, request):
     history = train(
         None, tmp_path, overrides=WITH_A_CURVE | changes | {"seed": 7, "validation_games": 4}
     ).history
     assert read_history(tmp_path) == history
-    assert [point.steps for point in history.curve] == [256, 512, 768, 1024]
+    assert [point.steps for point in history.curve] == [64, 128, 192, 256]
     assert history.config["seed"] == 7
     assert {"torch", "canfield-env", "python"} <= history.sessions[0]["versions"].keys()
     assert read_weights(tmp_path / BEST).about["steps"] == history.best.steps
     assert evaluate(tmp_path, deals=split_deals("validation", 4)).win_rate == history.best.win_rate
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
-    assert [event.step for event in events.Scalars("validation/win_rate")] == [256, 512, 768, 1024]
+    assert [event.step for event in events.Scalars("validation/win_rate")] == [64, 128, 192, 256]
     assert {"time/fps", "train/approx_kl"} <= set(events.Tags()["scalars"])
 
-    train(tmp_path / "config.toml", again := tmp_path / "again", overrides={"validate_every": 1024})
+    request.getfixturevalue("unscored")
+    train(tmp_path / "config.toml", again := tmp_path / "again", overrides={"validate_every": 256})
     assert np.array_equal(weights(again), weights(tmp_path))
     train(
         tmp_path / "config.toml",
         other := tmp_path / "other",
-        overrides={"seed": 8, "validate_every": 1024},
+        overrides={"seed": 8, "validate_every": 256},
     )
     assert not np.array_equal(weights(other), weights(tmp_path))
 
 
-@pytest.mark.slow
-def test_a_hook_sees_each_validation_and_can_stop_the_run(tmp_path):
+def test_a_hook_sees_each_validation_and_can_stop_the_run(unscored, tmp_path):
     seen = []
 
     def hook(steps, win_rate):
         seen.append((steps, win_rate))
-        return steps == 512
+        return steps == 128
 
     run = train(WITH_A_CURVE, tmp_path / "parts", on_validation=hook)
-    assert (run.steps, run.folder, run.history.finished) == (512, tmp_path / "parts", False)
+    assert (run.steps, run.folder, run.history.finished) == (128, tmp_path / "parts", False)
     with pytest.raises(ZeroDivisionError):  # as Optuna prunes by raising
         train(WITH_A_CURVE, run, resume=True, on_validation=lambda *given: hook(*given) or 1 / 0)
     run = train(WITH_A_CURVE, run, resume=True, on_validation=hook)
@@ -253,18 +261,20 @@ def test_training_leaves_the_callers_random_streams_alone(tmp_path):
         between()
         return random.random(), np.random.random(), torch.rand(1).item()
 
-    assert draws(lambda: train(TINY | {"steps": 256}, tmp_path)) == draws(lambda: None)
+    assert draws(lambda: train(TINY | {"steps": 64, "rules": "casino"}, tmp_path)) == draws(
+        lambda: None
+    )
 
 
-def test_runs_that_start_at_once_get_a_folder_each(tmp_path, monkeypatch):
+def test_runs_that_start_at_once_get_a_folder_each(unscored, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with RunFolder.new(Path("runs"), "quick") as first:
-        second = train(overrides=TINY | {"steps": 256}).folder
+        second = train(overrides=TINY | {"steps": 64}).folder
     assert (first.path.name, second.name) == ("quick-1", "quick-2")
     assert not first.path.exists()
 
 
-def test_a_run_can_start_from_another(trained, tmp_path):
+def test_a_run_can_start_from_another(unscored, trained, tmp_path):
     first = trained
     frozen = TINY | {"start_from": str(first), "learning_rate": 0, "rules": "strict", "seed": 1}
     history = train(None, second := tmp_path / "second", overrides=frozen).history
@@ -278,12 +288,12 @@ def test_a_run_can_start_from_another(trained, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("had_them", [False, True])
-def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(tmp_path, had_them):
+def test_a_later_run_may_gain_the_plan_features_and_never_loses_them(unscored, tmp_path, had_them):
     train(None, first := tmp_path / "first", overrides=TINY | {"plan_features": had_them})
     later = TINY | {"start_from": str(first)} | ({} if had_them else {"plan_features": True})
     train(later, second := tmp_path / "second")
-    history = train(later | {"steps": 2048}, second, resume=True).history
-    assert (history.steps, history.config["plan_features"]) == (2048, True)
+    history = train(later | {"steps": 512}, second, resume=True).history
+    assert (history.steps, history.config["plan_features"]) == (512, True)
     assert CardNetwork.from_pretrained(second).plan_features
 
 
@@ -302,7 +312,7 @@ def test_nothing_is_overwritten(run, tmp_path):
             train(out=out, **options)
     with RunFolder(run, TRAINER, resume=True), pytest.raises(CanfieldError, match="another run"):
         train(None, run, resume=True)
-    assert train(None, run, resume=True).steps == 1024
+    assert train(None, run, resume=True).steps == 256
     assert contents(tmp_path) == before
 
 
@@ -329,18 +339,20 @@ def test_damaged_files_are_named(run):
             load_agent(run)
     (run / LAST).write_bytes(good)
     with pytest.raises(CanfieldError, match=f"{LAST}.*no checkpoint"):
-        train(None, run, resume=True, overrides={"steps": 2048})
+        train(None, run, resume=True, overrides={"steps": 512})
     (run / "run.json").write_text(json.dumps({"format": 1, "config": {}}))
     with pytest.raises(CanfieldError, match=r"run\.json is not the history.*`steps`"):
         read_history(run)
 
 
-def test_a_second_run_in_another_thread_is_refused_and_the_first_repeats_its_seed(tmp_path):
+def test_a_second_run_in_another_thread_is_refused_and_the_first_repeats_its_seed(
+    unscored, tmp_path
+):
     def start_another(*_):
         with ThreadPoolExecutor(1) as pool, pytest.raises(CanfieldError, match="a process of its"):
             pool.submit(train, TINY, tmp_path / "second").result()
 
-    first = train(TINY | {"validate_every": 512}, tmp_path / "first", on_validation=start_another)
+    first = train(TINY | {"validate_every": 128}, tmp_path / "first", on_validation=start_another)
     with ThreadPoolExecutor(1) as pool:
         alone = pool.submit(train, TINY, tmp_path / "alone").result()
     assert np.array_equal(weights(first.folder), weights(alone.folder))
@@ -358,7 +370,7 @@ def test_the_steps_that_a_resumed_run_takes_again_show_once_in_its_logs(tmp_path
 
 
 @pytest.mark.slow
-def test_a_run_of_an_earlier_release_and_its_repeat_are_one_experiment(tmp_path):
+def test_a_run_of_an_earlier_release_and_its_repeat_are_one_experiment(unscored, tmp_path):
     old = ROOT / "tests/release/0.2.0/mlp-run"
     assert "solver_weight" not in read_history(old).config
     repeat = train(old / "config.toml", tmp_path, overrides={"seed": 1}, on_validation=lambda *_: 1)
@@ -379,10 +391,10 @@ def test_the_last_weights_play_unless_earlier_ones_are_clearly_better(
 ):
     scores = iter(win_rates)
     monkeypatch.setattr(trainer, "validation_win_rate", lambda *_: next(scores))
-    recipe = TINY | {"validation_games": 500, "validate_every": 256, "steps": 1024}
-    train(recipe, tmp_path, on_validation=lambda steps, _: steps == 512)
+    recipe = TINY | {"validation_games": 500, "validate_every": 64, "steps": 256}
+    train(recipe, tmp_path, on_validation=lambda steps, _: steps == 128)
     train(recipe, tmp_path, resume=True)
-    steps = 256 * (best + 1)
+    steps = 64 * (best + 1)
     assert (
         read_history(tmp_path).best.steps == read_weights(tmp_path / BEST).about["steps"] == steps
     )

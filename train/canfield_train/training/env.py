@@ -1,7 +1,6 @@
-"""The training environment: shaped rewards, skipped forced moves, adjudication and checkpoints."""
+"""The training environment: shaped rewards, skipped forced moves and checkpoints."""
 
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 
 from canfield_env.engine.pack import CARDS
 from canfield_env.envs.batch import EpisodeBatch
@@ -16,9 +15,6 @@ from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 from canfield_train.sb3_env import CanfieldVecEnv
-
-# One game in this many is never adjudicated, or the value would have only itself to learn from.
-PLAYED_OUT = 8
 
 
 class TrainingEnv(CanfieldVecEnv):
@@ -108,29 +104,3 @@ class TrainingEnv(CanfieldVecEnv):
             rewards = win + self.progress_reward * (rewards - win) - self._step_cost * idle_moves
         step.rewards[:] = rewards
         return step
-
-
-class Adjudication(BaseCallback):
-    """Ends a game once its value reaches `threshold` times its best return, and pays that value.
-
-    The last moves of a won game teach nothing, so the steps are better spent on open games.
-    """
-
-    def __init__(self, games: TrainingEnv, threshold: float) -> None:
-        super().__init__()
-        self._games, self._threshold = games, threshold
-
-    def _on_rollout_start(self) -> None:
-        self._best_returns = self._games.best_returns()
-
-    def _on_step(self) -> bool:
-        games, step = self._games, self.locals
-        values = step["values"].cpu().numpy().ravel()
-        sure = values >= self._threshold * self._best_returns
-        may_end = (games.episodes.field("dealt") + np.arange(games.num_envs)) % PLAYED_OUT != 0
-        rows = np.flatnonzero(sure & may_end & ~step["dones"])
-        # SB3 stores these arrays after the callback, so they are changed in place.
-        step["rewards"][rows], step["dones"][rows] = values[rows], True
-        step["new_obs"][rows] = games.deal_again(rows)
-        self._best_returns = games.best_returns()
-        return True

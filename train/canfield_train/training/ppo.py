@@ -26,12 +26,16 @@ from canfield_env.errors import CanfieldError
 from canfield_env.jit.structs import Array
 from canfield_train.migrations import migrate_games
 from canfield_train.training.buffer import Minibatch, SubsampledBuffer
-from canfield_train.training.critic import Critic
-from canfield_train.training.env import Adjudication, TrainingEnv
+from canfield_train.training.env import TrainingEnv
+from canfield_train.training.methods import (
+    Adjudication,
+    CarryState,
+    Critic,
+    SolverTargets,
+    solver_losses,
+)
 from canfield_train.training.recipe import Recipe
-from canfield_train.training.recurrence import CarryState
 from canfield_train.training.soap import Soap
-from canfield_train.training.solver_targets import SolverTargets, solver_losses
 
 _RANKED_SLOTS = 8
 
@@ -44,10 +48,7 @@ def scheduled(points: tuple[float, ...], progress_remaining: float) -> float:
 class RecipePPO(MaskablePPO):
     """PPO that runs one rollout at a time, and can be saved and restored exactly between them.
 
-    Args:
-        recipe: The hyperparameters.
-        deals: The environment's option of that name.
-        source: The modules of a user's network. Those that it lacks are read, and added.
+    `source` holds the modules of a user's network. Those that it lacks are read, and added.
     """
 
     rollout_buffer: SubsampledBuffer
@@ -97,7 +98,7 @@ class RecipePPO(MaskablePPO):
         if recipe.critic_view != "none":
             self.critic = Critic(self, self.games, recipe.critic_view)
         self.solver: SolverTargets | None = None
-        if recipe.uses_solver:
+        if any(recipe.solver_weight):
             self.solver = SolverTargets(
                 self.games, policy.network, self.rollout_buffer, recipe.threads
             )
@@ -143,7 +144,8 @@ class RecipePPO(MaskablePPO):
         policy, rollout, clip = self.policy, self.rollout_buffer, self.recipe.clip_range
         policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
-        logs = _WeightedMeans()
+        logged_sums: dict[str, float] = defaultdict(float)
+        total_weight = 0.0
         epochs = (rollout.minibatches(self.recipe.minibatch) for _ in range(self.n_epochs))
         for batch in chain.from_iterable(epochs):
             values, log_probs, entropy, logits = self.evaluate_batch(batch)
@@ -167,17 +169,18 @@ class RecipePPO(MaskablePPO):
                 solver_loss = (weights * solver_losses(logits, batch.verdicts)).mean()
                 loss = loss + self.solver_coef * solver_loss / std
 
-            with torch.no_grad():
-                kl = ratio - 1 - log_ratio
-                approx_kl = kl.mean()
-                logs.add(
-                    weights,
-                    policy_gradient_loss=pg_loss,
-                    value_loss=v_loss,
-                    entropy_loss=-(weights * entropy).mean(),
-                    approx_kl=(weights * kl).mean(),
-                    clip_fraction=(weights * (ratio != clipped_ratio)).mean(),
-                )
+            kl = (ratio - 1 - log_ratio).detach()
+            approx_kl = kl.mean()
+            logged = {
+                "policy_gradient_loss": pg_loss,
+                "value_loss": v_loss,
+                "entropy_loss": -(weights * entropy).mean(),
+                "approx_kl": (weights * kl).mean(),
+                "clip_fraction": (weights * (ratio != clipped_ratio)).mean(),
+            }
+            for name, mean in logged.items():
+                logged_sums[name] += mean.item() * len(weights)
+            total_weight += weights.sum().item()
             if self.target_kl is not None and approx_kl > 1.5 * self.target_kl:
                 break
 
@@ -187,8 +190,8 @@ class RecipePPO(MaskablePPO):
             torch.nn.utils.clip_grad_norm_(policy.parameters(), self.max_grad_norm)
             policy.optimizer.step()
 
-        for name, mean in logs.means().items():
-            self.logger.record(f"train/{name}", mean)
+        for name, total in logged_sums.items():
+            self.logger.record(f"train/{name}", total / total_weight)
         explained = explained_variance(rollout.values.ravel(), rollout.returns.ravel())
         self.logger.record("train/explained_variance", explained)
 
@@ -216,13 +219,11 @@ class RecipePPO(MaskablePPO):
             logits = logits.flatten(0, 1)
         return values, *log_probs_and_entropy(logits, batch.actions), logits
 
-    def is_finite(self) -> bool:
-        """Whether no weight of the policy or the critic is NaN or infinite."""
+    def has_finite_weights(self) -> bool:
         networks = [self.policy, self.critic.policy] if self.critic else [self.policy]
         return all(each.isfinite().all() for network in networks for each in network.parameters())
 
     def load_weights(self, weights: Weights) -> None:
-        """Load `weights` into the policy, and into any critic."""
         load_tensors(self.policy, weights)
         if self.critic:
             load_tensors(self.critic.policy, weights)
@@ -260,22 +261,6 @@ class RecipePPO(MaskablePPO):
             ) from None
         self._last_episode_starts = games["lengths"] == 0
         self.num_timesteps = steps
-
-
-class _WeightedMeans:
-    """Means over an update's steps, from each minibatch's mean of `weights * value`."""
-
-    def __init__(self) -> None:
-        self._sums: dict[str, float] = defaultdict(float)
-        self._weight = 0.0
-
-    def add(self, weights: Tensor, **means: Tensor) -> None:
-        self._weight += weights.sum().item()
-        for name, mean in means.items():
-            self._sums[name] += mean.item() * len(weights)
-
-    def means(self) -> dict[str, float]:
-        return {name: total / self._weight for name, total in self._sums.items()}
 
 
 def device_of(recipe: Recipe) -> torch.device:

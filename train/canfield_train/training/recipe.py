@@ -4,10 +4,8 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from importlib.resources import as_file, files
-from importlib.resources.abc import Traversable
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeAlias
@@ -17,21 +15,14 @@ import tomli_w
 from msgspec import Meta, Struct, field, inspect
 from msgspec.structs import asdict, replace
 
+import canfield_configs
 from canfield_agents.migrations import ADDED_KEYS
 from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH, NetworkSpec
 from canfield_agents.user_code import REFERENCE
 from canfield_env.envs.encodings.registry import ENCODINGS
 from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, REWARDS, STOCKS, VIEWS, Settings
 from canfield_env.errors import CanfieldError, one_of, prefix_errors, unknown_name
-from canfield_env.io import (
-    FilePath,
-    check_format,
-    error_at,
-    is_file,
-    parse_toml,
-    read_text,
-    read_toml,
-)
+from canfield_env.io import FilePath, check_format, is_file, parse_toml, read_text, read_toml
 from canfield_env.rules import PRESETS, Rules, load_rule_sets
 from canfield_train.migrations import migrate_recipe
 
@@ -111,13 +102,7 @@ class Recipe(Struct, frozen=True):
 
     @property
     def has_own_network(self) -> bool:
-        """Whether `policy` names a user's class."""
         return self.policy not in POLICIES
-
-    @property
-    def uses_solver(self) -> bool:
-        """Whether the solver gives targets at any time in the run."""
-        return any(self.solver_weight)
 
     def settings(self, deals: str | Sequence[str] = "any") -> Settings:
         """Return the options of the training environment, which plays `deals`."""
@@ -159,7 +144,7 @@ class KeySources(NamedTuple):
     """The keys of a shipped recipe, or of the config that a run stored."""
 
 
-_TYPES = {each.name: inspect.type_info(each.type) for each in msgspec.structs.fields(Recipe)}
+_TYPES = {each.name: each.type for each in msgspec.structs.fields(Recipe)}
 # A recipe with all these keys was filled in by the trainer of some release.
 _ALWAYS_STORED = _TYPES.keys() - ADDED_KEYS.keys() - {"width", "layers"}
 _CHOICES = {
@@ -186,11 +171,9 @@ _SB3_NAMES = {
 _STRING_BRACKET_OR_COMMA = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'|[][{},]""")
 
 
-def shipped_recipes() -> dict[str, Traversable]:
-    """Return the file of each shipped recipe, by name."""
-    folder = files("canfield_configs") / "recipes"
-    names = sorted(each.name for each in folder.iterdir() if each.name.endswith(".toml"))
-    return {name.removesuffix(".toml"): folder / name for name in names}
+def shipped_recipes() -> dict[str, Path]:
+    folder = Path(canfield_configs.__file__).with_name("recipes")
+    return {file.stem: file for file in sorted(folder.glob("*.toml"))}
 
 
 def load_recipe(config: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
@@ -204,8 +187,7 @@ def read_recipe(config: RecipeLike, overrides: Mapping[str, Any]) -> tuple[Recip
     if isinstance(config, Mapping):
         values, name = _parse(_flatten(config, {})), "the recipe"
     else:
-        with _recipe_file(config) as path:
-            values, name = _read(path), str(config)
+        values, name = _read(_recipe_file(config)), str(config)
     changes = _parse(_flatten(overrides, values.get("policy_kwargs", {})))
     is_shipped = isinstance(config, str) and config in shipped_recipes()
     is_inherited = is_shipped or values.keys() >= _ALWAYS_STORED
@@ -298,20 +280,19 @@ def _toml_or_word(text: str) -> Any:
     return text.strip()
 
 
-def _recipe_file(config: FilePath) -> AbstractContextManager[Path]:
+def _recipe_file(config: FilePath) -> Path:
     """Find a recipe's file. A shipped name always means the shipped recipe."""
     if not isinstance(config, str | os.PathLike):
         raise CanfieldError(f"expected a recipe's name, a file or a dict, not {config!r:.40}")
     if isinstance(config, str):
         if config in (shipped := shipped_recipes()):
-            return as_file(shipped[config])
+            return shipped[config]
         if re.fullmatch(r"[\w-]{0,80}", config) and not is_file(config):
             raise unknown_name("recipe", config, shipped)
-    return nullcontext(Path(config))
+    return Path(config)
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """Read and check the keys that a recipe file sets."""
     table = read_toml(path)
     values = _parse(migrate_recipe(table, path), path)
     if table.keys() <= {"format"}:
@@ -326,7 +307,7 @@ def _flatten(overrides: Mapping[str, Any], policy_kwargs: dict[str, Any]) -> dic
         key = normal_key(str(written))
         if key.startswith("policy_kwargs."):
             key, _, name = key.partition(".")
-            value = _normal_value(key, table.get(key, policy_kwargs), Path()) | {name: value}
+            value = _parse_value(key, table.get(key, policy_kwargs), Path()) | {name: value}
         table[key] = value
     return table
 
@@ -335,72 +316,58 @@ def _parse(table: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]
     """Check each key and value of a table, and return them with the types of `Recipe`."""
     values: dict[str, Any] = {}
     for written, value in table.items():
-        with _located(file, written):
+        try:
             if (key := normal_key(written)) in values:
                 raise CanfieldError(f"{key} is given twice")
             if key == "format":
                 check_format(value, FORMAT, "the config")
             else:
-                values[key] = _normal_value(key, value, file.parent if file else Path())
-    rules = {"rules": values.pop("rules")} if "rules" in values else {}
-    try:
-        # Only lax conversion takes 1e6 for a whole number.
-        recipe = msgspec.convert(values, Recipe, strict=False)
-    except msgspec.ValidationError as error:
-        key = re.findall(r"`\$\.(\w+)", str(error))[-1]
-        written = next(each for each in table if normal_key(each) == key)
-        with _located(file, written):
-            raise _wrong_value(key, table[written]) from None
-    return {key: getattr(recipe, key) for key in values} | rules
+                values[key] = _parse_value(key, value, file.parent if file else Path())
+        except CanfieldError as error:
+            if file is None:
+                raise
+            raise CanfieldError(f"{_place_of(written, file)}: {error}") from None
+    return values
 
 
-@contextmanager
-def _located(file: Path | None, key: str) -> Iterator[None]:
-    """Add to an error the file, and the line in it that sets `key`."""
-    try:
-        yield
-    except CanfieldError as error:
-        if file is None:
-            raise
-        for number, line in enumerate(read_text(file).split("\n"), 1):
-            if re.match(rf"""[\s\["']*{re.escape(key)}["']?\s*[=.\]]""", line):
-                raise error_at(file, number, error) from None
-        raise CanfieldError(f"{file}: {error}") from None
+def _place_of(key: str, file: Path) -> str:
+    """Name the file, and the line in it that sets `key`."""
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        if re.match(rf"""[\s\["']*{re.escape(key)}["']?\s*[=.\]]""", line):
+            return f"{file}, line {number}"
+    return str(file)
 
 
-def _normal_value(key: str, value: Any, folder: Path) -> Any:
+def _parse_value(key: str, written: Any, folder: Path) -> Any:
     """Bring a value from the forms that people write to the one that `Recipe` takes."""
     if key in _SB3_NAMES:
         raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
     if key not in _TYPES:
         raise unknown_name("key", key, _TYPES)
-    value = _find_file(key, value, folder)
+    value = _find_file(key, written, folder)
     if key == "rules":
         rule_sets = load_rule_sets(value)
         return rule_sets if len(set(rule_sets)) > 1 else rule_sets[0]
+
+    kind = inspect.type_info(_TYPES[key])
     try:
         value = msgspec.to_builtins(value, enc_hook=_numpy_or_path)
         msgspec.json.encode(value)  # raises for text from a shell that is not Unicode
         if key == "policy_kwargs":  # which has to be stored both as TOML and as JSON
             tomli_w.dumps(value).encode()
-            return dict(json.loads(json.dumps(value, allow_nan=False)))
-    except (AttributeError, TypeError, ValueError, RecursionError):
-        raise _wrong_value(key, value) from None
-    if isinstance(_TYPES[key], inspect.VarTupleType) and not isinstance(value, list | tuple):
-        return [value]
-    if not isinstance(value, str) or (key == "policy" and REFERENCE.fullmatch(value)):
-        return value
-    if key in _CHOICES:
+            value = json.loads(json.dumps(value, allow_nan=False))
+        if isinstance(kind, inspect.VarTupleType) and not isinstance(value, list | tuple):
+            value = [value]
+        value = msgspec.convert(value, _TYPES[key], strict=False)  # lax, to take 1e6 for an int
+    except (AttributeError, TypeError, ValueError, RecursionError, msgspec.ValidationError):
+        raise CanfieldError(f"{key} must be {_describe(kind)}, not {written!r:.40}") from None
+    if key in _CHOICES and not (key == "policy" and REFERENCE.fullmatch(value)):
         return one_of(key, value.lower(), _CHOICES[key])
     return value.lower() if key == "device" else value
 
 
 def _numpy_or_path(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
-
-
-def _wrong_value(key: str, value: Any) -> CanfieldError:
-    return CanfieldError(f"{key} must be {_describe(_TYPES[key])}, not {value!r:.40}")
 
 
 def _describe(kind: inspect.Type) -> str:
@@ -469,9 +436,7 @@ def _combined(values: dict[str, Any]) -> Recipe:
             )
     rollout = recipe.envs * recipe.rollout_steps
     if rollout > MAX_ROLLOUT:
-        raise CanfieldError(
-            f"envs * rollout_steps is {rollout:,}, over the limit of {MAX_ROLLOUT:,}"
-        )
+        raise CanfieldError(f"envs * rollout_steps is over the limit of {MAX_ROLLOUT:,}")
     if rollout % recipe.minibatch == 1:  # one advantage has no standard deviation
         raise CanfieldError("envs * rollout_steps leaves a last minibatch of one step")
     return recipe

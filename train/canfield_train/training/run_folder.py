@@ -46,8 +46,6 @@ INPUTS = "inputs"
 DEALS_COPY = f"{INPUTS}/deals.txt"
 START_COPY = f"{INPUTS}/start.safetensors"
 
-_WEIGHTS = {BEST, LAST, BEST_MODEL}
-
 
 class Writer(NamedTuple):
     """What writes a run: the names that it uses beside `run.json`, and its option to resume."""
@@ -106,14 +104,12 @@ class RunFolder:
         self.release()
 
     def release(self) -> None:
-        """Let other writers in."""
         self._claim.release()
         if self._remove_if_empty:
             with suppress(OSError):
                 self.path.rmdir()
 
     def start_clock(self) -> None:
-        """Count the run's time from now on."""
         self._clocks = time.monotonic(), time.process_time()
 
     def advance(self, steps: int) -> None:
@@ -134,8 +130,9 @@ class RunFolder:
         highest = max((point.win_rate for point in history.curve), default=0.0)
         history.curve.append(Point(history.steps, history.seconds, win_rate))
         plays_for_cards = history.config.get("reward") == "cards"  # which wins do not rank
-        games = history.config["validation_games"]
-        is_best = plays_for_cards or not _is_clearly_higher(highest, win_rate, games)
+        pooled = (highest + win_rate) / 2
+        standard_error = math.sqrt(2 * pooled * (1 - pooled) / history.config["validation_games"])
+        is_best = plays_for_cards or highest - win_rate <= 2 * standard_error
         if is_best:
             history.best_index = len(history.curve) - 1
         return is_best
@@ -207,12 +204,6 @@ def unpack(files: Mapping[str, bytes], folder: Path, trust: bool = False) -> Non
             write_atomically(folder / name, files[name])
 
 
-def _is_clearly_higher(one: float, other: float, games: int) -> bool:
-    """Whether one win rate exceeds another by over two standard errors of their difference."""
-    pooled = (one + other) / 2
-    return one - other > 2 * math.sqrt(2 * pooled * (1 - pooled) / games)
-
-
 def trainer_code(history: History) -> StoredCode:
     """Return the user's code that a trainer's run holds or names."""
     policy = str(history.config.get("policy"))
@@ -247,7 +238,7 @@ def steps_in(folder: Path) -> int:
 
 def has_started(folder: Path) -> bool:
     """Whether the folder holds a run that has saved any progress."""
-    return not _WEIGHTS.isdisjoint(names_in(folder)) or steps_in(folder) > 0
+    return bool(names_in(folder) & {BEST, LAST, BEST_MODEL}) or steps_in(folder) > 0
 
 
 def check_free(folder: Path, writer: Writer, resume: bool) -> None:

@@ -5,11 +5,11 @@ The network's matrices are small and stacked, so the rotations cost little besid
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 import torch
 from torch import Tensor
 
+_BETA1, _BETA2, _EPSILON = 0.9, 0.99, 1e-8  # as in Adam
 _STEPS_PER_BASIS = 20
 _SHORTEST_STEP = 0.1  # or nothing would be learned where most inputs are constant
 _LONGEST_SIDE = 2048  # a longer one is not rotated, as its basis would take minutes
@@ -22,17 +22,8 @@ class Soap(torch.optim.Optimizer):
     that an unused row of an embedding gets no step.
     """
 
-    def __init__(
-        self,
-        params: Iterable[Tensor],
-        lr: float,
-        betas: tuple[float, float] = (0.9, 0.99),
-        eps: float = 1e-8,
-        weight_decay: float = 0.0,
-    ) -> None:
-        super().__init__(
-            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        )
+    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -40,12 +31,12 @@ class Soap(torch.optim.Optimizer):
             for weights in group["params"]:
                 if weights.grad is not None:
                     gradient = torch.atleast_2d(weights.grad)
-                    direction = _direction(gradient, self.state[weights], group)
+                    direction = _direction(gradient, self.state[weights])
                     weights.mul_(1 - group["lr"] * group["weight_decay"])
                     weights.sub_(direction.view_as(weights), alpha=group["lr"])
 
 
-def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> Tensor:
+def _direction(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
     """Update the moments in `state`, and return Adam's direction in the gradients' eigenbases."""
     sides = {"right": gradient.mT @ gradient} if gradient.shape[-1] <= _LONGEST_SIDE else {}
     if gradient.ndim > 2 and gradient.shape[-2] <= _LONGEST_SIDE:
@@ -55,9 +46,8 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
         state["mean"], state["square"] = torch.zeros_like(gradient), torch.zeros_like(gradient)
         state |= {side: torch.zeros_like(product) for side, product in sides.items()}
     step = int(state["step"].add_(1))
-    mean_decay, square_decay = group["betas"]
     for side, product in sides.items():
-        state[side].lerp_(product, 1 - square_decay)
+        state[side].lerp_(product, 1 - _BETA2)
         if step % _STEPS_PER_BASIS == 1:
             state[f"{side}_basis"] = _eigenbasis(state[side]).contiguous()
 
@@ -65,10 +55,10 @@ def _direction(gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]
         matrix = matrix @ state["right_basis"] if "right" in sides else matrix
         return state["left_basis"].mT @ matrix if "left" in sides else matrix
 
-    state["mean"].lerp_(gradient, 1 - mean_decay)
-    state["square"].lerp_(rotated(gradient).square(), 1 - square_decay)
-    std = (state["square"] / (1 - square_decay**step)).sqrt_().add_(group["eps"])
-    direction: Tensor = rotated(state["mean"]) / (1 - mean_decay**step) / std
+    state["mean"].lerp_(gradient, 1 - _BETA1)
+    state["square"].lerp_(rotated(gradient).square(), 1 - _BETA2)
+    std = (state["square"] / (1 - _BETA2**step)).sqrt_().add_(_EPSILON)
+    direction: Tensor = rotated(state["mean"]) / (1 - _BETA1**step) / std
     # Just after a change of basis the std lags behind, and may be far too small.
     direction.clamp_(-1, 1)
     if "left" in sides:

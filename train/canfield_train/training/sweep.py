@@ -22,8 +22,7 @@ from canfield_env.errors import CanfieldError
 from canfield_env.jit.threads import available_cpus
 from canfield_train.parallel import ChunkMap, local_map
 from canfield_train.ray import on_ray
-from canfield_train.tables import Format, Table, percent, thousands
-from canfield_train.training.plan import Inputs, Plan, check_resumable, plan_run, read_inputs
+from canfield_train.tables import Table, percent, thousands
 from canfield_train.training.recipe import (
     DEFAULT_RECIPE,
     Recipe,
@@ -31,6 +30,7 @@ from canfield_train.training.recipe import (
     parse_setting,
     split_array,
 )
+from canfield_train.training.run import Inputs, Plan, check_resumable, plan_run, read_inputs
 from canfield_train.training.run_folder import (
     CONFIG,
     TRAINER,
@@ -127,15 +127,15 @@ def _grid(fixed: Sequence[str], varied: Sequence[str], seeds: str | None) -> dic
     _check_size(math.prod(map(len, axes)))
 
     grid: dict[str, Any] = {}
-    folded: dict[str, str] = {}  # some file systems ignore case
+    taken = set()
     for choices in product(*axes):
         name = "_".join(choice.label for choice in choices)
-        overrides = dict(settings) | {choice.key: choice.value for choice in choices}
-        if (twin := folded.get(name.lower())) is not None:
-            if grid[twin] == overrides:
-                raise CanfieldError(f"the runs {twin} and {name} would be the same")
-            raise CanfieldError(f"two runs would both be called {name}; rename one of their files")
-        grid[name], folded[name.lower()] = overrides, name
+        if name.lower() in taken:  # some file systems ignore case
+            raise CanfieldError(
+                f"two runs would both be called {name}: give each value once, and files other names"
+            )
+        taken.add(name.lower())
+        grid[name] = dict(settings) | {choice.key: choice.value for choice in choices}
     return grid
 
 
@@ -175,9 +175,8 @@ def sweep(runs: Sequence[PlannedRun], ray: str | None, workers: int | None) -> d
     waiting = [run for run in runs if done[run.folder] < run.recipe.steps]
     errors = {}
     total = sum(run.recipe.steps for run in runs)
-    with tqdm(
-        total=total, initial=sum(done.values()), unit="step", unit_scale=True, disable=None
-    ) as bar:
+    initial = sum(done.values())
+    with tqdm(total=total, initial=initial, unit="step", unit_scale=True, disable=None) as bar:
         for run, steps, error in _train_all(waiting, ray, workers):
             if error is not None:
                 errors[run.folder] = error
@@ -197,12 +196,7 @@ def summary(runs: Sequence[PlannedRun], errors: Mapping[Path, str]) -> Table:
             row |= {"steps": history.steps, "seconds": history.seconds}
             row["best validation"] = history.best and history.best.win_rate
         rows.append(row)
-    columns: dict[str, Format] = {
-        "runs": str,
-        "steps": thousands,
-        "seconds": thousands,
-        "best validation": percent,
-    }
+    columns = {"runs": str, "steps": thousands, "seconds": thousands, "best validation": percent}
     note = "Validation deals chose each run's best weights, and so flatter them."
     return Table("The sweep", rows, columns, [note])
 
@@ -282,8 +276,7 @@ def _train_segment(segment: _Segment) -> tuple[Progress, dict[str, bytes]]:
             for path in scratch.rglob("*")
             if path.is_file()
         }
-    changed = {name: data for name, data in files.items() if data != segment.files.get(name)}
-    return progress, changed
+    return progress, dict(files.items() - segment.files.items())
 
 
 def _train(

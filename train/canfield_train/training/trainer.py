@@ -9,43 +9,46 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import torch
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
+from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from canfield_agents.network.weights import Weights
 from canfield_agents.run_policies import OwnPolicy, tensors_of
-from canfield_agents.torch_players import agent_of
 from canfield_env import __version__
+from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, explain_memory_errors
 from canfield_env.io import naming
 from canfield_train.tables import counted, shell_quote
-from canfield_train.training.plan import (
+from canfield_train.training.env import TrainingEnv
+from canfield_train.training.ppo import RecipePPO, device_of
+from canfield_train.training.recipe import Recipe
+from canfield_train.training.run import (
     MAY_CHANGE_ON_RESUME,
     Inputs,
     Plan,
     check_resumable,
     names_a_deals_file,
 )
-from canfield_train.training.ppo import RecipePPO, device_of
-from canfield_train.training.recipe import Recipe
-from canfield_train.training.recurrence import check_network, fork_rng
 from canfield_train.training.run_folder import TENSORBOARD, RunFolder
 from canfield_train.training.validation import validation_win_rate
 
 _PACKAGES = "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch"
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # One request may arrive twice, as from `timeout`, which signals its child and then its group.
 _ECHO_SECONDS = 2.0
+_HOW_TO_KEEP_A_STATE = (
+    "A network with memory defines initial_state(games), and its forward(observations, masks, "
+    "state) returns the next state after the logits and the values"
+)
 
 
 def train_in(
@@ -67,7 +70,7 @@ def train_in(
         folder.write_history()  # a kill may have left run.json behind the checkpoint
         return
     with (
-        _DeferredStop() as stop,
+        _deferred_signals() as signals,
         explain_memory_errors("this run; lower envs, rollout_steps or minibatch"),
         _restoring_globals(device),
     ):
@@ -82,8 +85,8 @@ def train_in(
             _progress_bar(folder.path, history.steps, recipe.steps, shown=progress) as bar,
         ):
             model.set_logger(logger)
-            _learn(model, folder, stop, bar, on_validation, pause)
-        if stop.requested and progress:
+            _learn(model, folder, signals, bar, on_validation, pause)
+        if signals and progress:
             quoted = shell_quote(folder.path)
             print(f"Saved. To go on: canfield train --out {quoted} --resume", file=sys.stderr)
 
@@ -111,7 +114,7 @@ def _set_up(folder: RunFolder, recipe: Recipe, inputs: Inputs) -> RecipePPO:
         model.load_weights(inputs.weights.extended(recipe.plan_features))
         history.started_from = _lineage(inputs.weights)
     if folder.checkpoint is None and isinstance(model.policy, OwnPolicy):
-        check_network(model.policy, recipe.settings())
+        _check_network(model.policy, recipe.settings())
         if inputs.weights is None:
             model.policy.pretrain(settings)
 
@@ -126,7 +129,7 @@ def _set_up(folder: RunFolder, recipe: Recipe, inputs: Inputs) -> RecipePPO:
 def _learn(
     model: RecipePPO,
     folder: RunFolder,
-    stop: "_DeferredStop",
+    signals: list[int],
     bar: "tqdm[Any]",
     on_validation: Callable[[int, float], object] | None,
     pause: bool,
@@ -138,7 +141,7 @@ def _learn(
         before = model.num_timesteps
         model.learn_one_rollout()
         steps = model.num_timesteps
-        if not model.is_finite():
+        if not model.has_finite_weights():
             raise CanfieldError(
                 f"training diverged at step {steps:,}; the checkpoints in {folder.path} are from "
                 "before that. Try a lower learning_rate"
@@ -148,13 +151,13 @@ def _learn(
         win_rate = None
         is_due = steps // recipe.validate_every > before // recipe.validate_every
         if is_due or steps >= recipe.steps:
-            win_rate = validation_win_rate(partial(agent_of, model.policy), folder.history.config)
+            win_rate = validation_win_rate(model.policy, folder.history.config)
             model.logger.record("validation/win_rate", win_rate)
             bar.set_postfix_str(f"wins {win_rate:.1%}", refresh=False)
         model.dump_logs()
 
         now = time.monotonic()
-        stopping = stop.requested or (pause and now >= began + recipe.save_seconds)
+        stopping = signals or (pause and now >= began + recipe.save_seconds)
         if win_rate is not None or stopping or now >= saved + recipe.save_seconds:
             folder.advance(steps)
             is_best = win_rate is not None and folder.add_validation(win_rate)
@@ -162,6 +165,67 @@ def _learn(
             saved = now
         if (win_rate is not None and on_validation and on_validation(steps, win_rate)) or stopping:
             return
+
+
+@torch.no_grad()
+def _check_network(policy: OwnPolicy, settings: Settings) -> None:
+    """Raise if a user's network cannot be trained, saved and resumed.
+
+    A game's outputs must not depend on earlier calls, or on the other games of the batch.
+    """
+    games = TrainingEnv(settings, 6, skip_forced=False, step_cost=0)
+    games.seed(0)
+    observations = torch.as_tensor(games.reset(), device=policy.device)
+    masks = torch.as_tensor(games.action_masks(), device=policy.device).bool()
+    policy.set_training_mode(False)
+
+    def step(rows: list[int]) -> tuple[Tensor, Tensor]:
+        with _fork_rng(policy.device):  # the same noise each time, as noise is no state
+            state = policy.initial_state(len(rows)) if policy.is_recurrent else None
+            return policy.step(observations[rows], masks[rows], state)[:2]
+
+    def outputs(rows: list[int]) -> Tensor:
+        return torch.column_stack(step(rows))
+
+    first, held = outputs([0, 1, 2, 3]), list(_held_tensors(policy.network))
+    among_others, again = outputs([4, 1, 2, 5]), outputs([0, 1, 2, 3])
+    now_held = list(_held_tensors(policy.network))
+    name = type(policy.network).__name__
+    if any(each.dtype == torch.bfloat16 for each in (*step([0, 1]), *policy.state_dict().values())):
+        raise CanfieldError(
+            f"{name} has weights or outputs in bfloat16, which NumPy cannot hold. Keep those in "
+            "float32, and use torch.autocast inside forward"
+        )
+    if len(held) != len(now_held) or not all(map(_close, [first, *held], [again, *now_held])):
+        raise CanfieldError(
+            f"{name} keeps a state from one call to the next. {_HOW_TO_KEEP_A_STATE}"
+        )
+    if not _close(first[1:3], among_others[1:3]):
+        raise CanfieldError(
+            f"what {name} gives for one game depends on the other games of its batch, as when an "
+            f"RNN takes the batch for a sequence. {_HOW_TO_KEEP_A_STATE}"
+        )
+
+
+def _fork_rng(device: torch.device) -> AbstractContextManager[None]:
+    """Restore torch's generators of the CPU and of `device` afterwards, and start no other."""
+    if device.type == "cpu":
+        return torch.random.fork_rng([])
+    return torch.random.fork_rng([device], device_type=device.type)
+
+
+def _held_tensors(network: nn.Module) -> Iterator[Tensor]:
+    """Yield copies of its buffers and attributes, as a state may not show in untrained outputs."""
+    for module in network.modules():
+        for value in (*vars(module).values(), *module.buffers(recurse=False)):
+            for each in value if isinstance(value, list | tuple) else (value,):
+                if isinstance(each, Tensor):
+                    yield each.detach().to_dense().clone()
+
+
+def _close(one: Tensor, other: Tensor) -> bool:
+    same_form = (one.shape, one.dtype) == (other.shape, other.dtype)
+    return same_form and torch.allclose(one, other, atol=1e-6, equal_nan=True)
 
 
 def _lineage(weights: Weights) -> dict[str, Any]:
@@ -186,7 +250,7 @@ def _machine(device: torch.device) -> dict[str, Any]:
 @contextmanager
 def _restoring_globals(device: torch.device) -> Iterator[None]:
     """Restore the global generators and torch's threads, as a caller may sample its next trial."""
-    with fork_rng(device), ExitStack() as restore:
+    with _fork_rng(device), ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())
         restore.callback(torch.set_num_threads, torch.get_num_threads())
@@ -231,41 +295,33 @@ def tensorboard_logger(folder: Path, first_step: int) -> Iterator[Logger]:
         threading.excepthook = usual
 
 
-class _DeferredStop:
-    """Puts off Ctrl-C and SIGTERM until the end of its block, so that the run can save first.
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Put off Ctrl-C and SIGTERM until the end of the block, so that the run can save first.
 
-    A signal sets `requested`. A second one is delivered at once.
+    The first signal goes into the yielded list. A second one is delivered at once.
     """
+    received: list[int] = []
+    first_at = 0.0
 
-    def __init__(self) -> None:
-        self.requested: int | None = None
-        self._asked_at = 0.0
-        self._handlers: dict[signal.Signals, Any] = {}
+    def receive(number: int, _: object) -> None:
+        nonlocal first_at
+        if not received:
+            received.append(number)
+            first_at = time.monotonic()
+        elif time.monotonic() > first_at + _ECHO_SECONDS:
+            deliver()
 
-    def __enter__(self) -> Self:
+    def deliver() -> None:
+        usual_handlers.close()
+        signal.raise_signal(received[0])
+        raise KeyboardInterrupt  # even where the signal is ignored, the run is not finished
+
+    with ExitStack() as usual_handlers:
         if threading.current_thread() is threading.main_thread():  # only it can take signals
-            self._handlers = {
-                number: signal.signal(number, self._request) for number in _STOP_SIGNALS
-            }
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        self._restore()
-        if failure is None:
-            self._deliver()
-
-    def _request(self, number: int, _: object) -> None:
-        if self.requested is None:
-            self.requested, self._asked_at = number, time.monotonic()
-        elif time.monotonic() > self._asked_at + _ECHO_SECONDS:
-            self._restore()
-            self._deliver()
-
-    def _restore(self) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-    def _deliver(self) -> None:
-        if self.requested is not None:
-            signal.raise_signal(self.requested)
-            raise KeyboardInterrupt  # even where the signal is ignored, the run is not finished
+            for number in (signal.SIGINT, signal.SIGTERM):
+                usual = signal.signal(number, receive) or signal.SIG_DFL
+                usual_handlers.callback(signal.signal, number, usual)
+        yield received
+    if received:
+        deliver()

@@ -1,38 +1,32 @@
 """Scoring a run on validation deals, under each of its sets of rules."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from stable_baselines3.common.policies import BasePolicy
+
 from canfield_agents.loading import load_agent
 from canfield_agents.network.weights import game_of
-from canfield_agents.protocol import Agent
+from canfield_agents.torch_players import agent_of
 from canfield_env.deals import Deals, split_deals
-from canfield_env.envs.settings import Settings
 from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import evaluate
 from canfield_train.benchmark.result import Result
 from canfield_train.benchmark.stats import wilson
 from canfield_train.benchmark.summary import results_table, rules_name
-from canfield_train.tables import (
-    Format,
-    Table,
-    as_text,
-    percent,
-    percent_range,
-    shell_quote,
-    thousands,
-)
+from canfield_train.tables import Table, as_text, percent, percent_range, shell_quote, thousands
 
 
-def validation_win_rate(agent_for: Callable[[Settings], Agent], config: Mapping[str, Any]) -> float:
+def validation_win_rate(policy: BasePolicy, config: Mapping[str, Any]) -> float:
     """Play the first `validation_games` validation deals, and return the share that is won."""
+    policy.set_training_mode(False)  # once, or the player would switch modes at every move
     game = game_of(config)
     results = [
-        evaluate(agent_for(replace(game, rule_sets=(rules,))), deals=deals, on_error="raise")
+        evaluate(agent_of(policy, replace(game, rule_sets=(rules,))), deals=deals)
         for rules, deals in _deals_by_rules(game.rule_sets, 0, config["validation_games"]).items()
     ]
     return _win_rate(results)
@@ -65,19 +59,16 @@ def closing_table(folder: Path, config: Mapping[str, Any]) -> str:
         return cells | {name: _win_rate(results[part]) for name, results in baselines.items()}
 
     rows = [row(rules_name(rules), slice(at, at + 1)) for at, rules in enumerate(deals_by_rules)]
-    columns: dict[str, Format] = {
+    rows.append(row("all", slice(None)))
+    columns: dict[str, Any] = {
         "rules": str,
         "games": thousands,
         "win rate": percent,
         "95% interval": percent_range,
+        **dict.fromkeys(names, percent),
     }
-    table = Table(
-        "Win rates on validation deals",
-        [*rows, row("all", slice(None))],
-        columns | dict.fromkeys(names, percent),
-        [f"To score it under one set of rules: canfield eval {shell_quote(folder)} --rules R"],
-    )
-    return as_text(table)
+    note = f"To score it under one set of rules: canfield eval {shell_quote(folder)} --rules R"
+    return as_text(Table("Win rates on validation deals", rows, columns, [note]))
 
 
 def _deals_by_rules(rule_sets: Sequence[Rules], first: int, games: int) -> dict[Rules, Deals]:
