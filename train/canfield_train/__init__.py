@@ -19,7 +19,7 @@ __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "benchmark.evaluate": ["evaluate"],
-        "benchmark.results": ["Result"],
+        "benchmark.result": ["Result"],
         "training.callback": ["ValidationCallback"],
         "training.run": ["Run", "train"],
         "benchmark.scorecard": ["Scorecard"],

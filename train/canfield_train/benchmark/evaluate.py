@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,7 +14,7 @@ from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, is_deterministic
 from canfield_agents.spec import AgentSpec
 from canfield_env.cards import deal_text
-from canfield_env.deals import Deals, DealsLike, choose_deals
+from canfield_env.deals import DealsLike, choose_deals
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
 from canfield_env.game.records import AGENT_RECORDS, Record, parse_record, record_line
@@ -29,9 +28,7 @@ from canfield_env.io import (
 from canfield_env.rules import RulesLike
 from canfield_train.benchmark.records import outcome_of
 from canfield_train.benchmark.result import (
-    SEEN_NAME,
     Entry,
-    Outcome,
     Result,
     Tally,
     read_timing,
@@ -146,34 +143,38 @@ def evaluate(
             file = stack.enter_context(open_records(path, AGENT_RECORDS))
         if winnable_only:
             chosen = winnable_among(chosen, settings.rules)
-        if entry.seen_in_training:
-            chosen = replace(chosen, name=SEEN_NAME)
-        score = _Score(entry, chosen)
+        tally, times = Tally(entry, chosen.number_at), dict[str, float]()
         # The chunks are the same however they are spread, and so are the agent's batches.
         chunks: Iterator[Chunk] = enumerate(chunked(chosen, spec.batch_size))
         if file is not None and resume:
-            score.times = read_timing(file.name)
-            chunks = _resume(file, chunks, labels, settings, score)
+            times = read_timing(file.name)
+            chunks = _resume(file, chunks, labels, settings, tally)
         elif file is not None and is_stored:
             file.truncate(0)
 
         spread = map_chunks or stack.enter_context(local_map(workers))
-        bar = stack.enter_context(_progress_bar(entry.agent, len(score), len(chosen), progress))
+        bar = stack.enter_context(_progress_bar(entry.agent, len(tally), len(chosen), progress))
+        timed_games, seconds, cpu_seconds = 0, 0.0, 0.0  # records hold no times
         try:
             for played in spread(rollout, chunks):
                 if file is not None:
                     file.write(b"".join(record_line(each | labels) for each in played.records))
                     file.flush()
-                score.add(played.outcomes)
-                score.add_times(len(played.outcomes), played.seconds, played.cpu_seconds)
+                for outcome in played.outcomes:
+                    tally.add(outcome)
+                timed_games += len(played.outcomes)
+                seconds += played.seconds
+                cpu_seconds += played.cpu_seconds
+                times["seconds_a_game"] = seconds / timed_games
+                times["cpu_seconds_a_game"] = cpu_seconds / timed_games
                 bar.update(len(played.outcomes))
         except KeyboardInterrupt:
-            if len(score) == 0:
+            if len(tally) == 0:
                 raise
-            raise Interrupted(score.result()) from None
+            raise Interrupted(tally.result(chosen.name, partial=True, **times)) from None
 
-    result = score.result()
-    if path is not None and is_stored and score.times:
+    result = tally.result(chosen.name, **times)
+    if path is not None and is_stored and times:
         write_timing(path, result)
     for note in error_notes(result, result.agent):
         warnings.warn(note, stacklevel=2)
@@ -207,42 +208,12 @@ def _progress_bar(name: str, done: int, total: int, shown: bool) -> "tqdm[Any]":
     return tqdm(desc=name, initial=done, total=total, unit="game", leave=False, disable=disable)
 
 
-class _Score:
-    """The games so far, which come in the order of the deals."""
-
-    def __init__(self, entry: Entry, deals: Deals) -> None:
-        self._tally, self._deals = Tally(entry), deals
-        self._timed_games, self._seconds, self._cpu_seconds = 0, 0.0, 0.0
-        self.times: dict[str, float] = {}
-
-    def __len__(self) -> int:
-        return len(self._tally)
-
-    def add(self, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            self._tally.add(outcome, self._deals.number_at(len(self)))
-
-    def add_times(self, games: int, seconds: float, cpu_seconds: float) -> None:
-        """Records hold no times, so the means are of the games that this call has played."""
-        self._timed_games += games
-        self._seconds += seconds
-        self._cpu_seconds += cpu_seconds
-        self.times = {
-            "seconds_a_game": self._seconds / self._timed_games,
-            "cpu_seconds_a_game": self._cpu_seconds / self._timed_games,
-        }
-
-    def result(self) -> Result:
-        is_partial = len(self) < len(self._deals)
-        return self._tally.result(deals=self._deals.name, partial=is_partial, **self.times)
-
-
 def _resume(
     file: BinaryIO,
     chunks: Iterator[Chunk],
     labels: dict[str, Any],
     settings: Settings,
-    score: _Score,
+    tally: Tally,
 ) -> Iterator[Chunk]:
     """Score the whole chunks that `file` holds, drop what follows them, and return the rest.
 
@@ -252,7 +223,7 @@ def _resume(
     with path.open("rb") as stored:
         lines = (line for line in stored if line.endswith(b"\n"))  # a kill may cut the last short
         for number, deals in chunks:
-            first, found = len(score) + 1, list(islice(lines, len(deals)))
+            first, found = len(tally) + 1, list(islice(lines, len(deals)))
             records = [parse_record(line, path, at) for at, line in enumerate(found, first)]
             for record, deal in zip(records, deals, strict=False):
                 if difference := _difference(record, deal, labels, settings):
@@ -260,12 +231,13 @@ def _resume(
             if len(records) < len(deals):
                 chunks = chain([(number, deals)], chunks)
                 break
-            score.add([outcome_of(record) for record in records])
+            for record in records:
+                tally.add(outcome_of(record))
             kept_bytes += sum(map(len, found))
         if next(lines, None):
             raise _cannot_resume(path, "it holds more deals than were asked for")
     file.truncate(kept_bytes)
-    said = f"going on after {counted(len(score), 'game')}" if len(score) else "nothing to resume"
+    said = f"going on after {counted(len(tally), 'game')}" if len(tally) else "nothing to resume"
     print(f"{printable(labels['agent'])}: {said}", file=sys.stderr)
     return chunks
 
