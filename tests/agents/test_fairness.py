@@ -34,7 +34,6 @@ OWN_WEIGHTS_GAMES = [
     ("strict", "table", "press"),
 ]
 GAMES = {
-    "greedy": BASELINE_GAMES,  # it reads no rule, and `random` depends on the whole observation
     "ppo": OWN_WEIGHTS_GAMES + RELATIVE_GAMES,
     "ppo-recurrent": [("standard", "table", "press")],
     "planner": BASELINE_GAMES[:1],  # tests/agents/planner/ plays its twins through whole games

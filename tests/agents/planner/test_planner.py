@@ -90,7 +90,7 @@ def test_a_planner_that_peeks_fails_that_test(play):
 
 @pytest.mark.slow
 def test_it_beats_its_network_and_never_spoils_a_known_win(play):
-    rules, deals = "strict", list(split_deals("validation", 30))
+    rules, deals = "strict", list(split_deals("validation", 50))
     planned = play(load_agent("planner", rules=rules, budget=BUDGET), deals)
     assert not any(record["masked_actions"] for record in planned)
     assert sum(record["won"] for record in planned) > evaluate("ppo", rules=rules, deals=deals).wins

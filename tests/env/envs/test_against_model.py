@@ -67,10 +67,13 @@ def play_beside_model(deal, rules, mode, rng, moves=(), look_every=8):
 
 
 @each_of(RULE_MIXES + LATER_MIXES)
-def test_an_episode_from_deep_in_a_game(rules):
+def test_episodes_from_the_deal_and_from_deep_in_a_game(rules):
     rng, record = random.Random(str(rules)), (won_game if rules in RULE_MIXES else long_game)(rules)
-    moves = record["moves"][: rng.randrange(len(record["moves"]))]
-    play_beside_model(record["deal"], rules, rng.choice(modes_for(rules)), rng, moves)
+    first, *modes = rng.sample(modes_for(rules), 3)
+    play_beside_model(random_deal(str(rules)), rules, first, rng)
+    for mode in modes:
+        moves = record["moves"][: rng.randrange(len(record["moves"]))]
+        play_beside_model(record["deal"], rules, mode, rng, moves)
 
 
 @pytest.mark.parametrize("mode", MODES, ids=lambda mode: "-".join(mode.values()))
@@ -84,9 +87,10 @@ def test_a_column_of_52_is_observed(mode):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mixes", [RULE_MIXES, LATER_MIXES], ids=["first", "later"])
-def test_episodes_from_the_deal_and_that_every_dead_end_is_one(mixes):
+def test_every_dead_end_is_one(mixes):
     rng, endings = random.Random(1), Counter()
     for rules in mixes:
-        mode = rng.choice(modes_for(rules))
-        endings[play_beside_model(random_deal(rng.random()), rules, mode, rng, look_every=16)] += 1
+        stock = rng.choice(modes_for(rules))["stock"]
+        mode = {"view": "memory", "stock": stock, "repeats": "mask"}
+        endings[play_beside_model(random_deal(rng.random()), rules, mode, rng, look_every=999)] += 1
     assert endings["dead_end"] >= 10

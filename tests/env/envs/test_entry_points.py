@@ -86,7 +86,7 @@ def test_our_vector_env_equals_sync_vector_env(env_id, mode, case):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 @each_case
-@pytest.mark.parametrize("env_id", ["Canfield-v0", "CanfieldMoves-v0", TEXT_ID])  # each space
+@pytest.mark.parametrize("env_id", ENV_IDS)
 def test_async_vector_env_equals_sync_vector_env(env_id, case):
     options, start = CASES[case]
     mode = AutoresetMode.SAME_STEP if case == "mixed" else AutoresetMode.NEXT_STEP

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
-from canfield_env import CanfieldError, Game, load_deals
+from canfield_env import ENV_IDS, CanfieldError, Game, load_deals
 from canfield_env.game.game import replay
 
 ENVS = 12
@@ -218,7 +218,7 @@ def limited(env_id="Canfield-v0", steps=0, **options):
 
 
 @pytest.mark.gymnasium
-@pytest.mark.parametrize("env_id", ["Canfield-v0", "CanfieldCasino-v0", "CanfieldText-v0"])
+@pytest.mark.parametrize("env_id", ENV_IDS)
 def test_a_state_is_exact_behind_the_wrappers_of_gym_make(env_id):
     env = limited(env_id, steps=3)
     root = env.unwrapped.get_state()

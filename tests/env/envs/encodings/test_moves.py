@@ -53,8 +53,7 @@ def play_beside_cards(deal, choose, **options):
 @each_of(RULE_MIXES[::3] + LATER_MIXES[::3])
 def test_random_games_are_the_same_as_under_cards(rules):
     rng, deal = random.Random(0), long_game(rules)["deal"]
-    tracks = TRACKS[: 2 if rules.passes else None]
-    for view, stock in tracks if rules.name else [random.Random(str(rules)).choice(tracks)]:
+    for view, stock in TRACKS[: 2 if rules.passes else None]:
         options = {"rules": rules, "view": view, "stock": stock, "stall_limit": 15}
         assert list(play_beside_cards(deal, rng.choice, **options))
 
@@ -96,7 +95,7 @@ def test_every_move_has_a_slot_beside_spaces_and_the_longest_column(longest):
 @pytest.mark.slow
 @pytest.mark.parametrize("rules", ["standard", "draw-one", "superior"])
 def test_a_row_holds_the_change_that_its_move_then_makes(rules):
-    env, rng, checked = make(rules=rules, stall_limit=12), random.Random(0), 0
+    env, rng, checked = make(rules=rules), random.Random(0), 0
     gains = np.where(np.isin(range(13), [8, 9, 11, 12]), 1, 3)
     for seed in range(12):
         (observation, info), over = env.reset(seed=seed), False
