@@ -106,10 +106,9 @@ def _dependencies(distribution, extra, found):
     return found
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def repository(tmp_path_factory):
     """The work tree, committed to a repository of its own."""
-    pytest.importorskip("pip", reason="needs pip")
     if not shutil.which("git"):
         pytest.skip("needs git")
     folder = tmp_path_factory.mktemp("repository")
@@ -122,7 +121,8 @@ def repository(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def wheel(repository, tmp_path_factory):
+def wheel(tmp_path_factory):
+    pytest.importorskip("pip", reason="needs pip")
     folder = tmp_path_factory.mktemp("wheel")
     run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     return next(folder.glob("*.whl"))
@@ -132,6 +132,16 @@ def test_the_wheel_claims_four_typed_packages(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= set(names)
+
+
+def test_a_git_url_installs_the_very_files_of_the_wheel(wheel, repository, tmp_path):
+    install = Install(tmp_path, f"git+{repository.as_uri()}")
+    installed = {str(file) for file in install.package.files if file.parts[0] in PACKAGES}
+    with zipfile.ZipFile(wheel) as archive:
+        assert installed == {name for name in archive.namelist() if ".dist-info/" not in name}
+        for name in installed:
+            assert (install.site / name).read_bytes() == archive.read(name), name
+    assert install.package.version in install.run("canfield", "--version").stdout
 
 
 def test_the_bare_install_has_no_torch_and_names_each_missing_extra(tmp_path, wheel):
@@ -151,15 +161,11 @@ def test_the_bare_install_has_no_torch_and_names_each_missing_extra(tmp_path, wh
         assert extra in install.package.metadata.get_all("Provides-Extra")
 
 
-@pytest.mark.parametrize("source", ["read-only wheel", "git URL"])
-def test_an_install_evaluates_solves_and_trains(source, tmp_path, wheel, repository, request):
+def test_a_read_only_install_evaluates_solves_and_trains(tmp_path, wheel, request):
     pytest.importorskip("sb3_contrib", reason="needs the extra 'train'")
-    if source == "git URL":
-        install = Install(tmp_path, f"git+{repository.as_uri()}")
-    else:
-        install = Install(tmp_path, wheel)
-        request.addfinalizer(lambda: run("chmod", "-R", "u+w", install.prefix))
-        install.make_read_only()
+    install = Install(tmp_path, wheel)
+    request.addfinalizer(lambda: run("chmod", "-R", "u+w", install.prefix))
+    install.make_read_only()
 
     def wins(*words):
         return json.loads(install.run("canfield", "eval", *words, "--json").stdout)["wins"]

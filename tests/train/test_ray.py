@@ -60,6 +60,12 @@ class Agent:
     def __reduce__(self):
         return arrive, ()
 """
+WITH_ONE_RETRY = """
+from canfield_train import cli, ray
+
+ray.RETRIES = 1  # each costs a new worker
+raise SystemExit(cli.main())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -193,7 +199,8 @@ def test_an_agent_that_no_node_can_load_ends_the_run(on_arrival, cause, cluster,
     assert main(["eval", "greedy", "--games=1", "--out=old.jsonl"]) == 0
     precious = Path("old.jsonl").read_text()
     words = ["eval", "fatal:Agent", "--games=1", "--out=old.jsonl", "--ray", cluster.address]
-    assert cause in run(*CANFIELD, *words, env=cluster.environment, status=1).stderr
+    done = run(sys.executable, "-c", WITH_ONE_RETRY, *words, env=cluster.environment, status=1)
+    assert cause in done.stderr
     assert Path("old.jsonl").read_text() == precious
 
 
