@@ -19,8 +19,8 @@ from canfield_env.game.records import SOLVER_RECORDS, Record, parse_record, reco
 from canfield_env.io import append_output, error_at, is_stream
 from canfield_env.jit.threads import available_cpus
 from canfield_env.rules import Rules
+from canfield_env.solver.search import workspace_bytes
 from canfield_env.solver.solving import VERDICTS, Solver
-from canfield_env.solver.workspace import workspace_bytes
 from canfield_train.benchmark.result import first_of_each
 from canfield_train.benchmark.stats import wilson
 from canfield_train.parallel import ChunkMap, available_memory, chunked, local_map

@@ -6,8 +6,8 @@ from contextlib import closing
 from functools import partial
 
 from canfield_env.errors import CanfieldError, unknown_name
+from canfield_env.game.notation import parse_typed_moves
 from canfield_env.game.rules_text import rules_text
-from canfield_env.game.typed_moves import parse_typed_moves
 from canfield_train.parallel import Background
 from canfield_train.play import advice
 from canfield_train.play.console import say, say_items, typed_lines
