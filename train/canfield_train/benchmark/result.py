@@ -36,8 +36,6 @@ from canfield_train.benchmark.verdicts import shipped_verdict
 RESULT_FORMAT = 1
 TIMING_FORMAT = 1
 
-SEEN_NAME = "deals seen in training"
-
 ALL_ENDINGS = (*ENDINGS, "illegal", "error")
 _VERDICTS = (None, "won", "unknown", "lost")  # the solver's, or None where none is shipped
 
@@ -366,7 +364,7 @@ class Tally:
     def __len__(self) -> int:
         return len(self._outcomes) // OUTCOME.itemsize
 
-    def add(self, game: Outcome, index: int | None = None) -> None:
+    def add(self, game: Outcome) -> None:
         """Count the next game. Raise if it wins a deal known to be lost."""
         verdict, won = shipped_verdict(game.deal, self._entry.rules), game.cards_home == CARDS
         if won and verdict == "lost":
@@ -377,7 +375,7 @@ class Tally:
             )
         row = (
             deal_key(game.deal + game.opening),
-            self._number_at(len(self) if index is None else index),
+            self._number_at(len(self)),
             game.cards_home,
             ALL_ENDINGS.index(game.ending) if game.ending in ALL_ENDINGS else 0,
             won,
@@ -395,7 +393,7 @@ class Tally:
         if self._entry.late_starts:  # the name of the split would mislead
             deals = "late starts"
         elif self._entry.seen_in_training:
-            deals = SEEN_NAME
+            deals = "deals seen in training"
         games = np.frombuffer(self._outcomes, OUTCOME)
         # A deal that comes up again is no new evidence, and would narrow the interval.
         kept = _first_indices(games["deal"])
