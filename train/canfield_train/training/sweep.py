@@ -22,7 +22,7 @@ from canfield_env.errors import CanfieldError
 from canfield_env.jit.threads import available_cpus
 from canfield_train.parallel import ChunkMap, local_map
 from canfield_train.ray import on_ray
-from canfield_train.tables import Table, percent, thousands
+from canfield_train.tables import Format, Table, percent, thousands
 from canfield_train.training.recipe import (
     DEFAULT_RECIPE,
     Recipe,
@@ -196,8 +196,13 @@ def summary(runs: Sequence[PlannedRun], errors: Mapping[Path, str]) -> Table:
             row |= {"steps": history.steps, "seconds": history.seconds}
             row["best validation"] = history.best and history.best.win_rate
         rows.append(row)
-    columns = {"runs": str, "steps": thousands, "seconds": thousands, "best validation": percent}
     note = "Validation deals chose each run's best weights, and so flatter them."
+    columns: dict[str, Format] = {
+        "runs": str,
+        "steps": thousands,
+        "seconds": thousands,
+        "best validation": percent,
+    }
     return Table("The sweep", rows, columns, [note])
 
 
