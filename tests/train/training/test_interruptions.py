@@ -11,6 +11,7 @@ import pytest
 
 from canfield_agents.network.weights import BEST, LAST, read_weights
 from canfield_agents.runs import read_history
+from canfield_train.training import trainer
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.run import train
 
@@ -111,3 +112,19 @@ def test_adjudication_survives_stops(unscored, tmp_path):
     for _ in range(3):
         train(recipe, parts := tmp_path / "parts", resume=True, on_validation=lambda *_: True)
     np.testing.assert_equal(read_weights(parts / LAST).tensors, read_weights(whole / LAST).tensors)
+
+
+@pytest.mark.parametrize(("echo_seconds", "saved"), [(60, 256), (-1, 0)], ids=["echo", "later"])
+def test_a_second_signal_stops_without_saving_unless_it_is_an_echo(
+    tmp_path, monkeypatch, echo_seconds, saved
+):
+    def interrupt_twice(_):
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(trainer, "_ECHO_SECONDS", echo_seconds)
+    monkeypatch.setattr(RecipePPO, "dump_logs", interrupt_twice)
+    with pytest.raises(KeyboardInterrupt):
+        train(tomllib.loads(CONFIG), tmp_path)
+    assert saved_steps(tmp_path) == saved
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -19,7 +19,7 @@ import canfield_configs
 from canfield_agents.migrations import ADDED_KEYS
 from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH, NetworkSpec
 from canfield_agents.user_code import REFERENCE
-from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.encodings import ENCODINGS
 from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, REWARDS, STOCKS, VIEWS, Settings
 from canfield_env.errors import CanfieldError, one_of, prefix_errors, unknown_name
 from canfield_env.io import FilePath, check_format, is_file, parse_toml, read_text, read_toml
