@@ -68,7 +68,7 @@ def test_recurrent_ppo_trains_without_a_masked_action():
 
 @pytest.mark.slow
 def test_the_batched_search_departs_from_its_network_and_keeps_up():
-    search = runpy.run_path(ROOT / "examples/batched_search.py")["Search"]()
+    search = runpy.run_path(f"{ROOT}/examples/batched_search.py")["Search"]()
     searched, plain = (
         evaluate(agent, split="validation", games=12) for agent in (search, "strict")
     )
