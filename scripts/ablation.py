@@ -17,9 +17,9 @@ from stable_baselines3.common.logger import Logger
 from canfield_agents.network.weights import game_of
 from canfield_agents.torch_players import agent_of
 from canfield_train import evaluate
+from canfield_train.training.plan import starting_weights
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe
-from canfield_train.training.run import starting_weights
 
 TABLE = {
     "start_from": "standard",

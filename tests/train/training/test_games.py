@@ -13,9 +13,10 @@ from canfield_env import CanfieldError, Rules, load_deals
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate
 from canfield_train.training.env import TrainingEnv
+from canfield_train.training.plan import training_deals
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import load_recipe, parse_setting
-from canfield_train.training.run import train, training_deals
+from canfield_train.training.run import train
 from processes import TINY_RUN
 
 TINY = dict(parse_setting(flag.removeprefix("--set=")) for flag in TINY_RUN)

@@ -9,9 +9,9 @@ from stable_baselines3.common.logger import Logger
 
 from canfield_env import CanfieldError
 from canfield_train import train
+from canfield_train.training.plan import plan_run, read_inputs
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import Recipe, load_recipe
-from canfield_train.training.run import plan_run, read_inputs
 from networks import NETWORKS
 
 BASE = {"steps": 96, "envs": 4, "rollout_steps": 12, "minibatch": 24, "epochs": 2}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from canfield_env import CanfieldError, Rules
+from canfield_train.training.plan import starting_weights
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
-from canfield_train.training.run import starting_weights
 
 RELEASED = Path(__file__).parent / "recipes-0.2.0"
 

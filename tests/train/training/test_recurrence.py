@@ -13,8 +13,8 @@ from canfield_agents.network.weights import game_of
 from canfield_agents.torch_players import agent_of
 from canfield_env import CanfieldError, load_deals
 from canfield_train import evaluate
+from canfield_train.training.plan import plan_run
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.run import plan_run
 from networks import NETWORKS
 
 COUNTER = """

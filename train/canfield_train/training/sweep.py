@@ -23,6 +23,7 @@ from canfield_env.jit.threads import available_cpus
 from canfield_train.parallel import ChunkMap, local_map
 from canfield_train.ray import on_ray
 from canfield_train.tables import Format, Table, percent, thousands
+from canfield_train.training.plan import Inputs, Plan, check_resumable, plan_run, read_inputs
 from canfield_train.training.recipe import (
     DEFAULT_RECIPE,
     Recipe,
@@ -30,7 +31,6 @@ from canfield_train.training.recipe import (
     parse_setting,
     split_array,
 )
-from canfield_train.training.run import Inputs, Plan, check_resumable, plan_run, read_inputs
 from canfield_train.training.run_folder import (
     CONFIG,
     TRAINER,

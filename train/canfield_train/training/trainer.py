@@ -30,15 +30,15 @@ from canfield_env.errors import CanfieldError, explain_memory_errors
 from canfield_env.io import naming
 from canfield_train.tables import counted, shell_quote
 from canfield_train.training.env import TrainingEnv
-from canfield_train.training.ppo import RecipePPO, device_of
-from canfield_train.training.recipe import Recipe
-from canfield_train.training.run import (
+from canfield_train.training.plan import (
     MAY_CHANGE_ON_RESUME,
     Inputs,
     Plan,
     check_resumable,
     names_a_deals_file,
 )
+from canfield_train.training.ppo import RecipePPO, device_of
+from canfield_train.training.recipe import Recipe
 from canfield_train.training.run_folder import TENSORBOARD, RunFolder
 from canfield_train.training.validation import validation_win_rate
 
