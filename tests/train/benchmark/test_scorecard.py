@@ -321,7 +321,7 @@ def test_what_would_change_the_task_is_refused(attempt, cause):
 
 
 def test_a_loop_that_waits_for_an_abandoned_environment_is_told_so(monkeypatch):
-    monkeypatch.setattr("canfield_train.benchmark.scorecard.MAX_IDLE_STEPS", 50)
+    monkeypatch.setattr("canfield_train.benchmark.scored_games.MAX_IDLE_STEPS", 50)
     card = Scorecard(games=2)
     abandoned, env = card.make(), card.make()
     abandoned.reset()
@@ -334,7 +334,7 @@ def test_a_loop_that_waits_for_an_abandoned_environment_is_told_so(monkeypatch):
 
 
 def test_a_loop_may_wait_for_a_slower_thread(monkeypatch):
-    monkeypatch.setattr("canfield_train.benchmark.scorecard.MAX_IDLE_STEPS", 5)
+    monkeypatch.setattr("canfield_train.benchmark.scored_games.MAX_IDLE_STEPS", 5)
     card, dealt, may_go_on = Scorecard(games=1), threading.Event(), threading.Event()
 
     def play_slowly(env):

@@ -13,7 +13,8 @@ from canfield_env.errors import CanfieldError, one_of, prefix_errors, whole_numb
 from canfield_env.game.game import verify_record
 from canfield_env.game.records import Record, player_kind, read_records
 from canfield_env.rules import Rules
-from canfield_train.benchmark.result import Entry, Outcome, Result, Tally, deal_key, read_timing
+from canfield_train.benchmark.result import Result, Tally, deal_key, read_timing
+from canfield_train.benchmark.scored_games import Entry, Outcome
 from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.tables import printable
 

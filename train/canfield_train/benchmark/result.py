@@ -1,24 +1,23 @@
-"""An evaluation's `Result`, and the `Tally` that builds one from finished games."""
+"""An evaluation's `Result`, the `Tally` that builds one, and the tables that show results."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from canfield_agents.heuristics.baselines import First
-from canfield_env import __version__
 from canfield_env.cards import NAMES, deal_text
 from canfield_env.deals import Deals
 from canfield_env.engine.pack import CARDS
 from canfield_env.envs.episode import ENDINGS
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, whole_number
+from canfield_env.errors import CanfieldError
 from canfield_env.io import (
     FilePath,
     check_format,
@@ -28,13 +27,37 @@ from canfield_env.io import (
     write_atomically,
 )
 from canfield_env.jit.structs import Array
-from canfield_env.rules import Rules, dollars
-from canfield_train.benchmark.stats import PEOPLE, Interval, mean_interval, p_above, wilson
-from canfield_train.benchmark.summary import BASELINE, Track, results_table
+from canfield_env.rules import PRESETS, Rules, dollars, rules_from_json
+from canfield_train.benchmark.scored_games import Dealer, Entry, Outcome, ScoredGames
+from canfield_train.benchmark.stats import (
+    PEOPLE,
+    QUOTED,
+    Interval,
+    Quoted,
+    mean_interval,
+    p_above,
+    wilson,
+)
 from canfield_train.benchmark.verdicts import shipped_verdict
+from canfield_train.parallel import chunked
+from canfield_train.tables import (
+    Column,
+    Columns,
+    Row,
+    Table,
+    as_text,
+    counted,
+    p_text,
+    percent,
+    percent_range,
+    printable,
+    thousands,
+)
 
 RESULT_FORMAT = 1
 TIMING_FORMAT = 1
+
+BASELINE = "first"
 
 ALL_ENDINGS = (*ENDINGS, "illegal", "error")
 _VERDICTS = (None, "won", "unknown", "lost")  # the solver's, or None where none is shipped
@@ -53,82 +76,6 @@ OUTCOME = np.dtype(
 
 _CARD_NUMBERS = {name: number for number, name in enumerate(NAMES)}
 _TIMES = ("seconds_a_game", "cpu_seconds_a_game")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Entry:
-    """Who played, and with what options. An option that the records do not state is None."""
-
-    agent: str
-    rules: Rules
-    view: str | None
-    stock: str | None
-    repeats: str | None = None
-    encoding: str = "cards"
-    budget: int | None = None
-    winnable_only: bool = False
-    stall_limit: int | None = None
-    """None where it is the benchmark's own."""
-    late_starts: bool = False
-    """Whether the games began after moves that the player did not make."""
-    seen_in_training: bool = False
-    """Whether the agent is known to have trained on these deals."""
-    unfinished_run: bool = False
-    wins_only: bool = False
-    """Whether the player makes no move in a game that it cannot win, as the solver does.
-
-    Its cards home then say nothing, and it has no score in dollars.
-    """
-    seed: int | None = None
-    deterministic: bool | None = None
-    version: str | None = None
-    """The version of canfield-env that played the games."""
-
-    @classmethod
-    def of(cls, agent: str, settings: Settings, **details: Any) -> Self:
-        """Make the entry of an agent that plays with `settings`. `details` are further fields."""
-        game = {name: getattr(settings, name) for name in ("view", "stock", "repeats", "encoding")}
-        game |= {"rules": settings.rules, "winnable_only": settings.deals == "winnable"}
-        return cls(agent=agent, version=__version__, **game, **details).checked()
-
-    def checked(self) -> Self:
-        """Check the fields that come from a user or a file, and make NumPy's values plain."""
-        if self.deterministic not in (None, True, False):
-            raise CanfieldError(
-                f"deterministic must be True or False, not {self.deterministic!r:.40}"
-            )
-        if not (isinstance(self.agent, str) and isinstance(self.version, str | None)):
-            raise CanfieldError("the agent's name and the version must be text")
-        plain: dict[str, Any] = {
-            name: whole_number(name, getattr(self, name), 0, 2**64)
-            for name in ("budget", "stall_limit", "seed")
-            if getattr(self, name) is not None
-        }
-        if self.deterministic is not None:
-            plain["deterministic"] = bool(self.deterministic)
-        return replace(self, **plain)
-
-    @property
-    def is_random_sample(self) -> bool:
-        """Whether these are whole games on unseen, unfiltered deals, as people's games are."""
-        return not (self.winnable_only or self.late_starts or self.seen_in_training)
-
-    @property
-    def track(self) -> Track:
-        return Track(
-            self.late_starts,
-            self.seen_in_training,
-            self.winnable_only,
-            unfair=self.view == "oracle",
-            for_money=dollars(self.rules, 0) is not None and not self.wins_only,
-        )
-
-    def labels(self) -> dict[str, Any]:
-        """Return the fields that each game's record takes from the entry."""
-        always = "agent", "version", "seed", "deterministic"
-        where_set = "budget", "seen_in_training", "unfinished_run"
-        names = *always, *(name for name in where_set if getattr(self, name))
-        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -326,29 +273,20 @@ class Result(Entry):
 def _play_first(
     dealt: bytes, rules: Rules, view: str | None, stock: str | None, repeats: str | None
 ) -> Result:
-    from canfield_train.benchmark.evaluate import evaluate  # which imports this module
-
+    settings = Settings.choose(rules, view or "memory", stock, repeats, encoding="moves")
     cards = np.frombuffer(dealt, np.uint8).reshape(-1, CARDS)
-    deals = Deals("", len(cards), lambda index: deal_text(cards[index].tolist()))
-    agent = SimpleNamespace(
-        act=First().act, encoding="moves", view=view or "memory", stock=stock, repeats=repeats
-    )
-    return evaluate(agent, rules=rules, deals=deals, name=BASELINE)
-
-
-class Outcome(NamedTuple):
-    """How one game went."""
-
-    deal: str
-    """As `deal_text` writes it."""
-    cards_home: int
-    ending: str | None
-    masked_actions: int = 0
-    error: str | None = None
-    opening: str = ""
-    """The moves that a late start began after. They make it another game of the same deal."""
-    actions: int = 0
-    """How many actions the player took, masked ones included."""
+    tally = Tally(Entry.of(BASELINE, settings, seed=0, deterministic=True))
+    for chunk in chunked(cards, 500):
+        deals = [deal_text(deal.tolist()) for deal in chunk]
+        dealer = Dealer(Deals("", len(deals), deals.__getitem__))
+        games = ScoredGames(dealer, settings, len(deals))
+        games.deal(np.arange(games.count))
+        shown = games.observe_all()
+        while not dealer.done:
+            shown = games.step(shown.masks.argmax(axis=1))
+        for index in range(len(deals)):
+            tally.add(dealer.outcomes[index])
+    return tally.result("")
 
 
 class Tally:
@@ -454,3 +392,228 @@ def timing_path(records: FilePath) -> Path:
 def _sha256(path: FilePath) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+# Results as tables
+
+
+def rules_name(rules: Rules) -> str:
+    """Name rules by the nearest preset and what differs from it: `strict + draw=2`."""
+    fields = asdict(rules).items()
+    changes = {
+        name: [f"{field}={value}" for field, value in fields if value != getattr(preset, field)]
+        for name, preset in PRESETS.items()
+    }
+    nearest = min(changes, key=lambda name: len(changes[name]))
+    return " + ".join([nearest, *changes[nearest]]).lower()
+
+
+def dollars_cell(amount: float) -> str:
+    return f"{amount:+z.2f}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.2f} ms"
+
+
+# A row's `rules` are a preset's name, which is shown as it is, or else the fields.
+RULES_COLUMN = Column(lambda fields: rules_name(rules_from_json(fields)), "rules")
+
+# Over the keys of `Result.to_json`, and those that `_row` adds.
+COLUMNS: Columns = {
+    "agent": Column(str, "label"),
+    "rules": RULES_COLUMN,
+    "view": str,
+    "stock": str,
+    "deals": Column(str, "own_deals"),
+    "games": thousands,
+    "win rate": Column(percent, "win_rate"),
+    "95% interval": Column(percent, "win_rate_low", "win_rate_high"),
+    "dollars a game": Column(dollars_cell, "mean_dollars", "dollars_low", "dollars_high"),
+    "of winnable": Column(percent, "share_of_winnable"),
+    "masked": Column(percent, "masked_share"),
+    "p > 1/14": Column(p_text, "p_above_1_in_14"),
+    "cards home": Column("{:.1f}".format, "mean_cards_home"),
+    "time a game": Column(_duration, "seconds_a_game"),
+    "CPU time a game": Column(_duration, "cpu_seconds_a_game"),
+}
+
+
+def results_table(results: Sequence[Result]) -> str:
+    """Lay out results for a terminal, with their baselines and the quoted figures."""
+    texts = []
+    for shown, table in result_tables(with_baselines(results)):
+        if len(results) == 1:
+            table = replace(table, notes=[*_figures_left_out(table.rows[0]), *table.notes])
+        table = table.only(*short_columns(shown), "of winnable")
+        texts.append(as_text(table.with_shared_in_title("rules", "view", "stock")))
+    return "\n\n".join(texts)
+
+
+def _figures_left_out(row: Row) -> list[str]:
+    """Return as sentences the figures that a terminal's table has no room for."""
+    figures = []
+    if row["mean_cards_home"] is not None:
+        figures.append(f"Cards home: {row['mean_cards_home']:.1f} a game.")
+    if row["seconds_a_game"] is not None:
+        seconds, cpu_seconds = map(_duration, (row["seconds_a_game"], row["cpu_seconds_a_game"]))
+        figures.append(f"Time: {seconds} a game (CPU {cpu_seconds}).")
+    if (p := row["p_above_1_in_14"]) is None:
+        return [" ".join(figures)]
+    return [" ".join(figures), f"The p-value that the win rate is above 1 in 14: {p_text(p)}."]
+
+
+def short_columns(results: Sequence[Result]) -> list[str]:
+    """Choose the headings that a terminal shows for the results of one track."""
+    score = "dollars a game" if results[0].track.for_money else "95% interval"
+    headings = ["agent", "rules", "view", "stock", "games", "win rate", score]
+    if len({result.stock for result in results}) > 1 and all(map(_has_default_stock, results)):
+        headings.remove("stock")  # which then follows from the rules and the view
+    return headings
+
+
+def _has_default_stock(result: Result) -> bool:
+    return result.stock == Settings.choose(rules=result.rules, view=result.view or "memory").stock
+
+
+def with_baselines(results: Sequence[Result]) -> list[Result]:
+    """Append the baseline of each result that has one, unless it is there already."""
+    shown = list(results)
+    for result in results:
+        baseline = result.baseline
+        if baseline and not any(_same_games(baseline, other) for other in shown):
+            shown.append(baseline)
+    return shown
+
+
+def _same_games(result: Result, other: Result) -> bool:
+    terms = attrgetter("agent", "rules", "view", "track")
+    return terms(result) == terms(other) and np.array_equal(result.outcomes, other.outcomes)
+
+
+def result_tables(results: Sequence[Result]) -> Iterator[tuple[list[Result], Table]]:
+    """Yield each track's results and its table: their rows in order, then the quoted figures."""
+    labelled = list(zip(results, distinct_labels(results), strict=True))
+    for track in sorted({result.track for result in results}):
+        own = [(result, label) for result, label in labelled if result.track == track]
+        shown = [result for result, _ in own]
+        deals = list(dict.fromkeys(result.deals for result in shown))
+        rows = [_row(result, label, names_deals=len(deals) > 1) for result, label in own]
+        rows += [
+            {"label": f"{figure.who} (quoted)", "rules": "standard", "win_rate": figure.rate}
+            for figure in quoted_beside(shown)
+        ]
+        notes = [note for result, label in own for note in _notes(result, label)]
+        notes += _reference_notes(shown)
+        title = f"{'Scores' if track.for_money else 'Win rates'} on {'; '.join(deals)}"
+        yield shown, Table(title, rows, COLUMNS, list(dict.fromkeys(notes)))
+
+
+def _row(result: Result, label: str, names_deals: bool) -> dict[str, Any]:
+    row = result.to_json() | {"label": label, "own_deals": result.deals if names_deals else None}
+    row |= {"view": result.view or "?", "stock": result.stock or "?"}
+    # Under `moves` any actions at all beat 1 in 14, so the reference there is the baseline.
+    if result.encoding == "moves" or not quoted_beside([result]):
+        row["p_above_1_in_14"] = None
+    if result.encoding != "moves" and not result.masked_actions:
+        row["masked_share"] = None  # a column of zeros would say nothing
+    if result.wins_only:
+        row["mean_cards_home"] = None
+    return row
+
+
+def quoted_beside(results: Sequence[Result]) -> list[Quoted]:
+    """Return the figures of people that are quoted for the game of any of these results."""
+    views = {each.view for each in results if each.is_random_sample and each.rules == Rules()}
+    return [figure for figure in QUOTED if views & set(figure.views)]
+
+
+def distinct_labels(results: Sequence[Result]) -> list[str]:
+    """Name each result. Namesakes under the same rules get whatever tells them apart."""
+    labels = [_label(result) for result in results]
+    for details in (
+        [f"{result.view or '?'}, {result.stock or '?'}" for result in results],
+        [printable(result.deals) for result in results],
+        [f"seed {result.seed}" for result in results],
+        [f"#{index + 1}" for index in range(len(results))],
+    ):
+        namesakes = defaultdict(list)
+        for index, result in enumerate(results):
+            namesakes[labels[index], result.rules].append(index)
+        for indices in namesakes.values():
+            if len({details[index] for index in indices}) > 1:
+                for index in indices:
+                    labels[index] += f" ({details[index]})"
+    return labels
+
+
+def _label(result: Result) -> str:
+    """Return the agent's name, with the marks that must go wherever its figures go."""
+    marks = {
+        f"budget {result.budget or 0:,}": result.budget is not None,
+        "unfair": result.view == "oracle",
+        "repeats masked": result.view == "table" and result.repeats == "mask",
+        "winnable only": result.winnable_only,
+        f"stall limit {result.stall_limit or 0:,}": result.stall_limit is not None,
+        "late starts": result.late_starts,
+        # A baseline shares the track of the agent that trained on them, but never trains.
+        "trained on these deals": result.seen_in_training and result.agent != BASELINE,
+        "unfinished run": result.unfinished_run,
+        "partial": result.partial,
+    }
+    applying = ", ".join(mark for mark, applies in marks.items() if applies)
+    return f"{printable(result.agent):.200}" + (f" ({applying})" if applying else "")
+
+
+def _notes(result: Result, label: str) -> list[str]:
+    """Return what a reader must know of one result, beyond its row."""
+    notes = []
+    if result.partial:
+        notes.append(f"Partial: it was stopped after its first {counted(result.games, 'game')}.")
+    if result.wins_only:
+        notes.append(f"{label}: a deal that it left undecided counts as lost.")
+    if result.illegal_moves:
+        notes.append(f"{label}: {counted(result.illegal_moves, 'game')} lost to an illegal move.")
+    if result.cut_short:
+        notes.append(f"{label}: {counted(result.cut_short, 'game')} lost by being cut short.")
+    if result.masked_actions:
+        masked = counted(result.masked_actions, "masked action")
+        share = f", {percent(result.masked_share)} of all" if result.masked_share else ""
+        effect = "played as first would" if result.encoding == "moves" else "changed nothing"
+        notes.append(f"{label}: {masked}{share}. Each {effect}.")
+    if result.repeated:
+        notes.append(f"{label}: {counted(result.repeated, 'repeat')} of a deal not counted.")
+    return notes + error_notes(result, label)
+
+
+def error_notes(result: Result, label: str) -> list[str]:
+    if not result.errors:
+        return []
+    first = f" The first: {printable(result.first_error)}" if result.first_error else ""
+    return [f"{label}: {counted(result.errors, 'game')} lost to an error.{first}"]
+
+
+def _reference_notes(results: Sequence[Result]) -> list[str]:
+    """Return what the results of one track can, and cannot, be compared with."""
+    track, notes = results[0].track, []
+    if track.late_starts:
+        notes.append("Late starts began in mid-game, so they say nothing of whole games.")
+    if track.unfair:
+        notes.append("Unfair: the oracle view sees every card, so its reference is the solver.")
+    if track.winnable_only:
+        notes.append("Winnable only: not comparable with any win rate on random deals.")
+    else:
+        notes += [
+            f"Ceiling: {percent_range(result.ceiling)} of the {counted(result.games, 'deal')} can "
+            f"be won under {result.rules} with all cards known."
+            for result in results
+            if result.ceiling
+        ]
+    if any(result.baseline for result in results):
+        notes.append("Under moves, learning is the gain over first, which takes the lowest action.")
+    if quoted := quoted_beside(results):
+        sources = " and ".join(figure.source for figure in quoted)
+        notes.append(f"Quoted for the standard rules, with no sample size, from {sources}.")
+    if any(result.view == "memory" and quoted_beside([result]) for result in results):
+        notes.append("The view memory has perfect notes. The match with people is --view table.")
+    return notes

@@ -1,12 +1,5 @@
-"""The benchmark as an environment.
+"""The benchmark as an environment, for a loop of the user's own."""
 
-A `Dealer` hands out the deals, and `ScoredGames` plays them and reports how each ends. `evaluate`
-drives those two itself, and a `Scorecard` puts them into environments for a user's own loop.
-"""
-
-import heapq
-import os
-import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
@@ -18,15 +11,14 @@ import numpy as np
 from canfield_env import ENV_IDS
 from canfield_env.cards import parse_deal
 from canfield_env.deals import Deals, DealsLike, choose_deals, splits_by_deal
-from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.episode import NOTHING
-from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of
 from canfield_env.game.records import AGENT_RECORDS, record_line
 from canfield_env.io import FilePath, open_output, refuse_to_overwrite
 from canfield_env.jit.structs import Array
-from canfield_train.benchmark.result import Entry, Outcome, Result, Tally
+from canfield_train.benchmark.result import Result, Tally
+from canfield_train.benchmark.scored_games import ONE_PROCESS, Dealer, Entry, Outcome, ScoredGames
 from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.parallel import chunked
 from canfield_train.tables import counted
@@ -34,180 +26,7 @@ from canfield_train.tables import counted
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
-MAX_IDLE_STEPS = 20_000
-"""How many steps in games that do not count may go by while no scored game is played."""
-
 _REPLAYED_AT_ONCE = 500
-_ONE_PROCESS = (
-    "a scorecard and its environments cannot be copied, or used in another process: use its "
-    "make_vec or make_sb3_env, or threads"
-)
-
-
-class Dealer:
-    """Hands out each deal once, in order, to any number of `ScoredGames` in any threads."""
-
-    def __init__(self, deals: Deals, report: Any = None, wants_records: bool = False) -> None:
-        self.deals, self.wants_records = deals, wants_records
-        self._report = report
-        # Each of these goes by a game's index among the deals.
-        self.outcomes: dict[int, Outcome] = {}
-        self.records: dict[int, Any] = {}
-        self.cut_short: list[int] = []  # by a reset or a close
-        self.undealt = list(range(len(deals)))  # a heap
-        self._players: dict[int, threading.Thread] = {}
-        self._lock = threading.Lock()
-        self._process = os.getpid()
-        self._idle_steps = 0
-
-    @property
-    def done(self) -> bool:
-        return len(self.outcomes) == len(self.deals)
-
-    def take(self) -> tuple[int, str] | None:
-        """Return the next deal's index and the deal, or None if all have been dealt."""
-        self.check_process()
-        with self._lock:
-            if not self.undealt:
-                return None
-            index = heapq.heappop(self.undealt)
-            self._players[index] = threading.current_thread()
-            return index, self.deals.deal_at(index)
-
-    def give_back(self, index: int) -> None:
-        """Deal this game again later. It must not have had a step."""
-        with self._lock:
-            heapq.heappush(self.undealt, index)
-            del self._players[index]
-
-    def finish(self, index: int, outcome: Outcome, record: Any) -> None:
-        with self._lock:
-            if self._report:
-                self._report(index, outcome, record)
-            self.records[index], self.outcomes[index] = record, outcome
-            del self._players[index]
-
-    def count_step(self, scored: bool) -> None:
-        """Raise if a loop waits for a game that nobody plays, since it would never end."""
-        self._idle_steps = 0 if scored or self.done else self._idle_steps + 1
-        if self._idle_steps <= MAX_IDLE_STEPS:
-            return
-        with self._lock:
-            others = set(self._players.values()) - {threading.current_thread()}
-        if not (any(thread.is_alive() for thread in others) or self.done):
-            raise CanfieldError(
-                "the scorecard waits for games in an environment that is no longer played: "
-                "play them, or close that environment"
-            )
-
-    def check_process(self) -> None:
-        if os.getpid() != self._process:  # a fork makes a copy without pickling
-            raise CanfieldError(_ONE_PROCESS)
-
-    def __reduce__(self) -> NoReturn:
-        raise CanfieldError(_ONE_PROCESS)
-
-
-class ScoredGames(EpisodeBatch):
-    """An `EpisodeBatch` that plays a dealer's deals, and then training deals that do not count.
-
-    It can take the place of any environment's `episodes`.
-    """
-
-    def __init__(self, dealer: Dealer, settings: Settings, count: int, **options: Any) -> None:
-        super().__init__(settings, count, **options)
-        self._dealer = dealer
-        self._taken: dict[int, tuple[int, str]] = {}  # by row: what the dealer gave it
-        self._masked_before = np.zeros(count, np.int64)  # a row's count runs on over its games
-        self.scored = np.zeros(count, np.bool_)
-        """Which rows hold a game that counts, and has not ended."""
-
-    def deal(self, rows: Array) -> None:
-        """Start the next game in each of `rows`. A game that has had no step starts again."""
-        self._cut_short(rows)
-        self._masked_before[rows] = self.field("actions_masked")[rows]
-        for row in rows.tolist():
-            if taken := self._taken.get(row) or self._dealer.take():
-                self._taken[row], self.scored[row] = taken, True
-                super().start(row, self.checked_start(taken[1]))
-        if len(unscored := rows[~self.scored[rows]]):
-            super().deal(unscored)
-
-    def start(self, *_: Any, **__: Any) -> NoReturn:
-        raise CanfieldError("a scorecard chooses the deals, so reset takes no deal")
-
-    def set_state(self, *_: Any, **__: Any) -> NoReturn:
-        raise CanfieldError(
-            "set_state would change a scorecard's games: search in an environment of your own"
-        )
-
-    def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
-        # The kernel would deal from its own stream, so the dealer's deals are dealt afterwards.
-        ended = np.flatnonzero(self.finished & redeal)
-        shown = super().step(actions, into=into)
-        self._report_finished()
-        if len(ended):
-            self.deal(ended)
-            self.observe_all(ended, into=shown)
-        return shown
-
-    def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
-        shown = super().step_alone(action)
-        self._report_finished()
-        return shown
-
-    def advance(self, actions: Array) -> Array:
-        rewards = super().advance(actions)
-        self._report_finished()
-        return rewards
-
-    def forfeit(self, row: int, ending: str, **details: str) -> None:
-        """Lose a row's game now, with this `ending` and these `details` in its record."""
-        if self.scored[row]:
-            self._report(np.array([row]), {"ending": ending} | details)
-
-    def close(self) -> None:
-        """Lose the games in progress, and give back those that have had no step."""
-        self._cut_short(np.arange(self.count))
-        for index, _ in self._taken.values():
-            self._dealer.give_back(index)
-        self._taken.clear()
-        self.scored[:] = False
-        super().close()
-
-    def _cut_short(self, rows: Array) -> None:
-        """Lose the games in `rows` that have had a step, or a player could try a deal twice."""
-        begun = rows[self.scored[rows] & (self.field("steps")[rows] > 0)]
-        self._dealer.cut_short.extend(self._taken[row][0] for row in begun.tolist())
-        self._report(begun, {"ending": "truncated"})
-
-    def _report_finished(self) -> None:
-        self._report(np.flatnonzero(self.scored & self.finished), {})
-
-    def _report(self, rows: Array, forfeit: dict[str, str]) -> None:
-        """Give the dealer the games in `rows`. `forfeit` gives the ending of forfeited ones."""
-        if len(rows) == 0:
-            return
-        homes, steps = self.field("position")["home"], self.field("steps")
-        masked = self.field("actions_masked") - self._masked_before
-        for row in rows.tolist():
-            index, deal = self._taken[row]
-            outcome = Outcome(
-                deal=deal,
-                cards_home=int(homes[row]).bit_count(),
-                ending=forfeit.get("ending") or self.ending(row),
-                masked_actions=int(masked[row]),
-                error=forfeit.get("error"),
-                actions=int(steps[row]),
-            )
-            self._dealer.finish(index, outcome, self._record_to_report(row, outcome, forfeit))
-            del self._taken[row]
-            self.scored[row] = False
-
-    def _record_to_report(self, row: int, outcome: Outcome, forfeit: dict[str, str]) -> Any:
-        if not self._dealer.wants_records:
-            return None
-        return self.record(row) | forfeit | {"masked_actions": outcome.masked_actions}
 
 
 class Scorecard:
@@ -327,7 +146,7 @@ class Scorecard:
                 file.writelines(record_line(record | labels) for record in self._replay(indices))
 
     def __reduce__(self) -> NoReturn:
-        raise CanfieldError(_ONE_PROCESS)
+        raise CanfieldError(ONE_PROCESS)
 
     def _env_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options for a new environment of this card, or raise if it can have none."""

@@ -45,6 +45,15 @@ def run(args: Namespace) -> None:
         for table in short_tables(lineup.comparison):
             print(as_text(table), end="\n\n", flush=True)
 
+    def report() -> list[str]:
+        comparison = lineup.comparison
+        try:
+            from canfield_train.compare.plots import render_plots
+        except ModuleNotFoundError:  # write all else, and then say that Matplotlib is missing
+            write_report(comparison, {}, args.out)
+            raise
+        return write_report(comparison, render_plots(comparison), args.out)
+
     if args.resume and not args.out:
         raise CanfieldError("to resume, give --out, in which the games so far are kept")
     chosen = args.deals, args.games, args.split
@@ -78,6 +87,6 @@ def run(args: Namespace) -> None:
         try:
             print_tables()
         finally:  # the reader may have gone, as with `| head`
-            written = write_report(lineup.comparison, args.out)
+            written = report()
             lineup.remove_journals(args.out)
         print(wrapped(f"Wrote to {args.out}: {', '.join(written)}"))

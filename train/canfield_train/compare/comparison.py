@@ -29,10 +29,19 @@ from canfield_env.io import drafting, is_file, write_atomically
 from canfield_env.jit.structs import Array
 from canfield_env.rules import CASINO_PAYOUT_PER_CARD
 from canfield_train import tables
-from canfield_train.benchmark import stats, summary
-from canfield_train.benchmark.result import RESULT_FORMAT, Result
+from canfield_train.benchmark import stats
+from canfield_train.benchmark.result import (
+    COLUMNS,
+    RESULT_FORMAT,
+    RULES_COLUMN,
+    Result,
+    distinct_labels,
+    dollars_cell,
+    result_tables,
+    short_columns,
+    with_baselines,
+)
 from canfield_train.benchmark.stats import Difference
-from canfield_train.benchmark.summary import RULES_COLUMN
 from canfield_train.migrations import files_of_old_report
 from canfield_train.tables import Column, Columns, Format, Row, Table, p_text, percent, thousands
 
@@ -63,7 +72,7 @@ class Score(NamedTuple):
 
 
 WINS = Score("win_rate", "points", lambda gap: f"{100 * gap:+z.1f}", "McNemar's exact test")
-DOLLARS = Score("mean_dollars", "dollars", summary.dollars_cell, "Student's paired test")
+DOLLARS = Score("mean_dollars", "dollars", dollars_cell, "Student's paired test")
 
 
 def score_of(result: Result) -> Score:
@@ -106,11 +115,11 @@ class Comparison:
     @cached_property
     def results(self) -> list[Result]:
         """The entries, and then the baselines that they need."""
-        return summary.with_baselines(self.entries)
+        return with_baselines(self.entries)
 
     @cached_property
     def labels(self) -> list[str]:
-        return summary.distinct_labels(self.results)
+        return distinct_labels(self.results)
 
     @cached_property
     def methods(self) -> list[Method]:
@@ -261,7 +270,7 @@ def curve_rows(comparison: Comparison) -> list[Row]:
 
 def short_tables(comparison: Comparison) -> Iterator[Table]:
     """Make the terminal's table for each track. It sets each row against the best row only."""
-    for results, table in summary.result_tables(comparison.results):
+    for results, table in result_tables(comparison.results):
         methods = [each for each in comparison.methods if each.first.track == results[0].track]
         score, rows, notes = score_of(results[0]), list[Row](), []
         for result, row in zip(results, table.rows, strict=False):
@@ -273,7 +282,7 @@ def short_tables(comparison: Comparison) -> Iterator[Table]:
             rows += [_method_as_result(method, methods) for method in methods]
             notes += [f"{_SEEDS_NOTE} It is set against the best mean by Welch's test."]
         rows += table.rows[len(results) :]  # the quoted figures
-        columns = {heading: table.columns[heading] for heading in summary.short_columns(results)}
+        columns = {heading: table.columns[heading] for heading in short_columns(results)}
         columns["vs the best"] = Column(partial(_gap_text, score), "gap")
         table = replace(table, rows=rows, columns=columns, notes=[*notes, *table.notes])
         yield table.with_shared_in_title("rules", "view", "stock", "games")
@@ -305,7 +314,7 @@ def _gap_text(score: Score, gap: Difference) -> str:
 
 def _full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> Iterator[Table]:
     columns: dict[str, Format | Column]
-    yield from (table for _, table in summary.result_tables(comparison.results))
+    yield from (table for _, table in result_tables(comparison.results))
     for score in (WINS, DOLLARS):
         columns = {"agent": str, "against": str, "rules": RULES_COLUMN, "deals": thousands}
         if score is WINS:
@@ -317,7 +326,7 @@ def _full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> I
         "rules": RULES_COLUMN,
         "mean win rate": Column(percent, "mean_win_rate"),
         "95% interval": Column(percent, "mean_low", "mean_high"),
-        "dollars a game": summary.COLUMNS["dollars a game"],
+        "dollars a game": COLUMNS["dollars a game"],
         "runs": ", ".join,
     }
     yield Table("Across seeds", rows["across_seeds"], columns, [_SEEDS_NOTE])
@@ -342,29 +351,20 @@ def _gaps_table(title: str, rows: Sequence[Row], names: Columns, score: Score, t
 # The report's files
 
 
-def write_report(comparison: Comparison, folder: Path) -> list[str]:
-    """Replace the report in a claimed `folder`, and return the files' names."""
-    try:
-        from canfield_train.compare.plots import render_plots
-    except ModuleNotFoundError:  # write all but the plots, and then say that Matplotlib is missing
-        _replace_report(folder, _report_files(comparison, {}))
-        raise
-    files = _report_files(comparison, render_plots(comparison))
-    _replace_report(folder, files)
-    return list(files)
+def write_report(comparison: Comparison, plots: Mapping[str, bytes], folder: Path) -> list[str]:
+    """Replace the report in a claimed `folder`, and return the files' names.
 
-
-def _replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write every draft before removing an old file, so that a full disk leaves the old report.
-
-    The manifest is renamed first, so even after a kill it matches every file that is there.
+    Every draft is written before an old file is removed, so a full disk leaves the old report
+    whole. The manifest is renamed first, so even after a kill it matches every file that is there.
     """
+    files = _report_files(comparison, plots)
     old_files = replaceable_files(folder) - {_MANIFEST}
     with ExitStack() as drafts:  # which renames them in reverse order
         for name, content in files.items():
             write_atomically(drafts.enter_context(drafting(folder / name)), content)
         for name in old_files:
             (folder / name).unlink()
+    return list(files)
 
 
 def _report_files(comparison: Comparison, plots: Mapping[str, bytes]) -> dict[str, bytes]:

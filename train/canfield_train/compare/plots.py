@@ -15,9 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
 from canfield_agents.runs import History
-from canfield_train.benchmark.result import Result
+from canfield_train.benchmark.result import Result, dollars_cell, quoted_beside, rules_name
 from canfield_train.benchmark.stats import PEOPLE, QUOTED, Quoted
-from canfield_train.benchmark.summary import dollars_cell, quoted_beside, rules_name
 from canfield_train.compare.comparison import Comparison, mean_score
 from canfield_train.tables import percent, percent_range, printable
 

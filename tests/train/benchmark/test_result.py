@@ -10,7 +10,7 @@ import pytest
 from canfield_env import Rules, load_deals
 from canfield_env.rules import PRESETS
 from canfield_train import Scorecard, evaluate
-from canfield_train.benchmark.summary import results_table, rules_name
+from canfield_train.benchmark.result import results_table, rules_name
 
 
 @pytest.fixture(scope="module")
