@@ -25,7 +25,7 @@ from canfield_env.cards import NAMES, parse_card, parse_deal
 from canfield_env.game.notation import move_names, parse_typed_moves
 from canfield_env.rules import load_rules
 from canfield_train.benchmark.records import results_in
-from canfield_train.benchmark.summary import results_table
+from canfield_train.benchmark.result import results_table
 from canfield_train.training.ppo import RecipePPO
 from canfield_train.training.recipe import Recipe, load_recipe, parse_setting, shipped_recipes
 from canfield_train.training.run import train

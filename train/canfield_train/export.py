@@ -37,7 +37,7 @@ from canfield_env.io import claim_file, drafting
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules
 from canfield_train.benchmark.records import entry_of
-from canfield_train.benchmark.result import Entry
+from canfield_train.benchmark.scored_games import Entry
 from canfield_train.tables import counted
 
 FORMAT = 1

@@ -28,14 +28,14 @@ from canfield_env.io import (
 from canfield_env.rules import RulesLike
 from canfield_train.benchmark.records import outcome_of
 from canfield_train.benchmark.result import (
-    Entry,
     Result,
     Tally,
+    error_notes,
     read_timing,
     write_timing,
 )
 from canfield_train.benchmark.rollout import Chunk, Rollout
-from canfield_train.benchmark.summary import error_notes
+from canfield_train.benchmark.scored_games import Entry
 from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.parallel import ChunkMap, chunked, local_map
 from canfield_train.tables import counted, printable

@@ -25,7 +25,7 @@ class ModelRollout(Rollout):
     player: Model
 
     def check(self) -> None:
-        dealer = Dealer(split_deals("train", 1), lambda *_: None, wants_records=False)
+        dealer = Dealer(split_deals("train", 1))
         with self.player.seeded(0), closing(self._make_env(dealer, 1)[0]) as env:
             self.player.with_stored_wrappers().check_fits(env, self.settings)
 

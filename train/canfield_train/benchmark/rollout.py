@@ -16,8 +16,7 @@ from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game, play_action
 from canfield_env.jit.compiler import compiling_time
 from canfield_env.jit.structs import Array
-from canfield_train.benchmark.result import Outcome
-from canfield_train.benchmark.scored_games import Dealer, ScoredGames
+from canfield_train.benchmark.scored_games import Dealer, Outcome, ScoredGames
 
 Chunk = tuple[int, list[str]]
 """The deals that one process plays together, with their chunk's number."""
@@ -54,17 +53,11 @@ class Rollout:
     def __call__(self, chunk: Chunk) -> Played:
         started = _clocks()
         number, deals = chunk
-        games: dict[int, tuple[Outcome, Any]] = {}
-
-        def keep(place: int, outcome: Outcome, record: dict[str, Any] | None) -> None:
-            games[place] = outcome, record
-
-        self.play(
-            Dealer(Deals("", len(deals), deals.__getitem__), keep, self.wants_records), number
-        )
-        outcomes, records = zip(*map(games.__getitem__, range(len(deals))), strict=True)
-        times = np.maximum(_clocks() - started, 0).tolist()
-        return Played(list(outcomes), list(records) * self.wants_records, *times)
+        dealer = Dealer(Deals("", len(deals), deals.__getitem__), self.wants_records)
+        self.play(dealer, number)
+        outcomes = [dealer.outcomes[index] for index in range(len(deals))]
+        records = [dealer.records[index] for index in range(len(deals)) if self.wants_records]
+        return Played(outcomes, records, *np.maximum(_clocks() - started, 0).tolist())
 
     def check(self) -> None:
         """Raise if the player cannot play these games. Only a model can be checked in advance."""

@@ -133,9 +133,8 @@ class Outcome(NamedTuple):
 class Dealer:
     """Hands out each deal once, in order, to any number of `ScoredGames` in any threads."""
 
-    def __init__(self, deals: Deals, report: Any = None, wants_records: bool = False) -> None:
+    def __init__(self, deals: Deals, wants_records: bool = False) -> None:
         self.deals, self.wants_records = deals, wants_records
-        self._report = report
         # Each of these goes by a game's index among the deals.
         self.outcomes: dict[int, Outcome] = {}
         self.records: dict[int, Any] = {}
@@ -168,8 +167,6 @@ class Dealer:
 
     def finish(self, index: int, outcome: Outcome, record: Any) -> None:
         with self._lock:
-            if self._report:
-                self._report(index, outcome, record)
             self.records[index], self.outcomes[index] = record, outcome
             del self._players[index]
 

@@ -15,9 +15,8 @@ from canfield_agents.torch_players import agent_of
 from canfield_env.deals import Deals, split_deals
 from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import evaluate
-from canfield_train.benchmark.result import Result
+from canfield_train.benchmark.result import Result, results_table, rules_name
 from canfield_train.benchmark.stats import wilson
-from canfield_train.benchmark.summary import results_table, rules_name
 from canfield_train.tables import Table, as_text, percent, percent_range, shell_quote, thousands
 
 
