@@ -49,7 +49,10 @@ def parse_deal(text: str) -> tuple[int, ...]:
     """Return the 52 card numbers of a deal, in dealing order. Raise unless each occurs once."""
     if not isinstance(text, str):
         raise CanfieldError(f"a deal is a string of 52 cards, not {type(text).__name__}")
-    cards = tuple(parse_card(word) for word in _SEPARATORS.split(text) if word)
+    try:  # the spelling that we write, which an evaluation reads for every game
+        cards = tuple([_NUMBERS[word] for word in text.split()])
+    except KeyError:
+        cards = tuple(parse_card(word) for word in _SEPARATORS.split(text) if word)
     if len(cards) == len(set(cards)) == len(NAMES):
         return cards
     times = Counter(cards)

@@ -7,10 +7,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_env.envs.batch import EpisodeBatch
+from canfield_env.envs.batch import EpisodeBatch, State
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings
-from canfield_env.envs.state import State
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game
 from canfield_env.rules import Rules

@@ -43,9 +43,9 @@ from canfield_agents.spec import AgentSpec, SeenDeals, Stamp, as_list, digest_of
 from canfield_agents.torch_players import evaluating, parameters_of
 from canfield_agents.user_code import SourceImporter, StoredCode, failing_as, make_importable
 from canfield_env.engine.state import RuleFlags, rule_flags
+from canfield_env.envs.encodings import ENCODINGS, Encoding
 from canfield_env.envs.encodings.card_features import GLOBALS_AT, Global
 from canfield_env.envs.encodings.extras import needs_extras
-from canfield_env.envs.encodings.registry import ENCODINGS, Encoding
 from canfield_env.envs.settings import STAMP_FORMAT, Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.io import check_format, is_file, parse_json

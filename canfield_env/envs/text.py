@@ -14,8 +14,8 @@ from canfield_env.engine.stock import draws_per_pass
 from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.errors import CanfieldError
+from canfield_env.game.notation import find_last_move, parse_typed_moves
 from canfield_env.game.rules_text import explain_illegal_move, rules_text, sentence
-from canfield_env.game.typed_moves import find_last_move, parse_typed_moves
 
 MAX_REPLY_LENGTH = 100_000
 MAX_OBSERVATION_LENGTH = 10_000

@@ -7,7 +7,7 @@ from typing import Any
 
 from canfield_env.cards import deal_text
 from canfield_env.deals import SUITE_NAME, Deals, suite_index
-from canfield_env.envs.encodings.registry import ENCODINGS
+from canfield_env.envs.encodings import ENCODINGS
 from canfield_env.envs.settings import REPEATS, STOCKS, VIEWS, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of, prefix_errors, whole_number
 from canfield_env.game.game import verify_record

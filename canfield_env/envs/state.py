@@ -1,1 +1,0 @@
-from canfield_env.envs.batch import State  # noqa: F401  # MOVED
