@@ -75,6 +75,7 @@ def train_own(command, network, out="run"):
 
 
 @pytest.mark.parametrize("network", ["Net", "Gru", "Noisy"])
+@pytest.mark.slow
 def test_a_users_module_plays_as_its_run_does_and_takes_no_random_numbers(command, network):
     train_own(command, network)
     spec, stream = load_agent("run"), torch.get_rng_state()
@@ -92,6 +93,7 @@ def with_code(weights, **source):
 
 
 @pytest.mark.parametrize("name", ["run", f"run/{BEST}"])
+@pytest.mark.slow
 def test_a_strangers_source_runs_only_with_trust_which_is_remembered(command, name):
     train_own(command, "Net")
     with_code(read_weights(Path("run", BEST))).write()
@@ -106,6 +108,7 @@ def test_a_strangers_source_runs_only_with_trust_which_is_remembered(command, na
 
 
 @pytest.mark.parametrize("where", ["run/mynet.py", "mine/mynet.py"])
+@pytest.mark.slow
 def test_source_that_equals_a_file_is_trusted_only_if_that_is_outside_the_run(command, where):
     train_own(command, "Net")
     weights = with_code(read_weights(Path("run", BEST)), file=str(Path(where).absolute()))
@@ -117,6 +120,7 @@ def test_source_that_equals_a_file_is_trusted_only_if_that_is_outside_the_run(co
 
 
 @pytest.mark.parametrize("policy", ["run/other.py:Net", "this:Net"])
+@pytest.mark.slow
 def test_a_run_with_no_source_cannot_name_other_code(command, policy):
     train_own(command, "Net")
     weights = read_weights(Path("run", BEST))

@@ -63,6 +63,7 @@ def test_it_learns_and_plays_under_the_mask_and_after_loading(keys, tmp_path):
     loaded.learn(64)
 
 
+@pytest.mark.slow
 def test_it_trains_on_the_compiled_env_and_is_scored(tmp_path):
     """The step limit makes SB3 ask for the value of each terminal observation."""
     env = MaskInObservation(make_sb3_env(4, view="table", illegal="raise", max_episode_steps=5))

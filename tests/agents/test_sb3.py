@@ -136,6 +136,7 @@ def test_a_model_without_masks_gets_none_under_cards(records_of):
     assert evaluate(model, games=2).masked_actions > 0
 
 
+@pytest.mark.slow
 def test_a_policy_and_any_object_with_predict_play(records_of):
     model = trained("MaskablePPO", make_env(view="table"))
     assert_plays_as_in_a_plain_loop(records_of, model, model.policy, make_env(view="table"))
@@ -200,6 +201,7 @@ def test_a_result_on_deals_that_were_trained_on_is_kept_apart(command):
 
 
 @pytest.mark.parametrize("where", ["alone", "under a stack", "over a stack", "in the wrapper"])
+@pytest.mark.slow
 def test_normalised_observations_need_their_statistics(where, records_of, tmp_path):
     chain = {
         "alone": VecNormalize,
@@ -349,6 +351,7 @@ def test_a_model_that_learned_on_a_scorecard_is_marked(entry, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["PPO", "DQN"])
+@pytest.mark.slow
 def test_sampling_follows_the_seed_and_leaves_the_trainings_streams_alone(name, tmp_path):
     model = trained(name, make_env(view="table"))
     model.exploration_rate = 0.5
@@ -385,6 +388,7 @@ def test_a_failing_model_stops_the_evaluation_or_loses_that_game():
     assert result.per_game["ending"].tolist() == [expected[0], "error", expected[2]]
 
 
+@pytest.mark.slow
 def test_the_same_weights_get_the_same_score_by_any_route(tmp_path):
     model = MaskablePPO(CardPolicy, make_sb3_env(view="table"), policy_kwargs={"layers": 6})
     model.policy.network.load_state_dict(CardNetwork.from_pretrained("standard-table").state_dict())

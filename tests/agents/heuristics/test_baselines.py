@@ -41,6 +41,7 @@ def preference(piles, move):
     return kinds.index(True)
 
 
+@pytest.mark.slow
 def test_greedy_takes_the_first_kind_of_move_on_its_list():
     chosen = Counter()
 

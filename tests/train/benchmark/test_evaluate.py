@@ -107,6 +107,7 @@ def test_no_turn_is_offered_twice_and_the_odds_are_the_same_at_any_batch_size(ba
 
 @pytest.mark.parametrize("encoding", ["cards", "moves"])
 @pytest.mark.parametrize("stock", ["reach", "press"])
+@pytest.mark.slow
 def test_an_action_does_what_it_does_in_the_environment(records_of, encoding, stock):
     def now_and_then_any_action(turn):
         turn.game(0)
@@ -240,6 +241,7 @@ def test_each_track_has_its_own_references(view, marks):
     assert {mark for mark in ("1 in 14", "skilled", "unfair") if mark in text} == marks
 
 
+@pytest.mark.slow
 def test_a_finished_game_leaves_a_few_bytes_and_no_object(tmp_path):
     alive = []
 
@@ -307,6 +309,7 @@ def test_the_columns_are_those_of_the_records(records_of):
     assert np.array_equal(columns["cards_home"] == 52, columns["won"])
 
 
+@pytest.mark.slow
 def test_sampling_follows_the_seed():
     def homes(**options):
         return evaluate("ppo", games=30, **options).per_game["cards_home"].tolist()
@@ -320,6 +323,7 @@ def test_sampling_follows_the_seed():
 @pytest.mark.parametrize(
     "terms", [("table", "press"), ("memory", "press"), ("memory", "reach"), ("oracle", "reach")]
 )
+@pytest.mark.slow
 def test_an_agent_plays_whole_games_by_text_alone(terms, encoding):
     def act(turn):
         actions = []

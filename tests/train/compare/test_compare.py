@@ -299,6 +299,7 @@ def test_seeds_that_all_score_the_same_claim_no_certainty():
     assert [(row["mean_low"], row["mean_high"]) for row in rows] == [(None, None)] * 2
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_short_table_and_the_files_the_rest(compared, command, records_of):
     write(
         "table.jsonl", records_of("random", games=10, view="table", name="a-long-name-of-an-agent")
