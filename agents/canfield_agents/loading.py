@@ -29,7 +29,7 @@ from canfield_agents.user_code import REFERENCE, StoredCode, failing_as, file_of
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, unknown_name, whole_number
 from canfield_env.io import FilePath, is_file, read_text
-from canfield_env.rules import RulesLike, load_rule_sets, load_rules
+from canfield_env.rules import RulesLike, load_rules
 
 _BASELINES = {"random": Random, "first": First, "greedy": Greedy, "tips": Tips}
 NAMES = (*_BASELINES, "ppo", "planner")
@@ -260,7 +260,7 @@ def _from_object(player: Any) -> AgentSpec:
             player=player,
             name=name,
             batch_size=whole_number("batch_size", batch_size, 1, _MAX_BATCH_SIZE),
-            rules=_one_or_several(load_rule_sets(rules)) if rules else None,
+            rules=Settings.choose(rules).rules_as_given if rules else None,
             view=player.view,
             stock=player.stock,
             repeats=getattr(player, "repeats", None),
@@ -280,10 +280,6 @@ def _from_object(player: Any) -> AgentSpec:
         f"an agent needs view, stock and act(turn), but {player!r:.60} has no "
         + " and no ".join(missing)
     )
-
-
-def _one_or_several(rule_sets: tuple[Any, ...]) -> Any:
-    return rule_sets if len(rule_sets) > 1 else rule_sets[0]
 
 
 def _with_wrappers(spec: AgentSpec, env_wrapper: Any, vec_env_wrapper: Any) -> AgentSpec:

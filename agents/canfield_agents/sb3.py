@@ -239,7 +239,7 @@ def model_spec(
         name=type(predictor).__name__,
         is_model=True,
         samples=not _is_epsilon_greedy(predictor),
-        rules=rules if len(rules) > 1 else rules[0],
+        rules=defaults.rules_as_given,
         view=view,
         stock=agreed.get("stock"),
         repeats=agreed.get("repeats"),

@@ -408,8 +408,7 @@ class EpisodeBatch:
 
     def record(self, row: int) -> dict[str, Any]:
         """Return a row's game record, with all that is needed to take the same steps again."""
-        options = replace(self.settings, rule_sets=(self.rules_of(row),)).to_json()
-        del options["rules"], options["illegal"]
+        options = replace(self.settings, rule_sets=(self.rules_of(row),)).record_options()
         episode = self._episodes[row]
         log = self._logs[row, : episode.opening + episode.steps, 1].astype(np.int64)
         return record_of(self.deal_of(row), self.rules_of(row), log[log != NOTHING]) | {

@@ -155,6 +155,12 @@ class Settings:
             del options["extended"]
         return options
 
+    def record_options(self) -> dict[str, Any]:
+        """Return the options that a game's record holds under "env"."""
+        options = self.to_json()
+        del options["rules"], options["illegal"]
+        return options
+
     def stamp(self) -> dict[str, Any]:
         """Describe the task in plain JSON values, for saved models and states to name it by."""
         stamp = {"format": STAMP_FORMAT, **self.to_json(), "encoding": self.encoding}

@@ -246,11 +246,10 @@ def _difference(
     record: Record, deal: str, labels: dict[str, Any], settings: Settings
 ) -> str | None:
     """How a record shows that it is of another evaluation, if it does."""
-    stored, options = record.fields, settings.to_json()
-    del options["rules"], options["illegal"]  # which a record's "env" leaves out
+    stored = record.fields
     differs = {
         "other rules": record.rules != settings.rules,
-        "other options": stored.get("env") != options,
+        "other options": stored.get("env") != settings.record_options(),
         "other deals": deal_text(record.deal) != deal,
         **{f"another {key}": stored.get(key) != labels[key] for key in labels if key != "digest"},
         "another version of the agent's files": stored.get("digest") != labels.get("digest"),
