@@ -103,7 +103,7 @@ def _map_on_processes(
         lifeline.close()  # busy workers stop at once
         raise
     finally:
-        pool.shutdown()
+        _shut_down(pool)
         lifeline.close()
 
 
@@ -131,7 +131,7 @@ class Background:
 
     def close(self) -> None:
         self._lifeline.close()
-        self._pool.shutdown()
+        _shut_down(self._pool)
 
 
 def _new_pool(workers: int, function: bytes = b"") -> tuple[Executor, Connection]:
@@ -150,6 +150,18 @@ def _new_pool(workers: int, function: bytes = b"") -> tuple[Executor, Connection
         env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")},
     )
     return pool, lifeline
+
+
+def _shut_down(pool: Any) -> None:
+    """Shut a pool down, and wait for the daemon thread that feeds its queue.
+
+    loky does not wait for it. If Python exits while that thread frees the queue's semaphore, loky
+    warns of a leak.
+    """
+    feeder = getattr(pool._call_queue, "_thread", None)  # noqa: SLF001
+    pool.shutdown()
+    if feeder is not None:
+        feeder.join(timeout=1)  # it may be stuck in writing to a worker that has died
 
 
 def _start_worker(function: bytes, lifeline: Connection) -> None:
