@@ -53,7 +53,7 @@ def unknown_cards(position: Position, deal: Deal, rules: RuleFlags, view: int) -
     """
     if view == TABLE:
         fanned = below(rules.draw) << (position.waste + 1) >> rules.draw
-        covered = talon_cards(position, deal) & ~cards_at(position, deal, fanned)
+        covered = talon_cards(position, deal) & ~cards_at(position, deal, fanned, ALL_CARDS)
         if deal.open_reserve:
             return covered
         return covered | reserve_cards(position, deal) & ~reserve_top(position, deal)

@@ -24,7 +24,7 @@ from canfield_env.engine.state import (
     tableau,
     talon_cards,
 )
-from canfield_env.engine.stock import cards_at, playable_places, wanted_cards_at
+from canfield_env.engine.stock import cards_at, playable_places
 from canfield_env.jit.bits import count
 from canfield_env.jit.compiler import inline, kernel
 
@@ -71,13 +71,11 @@ def card_moves(position: Position, deal: Deal, rules: RuleFlags, reach: bool) ->
 
     to_space = 0
     if has_space(position) and not (from_reserve and rules.reserve_first):
-        from_talon = to_space = cards_at(position, deal, places)
+        from_talon = to_space = cards_at(position, deal, places, ALL_CARDS)
         if from_reserve or rules.any_into_space:
             to_space |= from_reserve | from_home | leaders & ~position.bottoms
     else:
-        from_talon = wanted_cards_at(
-            position, deal, places, next_home | fits_on(position.tops, rules)
-        )
+        from_talon = cards_at(position, deal, places, next_home | fits_on(position.tops, rules))
         if has_space(position):
             to_space = from_reserve
 
@@ -132,7 +130,7 @@ def is_dead_end(position: Position, deal: Deal, rules: RuleFlags, home_high: int
     wanted = guests | fits_home(home)
     if reserve_top(position, deal) & wanted:
         return False
-    return wanted_cards_at(position, deal, playable_places(position, True, rules.draw), wanted) == 0
+    return cards_at(position, deal, playable_places(position, True, rules.draw), wanted) == 0
 
 
 @inline
@@ -140,7 +138,5 @@ def can_detect_dead_end(position: Position, deal: Deal, rules: RuleFlags, unknow
     """Return whether `is_dead_end` reads none of the `unknown` cards, and so is fair to use."""
     unknown &= talon_cards(position, deal)
     if position.passes_left == 1:  # the cards under the waste's top are out of reach
-        return not wanted_cards_at(
-            position, deal, playable_places(position, True, rules.draw), unknown
-        )
+        return not cards_at(position, deal, playable_places(position, True, rules.draw), unknown)
     return not unknown

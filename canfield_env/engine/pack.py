@@ -17,6 +17,8 @@ has the same rank and colour, and so the same hosts and guests.
                    7C            its twin is 7S (suit ^ 3)
 """
 
+import numpy as np
+
 from canfield_env.jit.bits import below, count, mix
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
@@ -118,6 +120,6 @@ def shuffle(cards: Array, key: int, index: int) -> None:
     cannot change with NumPy's version.
     """
     for card in range(CARDS):
-        place = random_below(key, index * CARDS + card, card + 1)
+        place = np.uint64(random_below(key, index * CARDS + card, card + 1))
         cards[card] = cards[place]
         cards[place] = card

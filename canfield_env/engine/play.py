@@ -33,7 +33,7 @@ from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array
 
 
-@kernel
+@inline
 def play(position: Position, deal: Deal, rules: RuleFlags, action: int) -> None:
     """Play `action`, which must be legal, and then the automatic moves.
 
@@ -67,7 +67,7 @@ def _needs_next_pass(position: Position, deal: Deal, rules: RuleFlags, card: int
     return not has(places, talon_place(position, deal, card))
 
 
-@kernel
+@inline
 def move_card(position: Position, deal: Deal, card: int, destination: int) -> None:
     """Move `card` and the cards on it to `destination`, with no automatic moves after."""
     top = card

@@ -119,8 +119,10 @@ def start_game(position: Position, deal: Deal, rules: RuleFlags) -> None:
     that their ranks count from the base rank.
     """
     deal.base_rank = deal.cards[BASE_AT] // SUITS
+    shift = SUITS * deal.base_rank
     for index in range(CARDS):
-        deal.cards[index] = (deal.cards[index] + CARDS - SUITS * deal.base_rank) % CARDS
+        card = deal.cards[index] - shift
+        deal.cards[index] = card + CARDS if card < 0 else card
     index_stock(deal)
     deal.open_reserve = rules.open_reserve
     for column in range(COLUMNS):
@@ -141,7 +143,7 @@ def index_stock(deal: Deal) -> None:
     deal.stock_cards = 0
     for index in range(STOCK_SIZE):
         card = card_in_stock(deal, index)
-        deal.stock_index[card] = index
+        deal.stock_index[np.uint64(card)] = index
         deal.stock_cards |= 1 << card
 
 
@@ -210,7 +212,7 @@ def foundation_tops(position: Position) -> int:
 @inline
 def reserve_top(position: Position, deal: Deal) -> int:
     """Return the reserve's top card as a set, which is empty if the reserve is."""
-    return 1 << int(deal.cards[position.reserve - 1]) if position.reserve else 0
+    return 1 << int(deal.cards[np.uint64(position.reserve - 1)]) if position.reserve else 0
 
 
 @inline
@@ -222,7 +224,7 @@ def talon_cards(position: Position, deal: Deal) -> int:
 @inline
 def talon_place(position: Position, deal: Deal, card: int) -> int:
     """Return a talon card's place. It is on top of the waste when that equals `position.waste`."""
-    return count(position.talon & below(int(deal.stock_index[card]))) + 1
+    return count(position.talon & below(int(deal.stock_index[np.uint64(card)]))) + 1
 
 
 @inline

@@ -13,16 +13,17 @@ import math
 
 import numpy as np
 
+from canfield_env.engine import counts
 from canfield_env.engine.state import (
     STOCK_SIZE,
     Deal,
     Position,
-    card_in_stock,
     talon_cards,
     talon_place,
 )
 from canfield_env.jit.bits import WORD_BITS, below, count, has, lowest
 from canfield_env.jit.compiler import inline
+from canfield_env.jit.simd import can_deposit, deposit
 from canfield_env.rules import MAX_DRAW
 
 # Indexed by the size of a draw.
@@ -90,20 +91,12 @@ def _upcoming_places(position: Position, size: int, waste: int, draw: int) -> in
 
 
 @inline
-def cards_at(position: Position, deal: Deal, places: int) -> int:
-    """Return the set of talon cards at `places`."""
-    cards, left = 0, position.talon
-    places >>= 1
-    while places and left:
-        cards |= (places & 1) << card_in_stock(deal, lowest(left))
-        left &= left - 1
-        places >>= 1
-    return cards
-
-
-@inline
-def wanted_cards_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
-    """Return `cards_at(places) & wanted`. This is faster when few cards are wanted."""
+def cards_at(position: Position, deal: Deal, places: int, wanted: int) -> int:
+    """Return those of the `wanted` cards that are in the talon at `places`."""
+    if can_deposit():  # several times as fast as the loop
+        indexes = deposit(places >> 1, position.talon)
+        found: int = counts.among(counts.read(deal.stock_index[:]), indexes)
+        return found & deal.stock_cards & wanted
     cards = 0
     wanted &= talon_cards(position, deal)
     while wanted:

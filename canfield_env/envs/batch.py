@@ -221,20 +221,24 @@ class EpisodeBatch:
         self._kernels.observe_rows(episodes, np.arange(self.count), out)
         return out.observations
 
-    @_exclusive
-    def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
+    def step(self, actions: Any, redeal: bool = False, into: Array | None = None) -> Step:
         """Take one action in each episode, and write the observations `into` an array if given.
 
         A finished episode ignores its action. With `redeal` it starts its next game.
         """
-        checked = self.checked(actions)
-        if redeal and self.settings.deals == "winnable":
-            self._skip_unwinnable(np.flatnonzero(self.finished))
-        self._make_room()
-        out = blank_step(self.encoding, self.count, into)
-        arrays = self._episodes, self._histories, self._logs, self._rule_options, self._pool
-        self._workers.run(self._kernels.step_share, self.count, *arrays, checked, redeal, out)
-        return out
+        if not self._lock.acquire(False):  # `_exclusive`, without the cost of its call
+            raise CanfieldError(_BUSY)
+        try:
+            checked = self.checked(actions)
+            if redeal and self.settings.deals == "winnable":
+                self._skip_unwinnable(np.flatnonzero(self.finished))
+            self._make_room()
+            out = blank_step(self.encoding, self.count, into)
+            arrays = self._episodes, self._histories, self._logs, self._rule_options, self._pool
+            self._workers.run(self._kernels.step_share, *arrays, checked, redeal, out)
+            return out
+        finally:
+            self._lock.release()
 
     def step_alone(self, action: int) -> tuple[Array, Array, tuple[float, bool, bool, bool, int]]:
         """Step a batch of one, at less cost than `step`.
@@ -459,9 +463,8 @@ class EpisodeBatch:
             history_rows, log_rows = max(history_rows, 1), max(log_rows, self._longest_opening)
             self._histories = _with_room(self._histories, history_rows)
             self._logs = _with_room(self._logs, log_rows)
-            self._steps_with_room = min(
-                self._histories.shape[1] - history_rows, self._logs.shape[1] - log_rows
-            )
+            free = min(self._histories.shape[1] - history_rows, self._logs.shape[1] - log_rows)
+            self._steps_with_room = free - 3  # `moves_back` reads that far past a history's end
             if self.may_warn:
                 self._warn_of_masked_actions()
         self._steps_with_room -= 1
@@ -547,4 +550,5 @@ def _with_room(rows: Array, used: int) -> Array:
     """Return histories or logs that have spare rows past `used`, enlarging them if needed."""
     if rows.shape[1] - used >= _SPARE_ROWS:
         return rows
-    return np.pad(rows, [(0, 0), (0, max(rows.shape[1], used)), (0, 0)])
+    # An odd length, or the games' first rows would all compete for the same sets of the cache.
+    return np.pad(rows, [(0, 0), (0, (used + used // 2 + _SPARE_ROWS | 1) - rows.shape[1]), (0, 0)])

@@ -11,7 +11,6 @@ import numpy as np
 from canfield_env.engine.actions import (
     DESTINATIONS,
     DRAW,
-    Moves,
     card_of,
     destination_of,
     movable,
@@ -29,6 +28,7 @@ from canfield_env.engine.state import (
     start_game,
     tableau,
 )
+from canfield_env.envs.repeats import moves_back
 from canfield_env.jit.bits import count, has
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -163,10 +163,10 @@ def take_action(episode: EpisodeState, history: Array, log: Array, action: int, 
     if episode.ending != PLAYING:
         episode.illegal = False
         return 0.0
-    entry, played = log[episode.opening + episode.steps], max(move, ~move)
-    entry[0] = action
-    entry[1] = played if is_unmasked(episode, played) and not episode.no_move else NOTHING
+    entry, played = log[np.uint64(episode.opening + episode.steps)], max(move, ~move)
+    had_no_move = episode.no_move
     reward = step(episode, history, played)
+    entry[0], entry[1] = action, NOTHING if episode.illegal or had_no_move else played
     episode.illegal |= move < 0
     episode.actions_taken += 1
     episode.actions_masked += episode.illegal
@@ -227,7 +227,7 @@ def playable_cards(episode: EpisodeState) -> int:
     return int(unmasked[0] | unmasked[1] | unmasked[2] | unmasked[3])
 
 
-@kernel
+@inline
 def _update_mask(episode: EpisodeState, history: Array) -> None:
     """Compute the legal moves and the action mask of the episode's position."""
     position, options = episode.position, episode.options
@@ -244,28 +244,17 @@ def _update_mask(episode: EpisodeState, history: Array) -> None:
 
 @inline
 def _mask_repeats(episode: EpisodeState, history: Array) -> None:
-    """Mask the moves that lead back to a position in the history, and add this position to it.
-
-    A move leads back to such a position if its card is the only one that lay elsewhere then, and
-    it goes to where it lay.
-    """
+    """Mask the moves that lead back to a position in the history, and add this position to it."""
     now_low, now_high = _position_key(episode.position)
-    home = straight = crossed = space = 0
-    for row in range(episode.history_length - 1, -1, -1):
-        low, high = history[np.uint64(row), 0], history[np.uint64(row), 1]
-        differing = low ^ now_low | high ^ now_high
-        if count(differing) == 1:
-            home |= differing & ~low & ~high
-            straight |= differing & low & ~high
-            crossed |= differing & ~low & high
-            space |= differing & low & high
-    history[episode.history_length, 0], history[episode.history_length, 1] = now_low, now_high
+    repeats = moves_back(history, episode.history_length, now_low, now_high)
+    for destination in range(DESTINATIONS):
+        episode.unmasked[destination] &= ~repeats[destination]
+    length = np.uint64(episode.history_length)
+    history[length, 0], history[length, 1] = now_low, now_high
     episode.history_length += 1
-    legal = episode.legal
-    fresh = Moves(legal[0] & ~home, legal[1] & ~straight, legal[2] & ~crossed, legal[3] & ~space)
-    if episode.draw_unmasked or movable(fresh):  # else the mask would be empty
+    if not (episode.draw_unmasked or playable_cards(episode)):  # a mask is never empty
         for destination in range(DESTINATIONS):
-            episode.unmasked[destination] = fresh[destination]
+            episode.unmasked[destination] = episode.legal[destination]
 
 
 @inline

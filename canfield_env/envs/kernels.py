@@ -1,7 +1,7 @@
 """The compiled loops over a batch of episodes.
 
 The functions that have no decorator are templates. They are written for the encoding `cards`, and
-`kernels_for` compiles them with each encoding's own `observe`, `move_of` and sizes.
+`kernels_for` compiles them with each encoding's own `observe` and `move_of`.
 """
 
 from functools import cache
@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.knowledge import shuffle_unseen
 from canfield_env.engine.pack import random_below
 from canfield_env.envs.encodings import ENCODINGS, Encoding
-from canfield_env.envs.encodings.card_features import OBSERVATION_SIZE
 from canfield_env.envs.encodings.cards import move_of, observe
 from canfield_env.envs.episode import (
     NOTHING,
@@ -33,9 +31,9 @@ from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import begin_share, claim_chunk, end_share
 
 # Prefetching pays, because a large batch's observations push all else out of the CPU's cache.
-_ROWS_AHEAD = 2
+_ROWS_AHEAD = 3
 _EPISODE_BYTES = EpisodeState.dtype.fields["stream"][1]  # type: ignore[index]
-_HISTORY_BYTES = 3 * CACHE_LINE
+_HISTORY_BYTES = 2 * CACHE_LINE
 
 _BOOL, _INT8, _INT64 = map(np.dtype, (np.bool_, np.int8, np.int64))  # converted once, not each step
 
@@ -89,8 +87,6 @@ def kernels_for(encoding: str) -> Kernels:
     replacements = {
         "observe": chosen.observe,
         "move_of": chosen.move_of,
-        "OBSERVATION_SIZE": chosen.high.nbytes,
-        "ACTIONS": chosen.actions,
     }
     templates = observe_rows, step_share, step_single, advance, first_masked
     return Kernels(*(specialised(template, encoding, replacements) for template in templates))
@@ -115,7 +111,7 @@ def step_share(
     actions: Array,
     redeal: bool,
     out: Step,
-) -> bool:
+) -> None:
     """Take one thread's share of a step of all episodes, for `Workers.run`.
 
     With `redeal`, an episode that had finished starts its next game in place of the step.
@@ -124,19 +120,21 @@ def step_share(
     done = 0
     first, end = claim_chunk(job, len(episodes), thread)
     while first < end:
-        for row in range(max(first, 0), end):  # so numba drops its tests for negative indexes
+        rows = range(np.uint64(first), np.uint64(end))  # so numba tests for no negative index
+        for row in rows:
             episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
-            _prefetch_ahead(episodes, histories, logs, out, row)
+            _prefetch_ahead(episodes, histories, logs, row)
             if redeal and episode.ending != PLAYING:
                 deal_next(episode, history, log, rule_options, pool)
             else:
                 move = move_of(episode, action)
                 out.rewards[row] = take_action(episode, history, log, action, move)
-            observe(episode, out.observations[row], out.masks[row])
-            _write_outcome(episode, out, row)
+        for row in rows:  # a loop of its own is faster, as it has next to no branches
+            observe(episodes[row], out.observations[row], out.masks[row])
+            _write_outcome(episodes[row], out, row)
         done += end - first
         first, end = claim_chunk(job, len(episodes), thread)
-    return end_share(job, len(episodes), done, thread)
+    end_share(job, len(episodes), done, thread)
 
 
 def step_single(
@@ -173,19 +171,16 @@ def first_masked(episodes: Array, actions: Array) -> int:
 
 
 @inline
-def _prefetch_ahead(episodes: Array, histories: Array, logs: Array, out: Step, row: int) -> None:
-    """Start loading the memory that this row and the next few will need.
+def _prefetch_ahead(episodes: Array, histories: Array, logs: Array, row: int) -> None:
+    """Start loading the memory that the next few rows will need.
 
     An episode is fetched earliest, as it says which parts of its history and its log are needed.
     """
-    prefetch(episodes[row + 2 * _ROWS_AHEAD :], _EPISODE_BYTES)
-    soon = np.uint64(min(row + _ROWS_AHEAD, len(episodes) - 1))
+    prefetch(episodes, _EPISODE_BYTES, (np.int64(row) + 2 * _ROWS_AHEAD) * episodes.itemsize)
+    soon = np.uint64(min(np.int64(row) + _ROWS_AHEAD, len(episodes) - 1))
     episode: EpisodeState = episodes[soon]
     prefetch(histories[soon], _HISTORY_BYTES)
-    prefetch(histories[soon, episode.history_length], 1)
-    prefetch(logs[soon, episode.opening + episode.steps], 1)
-    prefetch(out.observations[row], OBSERVATION_SIZE)  # constant sizes need no loop
-    prefetch(out.masks[row], ACTIONS)
+    prefetch(logs[soon, np.uint64(episode.opening + episode.steps)], 1)
 
 
 @inline

@@ -18,6 +18,10 @@ from canfield_env.jit.structs import Array
 
 Infos = dict[str, Any]
 
+# Looked up once, as Python finds the members of an enum slowly.
+_NEXT_STEP, _SAME_STEP = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP
+_DISABLED = AutoresetMode.DISABLED
+
 
 class CanfieldVectorEnv(common.BatchEnv, common.PlainSpec, VectorEnv[Array, Array, Array]):
     """Many games in one compiled loop, equal step for step to `SyncVectorEnv` of `CanfieldEnv`.
@@ -62,6 +66,7 @@ class CanfieldVectorEnv(common.BatchEnv, common.PlainSpec, VectorEnv[Array, Arra
             self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._buffer = None if copy else blank_step(episodes.encoding, num_envs).observations
+        self._all_present = np.ones(self.num_envs, np.bool_)
 
     def reset(
         self,
@@ -87,22 +92,23 @@ class CanfieldVectorEnv(common.BatchEnv, common.PlainSpec, VectorEnv[Array, Arra
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Infos]:
         """Take one action in each env. `actions` holds whole numbers, of shape (num_envs,)."""
         episodes, mode = self._started_episodes(), self.autoreset_mode
-        redeal = mode is AutoresetMode.NEXT_STEP
-        if mode is AutoresetMode.DISABLED and episodes.finished.any():
+        if mode is _DISABLED and episodes.finished.any():
             raise gym.error.ResetNeeded(
                 f"env {episodes.finished.argmax()} has finished and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        step = episodes.step(actions, redeal=redeal, into=self._buffer)
+        step = episodes.step(actions, mode is _NEXT_STEP, self._buffer)
         terminated, truncated, final_infos = step.terminated, step.truncated, {}
-        if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
+        if mode is _SAME_STEP and (ended := terminated | truncated).any():
             # The new games overwrite their rows of `step`, so keep how the old ones ended.
             terminated, truncated = terminated.copy(), truncated.copy()
             final_infos = _final_infos(step.observations, self._info_arrays(step), ended)
             rows = np.flatnonzero(ended)
             episodes.deal(rows)
             episodes.observe_all(rows, into=step)
-        infos = _infos(self._info_arrays(step))
+        infos = self._info_arrays(step)
+        for key in self._presence_keys:
+            infos[key] = self._all_present.copy()
         infos.update(final_infos)
         if self.render_mode == "human":
             self.render()
@@ -170,7 +176,8 @@ class CanfieldVectorEnv(common.BatchEnv, common.PlainSpec, VectorEnv[Array, Arra
         self._show()
         step = self.episodes.observe_all()
         arrays = self._info_arrays(step)
-        return step.observations, _infos(arrays) if chosen is None else _infos_of(arrays, chosen)
+        self._presence_keys = [f"_{key}" for key in arrays]  # Gymnasium's, which `step` adds too
+        return step.observations, _infos_of(arrays, self._all_present if chosen is None else chosen)
 
     def _info_arrays(self, step: Step) -> Infos:
         arrays = info_arrays(step)
@@ -231,15 +238,6 @@ def info_arrays(step: Step) -> Infos:
         "illegal_action": step.illegal,
         "cards_home": step.cards_home,
     }
-
-
-def _infos(arrays: Infos) -> Infos:
-    """Add Gymnasium's `_key` masks, all True, to the info arrays of every env, and return them."""
-    present = np.empty(len(arrays["is_success"]), np.bool_)
-    present.fill(True)  # `np.ones` would take as long as several games' steps
-    for key in tuple(arrays):
-        arrays["_" + key] = present.copy()
-    return arrays
 
 
 def _infos_of(arrays: Infos, chosen: Array) -> Infos:

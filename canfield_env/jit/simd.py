@@ -70,6 +70,27 @@ def target_has_feature(feature: str) -> bool:
     return f"+{feature}" in features.split(",")
 
 
+def _has_fast_deposit() -> bool:
+    _, processor, _ = cpu_target.target_context.codegen().magic_tuple()
+    return target_has_feature("bmi2") and processor not in ("bdver4", "znver1", "znver2")
+
+
+@operation(types.boolean)
+def can_deposit(builder: Any) -> Any:
+    """Return whether the target has x86's PDEP, and does not emulate it slowly as old AMDs do."""
+    return ir.IntType(1)(_has_fast_deposit())
+
+
+@operation(types.int64, types.int64, types.int64)
+def deposit(builder: Any, ranks: Any, members: Any) -> Any:
+    """Return the `members` whose rank among them, from 0, is in `ranks`. Needs `can_deposit`."""
+    if not _has_fast_deposit():
+        return ranks.type(ir.Undefined)
+    kind = ir.FunctionType(ranks.type, [ranks.type] * 2)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.bmi.pdep.64")
+    return builder.call(function, [ranks, members])
+
+
 def shuffle_vectors(builder: Any, left: Any, right: Any, order: list[int] | range) -> Any:
     """Emit a vector of the elements that `order` indexes in `left` followed by `right`."""
     indexes = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
@@ -106,10 +127,10 @@ _line: Any = intrinsic(_prefetch_line)
 
 
 @inline
-def prefetch(array: Array, size: int) -> None:
-    """Start loading the first `size` bytes of `array` into the CPU cache.
+def prefetch(array: Array, size: int, start: int = 0) -> None:
+    """Start loading `size` bytes of `array`, from byte `start`, into the CPU cache.
 
-    It is safe for `size` to reach past the end of the array.
+    It is safe for them to reach past the end of the array.
     """
     for offset in range(0, size, CACHE_LINE):
-        _line(array, offset)
+        _line(array, start + offset)

@@ -3,31 +3,35 @@
 A step takes about as long as waking a thread, which shapes the design:
 
 - Threads claim items in small chunks, so a thread that starts late simply does less.
-- A thread that has finished spins for a moment, so that it is awake for the next job.
+- A thread that has finished stays awake for a few milliseconds, which often lasts until the next
+  job. Meanwhile it yields its core to any other thread that wants it.
 - Each thread starts on its own part of the items, which then stays in its core's cache.
 
 A *job* is an int64 array of atomic counters. A kernel for `Workers.run` calls `begin_share`, then
-`claim_chunk` until nothing is left, and returns the result of `end_share`.
+`claim_chunk` until nothing is left, and then `end_share`.
 """
 
 import os
+import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from canfield_env.jit.compiler import inline, kernel
+from canfield_env.jit.compiler import inline
+from canfield_env.jit.simd import operation
 from canfield_env.jit.structs import Array
 
-_CHUNK = 16
+_CHUNK = 64
 _LEADER = 0  # the calling thread
-_SPINS = 60_000  # a fraction of a millisecond
+_YIELDS_BEFORE_SLEEPING = 20_000  # a few milliseconds
 
 # Indexes of a job's counters. From _CLAIMED on, there is one for each thread's part.
 _STRIDE = 16  # in words, so that no two counters share a cache line
@@ -52,6 +56,13 @@ def _add_atomically(typing_context: Any, counters: Any, index: Any, amount: Any)
 _fetch_add: Any = intrinsic(_add_atomically)
 
 
+@operation(types.int32)
+def _yield_core(builder: Any) -> Any:
+    name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+    kind = ir.FunctionType(ir.IntType(32), [])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+
+
 @inline
 def claim_chunk(job: Array, items: int, thread: int) -> tuple[int, int]:
     """Claim the next chunk of `items`, and return its (start, stop). Empty if none is left."""
@@ -67,29 +78,26 @@ def claim_chunk(job: Array, items: int, thread: int) -> tuple[int, int]:
 
 @inline
 def begin_share(previous_job: Array, thread: int) -> None:
-    """Tell the spinning threads that a new job has begun and the leader has released the GIL."""
+    """Tell the waiting threads that a new job has begun and the leader has released the GIL."""
     if thread == _LEADER:
         _fetch_add(previous_job, _NEXT_JOB_BEGUN, 1)
 
 
 @inline
-def end_share(job: Array, items: int, done: int, thread: int) -> bool:
-    """Report `done` items as finished, then spin. Return False if the spin timed out.
+def end_share(job: Array, items: int, done: int, thread: int) -> None:
+    """Report `done` items as finished, and wait.
 
-    The leader spins until all items are finished, and the other threads until the next job.
+    The leader waits until all items are finished, and the other threads until the next job.
     """
     _fetch_add(job, _DONE, done)
-    counter, goal = (_DONE, items) if thread == _LEADER else (_NEXT_JOB_BEGUN, 1)
-    spins = 0
-    while spins < _SPINS and _fetch_add(job, counter, 0) < goal:
-        spins += 1
-    return spins < _SPINS
-
-
-@kernel
-def _items_done(job: Array) -> int:
-    done: int = _fetch_add(job, _DONE, 0)
-    return done
+    if thread == _LEADER:
+        while _fetch_add(job, _DONE, 0) < items:
+            _yield_core()
+    else:
+        for _ in range(_YIELDS_BEFORE_SLEEPING):
+            if _fetch_add(job, _NEXT_JOB_BEGUN, 0):
+                break
+            _yield_core()
 
 
 class Workers:
@@ -105,10 +113,10 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, (self._threads,)
 
-    def run(self, share: Callable[..., bool], items: int, *arguments: Any) -> None:
+    def run(self, share: Callable[..., None], *arguments: Any) -> None:
         """Call `share(job, previous_job, thread, *arguments)` on every thread.
 
-        Returns when all `items` are finished.
+        Returns when all of its items are finished.
         """
         previous_job, job = self._previous_job, self._new_job()
         self._previous_job = job
@@ -116,9 +124,7 @@ class Workers:
             self._start()
         for _ in range(self._threads - 1):
             self._queue.put((share, job, previous_job, arguments))
-        finished = share(job, previous_job, _LEADER, *arguments)
-        while not finished and _items_done(job) < items:
-            time.sleep(1e-5)
+        share(job, previous_job, _LEADER, *arguments)
 
     def close(self) -> None:
         """Stop the threads. A later `run` starts new ones."""
@@ -130,7 +136,6 @@ class Workers:
 
     def _start(self) -> None:
         self._process, self._queue = os.getpid(), SimpleQueue()
-        _items_done(self._previous_job)  # compile it now, so that it cannot stall a later step
         for thread in range(1, self._threads):
             threading.Thread(target=_work, args=(self._queue, thread), daemon=True).start()
         self._stop = weakref.finalize(self, self._queue.put, None)

@@ -32,7 +32,7 @@ from canfield_env.engine.state import (
     talon_cards,
     talon_place,
 )
-from canfield_env.engine.stock import last_in_talon, wanted_cards_at
+from canfield_env.engine.stock import cards_at, last_in_talon
 from canfield_env.jit.bits import count, has, lowest, mix
 from canfield_env.jit.compiler import inline, kernel
 from canfield_env.jit.structs import Array, Struct
@@ -401,7 +401,7 @@ def _enter(state: Search, buckets: Array, node: SearchNode) -> bool:
     skipped = 0
     if places != EVERY_PLACE:
         from_talon = talon_cards(position, context.deal) & movable(moves)
-        skipped = from_talon & ~wanted_cards_at(position, context.deal, places, from_talon)
+        skipped = from_talon & ~cards_at(position, context.deal, places, from_talon)
     if context.shortcuts & TWINS and is_one_long_column(position):
         skipped |= tableau(position) & ~position.tops
         state.skipped_moves = True

@@ -5,6 +5,7 @@ An action is the engine's own move, `4 * card + destination`. `card_features.py`
 
 import numpy as np
 
+from canfield_env.engine import counts
 from canfield_env.engine.actions import DRAW
 from canfield_env.engine.knowledge import ORACLE, reserve_cards, unknown_cards
 from canfield_env.engine.legal import can_host, fits_home, fits_on
@@ -54,7 +55,7 @@ def _distances_from_tops() -> tuple[Array, Array]:
         gaps: int8 (2, top, card). First for rules under which nothing is built on the base rank,
             and then for the others.
     """
-    steps = np.zeros((_NO_TOP + 1, simd.LENGTH), np.int8)
+    steps = np.zeros((_NO_TOP + 1, counts.LENGTH), np.int8)
     gaps = np.full((2, *steps.shape), MAX_COLUMN_GAP, np.int8)
     steps[:CARDS, :CARDS] = np.subtract.outer(STEP_IN_CYCLE, STEP_IN_CYCLE).T % CYCLE
     between = CYCLE - 1 - steps[:CARDS]
@@ -82,18 +83,18 @@ def action_of(episode: EpisodeState, move: int) -> int:
 def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
     """Write an episode's observation, uint8 (1105,) or (1111,), and its mask, int8 (209,).
 
-    Each feature is computed for all cards at once, as a set of cards or as `simd.Counts`.
+    Each feature is computed for all cards at once, as a set of cards or as `counts.Counts`.
     """
     position, deal, playable = episode.position, episode.deal, playable_cards(episode)
     rules = episode.options.rules
+    depths, column_gaps = _depths_and_column_gaps(episode)
     unplaced = unknown_cards(position, deal, rules, episode.options.view_index)
     talon = talon_cards(position, deal) & ~unplaced
     places = talon_places(position, deal, talon)
-    stock, multiples = simd.above(places, position.waste), multiples_of(rules.draw)
-    third_0 = simd.among(places, multiples & ~1)
-    third_1 = simd.among(places, multiples << 1) & ~third_0
-    waste_top = simd.above(places, position.waste - 1) & talon & ~stock
-    depths, column_gaps = _depths_and_column_gaps(episode)
+    stock, multiples = counts.above(places, position.waste), multiples_of(rules.draw)
+    third_0 = counts.among(places, multiples & ~1)
+    third_1 = counts.among(places, multiples << 1) & ~third_0
+    waste_top = counts.above(places, position.waste - 1) & talon & ~stock
     sets = (
         position.home,  # HOME
         tableau(position),  # COLUMN
@@ -104,7 +105,7 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
         position.tops | foundation_tops(position) | reserve_top(position, deal) | waste_top,  # TOP
         position.bottoms,  # BOTTOM
         position.crossed,  # CROSSED
-        simd.among(places, playable_places(position, True, rules.draw)),  # IN_REACH
+        counts.among(places, playable_places(position, True, rules.draw)),  # IN_REACH
         fits_home(position.home),  # FITS_HOME
         fits_on(position.tops, rules),  # FITS_COLUMN
         playable,  # PLAYABLE
@@ -113,13 +114,13 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
         third_1,  # THIRD_1
         talon & ~(third_0 | third_1),  # THIRD_2
     )
-    counts = (
+    numbers = (
         places,  # PLACE
         depths,  # DEPTH
         _home_gaps(position.home),  # HOME_GAP
         column_gaps,  # COLUMN_GAP
     )
-    simd.write_rows(observation, sets, counts)
+    simd.write_rows(observation, sets, numbers)
     _write_globals(episode, observation)
     unmasked = episode.unmasked
     simd.write_flags(mask, (unmasked[0], unmasked[1], unmasked[2], unmasked[3]))
@@ -127,36 +128,36 @@ def observe(episode: EpisodeState, observation: Array, mask: Array) -> None:
 
 
 @inline
-def talon_places(position: Position, deal: Deal, cards: int) -> simd.Counts:
+def talon_places(position: Position, deal: Deal, cards: int) -> counts.Counts:
     """Return the place of each of `cards` in the talon, from 1, and 0 for every other card."""
-    earlier = simd.members_below(simd.read(deal.stock_index[:]), position.talon)
-    return simd.only(simd.plus(earlier, cards, 1), cards)
+    earlier = counts.members_below(counts.read(deal.stock_index[:]), position.talon)
+    return counts.only(counts.plus(earlier, cards, 1), cards)
 
 
 @inline
-def _depths_and_column_gaps(episode: EpisodeState) -> tuple[simd.Counts, simd.Counts]:
+def _depths_and_column_gaps(episode: EpisodeState) -> tuple[counts.Counts, counts.Counts]:
     """Return the features `DEPTH` and `COLUMN_GAP` of every card."""
     position, long_column = episode.position, 0
     gaps_from = _GAPS_FROM[int(can_host(BASE_RANK, episode.options.rules) != 0)]
-    depths, gaps = _reserve_depths(episode), simd.read(gaps_from[_NO_TOP])
+    depths, gaps = _reserve_depths(episode), counts.read(gaps_from[_NO_TOP])
     for index in range(COLUMNS):
         column = position.columns[index]
         top = np.uint64(lowest(position.tops & column))
-        depths = simd.added(depths, simd.only(simd.read(_STEPS_FROM[top]), column))
-        gaps = simd.least(gaps, simd.read(gaps_from[top]))
+        depths = counts.added(depths, counts.only(counts.read(_STEPS_FROM[top]), column))
+        gaps = counts.least(gaps, counts.read(gaps_from[top]))
         long_column = column if count(column) > CYCLE else long_column
     if long_column:
-        depths = simd.plus(depths, _past_first_lap(position, long_column), CYCLE)
+        depths = counts.plus(depths, _past_first_lap(position, long_column), CYCLE)
     return depths, gaps
 
 
 @inline
-def _reserve_depths(episode: EpisodeState) -> simd.Counts:
+def _reserve_depths(episode: EpisodeState) -> counts.Counts:
     """Return how many cards lie on each reserve card, or zeros if its order is not known."""
-    depths, reserve = simd.zeros(), episode.position.reserve
+    depths, reserve = counts.zeros(), episode.position.reserve
     if episode.options.view_index == ORACLE or episode.deal.open_reserve:
         for depth in range(1, reserve):
-            depths = simd.plus(depths, 1 << int(episode.deal.cards[reserve - 1 - depth]), depth)
+            depths = counts.plus(depths, 1 << int(episode.deal.cards[reserve - 1 - depth]), depth)
     return depths
 
 
@@ -170,12 +171,12 @@ def _past_first_lap(position: Position, column: int) -> int:
 
 
 @inline
-def _home_gaps(home: int) -> simd.Counts:
+def _home_gaps(home: int) -> counts.Counts:
     """Return the feature `HOME_GAP` of every card."""
     heights = 0
     for suit in range(SUITS):
         heights |= count_in_suit(home, suit) << 8 * suit
-    return simd.ranks_past(heights)
+    return counts.ranks_past(heights)
 
 
 @inline

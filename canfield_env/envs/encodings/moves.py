@@ -25,6 +25,7 @@ from canfield_env.engine.actions import (
     card_of,
     destination_of,
 )
+from canfield_env.engine.counts import among
 from canfield_env.engine.knowledge import ORACLE, unknown_cards
 from canfield_env.engine.legal import can_detect_dead_end, fits_home, fits_on, is_dead_end
 from canfield_env.engine.pack import (
@@ -68,7 +69,7 @@ from canfield_env.envs.encodings.move_features import (
     MoveGlobal,
     MoveRow,
 )
-from canfield_env.envs.encodings.simd import among, flag_at, stack_array
+from canfield_env.envs.encodings.simd import flag_at, stack_array
 from canfield_env.envs.episode import EpisodeState
 from canfield_env.jit.bits import below, count, has, lowest
 from canfield_env.jit.compiler import inline, kernel

@@ -224,7 +224,7 @@ class ScoredGames(EpisodeBatch):
             "set_state would change a scorecard's games: search in an environment of your own"
         )
 
-    def step(self, actions: Any, *, redeal: bool = False, into: Array | None = None) -> Step:
+    def step(self, actions: Any, redeal: bool = False, into: Array | None = None) -> Step:
         # The kernel would deal from its own stream, so the dealer's deals are dealt afterwards.
         ended = np.flatnonzero(self.finished & redeal)
         shown = super().step(actions, into=into)

@@ -1,4 +1,4 @@
-"""The observation is made by vector instructions, which differ from one processor to the next."""
+"""A step is made of vector instructions, which differ from one processor to the next."""
 
 import os
 import subprocess
@@ -11,18 +11,12 @@ from canfield_env.envs.batch import EpisodeBatch
 from canfield_env.envs.kernels import kernels_for
 from canfield_env.envs.settings import Settings
 
-SHOW = """
-import sys
-import numpy as np
-from canfield_env.envs.encodings import ENCODINGS
-from canfield_env.envs.episode import EpisodeState
-from canfield_env.envs.kernels import blank_step, kernels_for
+PLAY = f"""
+import runpy, sys
 from canfield_env.jit.simd import target_has_feature
 
-assert not target_has_feature("avx2")
-episodes = np.frombuffer(sys.stdin.buffer.read(), EpisodeState.dtype).copy()
-shown = blank_step(ENCODINGS["cards"], len(episodes))
-kernels_for("cards").observe_rows(episodes, np.arange(len(episodes)), shown)
+assert not target_has_feature("avx2") and not target_has_feature("bmi2")
+_, shown = runpy.run_path({__file__!r})["random_games"](200, steps=60)
 sys.stdout.buffer.write(shown.observations.tobytes() + shown.masks.tobytes())
 """
 
@@ -42,12 +36,10 @@ def random_games(count, steps):
 
 
 @pytest.mark.slow
-def test_a_processor_with_no_extensions_shows_the_same():
-    episodes, shown = random_games(200, steps=60)
+def test_a_processor_with_no_extensions_plays_and_shows_the_same():
+    _, shown = random_games(200, steps=60)
     generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
-    theirs = subprocess.check_output(
-        [sys.executable, "-c", SHOW], input=episodes.tobytes(), env=generic
-    )
+    theirs = subprocess.check_output([sys.executable, "-c", PLAY], env=generic)
     assert theirs == shown.observations.tobytes() + shown.masks.tobytes()
 
 
