@@ -17,7 +17,7 @@ def test_it_prints_a_rate_for_each_run(capsys, monkeypatch):
         "stock=press",
         "copy=False",
         "with work between",
-        "both",
+        "limit: only writing",
         "threads=1",
         "threads=2",
     ]

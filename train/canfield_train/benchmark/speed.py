@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from canfield_env.envs.encodings import ENCODINGS
+from canfield_env.envs.kernels import blank_step
 from canfield_env.rules import Rules
 from canfield_train.tables import Column, Format, Table, thousands
 
@@ -48,11 +50,11 @@ def speed_tables(num_envs: int, threads: int, rules: Rules, repeats: int) -> Ite
         yield _timed("One environment, one core", _single_workloads(), repeats)
         title = f"A vector environment of {num_envs:,}, one core"
         yield _timed(title, _vector_workloads(num_envs, rules), repeats)
-    by_threads = {
-        f"threads={count}": _vector_env("Canfield-v0", num_envs, threads=count)
-        for count in (1, threads)
-    }
-    yield _timed(f"A vector environment of {num_envs:,} Canfield-v0", by_threads, repeats)
+    for work_between in (False, True):
+        make = partial(_vector_env, "Canfield-v0", num_envs, work_between=work_between)
+        by_threads = {f"threads={count}": make(threads=count) for count in (1, threads)}
+        title = f"A vector environment of {num_envs:,} Canfield-v0"
+        yield _timed(title + ", with work between" * work_between, by_threads, repeats)
 
 
 def missing_peers() -> list[str]:
@@ -76,7 +78,7 @@ def _vector_workloads(num_envs: int, rules: Rules) -> dict[str, Workload]:
         workloads["stock=press"] = canfield(stock="press", repeats="allow")
     workloads["copy=False"] = canfield(copy=False)
     workloads["with work between"] = canfield(work_between=True)
-    workloads["both"] = canfield(work_between=True, copy=False)
+    workloads["limit: only writing"] = _only_writing(num_envs)
     if find_spec("pgx"):
         workloads["Pgx leduc_holdem"] = _pgx_leduc_holdem(num_envs)
     return workloads
@@ -155,6 +157,17 @@ def _vector_env(
         return off_the_clock
 
     return Workload(VECTOR_STEPS * num_envs, replay, lambda: envs.reset(seed=0))
+
+
+def _only_writing(num_envs: int) -> Workload:
+    """Make the workload of an environment that fills `Canfield-v0`'s outputs, and does no more."""
+
+    def replay() -> None:
+        for _ in range(VECTOR_STEPS):
+            for array in blank_step(ENCODINGS["cards"], num_envs):
+                array.fill(1)
+
+    return Workload(VECTOR_STEPS * num_envs, replay)
 
 
 def _open_spiel_solitaire() -> Workload:
