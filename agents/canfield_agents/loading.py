@@ -155,15 +155,12 @@ def _not_found(name: str) -> CanfieldError:
 
 def _ppo(settings: Settings) -> AgentSpec:
     """The best shipped weights for a game, adapted to its stock mode."""
-    from canfield_agents.network.adapters import pressing_logits
-    from canfield_agents.players import PolicyPlayer, network_player
+    from canfield_agents.players import PolicyPlayer, PressingPlayer, card_logits
 
     name = shipped_name(settings.rules, settings.view, settings.stock)
     weights = read_shipped(name)
-    if weights.settings().stock == settings.stock:
-        player = network_player(weights.network())
-    else:
-        player = PolicyPlayer(partial(pressing_logits, weights.network()))
+    kind = PolicyPlayer if weights.settings().stock == settings.stock else PressingPlayer
+    player = kind(partial(card_logits, weights.network()))
     return AgentSpec.playing(
         player, settings, digest=digest_of(weights.tensors), history=_shipped_history(name)
     )

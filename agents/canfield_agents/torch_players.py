@@ -11,31 +11,40 @@ from numpy.typing import NDArray
 from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
-from canfield_agents.players import PolicyPlayer, choose_actions
+from canfield_agents.network.module import as_array
+from canfield_agents.network.observations import card_rows, checked_batch
+from canfield_agents.network.recurrent import RecurrentCardNetwork, fill_from_memory, memory_inputs
+from canfield_agents.players import PolicyPlayer, PressingPlayer, choose_actions
 from canfield_agents.protocol import Turn
 from canfield_agents.run_policies import OwnPolicy
 from canfield_agents.spec import AgentSpec, digest_of
+from canfield_env.engine.pack import CARDS
+from canfield_env.envs.encodings.card_features import CardRow
 from canfield_env.envs.settings import Settings
 from canfield_env.jit.structs import Array
 
 # A matrix product rounds by the shape of its batch, so every recurrent pass has this many rows.
 _ROWS_PER_PASS = 64
+_CARDS_PER_PASS = 1024
 
 
 def agent_of(policy: BasePolicy, settings: Settings) -> AgentSpec:
     """A policy of `canfield train` as an agent that plays `settings`."""
-    is_recurrent = isinstance(policy, OwnPolicy) and policy.is_recurrent
-    player = _RecurrentPlayer(policy) if is_recurrent else _FeedforwardPlayer(policy)
-    return AgentSpec.playing(player, settings, extended=settings.extended)
+    return AgentSpec.playing(_player_of(policy), settings, extended=settings.extended)
 
 
 def agent_of_module(module: nn.Module) -> AgentSpec:
     """A module with the interface that `canfield train` asks of a user's network, as an agent."""
-    is_recurrent = hasattr(module, "initial_state")
-    player = _RecurrentPlayer(module) if is_recurrent else _FeedforwardPlayer(module)
-    return AgentSpec(
-        player=player, name=type(module).__name__, digest=digest_of(parameters_of(module))
-    )
+    digest = digest_of(parameters_of(module))
+    return AgentSpec(player=_player_of(module), name=type(module).__name__, digest=digest)
+
+
+def _player_of(module: nn.Module) -> Any:
+    network = module.network if isinstance(module, OwnPolicy) else module
+    if type(network) is RecurrentCardNetwork:
+        return _RecallingPlayer(network)
+    is_recurrent = hasattr(network, "initial_state")
+    return _RecurrentPlayer(module) if is_recurrent else _FeedforwardPlayer(module)
 
 
 def parameters_of(module: nn.Module) -> dict[str, Array]:
@@ -79,9 +88,9 @@ class _FeedforwardPlayer:
     @torch.no_grad()
     def act(self, turn: Turn) -> NDArray[np.intp]:
         with evaluating(self.module, _seed_of(turn)):
-            return PolicyPlayer(self._logits).act(turn)
+            return PolicyPlayer(self.logits).act(turn)
 
-    def _logits(self, observations: Array, masks: Array) -> Array:
+    def logits(self, observations: Array, masks: Array) -> Array:
         inputs = _as_tensors(self.module, observations, masks)
         if isinstance(self.module, BasePolicy):
             logits = self.module.get_distribution(inputs[0], masks).distribution.logits  # type: ignore[operator]
@@ -115,6 +124,46 @@ class _RecurrentPlayer:
         logits, _, after = step(*inputs, torch.stack(states))
         self.states.update(zip(turn.slots[rows].tolist(), map(torch.clone, after), strict=False))
         return np.asarray(logits[: len(rows)].float().cpu())
+
+
+class _RecallingPlayer:
+    """Plays as `RecurrentCardNetwork.forward` would, but leaves out the work that has no effect."""
+
+    def __init__(self, network: RecurrentCardNetwork) -> None:
+        self._memory = network.memory
+        self._pressing = PressingPlayer(_FeedforwardPlayer(network.cards).logits)
+        # The LSTM's hidden and cell states, each with 52 rows for each slot.
+        self._states = network.memory.readout.weight.new_zeros(2, 0, self._memory.lstm.hidden_size)
+
+    @torch.no_grad()
+    def act(self, turn: Turn) -> NDArray[np.intp]:
+        table, _ = checked_batch(turn.observations, turn.masks)
+        if len(new_games := turn.slots[turn.steps == 0]):
+            missing = max((new_games.max() + 1) * CARDS - self._states.shape[1], 0)
+            self._states = nn.functional.pad(self._states, (0, 0, 0, missing))
+            self._states.unflatten(1, (-1, CARDS))[:, new_games] = 0
+
+        # A card that has reached a column or a foundation is never out of sight again.
+        cards = card_rows(table)
+        hideable = np.flatnonzero((cards[..., CardRow.HOME] | cards[..., CardRow.COLUMN]) == 0)
+        padded = np.pad(hideable, (0, -len(hideable) % _CARDS_PER_PASS), "edge")
+        places = torch.from_numpy(turn.slots[padded // CARDS] * CARDS + padded % CARDS)
+        inputs = memory_inputs(table).flatten(0, 1).index_select(0, torch.from_numpy(padded))
+        outputs = np.zeros((len(turn) * CARDS, 2), np.float32)
+        for first in range(0, len(padded), _CARDS_PER_PASS):
+            own = slice(first, first + _CARDS_PER_PASS)
+            outputs[padded[own]] = self._remember(inputs[own], places[own])
+        filled = fill_from_memory(table, outputs.reshape(-1, CARDS, 2))
+        return self._pressing.act_on(filled, turn)
+
+    def _remember(self, inputs: Tensor, places: Tensor) -> Array:
+        """Step the LSTM's states at `places`, and return the memory's outputs for them."""
+        places, (weights,) = places.to(self._states.device), self._memory.lstm.all_weights
+        before = [each.index_select(0, places) for each in self._states]
+        after = torch.lstm_cell(inputs.to(self._states), before, *weights)
+        for stored, each in zip(self._states, after, strict=True):
+            stored.index_copy_(0, places, each)
+        return as_array(self._memory.readout(after[0]))
 
 
 def _as_tensors(module: nn.Module, observations: Array, masks: Array) -> tuple[Tensor, Tensor]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from canfield_agents.network.features import STALL_MARKS
 from canfield_agents.network.graph import MASKED_LOGIT, Floats
-from canfield_agents.network.kernels import predict
 from canfield_agents.network.observations import (
     Masks,
     Observation,
@@ -16,7 +16,6 @@ from canfield_agents.network.observations import (
     decode,
     global_feature,
 )
-from canfield_agents.network.spec import Network
 from canfield_env.engine.actions import DESTINATIONS, DRAW
 from canfield_env.engine.knowledge import MEMORY
 from canfield_env.envs.encodings.card_features import CardRow, Global
@@ -39,6 +38,17 @@ class ReachBatch(NamedTuple):
     needs_draw: Masks  # (batch, 209): the moves whose card is not on top of the waste yet
     must_look: Masks  # (batch,): the rows left unconverted, as some of the stock is still unknown
 
+    def pressing(self, logits: Floats) -> Floats:
+        """Turn these positions' logits, (batch, 209), into those for `press`, in place.
+
+        `draw` is certain while some of the stock is unknown. After that it gets the logit of the
+        best move that needs a draw, so the agent draws until that move's card is on top.
+        """
+        logits[:, DRAW] = logits.max(axis=1, where=self.needs_draw, initial=LAST_RESORT)
+        logits[self.must_look, DRAW] = CERTAIN
+        logits[self.needs_draw] = MASKED_LOGIT
+        return logits
+
 
 def as_reach(observations: Observation, masks: Masks) -> ReachBatch:
     """Convert a batch of the stock mode `press` to what the same positions show under `reach`."""
@@ -52,20 +62,6 @@ def as_reach(observations: Observation, masks: Masks) -> ReachBatch:
     needs_draw[:, :DRAW] = (legal[:, :DRAW] > 0) & buried.repeat(DESTINATIONS, axis=1)
     must_look = ~legal.any(axis=1) & masks[:, DRAW]
     return ReachBatch(converted, masks | needs_draw, needs_draw, must_look)
-
-
-def pressing_logits(network: Network, observations: Observation, masks: Masks) -> Floats:
-    """Return logits (batch, 209) under `press`, from a network that was trained under `reach`.
-
-    `draw` is certain while some of the stock is unknown. After that it gets the logit of the best
-    move that needs a draw, so the agent draws until that move's card is on top.
-    """
-    reach = as_reach(observations, masks)
-    logits = predict(network, reach.observations, reach.masks)[0]
-    logits[:, DRAW] = logits.max(axis=1, where=reach.needs_draw, initial=LAST_RESORT)
-    logits[reach.must_look, DRAW] = CERTAIN
-    logits[~masks] = MASKED_LOGIT
-    return logits
 
 
 @kernel
@@ -84,5 +80,7 @@ def _observe_as_reach(
             begin(episode, history)
             # The stall count keeps a policy from going in circles, but here it includes presses.
             stall = global_feature(observations[row], Global.STALL)
-            episode.stall = stall * rules.draw // _CARDS_TURNED_PER_MOVE
+            stall = stall * rules.draw // _CARDS_TURNED_PER_MOVE
+            for mark in STALL_MARKS:  # all that the network tells apart, so more positions repeat
+                episode.stall = mark if stall >= mark else episode.stall
             observe(episode, observations[row], masks[row])

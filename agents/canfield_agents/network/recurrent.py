@@ -9,8 +9,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from canfield_agents.network.adapters import CERTAIN, LAST_RESORT, as_reach, pressing_logits
+from canfield_agents.network.adapters import CERTAIN, LAST_RESORT, as_reach
 from canfield_agents.network.graph import MASKED_LOGIT
+from canfield_agents.network.kernels import predict
 from canfield_agents.network.module import CardNetwork, as_array
 from canfield_agents.network.observations import Observation, card_rows, check_spaces, checked_batch
 from canfield_agents.network.spec import Network
@@ -118,8 +119,9 @@ def collect_games(network: Network, settings: Settings, games: int) -> tuple[Ten
         inputs.append(memory_inputs(episodes.observe("table")))
         places.append(torch.tensor(card_rows(step.observations)[..., CardRow.PLACE]))
         actions, rows = step.masks.argmax(axis=1), step.masks.sum(axis=1) > 1
-        logits = pressing_logits(network, step.observations[rows], step.masks[rows] > 0)
-        actions[rows] = logits.argmax(axis=1)
+        reach = as_reach(step.observations[rows], step.masks[rows] > 0)
+        logits = reach.pressing(predict(network, reach.observations, reach.masks)[0])
+        actions[rows] = np.where(step.masks[rows], logits, MASKED_LOGIT).argmax(axis=1)
         step = episodes.step(actions)
     return torch.stack(inputs), torch.stack(places)
 

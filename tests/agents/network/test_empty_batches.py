@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from canfield_agents import CardNetwork, CardPolicy, RecurrentCardNetwork
-from canfield_agents.network.adapters import pressing_logits
 from canfield_agents.network.kernels import predict
 from canfield_agents.network.weights import read_shipped
 from canfield_env.envs.settings import Settings
+from pressing import pressing_logits
 
 TABLE = Settings.choose("strict", "table")
 OBSERVATIONS, MASKS = torch.zeros(0, 1105, dtype=torch.uint8), torch.zeros(0, 209, dtype=torch.bool)

@@ -1,16 +1,19 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 
 from canfield_agents import RecurrentCardNetwork
 from canfield_agents.network import recurrent
-from canfield_agents.network.adapters import as_reach, pressing_logits
+from canfield_agents.network.adapters import as_reach
 from canfield_agents.network.observations import card_rows
 from canfield_agents.network.recurrent import CardMemory, fill_from_memory, memory_inputs
 from canfield_agents.network.weights import read_shipped
 from canfield_env import CanfieldError, CardRow
 from canfield_env.envs.settings import Settings
-from canfield_train import make_sb3_env
+from canfield_train import evaluate, make_sb3_env
+from pressing import pressing_logits
 
 
 def twins(steps, rules="standard"):
@@ -103,3 +106,21 @@ def test_it_is_refused_where_it_could_not_look_first_or_need_not(game):
     settings = Settings.choose(**game)
     with pytest.raises(CanfieldError, match="view 'table' and unlimited passes"):
         RecurrentCardNetwork(*settings.spaces()).pretrain(settings)
+
+
+class PlainRecurrent(RecurrentCardNetwork):
+    """A subclass plays through `forward`, with no shortcut."""
+
+
+@pytest.mark.slow
+def test_the_players_shortcuts_change_no_move(tmp_path):
+    tensors = read_shipped("ppo-recurrent").tensors.items()
+    weights = {name.removeprefix("network."): torch.tensor(each) for name, each in tensors}
+    played = []
+    for kind in (RecurrentCardNetwork, PlainRecurrent):
+        network = kind(*Settings.choose(view="table").spaces())
+        network.load_state_dict(weights)
+        evaluate(network, view="table", split="train", games=3, out=tmp_path / "games.jsonl")
+        lines = (tmp_path / "games.jsonl").read_text().splitlines()
+        played.append([json.loads(line)["actions"] for line in lines])
+    assert played[0] == played[1] and min(map(len, played[0])) > 20
