@@ -1,11 +1,15 @@
-"""What each method beyond stock PPO gives, at equal CPU time: python scripts/ablation.py [ARM ...]
+"""Measure what each method beyond stock PPO gives: python scripts/ablation.py [ARM ...]
 
-Each run has one thread, and its schedules follow its CPU time. It is scored on validation deals.
+Each arm changes one key of a recipe. Every run has one thread and the same CPU time, which its
+schedules follow, and is scored on validation deals. Finished runs are kept in the file `--out`,
+so the script can be stopped, started again, or run for different arms at once.
 """
 
 import argparse
+import json
 import time
-from collections import defaultdict
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,38 +23,21 @@ from canfield_agents.torch_players import agent_of
 from canfield_train import evaluate
 from canfield_train.training.plan import starting_weights
 from canfield_train.training.ppo import RecipePPO
-from canfield_train.training.recipe import load_recipe
+from canfield_train.training.recipe import Recipe, load_recipe
 
-TABLE = {
-    "start_from": "standard",
-    "layers": 6,
-    "view": "table",
-    "stall_limit": 40,
-    "progress_reward": 0,
-    "step_cost": 0.0002,
-    "adjudicate_at": 0,
-    "solver_weight": 0,
-    "entropy_weight": [0.02, 0.005],
-    "learning_rate": [0.002, 0],
-    "value_weight": 0.25,
-    "envs": 256,
-    "keep": 0.3,
-    "minibatch": 256,
-}
-# What each arm changes in the recipe `quick`.
-ARMS: dict[str, dict[str, Any]] = {
-    "quick": {},
-    "adam": {"optimizer": "adam"},
-    "keep-all": {"keep": 1},
-    "no-adjudication": {"adjudicate_at": 0},
-    "no-solver": {"solver_weight": 0},
-    "table": TABLE | {"gae_lambda": 0.95},
-    "table-critic": TABLE | {"gae_lambda": 0.8, "critic_view": "memory"},
+# Each arm's recipe, and its one change. An arm with no change has its recipe's name.
+ARMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "quick": ("quick", {}),
+    "no-subsampling": ("quick", {"keep": 1}),
+    "no-adjudication": ("quick", {"adjudicate_at": 0}),
+    "no-solver": ("quick", {"solver_weight": 0}),
+    "adam": ("quick", {"optimizer": "adam"}),
+    "standard-table": ("standard-table", {}),
+    "no-critic": ("standard-table", {"critic_view": "none"}),
 }
 
 
-def trained(changes: dict[str, Any], seconds: float) -> RecipePPO:
-    recipe = load_recipe("quick", changes | {"threads": 1})
+def trained(recipe: Recipe, seconds: float) -> RecipePPO:
     model = RecipePPO(recipe)
     model.set_logger(Logger(None, []))
     if weights := starting_weights(recipe):
@@ -64,28 +51,46 @@ def trained(changes: dict[str, Any], seconds: float) -> RecipePPO:
     return model
 
 
+def finished_runs(file: Path, settings: dict[str, int]) -> dict[tuple[str, int], dict[str, Any]]:
+    """Return the runs in `file` that had these settings, by arm and seed."""
+    runs = map(json.loads, file.read_text().splitlines() if file.exists() else [])
+    return {(run["arm"], run["seed"]): run for run in runs if run.items() >= settings.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arms", nargs="*", default=list(ARMS), metavar="ARM")
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--games", type=int, default=1000)
+    parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
+    parser.add_argument("--games", type=int, default=5000)
+    parser.add_argument("--out", type=Path, default=Path("ablation.jsonl"))
     options = parser.parse_args()
+    settings = {"seconds": options.seconds, "games": options.games}
     torch.set_num_threads(1)
-    rates = defaultdict(list)
-    for seed in options.seeds:
-        for arm in options.arms:
-            model = trained(ARMS[arm] | {"seed": seed}, options.seconds)
-            game = game_of(model.recipe.to_json())
-            result = evaluate(agent_of(model.policy, game), split="validation", games=options.games)
-            rates[arm].append(100 * result.win_rate)
-            print(
-                f"{arm} seed {seed}: {model.num_timesteps:,} steps, {rates[arm][-1]:.1f}%",
-                flush=True,
-            )
+
+    for arm, seed in product(options.arms, options.seeds):
+        if (arm, seed) in finished_runs(options.out, settings):
+            continue
+        name, change = ARMS[arm]
+        recipe = load_recipe(name, change | {"seed": seed, "threads": 1})
+        model = trained(recipe, options.seconds)
+        agent = agent_of(model.policy, game_of(recipe.to_json()))
+        result = evaluate(agent, split="validation", games=options.games)
+        run = {"arm": arm, "seed": seed, "steps": model.num_timesteps, "win_rate": result.win_rate}
+        with options.out.open("a") as file:
+            print(json.dumps(run | settings), file=file)
+
+    runs = finished_runs(options.out, settings)
+    rates = {
+        arm: [100 * runs[arm, seed]["win_rate"] for seed in options.seeds] for arm in options.arms
+    }
     for arm, found in rates.items():
-        margin = stats.t.ppf(0.975, len(found) - 1) * stats.sem(found)
-        print(f"{arm}: {np.mean(found):.1f}% ± {margin:.1f}")
+        steps = np.mean([runs[arm, seed]["steps"] for seed in options.seeds])
+        line = f"{arm}: {steps:,.0f} steps, {np.mean(found):.1f}% {np.round(found, 1)}"
+        if (base := ARMS[arm][0]) != arm and base in rates:
+            low, high = stats.ttest_ind(rates[base], found, equal_var=False).confidence_interval()
+            line += f", the method gives {(low + high) / 2:+.1f} ({low:+.1f} to {high:+.1f})"
+        print(line)
 
 
 if __name__ == "__main__":
