@@ -7,6 +7,7 @@ import lazy_loader
 if TYPE_CHECKING:
     from canfield_agents.loading import load_agent
     from canfield_agents.lstm_policy import MaskedLstmPolicy
+    from canfield_agents.network.inputs import CardFeatures, card_features
     from canfield_agents.network.module import CardNetwork
     from canfield_agents.network.recurrent import RecurrentCardNetwork
     from canfield_agents.policy import CardPolicy
@@ -14,11 +15,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "CardFeatures",
     "CardNetwork",
     "CardPolicy",
     "MaskedLstmPolicy",
     "RecurrentCardNetwork",
     "Turn",
+    "card_features",
     "load_agent",
 ]
 
@@ -28,6 +31,7 @@ __getattr__, _, _ = lazy_loader.attach(
     submod_attrs={
         "loading": ["load_agent"],
         "lstm_policy": ["MaskedLstmPolicy"],
+        "network.inputs": ["CardFeatures", "card_features"],
         "network.module": ["CardNetwork"],
         "network.recurrent": ["RecurrentCardNetwork"],
         "policy": ["CardPolicy"],

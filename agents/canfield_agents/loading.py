@@ -162,7 +162,7 @@ def _ppo(settings: Settings) -> AgentSpec:
     kind = PolicyPlayer if weights.settings().stock == settings.stock else PressingPlayer
     player = kind(partial(card_logits, weights.network()))
     return AgentSpec.playing(
-        player, settings, digest=digest_of(weights.tensors), history=_shipped_history(name)
+        player, settings, digest=digest_of(weights.module_tensors()), history=_shipped_history(name)
     )
 
 
@@ -180,11 +180,10 @@ def _planner(
         rules = "standard" if weights is None else weights.settings().rules
     chosen = load_rules(rules)
     check_game(chosen, view, stock)
+    weights = weights or read_shipped(shipped_name(chosen))
     planner = Planner(chosen, DEFAULT_BUDGET if budget is None else budget, weights)
     spec = replace(_from_object(planner), budget=planner.budget)
-    if weights is None:
-        return spec
-    return replace(spec, seen_deals=_seen_by(weights), digest=digest_of(weights.tensors))
+    return replace(spec, seen_deals=_seen_by(weights), digest=digest_of(weights.module_tensors()))
 
 
 def _from_weights(weights: Weights, trust: bool) -> AgentSpec:
@@ -196,15 +195,14 @@ def _from_weights(weights: Weights, trust: bool) -> AgentSpec:
         settings = replace(settings, encoding="cards")
         spec = AgentSpec.playing(network_player(weights.network()), settings)
     else:
-        source = History.from_json(weights.about, weights.path).source
         if policy != "mlp":
+            source = History.from_json(weights.about, weights.path).source
             StoredCode(source, policy).check(weights.path, trust)
-        from canfield_agents.run_policies import blank_policy, load_tensors
+        from canfield_agents.run_policies import trained_policy
         from canfield_agents.torch_players import agent_of
 
-        load_tensors(module := blank_policy(weights.config, source, settings), weights)
-        spec = agent_of(module, settings)
-    return replace(spec, seen_deals=_seen_by(weights), digest=digest_of(weights.tensors))
+        spec = agent_of(trained_policy(weights), settings)
+    return replace(spec, seen_deals=_seen_by(weights), digest=digest_of(weights.module_tensors()))
 
 
 def _seen_by(weights: Weights) -> SeenDeals:

@@ -12,7 +12,7 @@ from canfield_agents.network.graph import MASKED_LOGIT
 from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH
 from canfield_agents.network.weights import Weights
 from canfield_agents.policy import CardPolicy, ModulePolicy
-from canfield_agents.runs import SourceFile
+from canfield_agents.runs import History, SourceFile
 from canfield_agents.user_code import failing_as, load_object
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
@@ -48,6 +48,13 @@ def blank_policy(
         return kind(*settings.spaces(), lambda _: 0.0, **options)
 
 
+def trained_policy(weights: Weights) -> MaskableActorCriticPolicy:
+    """The policy that a weights file holds. Any source in it runs, so check its trust first."""
+    source = History.from_json(weights.about, weights.path).source
+    load_tensors(policy := blank_policy(weights.config, source, weights.settings()), weights)
+    return policy
+
+
 def tensors_of(policy: BasePolicy) -> dict[str, Array]:
     """A copy of the policy's `state_dict`, as arrays."""
     return {name: each.cpu().numpy().copy() for name, each in policy.state_dict().items()}
@@ -66,7 +73,7 @@ def network_class(reference: str, source: dict[str, SourceFile]) -> type[nn.Modu
     """Import a user's network from `source`, which gains the modules that it lacks."""
     with failing_as(f"cannot load the network {reference}"):
         if reference.startswith("__main__:"):
-            raise CanfieldError("put it in a file of its own, and write file.py:Class")
+            raise CanfieldError("give the class itself, or write file.py:Class")
         kind = load_object(reference, source)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise CanfieldError("it is not a subclass of torch.nn.Module")

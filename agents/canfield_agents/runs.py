@@ -37,15 +37,29 @@ class SourceFile(TypedDict):
     text: str
 
 
-class Point(Struct, frozen=True):
-    """One validation. `seconds` is the time spent on the run so far, validations included."""
+class Score(Struct, frozen=True):
+    win_rate: float
+    cards_home: float | None
+
+
+class Point(Struct, frozen=True, omit_defaults=True):
+    """One validation. It unpacks as its first three fields."""
 
     steps: Steps
     seconds: float
+    """The time spent on the run so far, validations included."""
     win_rate: float
+    cards_home: float | None = None
+    """The mean of the cards on the foundations. The runs of 0.3.0 and before have none."""
+    by_rules: dict[str, Score] = field(default_factory=dict)
+    """For a run on a list of rules, the score under each, by its name."""
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(msgspec.structs.astuple(self))
+        return iter((self.steps, self.seconds, self.win_rate))
+
+    def scores(self) -> dict[str | None, Score]:
+        """Return the score over all the run's rules, under the key None, and then `by_rules`."""
+        return {None: Score(self.win_rate, self.cards_home), **self.by_rules}  # type: ignore[dict-item]
 
 
 class History(Struct):

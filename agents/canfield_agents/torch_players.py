@@ -35,7 +35,8 @@ def agent_of(policy: BasePolicy, settings: Settings) -> AgentSpec:
 
 def agent_of_module(module: nn.Module) -> AgentSpec:
     """A module with the interface that `canfield train` asks of a user's network, as an agent."""
-    digest = digest_of(parameters_of(module))
+    state = module.state_dict().items()
+    digest = digest_of({name: as_array(each) for name, each in state if isinstance(each, Tensor)})
     return AgentSpec(player=_player_of(module), name=type(module).__name__, digest=digest)
 
 

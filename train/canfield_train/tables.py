@@ -1,4 +1,4 @@
-"""Tables for the terminal, Markdown and CSV, and the formats of their cells.
+"""Tables for the terminal, Markdown, LaTeX and CSV, and the formats of their cells.
 
 A table is rows of plain values, which `json.dumps` takes as they are, and one map from each
 column's heading to its format:
@@ -125,6 +125,15 @@ def as_markdown(table: Table) -> str:
     rows = _tabulate(table, cells, headers=headings, tablefmt="pipe")
     notes = "\n".join(f"- {_escape_markdown(printable(note))}" for note in table.notes)
     return f"## {_escape_markdown(printable(table.title))}\n\n{rows}\n\n{notes}".rstrip()
+
+
+def as_latex(table: Table) -> str:
+    """Lay out a table for a paper. It needs the package booktabs."""
+    headings, *cells = as_cells(table)
+    rows = _tabulate(table, cells, headers=headings, tablefmt="latex_booktabs")
+    rows = re.sub(r"(?m)^ +(?=[*\[])", " {}", rows)  # or it would be an option of the line break
+    comments = (f"% {printable(line)}\n" for line in (table.title, *table.notes))
+    return "".join(comments) + rows
 
 
 def as_csv(rows: Sequence[Row]) -> str:

@@ -91,7 +91,12 @@ CARD_EMBEDDINGS = FEATURE.reserve.first
 
 # The rules have an embedding for each way in which they can differ from `standard`, and then one
 # for each number of passes that may be left. Those that training never met stay zero.
-RULE_CHANGES = 11
+RULE_CHANGE_NAMES = (
+    *("groups=whole", "groups=top-or-whole", "auto_fill=false", "spaces=waste", "worry_back=false"),
+    *("auto_home=true", "build_on_base=false", "draw=1", "draw=2", "open_reserve=true"),
+    "reserve_first=false",
+)
+RULE_CHANGES = len(RULE_CHANGE_NAMES)
 PASS_COUNTS = 4
 RULE_EMBEDDINGS = RULE_CHANGES + PASS_COUNTS
 

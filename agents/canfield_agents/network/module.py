@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ from canfield_agents.network.spec import (
     NetworkSpec,
     aligned_zeros,
 )
-from canfield_agents.network.weights import find_weights
+from canfield_agents.network.weights import find_weights, save_card_network
 from canfield_env.engine.actions import ACTIONS
 from canfield_env.engine.pack import CARDS
 from canfield_env.errors import CanfieldError, whole_number
@@ -55,6 +56,7 @@ class CardNetwork(nn.Module):
     """
 
     negative_slope: Tensor
+    _loaded_from: dict[str, Any] | None = None
 
     def __init__(
         self, width: int = 32, layers: int = 3, threads: int = 1, plan_features: bool = False
@@ -80,11 +82,24 @@ class CardNetwork(nn.Module):
                 For a folder that has a shipped name, write `./standard`.
             threads: As for the constructor.
         """
-        spec, tensors = find_weights(source).extended().card_tensors()
+        weights = find_weights(source)
+        spec, tensors = weights.extended().card_tensors()
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
             network = cls(spec.width, spec.layers, threads, spec.plan_features)
         network.load_state_dict({name: torch.tensor(each) for name, each in tensors.items()})
+        network._loaded_from = weights.as_ancestor()
         return network
+
+    def save_pretrained(self, path: FilePath, **game: Any) -> None:
+        """Save the weights for `from_pretrained`, `canfield eval`, the planner and `start_from`.
+
+        Args:
+            path: A folder or a `.safetensors` file. Only an earlier such save is ever replaced.
+            **game: The `rules`, `view`, `stock` and `repeats` that it is to play. With none, it
+                keeps the game of the weights that it was loaded from, or else `Canfield-v0`'s.
+        """
+        tensors = {name: as_array(each) for name, each in self.state_dict().items()}
+        save_card_network(Path(path), tensors, game, self._loaded_from)
 
     def forward(self, observations: Tensor, masks: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return logits of shape (batch, 209) and values of shape (batch,).

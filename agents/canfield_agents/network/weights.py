@@ -20,8 +20,9 @@ import safetensors.numpy
 
 from canfield_agents.migrations import ADDED_KEYS, SPEC_KEY, added_card_tensors
 from canfield_agents.network.spec import Network, NetworkSpec, aligned_zeros
+from canfield_agents.runs import FILE_NAME, History
 from canfield_env.envs.settings import Settings
-from canfield_env.errors import CanfieldError, prefix_errors, unknown_name
+from canfield_env.errors import CanfieldError, one_of, prefix_errors, unknown_name
 from canfield_env.io import FilePath, check_format, parse_json, write_atomically
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, rules_from_json
@@ -84,6 +85,16 @@ class Weights:
         """Return the game that these weights were trained on, with the default stall limit."""
         return game_of(self.config)
 
+    def module_tensors(self) -> dict[str, Array]:
+        """Return the tensors as the network itself names them, without the policy around it."""
+        tensors = self.extended().tensors
+        return {name.removeprefix(_NETWORK_PREFIX): each for name, each in tensors.items()}
+
+    def as_ancestor(self) -> dict[str, Any]:
+        """Describe the run that made these weights, for the `started_from` of later ones."""
+        digest = hashlib.sha256(safetensors.numpy.save(self.tensors)).hexdigest()
+        return self.about | {"curve": [], "best_index": None, "source": {}, "sha256": digest}
+
     def card_tensors(self) -> tuple[NetworkSpec, dict[str, Array]]:
         """Return the card network's spec, and its `state_dict`, which is checked against it."""
         if self.config["policy"] != "cards":
@@ -135,6 +146,28 @@ class Weights:
         about = json.dumps(self.about)
         header = msgspec.json.encode(_Header(FORMAT, _digest(arrays, about), about)).decode()
         write_atomically(self.path, safetensors.numpy.save(arrays, {_HEADER_KEY: header}))
+
+
+def save_card_network(
+    path: Path, tensors: dict[str, Array], game: dict[str, Any], ancestor: dict[str, Any] | None
+) -> None:
+    """Write a card network's `state_dict` as the weights of a run of no steps."""
+    file = path if path.suffix.lower() == _SUFFIX else path / BEST
+    in_a_run = file.name in (BEST, LAST) and os.path.lexists(file.with_name(FILE_NAME))
+    if in_a_run or (os.path.lexists(file) and read_weights(file).about.get("steps") != 0):
+        raise CanfieldError(f"{path} holds a run, which would be replaced: choose another place")
+    for name in game:
+        one_of("option", name, _GAME_KEYS[:-1])
+    settings = game_of(ancestor["config"]) if ancestor and not game else Settings.choose(**game)
+    spec = NetworkSpec.from_array(tensors[SPEC_KEY])
+    config = {key: value for key, value in settings.to_json().items() if key in _GAME_KEYS}
+    config |= {"policy": "cards", "width": spec.width, "layers": spec.layers}
+    config["plan_features"] = spec.plan_features
+    floats = {name: each.astype(np.float32) for name, each in tensors.items()}
+    check_numbers(floats)
+    stored = floats | {SPEC_KEY: spec.to_array()}
+    about = History(config, 0, started_from=ancestor).to_json()
+    Weights(file, {_NETWORK_PREFIX + name: each for name, each in stored.items()}, about).write()
 
 
 def find_weights(source: FilePath) -> Weights:

@@ -130,8 +130,9 @@ def evaluate(
         deterministic=deterministic,
         seen_in_training=spec.seen_deals.overlap(chosen, settings.rules),
         unfinished_run=spec.history is not None and not spec.history.finished,
+        digest=spec.digest,
     )
-    labels = entry.labels() | ({"digest": spec.digest} if spec.digest else {})
+    labels = entry.labels()
     rollout = _driver(spec)(
         spec.player, settings, path is not None, seed, bool(deterministic), on_error
     )

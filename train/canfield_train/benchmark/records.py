@@ -1,6 +1,7 @@
 """Results from a file of game records. Every game is replayed, so no claim is taken on trust."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,13 @@ from canfield_train.tables import printable
 MAX_ENTRIES = 100
 
 
-def results_in(path: Path, rules: Rules | None = None, deals: Deals | None = None) -> list[Result]:
+def results_in(
+    path: Path, rule_sets: Sequence[Rules] = (), deals: Deals | None = None
+) -> list[Result]:
     """Score a file of records: one result for each player and set of options.
 
-    With `rules`, only games under those count. With `deals`, only games on those count, and each
-    player must have played them all.
+    With `rule_sets`, only games under those count. With `deals`, only games on those count, and
+    each player must have played them all.
     """
     wanted = None if deals is None else set(map(deal_key, deals))
     tallies: dict[Entry, Tally] = {}
@@ -33,7 +36,9 @@ def results_in(path: Path, rules: Rules | None = None, deals: Deals | None = Non
     played: dict[Entry, set[int]] = defaultdict(set)
     for record in read_records(path):
         deal = deal_text(record.deal)
-        if rules not in (None, record.rules) or (wanted and deal_key(deal) not in wanted):
+        if (rule_sets and record.rules not in rule_sets) or (
+            wanted and deal_key(deal) not in wanted
+        ):
             continue
         with prefix_errors(f"{path}, line {record.line}"):
             entry = entry_of(record, path.stem)
@@ -88,6 +93,7 @@ def entry_of(record: Record, unnamed: str) -> Entry:
         seen_in_training=fields.get("seen_in_training") is True,
         unfinished_run=fields.get("unfinished_run") is True,
         **{name: fields.get(name) for name in ("budget", "seed", "deterministic", "version")},
+        digest=fields.get("digest"),
     ).checked()
 
 

@@ -260,6 +260,7 @@ class Result(Entry):
             "partial": self.partial,
             "masked_share": self.masked_share,
             "baseline_win_rate": baseline.win_rate if baseline else None,
+            "digest": self.digest,
         }
 
     def __str__(self) -> str:
@@ -548,7 +549,12 @@ def distinct_labels(results: Sequence[Result]) -> list[str]:
 
 
 def _label(result: Result) -> str:
-    """Return the agent's name, with the marks that must go wherever its figures go."""
+    marks = ", ".join(marks_of(result))
+    return f"{printable(result.agent):.200}" + (f" ({marks})" if marks else "")
+
+
+def marks_of(result: Result) -> list[str]:
+    """Return the marks that must go with an agent's name wherever its figures go."""
     marks = {
         f"budget {result.budget or 0:,}": result.budget is not None,
         "unfair": result.view == "oracle",
@@ -561,8 +567,7 @@ def _label(result: Result) -> str:
         "unfinished run": result.unfinished_run,
         "partial": result.partial,
     }
-    applying = ", ".join(mark for mark, applies in marks.items() if applies)
-    return f"{printable(result.agent):.200}" + (f" ({applying})" if applying else "")
+    return [mark for mark, applies in marks.items() if applies]
 
 
 def _notes(result: Result, label: str) -> list[str]:

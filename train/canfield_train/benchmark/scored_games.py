@@ -67,6 +67,8 @@ class Entry:
     deterministic: bool | None = None
     version: str | None = None
     """The version of canfield-env that played the games."""
+    digest: str | None = None
+    """A short hash of the agent's weights and files, where it has any."""
 
     @classmethod
     def of(cls, agent: str, settings: Settings, **details: Any) -> Self:
@@ -83,6 +85,8 @@ class Entry:
             )
         if not (isinstance(self.agent, str) and isinstance(self.version, str | None)):
             raise CanfieldError("the agent's name and the version must be text")
+        if not isinstance(self.digest, str | None):
+            raise CanfieldError("the digest must be text")
         plain: dict[str, Any] = {
             name: whole_number(name, getattr(self, name), 0, 2**64)
             for name in ("budget", "stall_limit", "seed")
@@ -110,7 +114,7 @@ class Entry:
     def labels(self) -> dict[str, Any]:
         """Return the fields that each game's record takes from the entry."""
         always = "agent", "version", "seed", "deterministic"
-        where_set = "budget", "seen_in_training", "unfinished_run"
+        where_set = "budget", "seen_in_training", "unfinished_run", "digest"
         names = *always, *(name for name in where_set if getattr(self, name))
         return {name: getattr(self, name) for name in names}
 

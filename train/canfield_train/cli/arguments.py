@@ -20,14 +20,18 @@ def seed(text: str) -> int:
     return _whole_number(text, least=0)
 
 
-def add_rules(parser: ArgumentParser, default: str | None = "standard") -> None:
-    """`--rules`, as text for `load_rules`."""
+def add_rules(
+    parser: ArgumentParser, default: str | None = "standard", several: bool = False
+) -> None:
+    """`--rules`, as text for `load_rules`, or with `several` as a list of such."""
     shown = default or "the agent's own, else standard"
     parser.add_argument(
         "--rules",
         metavar="R",
         default=default,
-        help=f"a preset, such as strict, draw-one or casino, or a TOML file (default: {shown})",
+        action="append" if several else None,  # type: ignore[arg-type]
+        help=f"a preset, such as strict, draw-one or casino, or a TOML file (default: {shown})"
+        + "; repeat it for a table of methods by rules" * several,
     )
 
 
@@ -56,9 +60,9 @@ def add_out(parser: ArgumentParser) -> None:
     )
 
 
-def add_evaluation(parser: ArgumentParser) -> None:
+def add_evaluation(parser: ArgumentParser, several_rules: bool = False) -> None:
     """What `eval` and `compare` both take, for `evaluate`."""
-    add_rules(parser, default=None)
+    add_rules(parser, default=None, several=several_rules)
     own = "default: the agent's own"
     parser.add_argument(
         "--view", metavar="V", type=str.lower, help=f"table, memory or oracle ({own})"
@@ -102,11 +106,8 @@ def add_evaluation(parser: ArgumentParser) -> None:
 
 
 def evaluation_options(args: Namespace) -> dict[str, Any]:
-    """The keywords of `evaluate` that the arguments of `add_evaluation` give."""
-    from canfield_env.rules import load_rules
-
+    """The keywords of `evaluate` that the arguments of `add_evaluation` give, but for `rules`."""
     return {
-        "rules": None if args.rules is None else load_rules(args.rules),
         "view": args.view,
         "stock": args.stock,
         "encoding": args.encoding,

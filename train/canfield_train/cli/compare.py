@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         help="an agent, as for eval, or a file of game records, whose deals the agents then play",
     )
-    arguments.add_evaluation(parser)
+    arguments.add_evaluation(parser, several_rules=True)
     parser.add_argument(
         "--budget",
         metavar="N",
@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a budget for the planner, in positions; repeat it to plot win rate against budget",
     )
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, help="write Markdown, CSV, JSON and plots to this folder"
+        "--out", metavar="DIR", type=Path, help="write the tables and plots to this folder"
     )
 
 
@@ -36,8 +36,10 @@ def run(args: Namespace) -> None:
     from canfield_env.deals import choose_deals
     from canfield_env.errors import CanfieldError
     from canfield_env.io import claim_folder
-    from canfield_train.compare.comparison import replaceable_files, short_tables, write_report
+    from canfield_env.rules import load_rules
+    from canfield_train.compare.comparison import short_tables
     from canfield_train.compare.entries import Lineup
+    from canfield_train.compare.report import replaceable_files, write_report
     from canfield_train.ray import on_ray
     from canfield_train.tables import as_text, wrapped
 
@@ -64,6 +66,7 @@ def run(args: Namespace) -> None:
             lineup = Lineup(
                 arguments.expanded(args.entries),
                 arguments.evaluation_options(args),
+                [load_rules(each) for each in args.rules or ()],
                 choose_deals(*chosen) if any(chosen) else None,
                 budgets=args.budget,
                 network=args.network,

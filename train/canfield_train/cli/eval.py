@@ -37,10 +37,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from canfield_agents.loading import load_agent
+    from canfield_env.rules import load_rules
     from canfield_train.benchmark.evaluate import Interrupted, evaluate
     from canfield_train.ray import on_ray
 
     options = arguments.evaluation_options(args)
+    options["rules"] = None if args.rules is None else load_rules(args.rules)
     try:
         with arguments.only_results_on_stdout(args.out) as out:
             agent = load_agent(

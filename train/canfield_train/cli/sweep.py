@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "config", metavar="CONFIG", nargs="?", help="what the runs share, as for canfield train"
     )
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, required=True, help="gets a folder for each run"
+        "--out", metavar="DIR", type=Path, help="gets a folder for each run (default: runs/CONFIG)"
     )
     parser.add_argument("--seeds", metavar="LIST", help="such as 1,2,3 or 0-4")
     parser.add_argument(
@@ -42,15 +42,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from canfield_env.errors import CanfieldError
     from canfield_train.tables import as_text, counted, shell_quote
+    from canfield_train.training.recipe import DEFAULT_RECIPE
     from canfield_train.training.sweep import plan_runs, summary, sweep
 
-    runs = plan_runs(
-        args.config, args.set, args.vary, args.seeds, args.out, args.resume, args.trust
-    )
+    out = args.out or Path("runs", Path(args.config or DEFAULT_RECIPE).stem)
+    runs = plan_runs(args.config, args.set, args.vary, args.seeds, out, args.resume, args.trust)
     errors = sweep(runs, args.ray, args.workers)
     print(as_text(summary(runs, errors)))
     if errors:
         causes = "".join(f"\n{folder}: {cause}" for folder, cause in errors.items())
         raise CanfieldError(f"{len(errors)} of {counted(len(runs), 'run')} failed{causes}")
-    advice = f"canfield compare {shell_quote(args.out)}/* --split validation"
+    advice = f"canfield compare {shell_quote(out)}/* --split validation"
     print(f"\nTo choose among them, without touching the test deals:\n{advice}")

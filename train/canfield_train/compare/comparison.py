@@ -1,61 +1,39 @@
-"""Results set against each other: paired by deal, pooled over seeds, and method against method.
-
-A terminal gets a short table. A report is a folder of Markdown, CSV, JSON and plots. Its
-`comparison.json` is also its manifest: it holds the SHA-256 of each other file. A new report
-replaces only the files that still match, so it never destroys a user's work.
-"""
+"""Results set against each other: paired by deal, pooled over seeds, and method against method."""
 
 import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from hashlib import sha256
 from itertools import combinations
 from operator import attrgetter
-from pathlib import Path
 from statistics import fmean
 from string import digits
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from canfield_agents.runs import History
-from canfield_env.errors import CanfieldError
-from canfield_env.io import drafting, is_file, write_atomically
 from canfield_env.jit.structs import Array
 from canfield_env.rules import CASINO_PAYOUT_PER_CARD
-from canfield_train import tables
 from canfield_train.benchmark import stats
 from canfield_train.benchmark.result import (
     COLUMNS,
-    RESULT_FORMAT,
     RULES_COLUMN,
     Result,
     distinct_labels,
     dollars_cell,
+    marks_of,
     result_tables,
+    rules_name,
     short_columns,
     with_baselines,
 )
 from canfield_train.benchmark.stats import Difference
-from canfield_train.migrations import files_of_old_report
 from canfield_train.tables import Column, Columns, Format, Row, Table, p_text, percent, thousands
 
-_MANIFEST, _PAGE = "comparison.json", "comparison.md"
-# Each CSV file, and the key of its rows in the JSON.
-_SHEETS = {
-    "comparison.csv": "results",
-    "pairs.csv": "pairs",
-    "seeds.csv": "across_seeds",
-    "methods.csv": "method_pairs",
-    "learning-curves.csv": "learning_curves",
-}
-_FILES = (_PAGE, _MANIFEST, *_SHEETS, "win-rates.png", "learning-curves.png", "budget.png")
-
+_MOST_KEYS_IN_A_NAME = 3
 _SEEDS_NOTE = (
     "A mean of seeds has Student's interval, which covers the luck of training, "
     "but not that of the deals."
@@ -90,6 +68,7 @@ class Method(NamedTuple):
     runs: list[int]  # indices into the comparison's results
     labels: list[str]
     results: list[Result]
+    experiment: str
 
     @property
     def first(self) -> Result:
@@ -123,6 +102,24 @@ class Comparison:
 
     @cached_property
     def methods(self) -> list[Method]:
+        """Each method, once for each game that it played."""
+        methods = []
+        for runs in self._seeds:
+            own, results = [self.labels[run] for run in runs], [self.results[run] for run in runs]
+            experiment = self.histories[runs[0]].experiment
+            name = self._keys_as_name(runs[0]) or _pattern_of(own, self.labels)
+            details = ", ".join([f"{len(runs)} seeds", *marks_of(results[0])])
+            methods.append(Method(f"{name} ({details})", runs, own, results, experiment))
+        return methods
+
+    @property
+    def naming_notes(self) -> list[str]:
+        others = [key for key in self._differing_keys if key not in self._naming_keys]
+        return [f"The methods also differ in {', '.join(others)}."] if others else []
+
+    @cached_property
+    def _seeds(self) -> list[list[int]]:
+        """The indices of each method's runs."""
         experiments: dict[Any, dict[str, int]] = defaultdict(dict)
         for index, history in self.histories.items():
             result = self.results[index]
@@ -132,21 +129,63 @@ class Comparison:
                 run = repr(history.curve if seeds == (None, None) else seeds)
                 played = result.rules, result.view, result.stock, result.budget, result.track
                 experiments[history.experiment, played].setdefault(run, index)
-        return [self._method(list(runs.values())) for runs in experiments.values() if len(runs) > 1]
+        return [list(runs.values()) for runs in experiments.values() if len(runs) > 1]
 
-    def _method(self, runs: list[int]) -> Method:
-        own = [self.labels[run] for run in runs]
-        return Method(_method_name(own, self.labels), runs, own, [self.results[i] for i in runs])
+    @cached_property
+    def _keys(self) -> dict[str, dict[str, str]]:
+        """Each method's hyperparameters as text, by its experiment."""
+        histories = [self.histories[runs[0]] for runs in self._seeds]
+        return {history.experiment: _as_words(history) for history in histories}
+
+    @cached_property
+    def _differing_keys(self) -> list[str]:
+        keys = dict.fromkeys(key for each in self._keys.values() for key in each)
+        return [key for key in keys if self._told_apart([key]) > 1]
+
+    @cached_property
+    def _naming_keys(self) -> list[str]:
+        """The keys in which the methods differ. Of many, only those needed to tell them apart."""
+        if len(self._differing_keys) <= _MOST_KEYS_IN_A_NAME:
+            return self._differing_keys
+        needed: list[str] = []
+        for key in self._differing_keys:
+            if self._told_apart([*needed, key]) > self._told_apart(needed):
+                needed.append(key)
+        return needed
+
+    def _told_apart(self, keys: list[str]) -> int:
+        return len({tuple(map(each.get, keys)) for each in self._keys.values()})
+
+    def _keys_as_name(self, run: int) -> str:
+        if self._told_apart(self._naming_keys) < len(self._keys):
+            return ""  # some differ only in their source
+        own = self._keys[self.histories[run].experiment]
+        return ", ".join(f"{key}={own.get(key, 'default'):.60}" for key in self._naming_keys)
 
 
-def _method_name(own: list[str], labels: list[str]) -> str:
-    """Name a method by a pattern of its runs' labels, if one fits them and no other label."""
+def _as_words(history: History) -> dict[str, str]:
+    """Write a run's hyperparameters as `--set` would take them, in the recipe's order."""
+    keys = history.hyperparameters
+    keys |= {key: history.config.get(key) or "none" for key in ("start_from", "deals")}
+    if isinstance(own := keys.pop("policy_kwargs"), dict):
+        keys |= {f"policy_kwargs.{key}": value for key, value in own.items()}
+    in_order = dict.fromkeys(key for key in (*history.config, *keys) if key in keys)
+    return {key: _as_word(keys[key]) for key in in_order}
+
+
+def _as_word(value: Any) -> str:
+    if isinstance(value, list) and len(value) == 1:  # a constant schedule
+        return _as_word(value[0])
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _pattern_of(own: list[str], labels: list[str]) -> str:
+    """Return a pattern of some runs' labels, if one fits them and no other label."""
     start = os.path.commonprefix(own).rstrip(digits)  # noqa: RUF071 (run-1 and run-2 share run-)
     reversed_ends = [label[len(start) :][::-1] for label in own]
     end = os.path.commonprefix(reversed_ends).rstrip(digits)[::-1]  # noqa: RUF071
-    fitting = [label for label in labels if label.startswith(start) and label.endswith(end)]
-    name = f"{start}*{end}" if (start or end) and fitting == own else f"{own[0]} and others"
-    return f"{name} ({len(own)} seeds)"
+    fitting = {label for label in labels if label.startswith(start) and label.endswith(end)}
+    return f"{start}*{end}" if (start or end) and fitting == set(own) else f"{own[0]} and others"
 
 
 def _comparable(first: Result, second: Result) -> bool:
@@ -249,19 +288,69 @@ def _gap_fields(score: Score, gap: Difference) -> dict[str, Any]:
     return dict(zip(names, gap, strict=True)) | {"score": score.name}
 
 
+def by_rules_rows(comparison: Comparison) -> list[Row]:
+    """Give each method, and each entry that is in none, its score under each set of rules.
+
+    There are no rows unless one of them played several sets.
+    """
+    cells: dict[tuple[str, int, str], dict[str, Any]] = defaultdict(dict)
+
+    def add(name: str, seeds: int, result: Result, *figures: float | None) -> None:
+        rules = rules_name(result.rules)
+        keys = rules, f"{rules} low", f"{rules} high"
+        track = result.track._replace(for_money=False)._asdict()
+        marks = ", ".join(mark.replace("_", " ") for mark in track if track[mark])
+        cells[marks, seeds, name] |= dict(zip(keys, figures, strict=True))
+
+    for method in comparison.methods:
+        bounds = (-np.inf, np.inf) if method.first.track.for_money else (0.0, 1.0)
+        interval = _seeds_interval(method.scores, *bounds)
+        add(method.name, len(method.runs), method.first, method.mean, *interval)
+    pooled = {run for method in comparison.methods for run in method.runs}
+    for index, (label, result) in enumerate(
+        zip(comparison.labels, comparison.results, strict=True)
+    ):
+        if index not in pooled:
+            own = result.dollars_interval if result.track.for_money else result.interval
+            add(label, 1, result, mean_score(result), *own or (None, None))
+    if all(len(row) == len(("score", "low", "high")) for row in cells.values()):
+        return []
+    return [
+        {"method": name, "seeds": seeds, "marks": marks, **row}
+        for (marks, seeds, name), row in cells.items()
+    ]
+
+
+def trained_runs(comparison: Comparison) -> dict[int, History]:
+    """Return each run's history by the index of its first result, as it may have several."""
+    firsts: dict[Any, int] = {}
+    for index, history in comparison.histories.items():
+        firsts.setdefault((comparison.labels[index], repr(history.curve)), index)
+    return {index: comparison.histories[index] for index in firsts.values()}
+
+
 def curve_rows(comparison: Comparison) -> list[Row]:
-    """List every validation of every run. The runs of one experiment share its number."""
-    keys = {index: history.experiment for index, history in comparison.histories.items()}
+    """List every validation of every run. The runs of one experiment share its number.
+
+    A run on a list of rules also has a row for each set, which `rules` names.
+    """
+    runs = trained_runs(comparison)
+    keys = {index: history.experiment for index, history in runs.items()}
     experiments = list(dict.fromkeys(keys.values()))
     return [
         {
             "run": comparison.labels[index],
             "experiment": experiments.index(keys[index]),
             "seed": history.config.get("seed"),
-            **msgspec.structs.asdict(point),
+            "steps": point.steps,
+            "seconds": point.seconds,
+            "win_rate": score.win_rate,
+            "cards_home": score.cards_home,
+            "rules": rules,
         }
-        for index, history in comparison.histories.items()
+        for index, history in runs.items()
         for point in history.curve
+        for rules, score in point.scores().items()
     ]
 
 
@@ -281,11 +370,41 @@ def short_tables(comparison: Comparison) -> Iterator[Table]:
         if methods:
             rows += [_method_as_result(method, methods) for method in methods]
             notes += [f"{_SEEDS_NOTE} It is set against the best mean by Welch's test."]
+            notes += comparison.naming_notes
         rows += table.rows[len(results) :]  # the quoted figures
         columns = {heading: table.columns[heading] for heading in short_columns(results)}
         columns["vs the best"] = Column(partial(_gap_text, score), "gap")
         table = replace(table, rows=rows, columns=columns, notes=[*notes, *table.notes])
         yield table.with_shared_in_title("rules", "view", "stock", "games")
+    yield from by_rules_tables(comparison)
+
+
+def by_rules_tables(comparison: Comparison) -> Iterator[Table]:
+    """Make the table of methods by rules. Marked results get a table of their own."""
+    rows, columns = by_rules_rows(comparison), dict[str, Format | Column](method=str)
+    for result in comparison.results:
+        rules, scale = rules_name(result.rules), 1 if result.track.for_money else 100
+        heading = rules + " ($)" * result.track.for_money
+        columns[heading] = MeanAndMargin(scale, rules, f"{rules} low", f"{rules} high")
+    note = (
+        "Each cell is the percentage of games won, and the longer side of its 95% interval. That "
+        "is Student's over the seeds for a method, and is over the deals for any other row."
+    )
+    for marks in sorted({row["marks"] for row in rows}):
+        own = [row for row in rows if row["marks"] == marks]
+        yield Table("Methods by rules" + f" ({marks})" * bool(marks), own, columns, [note])
+
+
+class MeanAndMargin(Column):
+    """Shows a score and its interval as `71.8 ± 1.1`."""
+
+    def __init__(self, scale: int, *keys: str) -> None:
+        super().__init__(lambda value: f"{scale * value:z.1f}", *keys)
+
+    def cell(self, row: Row) -> str:
+        mean, *bounds = self.values(row) or [None]
+        margins = [max(abs(bound - mean) for bound in bounds)] if bounds else []
+        return "" if mean is None else " ± ".join(map(self.format_value, [mean, *margins]))
 
 
 def _method_as_result(method: Method, methods: Sequence[Method]) -> Row:
@@ -312,8 +431,9 @@ def _gap_text(score: Score, gap: Difference) -> str:
     return f"{score.format_gap(gap.mean)} ± {margin}"
 
 
-def _full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> Iterator[Table]:
+def full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> Iterator[Table]:
     columns: dict[str, Format | Column]
+    yield from by_rules_tables(comparison)
     yield from (table for _, table in result_tables(comparison.results))
     for score in (WINS, DOLLARS):
         columns = {"agent": str, "against": str, "rules": RULES_COLUMN, "deals": thousands}
@@ -329,7 +449,9 @@ def _full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> I
         "dollars a game": COLUMNS["dollars a game"],
         "runs": ", ".join,
     }
-    yield Table("Across seeds", rows["across_seeds"], columns, [_SEEDS_NOTE])
+    yield Table(
+        "Across seeds", rows["across_seeds"], columns, [_SEEDS_NOTE, *comparison.naming_notes]
+    )
     columns = {"method": str, "against": Column(str, "against_method"), "rules": RULES_COLUMN}
     for score in (WINS, DOLLARS):
         test = "Welch's test over the seeds"
@@ -346,74 +468,3 @@ def _gaps_table(title: str, rows: Sequence[Row], names: Columns, score: Score, t
     }
     own = [row for row in rows if row["score"] == score.name]
     return Table(title, own, columns, [f"p is from {test}, two-sided."])
-
-
-# The report's files
-
-
-def write_report(comparison: Comparison, plots: Mapping[str, bytes], folder: Path) -> list[str]:
-    """Replace the report in a claimed `folder`, and return the files' names.
-
-    Every draft is written before an old file is removed, so a full disk leaves the old report
-    whole. The manifest is renamed first, so even after a kill it matches every file that is there.
-    """
-    files = _report_files(comparison, plots)
-    old_files = replaceable_files(folder) - {_MANIFEST}
-    with ExitStack() as drafts:  # which renames them in reverse order
-        for name, content in files.items():
-            write_atomically(drafts.enter_context(drafting(folder / name)), content)
-        for name in old_files:
-            (folder / name).unlink()
-    return list(files)
-
-
-def _report_files(comparison: Comparison, plots: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Return each file's content by its name, with the manifest last."""
-    entries = zip(comparison.labels, comparison.entries, strict=False)  # without the baselines
-    rows: dict[str, list[Row]] = {
-        "results": [{"label": label} | result.to_json() for label, result in entries],
-        "pairs": list(pair_rows(comparison)),
-        "across_seeds": [seed_row(method) for method in comparison.methods],
-        "method_pairs": method_rows(comparison),
-        "learning_curves": curve_rows(comparison),
-    }
-    sections = [tables.as_markdown(table) for table in _full_tables(comparison, rows) if table.rows]
-    sections += [f"![{Path(name).stem}]({name})" for name in plots]
-    files = {_PAGE: ("\n\n".join(sections) + "\n").encode()}
-    files |= {name: tables.as_csv(rows[key]).encode() for name, key in _SHEETS.items() if rows[key]}
-    files |= plots
-    data = {
-        "format": RESULT_FORMAT,
-        **rows,
-        "quoted": [figure._asdict() for figure in stats.QUOTED],
-        "files": {name: sha256(content).hexdigest() for name, content in files.items()},
-    }
-    return files | {_MANIFEST: json.dumps(data, indent=2).encode() + b"\n"}
-
-
-def replaceable_files(folder: Path) -> set[str]:
-    """Name the files of the report in `folder`. Raise if a user's file has one of their names."""
-    ours = _listed_in_manifest(folder)
-    for name in _FILES:
-        if os.path.lexists(folder / name) and name not in ours:
-            raise CanfieldError(
-                f"{folder / name} was not written by this command, and would be replaced: "
-                "move it, or choose another folder"
-            )
-    return ours
-
-
-def _listed_in_manifest(folder: Path) -> set[str]:
-    """Name the manifest and the files that match it, or nothing if there is no manifest."""
-    present = {name for name in _FILES if is_file(folder / name)}
-    try:
-        data = json.loads((folder / _MANIFEST).read_bytes()) if _MANIFEST in present else {}
-        if not data.keys() >= {"format", "results", "pairs", "across_seeds"}:
-            return set()
-        if "files" not in data:
-            page = (folder / _PAGE).read_text("utf-8") if _PAGE in present else ""
-            return {_MANIFEST} | files_of_old_report(data, page) & present
-        digests = {name: sha256((folder / name).read_bytes()).hexdigest() for name in present}
-        return {_MANIFEST} | {name for name in present if data["files"].get(name) == digests[name]}
-    except (ValueError, AttributeError, RecursionError):  # a user's file of that name
-        return set()

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from canfield_agents.loading import load_agent, names_an_agent
 from canfield_agents.runs import History
@@ -15,23 +15,37 @@ from canfield_env.deals import SUITE_NAME, Deals, choose_deals
 from canfield_env.errors import CanfieldError, prefix_errors
 from canfield_env.game.records import read_records
 from canfield_env.io import is_file
+from canfield_env.rules import Rules
 from canfield_train.benchmark.evaluate import Interrupted, check_evaluation, evaluate
 from canfield_train.benchmark.records import MAX_ENTRIES, results_in
 from canfield_train.benchmark.result import Result, timing_path
 from canfield_train.compare.comparison import Comparison
 
 
+class _Player(NamedTuple):
+    """An agent, and the rules that it is to play, if they are not its own."""
+
+    agent: AgentSpec
+    rules: Rules | None
+
+    def journal(self, folder: Path) -> Path:
+        key = os.fsencode(f"{self.agent.name} {self.agent.budget} {self.rules!r}")
+        return folder / f".{hashlib.sha256(key).hexdigest()[:16]}.jsonl"
+
+
 class Lineup:
     """Reads every file and loads every agent, so that a mistake shows before any game is played.
 
-    `options` are the keywords of `evaluate` that all agents share. Their `rules`, and `deals`, also
-    choose among the records. Where either is None, the agents play that of the first file.
+    `options` are the keywords of `evaluate` that all agents share. Each agent plays each of
+    `rule_sets`. Those and `deals` also choose among the records. Where either is not given, the
+    agents play that of the first file.
     """
 
     def __init__(
         self,
         names: Sequence[str],
         options: Mapping[str, Any],
+        rule_sets: Sequence[Rules],
         deals: Deals | None,
         *,
         budgets: Sequence[int],
@@ -47,21 +61,22 @@ class Lineup:
                 "a budget or a network is for the planner, which is not among the entries"
             )
         files = [name for name in names if is_file(name) and not names_an_agent(name)]
-        recorded = {file: results_in(Path(file), options["rules"], deals) for file in files}
+        recorded = {file: results_in(Path(file), rule_sets, deals) for file in files}
         self._options, self._deals = dict(options), choose_deals(deals)
+        self._rule_sets: Sequence[Rules | None] = list(dict.fromkeys(rule_sets)) or [None]
         if files and len(files) < len(names):
             self._follow(Path(files[0]), recorded[files[0]], takes_its_deals=deals is None)
 
-        self._entries: list[Result | AgentSpec] = []
+        self._entries: list[Result | _Player] = []
         for name in names:
             if name in recorded:
                 self._entries += recorded[name]
             elif name == "planner":
                 for budget in dict.fromkeys(budgets) or [None]:
-                    self._entries.append(self._load(name, {}, budget=budget, network=network))
+                    self._entries += self._load(name, {}, budget=budget, network=network)
             else:
-                self._entries.append(self._load(name, wrappers, trust=trust))
-        if any(wrappers.values()) and not any(agent.is_model for agent in self._agents):
+                self._entries += self._load(name, wrappers, trust=trust)
+        if any(wrappers.values()) and not any(each.agent.is_model for each in self._players):
             raise CanfieldError("wrappers are for SB3 models, and there is none among the entries")
         self._results: list[Result] = []
         self._histories: dict[int, History] = {}
@@ -77,31 +92,32 @@ class Lineup:
             if isinstance(entry, Result):
                 self._results.append(entry)
                 continue
-            journal = _journal(folder, entry) if folder else None
+            agent, journal = entry.agent, entry.journal(folder) if folder else None
+            options |= self._options | {"rules": entry.rules}
             try:
-                with prefix_errors(entry.name):
-                    result = evaluate(
-                        entry, deals=self._deals, journal=journal, **self._options, **options
-                    )
+                with prefix_errors(agent.name):
+                    result = evaluate(agent, deals=self._deals, journal=journal, **options)
             except Interrupted as stop:
                 self._results.append(stop.result)
                 raise
-            if entry.history is not None:
-                self._histories[len(self._results)] = entry.history
+            if agent.history is not None:
+                self._histories[len(self._results)] = agent.history
             self._results.append(result)
 
     def remove_journals(self, folder: Path) -> None:
-        for journal in (_journal(folder, agent) for agent in self._agents):
+        for journal in (each.journal(folder) for each in self._players):
             timing_path(journal).unlink(missing_ok=True)
             journal.unlink(missing_ok=True)
 
     @property
-    def _agents(self) -> list[AgentSpec]:
-        return [entry for entry in self._entries if isinstance(entry, AgentSpec)]
+    def _players(self) -> list[_Player]:
+        return [entry for entry in self._entries if isinstance(entry, _Player)]
 
     def _follow(self, file: Path, results: Sequence[Result], takes_its_deals: bool) -> None:
         """Make the agents play the rules of a file's first result, and perhaps its deals."""
-        rules = self._options["rules"] = results[0].rules
+        rules = results[0].rules
+        if self._rule_sets == [None]:
+            self._rule_sets = [rules]
         results = [result for result in results if result.rules == rules]
         if takes_its_deals:
             played = (deal_text(each.deal) for each in read_records(file) if each.rules == rules)
@@ -110,16 +126,12 @@ class Lineup:
             self._deals = replace(deals, name=SUITE_NAME if is_suite else f"deals of {file}")
             self._options["winnable_only"] |= any(result.winnable_only for result in results)
 
-    def _load(self, name: str, wrappers: Mapping[str, Any], **details: Any) -> AgentSpec:
-        game = {key: self._options[key] for key in ("rules", "view", "stock")}
-        agent = load_agent(name, **game, **details)
-        if agent.is_model:
-            agent = load_agent(agent, **wrappers)
-        with prefix_errors(name):
-            check_evaluation(agent, **game, encoding=self._options["encoding"])
-        return agent
-
-
-def _journal(folder: Path, agent: AgentSpec) -> Path:
-    key = hashlib.sha256(os.fsencode(f"{agent.name} {agent.budget}")).hexdigest()[:16]
-    return folder / f".{key}.jsonl"
+    def _load(self, name: str, wrappers: Mapping[str, Any], **details: Any) -> Iterator[_Player]:
+        for rules in self._rule_sets:
+            game = {"rules": rules} | {key: self._options[key] for key in ("view", "stock")}
+            agent = load_agent(name, **game, **details)
+            if agent.is_model:
+                agent = load_agent(agent, **wrappers)
+            with prefix_errors(name):
+                check_evaluation(agent, **game, encoding=self._options["encoding"])
+            yield _Player(agent, rules)

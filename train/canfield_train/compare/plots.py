@@ -1,23 +1,26 @@
 """Plots of a comparison, with the quoted figures of people and the solver's ceiling."""
 
 import io
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import cycle, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
-from canfield_agents.runs import History
+from canfield_agents.runs import History, Point
+from canfield_env.engine.pack import CARDS
 from canfield_train.benchmark.result import Result, dollars_cell, quoted_beside, rules_name
-from canfield_train.benchmark.stats import PEOPLE, QUOTED, Quoted
-from canfield_train.compare.comparison import Comparison, mean_score
+from canfield_train.benchmark.stats import PEOPLE, QUOTED, Quoted, mean_interval
+from canfield_train.compare.comparison import Comparison, mean_score, trained_runs
 from canfield_train.tables import percent, percent_range, printable
 
 _STYLE: Any = {
@@ -28,6 +31,8 @@ _STYLE: Any = {
     "figure.constrained_layout.use": True,
     "legend.fontsize": 9,
     "legend.frameon": False,
+    "legend.title_fontsize": 9,
+    "pdf.fonttype": 42,  # as conferences refuse Type 3 fonts
     "savefig.dpi": 110,
     "text.parse_math": False,  # a dollar sign in a name stays one
 }
@@ -41,13 +46,23 @@ _WIDTH = 9.5
 _LONGEST_NAME = 44
 _LEGEND_ROW = 0.2  # inches
 _MOST_TICKS = 8
+_PANELS_IN_A_ROW = 4
+_BAND_NOTE = "A band is the 95% interval\nof the mean over seeds."
 
 _Panel = Sequence[tuple[str, Result]]
 """The labelled results of one set of rules, one view and one track."""
 
 
+class _Curves(NamedTuple):
+    """The curves of a method's runs, or that of a run which is in no method."""
+
+    label: str
+    curves: list[list[Point]]
+    style: dict[str, Any]
+
+
 def render_plots(comparison: Comparison) -> dict[str, bytes]:
-    """Render each plot that the comparison has figures for, as PNG, by file name."""
+    """Render each plot that the comparison has figures for, as PNG and PDF, by file name."""
     by_game = defaultdict(list)
     for label, result in zip(comparison.labels, comparison.results, strict=True):
         by_game[result.rules, result.view, result.track].append((label, result))
@@ -55,11 +70,17 @@ def render_plots(comparison: Comparison) -> dict[str, bytes]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = {
-            "win-rates.png": scores(panels),
-            "learning-curves.png": learning_curves(comparison),
-            "budget.png": budgets(panels),
+            "win-rates": scores(panels),
+            "learning-curves": learning_curves(comparison),
+            "curves-by-rules": curves_by_rules(comparison),
+            "budget": budgets(panels),
         }
-        return {name: _as_png(figure) for name, figure in figures.items() if figure}
+        return {
+            f"{name}.{kind}": _saved(figure, kind)
+            for name, figure in figures.items()
+            for kind in ("png", "pdf")
+            if figure
+        }
 
 
 def scores(panels: Sequence[_Panel]) -> Figure:
@@ -95,35 +116,98 @@ def scores(panels: Sequence[_Panel]) -> Figure:
 
 
 def learning_curves(comparison: Comparison) -> Figure | None:
-    """Plot each run's validations by steps and by minutes. A method's runs share one style."""
-    runs = {index: history for index, history in comparison.histories.items() if history.curve}
-    if not runs:
+    """Plot the validations' wins and cards home, by steps and by minutes."""
+    if not (groups := _curves_of(comparison)):
         return None
-    groups = [(method.runs, method.name) for method in comparison.methods]
-    pooled = {run for method in comparison.methods for run in method.runs}
-    groups += [([run], comparison.labels[run]) for run in runs if run not in pooled]
-    figure = Figure((_WIDTH + 2, max(3.8, 1.4 + _LEGEND_ROW * len(groups))))
-    by_steps, by_time = figure.subplots(1, 2, sharey=True)
-    styles = cycle(product(_MARKERS, _COLOURS))
-    for (group, label), (marker, colour) in zip(sorted(groups), styles, strict=False):
-        style: Any = {"color": colour, "marker": marker, "markersize": 5, "linewidth": 1.2}
-        for curve in (runs[run].curve for run in group if run in runs):
-            rates = [point.win_rate for point in curve]
-            by_steps.plot([point.steps for point in curve], rates, **style)
-            by_time.plot([point.seconds / 60 for point in curve], rates, **style)
-        by_time.plot([], [], label=_short(label), **style)
+    has_cards = any(group.curves[0][0].cards_home is not None for group in groups)
+    measures = ["win_rate", "cards_home"][: 1 + has_cards]
+    figure = Figure((_WIDTH + 2, max(0.6 + 2.8 * len(measures), 1.8 + _LEGEND_ROW * len(groups))))
+    grid = figure.subplots(len(measures), 2, sharex="col", sharey="row", squeeze=False)
+    for row, measure in zip(grid, measures, strict=True):
+        for axes, unit in zip(row, ("steps", "minutes"), strict=True):
+            _plot_curves(axes, groups, None, measure, unit)
     # A curve is of the game that the run trained on, whatever it has played here. No ceiling is
     # known for its validation deals.
-    quoted = [each for each in QUOTED if all(_trained_on(each, run) for run in runs.values())]
-    has_notes = any(run.config.get("view", "memory") == "memory" for run in runs.values())
-    for axes, unit in ((by_steps, "training steps"), (by_time, "minutes of training")):
+    runs = [history for history in comparison.histories.values() if history.curve]
+    quoted = [each for each in QUOTED if all(_trained_on(each, run) for run in runs)]
+    has_notes = any(run.config.get("view", "memory") == "memory" for run in runs)
+    for axes in grid[0]:
         _plot_quoted(axes.axhline, quoted, has_notes)
-        axes.locator_params("x", nbins=5)
-        axes.set(xlabel=unit, xlim=(0, None))
-    by_steps.set(ylabel="validation games won,\nin each run's own game", ylim=(0, None))
-    by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
-    by_steps.yaxis.set_major_formatter(PercentFormatter(1))
-    _legend(by_time)
+    _finished(figure, groups)
+    for axes in grid.flat:
+        axes.label_outer()
+    return figure
+
+
+def curves_by_rules(comparison: Comparison) -> Figure | None:
+    """Plot the wins under each set of rules, for the runs that trained on a list of them."""
+    groups = [group for group in _curves_of(comparison) if group.curves[0][-1].by_rules]
+    names = dict.fromkeys(name for group in groups for name in group.curves[0][-1].by_rules)
+    if not names:
+        return None
+    columns = min(len(names), _PANELS_IN_A_ROW)
+    rows = -(-len(names) // columns)
+    figure = Figure((3 * columns + 3, max(0.6 + 2.6 * rows, 1.8 + _LEGEND_ROW * len(groups))))
+    for index, name in enumerate(names, 1):
+        axes = figure.add_subplot(rows, columns, index, title=textwrap.fill(name, 32))
+        _plot_curves(axes, groups, name, "win_rate", "steps")
+    return _finished(figure, groups)
+
+
+def _curves_of(comparison: Comparison) -> list[_Curves]:
+    runs = trained_runs(comparison)
+    groups = [(each.runs, each.name) for each in comparison.methods if each.runs[0] in runs]
+    pooled = {run for method in comparison.methods for run in method.runs}
+    groups += [([run], comparison.labels[run]) for run in runs if run not in pooled]
+    found = [
+        (label, curves)
+        for group, label in sorted(groups)
+        if (curves := [each for run in group if (each := comparison.histories[run].curve)])
+    ]
+    styles = cycle(product(_MARKERS, _COLOURS))
+    return [
+        _Curves(label, curves, {"color": colour, "marker": marker, "markersize": 5, "lw": 1.2})
+        for (label, curves), (marker, colour) in zip(found, styles, strict=False)
+    ]
+
+
+def _plot_curves(
+    axes: Axes, groups: Sequence[_Curves], rules: str | None, measure: str, unit: str
+) -> None:
+    """Plot each group's mean, with a band. A group's runs were validated at the same steps."""
+    for _, curves, style in groups:
+        places, values = [], []
+        for points in zip(*curves, strict=False):
+            scores = [getattr(point.scores().get(rules), measure, None) for point in points]
+            if None not in scores:
+                spent = [each.steps if unit == "steps" else each.seconds / 60 for each in points]
+                places.append(np.mean(spent))
+                values.append(scores)
+        axes.plot(places, [np.mean(each) for each in values], **style)
+        if len(curves) > 1 and values:
+            lows, highs = zip(*map(mean_interval, values), strict=True)
+            axes.fill_between(places, lows, highs, color=style["color"], alpha=0.2, lw=0)
+    axes.locator_params("x", nbins=5)
+    axes.set(xlabel=f"{unit} of training", xlim=(0, None))
+    if unit == "steps":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if measure == "win_rate":
+        axes.set_ylabel("validation games won")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.set_ylabel("cards home in validation")
+
+
+def _finished(figure: Figure, groups: Sequence[_Curves]) -> Figure:
+    """Keep each axis within the possible scores, and add one legend for all the panels."""
+    for axes in figure.axes:
+        axes.set_ylim(0, min(axes.get_ylim()[1], 1 if "won" in axes.get_ylabel() else CARDS))
+    lines = [Line2D([], [], label=_short(label), **style) for label, _, style in groups]
+    note = _BAND_NOTE if any(len(group.curves) > 1 for group in groups) else None
+    quoted = figure.axes[0].get_legend_handles_labels()[0]
+    figure.legend(
+        handles=[*lines, *quoted], loc="outside right upper", title=note, alignment="left"
+    )
     return figure
 
 
@@ -238,7 +322,8 @@ def _legend(axes: Axes) -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _as_png(figure: Figure) -> bytes:
+def _saved(figure: Figure, kind: str) -> bytes:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png")
+    # With no date, the same comparison gives the same bytes.
+    figure.savefig(picture, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
     return picture.getvalue()

@@ -26,6 +26,7 @@ from canfield_env.rules import RulesLike
 from canfield_train.benchmark.evaluate import check_evaluation, evaluate
 from canfield_train.benchmark.result import Result
 from canfield_train.training.run_folder import CALLBACK, RunFolder, check_same_run
+from canfield_train.training.validation import log_scores
 
 _WITHOUT_EFFECT = ("verbose", "device", "tensorboard_log", "stats_window_size", "filename")
 _DESCRIBED_APART = ("policy", "env", "venv")
@@ -164,11 +165,10 @@ class ValidationCallback(BaseCallback):
             raise CanfieldError(f"another callback has resumed the run in {self._path}")
         agent, folder = self._agent(), self._folder
         self.latest = evaluate(agent, rules=self._rules, deals=self._deals)
-        self.logger.record("validation/win_rate", self.latest.win_rate)
         self._validated_digests.add(agent.digest)
         self._validated_at = self._steps_before + self.model.num_timesteps
         folder.advance(self._validated_at)
-        if folder.add_validation(self.latest.win_rate):
+        if folder.add_validation(*log_scores([self.latest], self.logger)):
             folder.history.source = self._source
             folder.write_best_model(model_files(self.model, agent))
         else:

@@ -16,9 +16,11 @@ from msgspec import Meta, Struct, field, inspect
 from msgspec.structs import asdict, replace
 
 import canfield_configs
+from canfield_agents.class_source import reference_to
 from canfield_agents.migrations import ADDED_KEYS
 from canfield_agents.network.spec import MAX_LAYERS, MAX_WIDTH, NetworkSpec
 from canfield_agents.user_code import REFERENCE
+from canfield_env import ENV_IDS
 from canfield_env.envs.encodings import ENCODINGS
 from canfield_env.envs.settings import MAX_STALL_LIMIT, REPEATS, REWARDS, STOCKS, VIEWS, Settings
 from canfield_env.errors import CanfieldError, one_of, prefix_errors, unknown_name
@@ -158,6 +160,8 @@ _CHOICES = {
     "critic_view": ("none", *VIEWS),
     "optimizer": ("soap", "adam"),
 }
+_ARRAY_IDS = tuple(env_id for env_id in ENV_IDS if "Text" not in env_id)
+_OPTIONS_OF_AN_ID = {option for env_id in _ARRAY_IDS for option in ENV_IDS[env_id]}
 # Names that SB3's users will try, and that are not spelled like ours.
 _SB3_NAMES = {
     "total_timesteps": "steps",
@@ -191,16 +195,26 @@ def read_recipe(config: RecipeLike, overrides: Mapping[str, Any]) -> tuple[Recip
     changes = _parse(_flatten(overrides, values.get("policy_kwargs", {})))
     is_shipped = isinstance(config, str) and config in shipped_recipes()
     is_inherited = is_shipped or values.keys() >= _ALWAYS_STORED
+    as_written = values = _with_options_of_env(values)
+    if "env" in changes:  # which replaces the recipe's whole game
+        values = {key: value for key, value in values.items() if key not in _OPTIONS_OF_AN_ID}
+    changes = _with_options_of_env(changes)
     sources = KeySources(
         name=f"{name}, as overridden" if overrides else name,
         by_user=frozenset(changes if is_inherited else values | changes),
         inherited=frozenset(values if is_inherited else ()),
     )
     with prefix_errors(sources.name):
-        if is_shipped and _game_of(values).stock != _game_of(values | changes).stock:
+        if is_shipped and _game_of(as_written).stock != _game_of(values | changes).stock:
             values.pop("stall_limit", None)  # it was tuned for the other stock mode
         recipe = _combined(values | changes)
     return drop_unused(recipe, unused_keys(recipe), sources), sources
+
+
+def _with_options_of_env(values: dict[str, Any]) -> dict[str, Any]:
+    """Replace the key `env` with its id's options, but for those that have a key of their own."""
+    options = _parse(ENV_IDS[values["env"]]) if "env" in values else {}
+    return options | {key: value for key, value in values.items() if key != "env"}
 
 
 def unused_keys(recipe: Recipe) -> dict[str, Unused]:
@@ -342,8 +356,12 @@ def _parse_value(key: str, written: Any, folder: Path) -> Any:
     """Bring a value from the forms that people write to the one that `Recipe` takes."""
     if key in _SB3_NAMES:
         raise CanfieldError(f"unknown key {key!r}. Did you mean {_SB3_NAMES[key]!r}?")
+    if key == "env":
+        return one_of(key, str(written).removeprefix("canfield_env:"), _ARRAY_IDS)
     if key not in _TYPES:
-        raise unknown_name("key", key, _TYPES)
+        raise unknown_name("key", key, [*_TYPES, "env"])
+    if key == "policy" and isinstance(written, type):
+        written = reference_to(written)
     value = _find_file(key, written, folder)
     if key == "rules":
         rule_sets = load_rule_sets(value)

@@ -13,13 +13,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from canfield_agents.network.weights import find_weights
 from canfield_agents.runs import History, Point
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.io import FilePath, highest_number
 from canfield_train.training.plan import plan_run, read_inputs
 from canfield_train.training.recipe import DEFAULT_RECIPE, RecipeLike
-from canfield_train.training.run_folder import TRAINER, RunFolder
+from canfield_train.training.run_folder import TRAINER, RunFolder, trainer_code
 
 _RUNS = Path("runs")
 _training = threading.RLock()
@@ -39,8 +40,17 @@ class Run:
 
     @property
     def curve(self) -> list[Point]:
-        """The `steps`, `seconds` and `win_rate` of each validation."""
+        """Each validation's `steps`, `seconds`, `win_rate`, `cards_home` and `by_rules`."""
         return self.history.curve
+
+    def network(self) -> Any:
+        """Load the torch module with the weights that the run plays. For `mlp` it is SB3's."""
+        from canfield_agents.run_policies import trained_policy  # needs torch
+
+        weights = find_weights(self.folder)
+        trainer_code(History.from_json(weights.about, weights.path)).check(self.folder, trust=False)
+        policy = trained_policy(weights).eval()
+        return getattr(policy, "network", policy)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -63,6 +73,7 @@ def train(
 
     Args:
         recipe: A shipped recipe's name, a TOML file or a dict of keys. The default is `quick`.
+            In a dict or in `overrides`, `policy` may be a class.
         out: The run's folder. The default is a new one in `runs/`, or the newest to resume.
         overrides: Keys in place of the recipe's own.
         resume: Go on from the folder's last checkpoint. A finished run is left as it is.

@@ -25,6 +25,7 @@ from canfield_agents.runs import (
     ZIP_FOLDER,
     History,
     Point,
+    Score,
     files_saved_with,
     read_history,
 )
@@ -120,15 +121,16 @@ class RunFolder:
         history.seconds = round(history.seconds + self._clocks[0] - wall, 3)
         history.cpu_seconds = round(history.cpu_seconds + self._clocks[1] - cpu, 3)
 
-    def add_validation(self, win_rate: float) -> bool:
+    def add_validation(self, score: Score, by_rules: dict[str, Score]) -> bool:
         """Extend the curve at the history's step, and return whether these weights are the best.
 
         They are, unless an earlier validation was clearly better. The highest of many noisy win
         rates is mostly the luckiest, while later weights have learned more.
         """
-        history = self.history
+        history, win_rate = self.history, score.win_rate
         highest = max((point.win_rate for point in history.curve), default=0.0)
-        history.curve.append(Point(history.steps, history.seconds, win_rate))
+        point = Point(history.steps, history.seconds, win_rate, score.cards_home, by_rules)
+        history.curve.append(point)
         plays_for_cards = history.config.get("reward") == "cards"  # which wins do not rank
         pooled = (highest + win_rate) / 2
         standard_error = math.sqrt(2 * pooled * (1 - pooled) / history.config["validation_games"])

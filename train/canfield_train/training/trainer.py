@@ -1,6 +1,5 @@
 """The loop of one run: rollouts, validations, checkpoints and logs."""
 
-import hashlib
 import platform
 import random
 import re
@@ -15,14 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import torch
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from canfield_agents.network.weights import Weights
 from canfield_agents.run_policies import OwnPolicy, tensors_of
 from canfield_env import __version__
 from canfield_env.envs.settings import Settings
@@ -40,7 +37,7 @@ from canfield_train.training.plan import (
 from canfield_train.training.ppo import RecipePPO, device_of
 from canfield_train.training.recipe import Recipe
 from canfield_train.training.run_folder import TENSORBOARD, RunFolder
-from canfield_train.training.validation import validation_win_rate
+from canfield_train.training.validation import log_scores, validate
 
 _PACKAGES = "gymnasium", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch"
 # One request may arrive twice, as from `timeout`, which signals its child and then its group.
@@ -112,7 +109,7 @@ def _set_up(folder: RunFolder, recipe: Recipe, inputs: Inputs) -> RecipePPO:
         model.restore(folder.checkpoint, history.steps)
     elif inputs.weights is not None:
         model.load_weights(inputs.weights.extended(recipe.plan_features))
-        history.started_from = _lineage(inputs.weights)
+        history.started_from = inputs.weights.as_ancestor()
     if folder.checkpoint is None and isinstance(model.policy, OwnPolicy):
         _check_network(model.policy, recipe.settings())
         if inputs.weights is None:
@@ -148,11 +145,11 @@ def _learn(
             )
         bar.update(min(steps, recipe.steps) - before)
 
-        win_rate = None
+        win_rate, scores = None, None
         is_due = steps // recipe.validate_every > before // recipe.validate_every
         if is_due or steps >= recipe.steps:
-            win_rate = validation_win_rate(model.policy, folder.history.config)
-            model.logger.record("validation/win_rate", win_rate)
+            scores = log_scores(validate(model.policy, folder.history.config), model.logger)
+            win_rate = scores[0].win_rate
             bar.set_postfix_str(f"wins {win_rate:.1%}", refresh=False)
         model.dump_logs()
 
@@ -160,7 +157,7 @@ def _learn(
         stopping = signals or (pause and now >= began + recipe.save_seconds)
         if win_rate is not None or stopping or now >= saved + recipe.save_seconds:
             folder.advance(steps)
-            is_best = win_rate is not None and folder.add_validation(win_rate)
+            is_best = scores is not None and folder.add_validation(*scores)
             folder.write_checkpoint(tensors_of(model.policy), model.state(), is_best)
             saved = now
         if (win_rate is not None and on_validation and on_validation(steps, win_rate)) or stopping:
@@ -226,12 +223,6 @@ def _held_tensors(network: nn.Module) -> Iterator[Tensor]:
 def _close(one: Tensor, other: Tensor) -> bool:
     same_form = (one.shape, one.dtype) == (other.shape, other.dtype)
     return same_form and torch.allclose(one, other, atol=1e-6, equal_nan=True)
-
-
-def _lineage(weights: Weights) -> dict[str, Any]:
-    """Describe the run that made `weights`, for the `started_from` of a later one."""
-    digest = hashlib.sha256(safetensors.numpy.save(weights.tensors)).hexdigest()
-    return weights.about | {"curve": [], "best_index": None, "source": {}, "sha256": digest}
 
 
 def _machine(device: torch.device) -> dict[str, Any]:

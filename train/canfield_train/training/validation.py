@@ -7,10 +7,13 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.policies import BasePolicy
 
 from canfield_agents.loading import load_agent
 from canfield_agents.network.weights import game_of
+from canfield_agents.runs import Score
 from canfield_agents.torch_players import agent_of
 from canfield_env.deals import Deals, split_deals
 from canfield_env.rules import Rules
@@ -20,15 +23,24 @@ from canfield_train.benchmark.stats import wilson
 from canfield_train.tables import Table, as_text, percent, percent_range, shell_quote, thousands
 
 
-def validation_win_rate(policy: BasePolicy, config: Mapping[str, Any]) -> float:
-    """Play the first `validation_games` validation deals, and return the share that is won."""
+def validate(policy: BasePolicy, config: Mapping[str, Any]) -> list[Result]:
+    """Play the first `validation_games` validation deals, with a result for each set of rules."""
     policy.set_training_mode(False)  # once, or the player would switch modes at every move
     game = game_of(config)
-    results = [
+    return [
         evaluate(agent_of(policy, replace(game, rule_sets=(rules,))), deals=deals)
         for rules, deals in _deals_by_rules(game.rule_sets, 0, config["validation_games"]).items()
     ]
-    return _win_rate(results)
+
+
+def log_scores(results: Sequence[Result], logger: Logger) -> tuple[Score, dict[str, Score]]:
+    """Log and return a validation's score, and its score under each of several sets of rules."""
+    by_rules = {rules_name(each.rules): _score([each]) for each in results if len(results) > 1}
+    overall = _score(results)
+    for suffix, score in {"": overall, **{f"/{name}": by_rules[name] for name in by_rules}}.items():
+        logger.record(f"validation/win_rate{suffix}", score.win_rate)
+        logger.record(f"validation/cards_home{suffix}", score.cards_home)
+    return overall, by_rules
 
 
 def closing_table(folder: Path, config: Mapping[str, Any]) -> str:
@@ -55,7 +67,7 @@ def closing_table(folder: Path, config: Mapping[str, Any]) -> str:
         wins, games = sum(r.wins for r in own[part]), sum(r.games for r in own[part])
         cells = {"rules": label, "games": games, "win rate": wins / games}
         cells["95% interval"] = wilson(wins, games)
-        return cells | {name: _win_rate(results[part]) for name, results in baselines.items()}
+        return cells | {name: _score(results[part]).win_rate for name, results in baselines.items()}
 
     rows = [row(rules_name(rules), slice(at, at + 1)) for at, rules in enumerate(deals_by_rules)]
     rows.append(row("all", slice(None)))
@@ -83,5 +95,6 @@ def _round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _win_rate(results: Sequence[Result]) -> float:
-    return sum(each.wins for each in results) / sum(each.games for each in results)
+def _score(results: Sequence[Result]) -> Score:
+    games = np.concatenate([each.outcomes for each in results])
+    return Score(float(games["won"].mean()), float(games["cards_home"].mean()))
