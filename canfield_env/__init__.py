@@ -59,15 +59,19 @@ ENV_IDS = {
     "CanfieldTable-v0": _TABLE_OPTIONS | {"view": "table"},
     "CanfieldTableNotes-v0": _TABLE_OPTIONS | {"view": "memory"},
     "CanfieldText-v0": {"rules": "standard"},
+    "CanfieldText-v1": {"rules": "standard"},
 }
 """The default options of each id."""
 
 # The entry points for `gym.make` and for `gym.make_vec`.
 _ARRAY_ENVS = "canfield_env.envs.single:CanfieldEnv", "canfield_env.envs.vector:CanfieldVectorEnv"
-_TEXT_ENVS = "canfield_env.envs.text:CanfieldTextEnv", None
+_TEXT_ENVS = {
+    "CanfieldText-v0": ("canfield_env.envs.text:CanfieldTextEnv", None),
+    "CanfieldText-v1": ("canfield_env.envs.text:CanfieldTextEnvV1", None),
+}
 
 for _id, _options in ENV_IDS.items():
-    _single, _vector = _TEXT_ENVS if _id == "CanfieldText-v0" else _ARRAY_ENVS
+    _single, _vector = _TEXT_ENVS.get(_id, _ARRAY_ENVS)
     # After a first reset that fails, Gymnasium's passive checker would crash the next step.
     gymnasium.register(
         _id, _single, disable_env_checker=True, kwargs=_options, vector_entry_point=_vector

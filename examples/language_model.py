@@ -3,12 +3,12 @@
 python examples/language_model.py [MODEL] [GAMES]
 """
 
-import re
 import sys
 
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-from canfield_train import Scorecard
+from canfield_agents import ChatAgent
+from canfield_train import evaluate
 
 MODEL = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-135M-Instruct"
 GAMES = int(sys.argv[2]) if len(sys.argv) > 2 else 3
@@ -18,15 +18,9 @@ model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
 cache, cached = DynamicCache(), []
 
 
-def reply_to(rules: str, position: str) -> str:
-    """Return the model's reply to a position."""
-    # Reading is most of the cost, so the model gets the table and the moves, without the notes.
-    shown = re.sub(r"(?s)stock, in the order.*(?=Moves on offer)", "", position)
-    chat = [
-        {"role": "system", "content": rules},
-        {"role": "user", "content": f"{shown}\n\nWhich move do you make?"},
-        {"role": "assistant", "content": "Move:"},
-    ]
+def reply(messages: list[dict]) -> str:
+    """Return the model's reply. It is too small to think, so its reply is begun for it."""
+    chat = [*messages, {"role": "assistant", "content": "Move:"}]
     prompt = tokenizer.apply_chat_template(
         chat, continue_final_message=True, return_dict=True, return_tensors="pt"
     )
@@ -39,18 +33,9 @@ def reply_to(rules: str, position: str) -> str:
     return "Move:" + tokenizer.decode(output[0, len(tokens) :], skip_special_tokens=True)
 
 
-card = Scorecard("CanfieldText-v0", split="validation", games=GAMES)
-env = card.make()
-replies = refused = first = 0
-while not card.done:
-    text, info = env.reset()
-    rules, position = re.split(r"(?m)^(?=stock \d)", text)  # only the first text has the rules
-    terminated = False
-    while not terminated:
-        reply, moves = reply_to(rules, position), info["moves"]
-        position, _, terminated, _, info = env.step(reply)
-        replies, refused = replies + 1, refused + info["illegal_action"]
-        first += moves[0] in reply or "[1]" in reply
-
-print(card.result(name=MODEL))
-print(f"Of {replies} replies, {refused} were refused, and {first} named the first move listed.")
+deals = {"split": "validation", "games": GAMES}
+results = [evaluate(ChatAgent(reply), name=MODEL, out="replies.jsonl", progress=True, **deals)]
+results += [evaluate(baseline, **deals) for baseline in ("first", "random")]
+for result in results:
+    print(f"{result.agent}: {result.wins} won, {result.mean_cards_home:.1f} cards home a game")
+print(f"{results[0].refused_share:.0%} of the model's {results[0].replies} replies were refused.")

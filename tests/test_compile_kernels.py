@@ -17,7 +17,7 @@ for jobs in JOBS:
     run_in_order(jobs)
 after_the_jobs = compiling_time()
 
-for env_id in set(ENV_IDS) - {{"CanfieldText-v0"}}:
+for env_id in set(ENV_IDS) - {{"CanfieldText-v0", "CanfieldText-v1"}}:
     for env in (gym.make(env_id), gym.make_vec(env_id, 3)):
         env.reset(seed=1)
         env.step(env.action_space.sample())

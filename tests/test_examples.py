@@ -6,9 +6,12 @@ import runpy
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import nbclient
 import nbformat
+import numpy as np
 import pytest
+import torch
 
 from canfield_train import evaluate
 from processes import PATIENCE, ROOT, run
@@ -38,6 +41,31 @@ def test_sb3_contrib(tmp_path):
 def test_the_one_file_ppo(network, baseline):
     flags = f"--network={network}", "--steps=80000", f"--games={GAMES}"
     assert_beats(baseline, example("one_file_ppo.py", *flags))
+
+
+@pytest.mark.heavy
+def test_a_plain_network_learns_and_scores_the_same_once_it_is_exported(tmp_path):
+    printed = example("own_network.py", 20_000, 100, cwd=tmp_path)
+    trained, exported = re.findall(
+        r"(?m)^\S+ +100 +([\d.]+)%.*\n(?:.*\n)*?(Cards home: \S+)", printed
+    )
+    assert trained == exported and float(trained[0]) > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remember", [True, False])
+def test_the_recurrent_baseline_unrolls_as_it_steps_and_can_forget(remember):
+    network = runpy.run_path(f"{ROOT}/examples/recurrent_network.py")["Net"](None, None, remember)
+    envs = gym.make_vec("CanfieldTable-v0", 2)
+    shown = [envs.reset(seed=0)[0], *(envs.step([208, 208])[0] for _ in range(2))]
+    observations, masks = torch.tensor(np.stack(shown)), torch.ones(3, 2, 209, dtype=torch.bool)
+    state = first = network.initial_state(2)
+    for step in range(3):
+        logits, _, state = network(observations[step], masks[step], state)
+    starts = torch.tensor([[True, True], [False, False], [False, True]])
+    unrolled = network.unroll(observations, masks, first, starts)[0][-1]
+    torch.testing.assert_close(unrolled[0], logits[0])
+    assert torch.allclose(unrolled[1], logits[1], atol=1e-6) != remember
 
 
 def test_the_tutorial_can_be_read_without_running_it():

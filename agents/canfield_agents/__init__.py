@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
+    from canfield_agents.chat import ChatAgent
     from canfield_agents.loading import load_agent
     from canfield_agents.lstm_policy import MaskedLstmPolicy
     from canfield_agents.network.inputs import CardFeatures, card_features
@@ -18,6 +19,7 @@ __all__ = [
     "CardFeatures",
     "CardNetwork",
     "CardPolicy",
+    "ChatAgent",
     "MaskedLstmPolicy",
     "RecurrentCardNetwork",
     "Turn",
@@ -29,6 +31,7 @@ __all__ = [
 __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
+        "chat": ["ChatAgent"],
         "loading": ["load_agent"],
         "lstm_policy": ["MaskedLstmPolicy"],
         "network.inputs": ["CardFeatures", "card_features"],

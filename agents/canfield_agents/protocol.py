@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from canfield_env.envs import chat
 from canfield_env.envs.batch import EpisodeBatch, State
 from canfield_env.envs.kernels import Step
 from canfield_env.envs.settings import Settings
@@ -122,8 +123,15 @@ class Turn:
 
     def moves(self, row: int) -> list[str]:
         """The row's legal moves, as text for `action_of`."""
-        legal = np.flatnonzero(self.masks[row]).tolist()
-        return [self._episodes.describe(int(self.slots[row]), action) for action in legal]
+        return self._episodes.legal_moves(int(self.slots[row]))
+
+    def messages(self, row: int, refusal: str | None = None) -> list[chat.Message]:
+        """The prompt of `CanfieldText-v1` for the row's game, as two chat messages."""
+        return chat.messages(self._episodes, int(self.slots[row]), refusal)
+
+    def choice_in(self, row: int, reply: str) -> chat.Choice:
+        """The `actions` that a reply to that prompt plays, and any `refusal`."""
+        return chat.choice_in(reply, self._episodes, int(self.slots[row]))
 
 
 def is_deterministic(settings: Settings) -> bool:

@@ -29,7 +29,7 @@ from canfield_env.envs.settings import VIEWS, Settings
 from canfield_env.errors import CanfieldError, explain_memory_errors, whole_number
 from canfield_env.game.game import Game, play_action, record_of
 from canfield_env.game.notation import move_names, parse_move
-from canfield_env.game.piles import Layout, layout_of, render_known_cards
+from canfield_env.game.piles import KnownCards, Layout, known_cards, layout_of, render_known_cards
 from canfield_env.jit.structs import Array
 from canfield_env.jit.threads import Workers
 from canfield_env.rules import Rules
@@ -390,6 +390,15 @@ class EpisodeBatch:
         episode, view = self._episodes[row], VIEWS.index(self.settings.view)
         stall = f"steps without progress: {episode.stall} of {self.settings.stall_limit}\n"
         return render_known_cards(episode.position, episode.deal, self.rules_of(row), view) + stall
+
+    def known_cards(self, row: int) -> KnownCards:
+        episode, view = self._episodes[row], VIEWS.index(self.settings.view)
+        return known_cards(episode.position, episode.deal, self.rules_of(row), view)
+
+    def legal_moves(self, row: int) -> list[str]:
+        """Return a row's unmasked moves as text, under `cards`. A finished game has none."""
+        actions = np.flatnonzero(self.observe_all(np.array([row])).masks[row]).tolist()
+        return [] if self.ending(row) else [self.describe(row, action) for action in actions]
 
     def deal_of(self, row: int) -> str:
         """Return a row's deal as text, with its hidden cards."""

@@ -6,16 +6,13 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.vector.utils import read_from_shared_memory
 
-from canfield_env.engine.actions import DRAW
-from canfield_env.engine.stock import draws_per_pass
+from canfield_env.envs.chat import ENDINGS, REACH, Choice, choice_in, instructions, position_text
 from canfield_env.envs.episode import NOTHING
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.errors import CanfieldError
-from canfield_env.game.notation import find_last_move, parse_typed_moves
-from canfield_env.game.rules_text import explain_illegal_move, rules_text, sentence
+from canfield_env.game.rules_text import rules_text, sentence
 
 MAX_REPLY_LENGTH = 100_000
 MAX_OBSERVATION_LENGTH = 10_000
@@ -26,13 +23,6 @@ _HOW_TO_PLAY = (
     "its number. The game is lost after {stall_limit} steps without progress: a card leaving the "
     "reserve or the waste, or a new high of cards home."
 )
-_REACH = "you need not draw: a card that draws can bring to the top may be played at once"
-_ENDINGS = {
-    "won": "You have won.",
-    "no_move": "The game is lost: there is no move.",
-    "dead_end": "The game is lost: no more progress is possible.",
-    "stalled": "The game is lost: too many steps went by without progress.",
-}
 
 
 class Reply(gym.spaces.Text):
@@ -80,16 +70,17 @@ class CanfieldTextEnv(CanfieldEnv):
     reset, and the reason after a refused reply.
 
     ## Action
-    A reply of at most 100,000 characters. The last move that it names counts, in any form that
-    `canfield play` takes. `draw 9` takes nine steps. A reply that names no legal move changes
-    nothing, counts as a step and sets `illegal_action`.
+    A reply of at most 100,000 characters, best ended with a line such as `Move: 7H-8S`. It is
+    played whole or not at all. `draw 9` takes nine steps. A reply that is unclear or illegal
+    changes nothing, counts as a step and sets `illegal_action`.
 
     ## Info
-    `moves`, which lists the legal moves, `is_success`, `illegal_action` and `cards_home`. With a
-    list of rules there is also `rule_set`.
+    `moves`, which lists the legal moves, `move`, which is the one that was read or None,
+    `is_success`, `illegal_action` and `cards_home`. With a list of rules there is also `rule_set`.
 
     ## Versions
-    - v0: the first.
+    - v1: a prompt that explains the game, names each pile and groups the stock by draws.
+    - v0: the table as `canfield play` prints it.
     """
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
@@ -108,23 +99,14 @@ class CanfieldTextEnv(CanfieldEnv):
             raise CanfieldError(
                 f"the reply has {len(action):,} characters, over the limit of {MAX_REPLY_LENGTH:,}"
             )
-        episodes, reward, refusal = self._started_episodes(), 0.0, None
-        try:
-            for move in [] if episodes.ending(0) else self._moves_in(action):
-                if move not in self._legal_moves():
-                    raise CanfieldError(f"{move} is not on offer: {self._why_illegal(move)}")
-                _, _, (move_reward, *_) = episodes.step_alone(episodes.action_of(0, move))
-                reward += move_reward
-                if episodes.ending(0):
-                    break
-        except CanfieldError as error:
-            if self.settings.illegal == "raise":
-                raise
-            # It may quote the reply, and the observation space holds only ASCII.
-            refusal = sentence(str(error)).encode("ascii", "backslashreplace").decode()
-            episodes.step_alone(int(self.action_masks().argmin()))  # a masked action takes a step
+        episodes, reward = self._started_episodes(), 0.0
+        choice = Choice([], None) if episodes.ending(0) else choice_in(action, episodes, 0)
+        if choice.refusal and self.settings.illegal == "raise":
+            raise CanfieldError(choice.refusal)
+        for each in choice.actions:  # a game that ends on the way ignores the rest
+            reward += episodes.step_alone(each)[2][0]
         episodes.count_reply(0)
-        text, info = self._observe_text([refusal] if refusal else [], illegal=refusal is not None)
+        text, info = self._observe_text(choice)
         return text, reward, episodes.ending(0) is not None, False, info
 
     def _elapsed_steps(self) -> int:
@@ -132,50 +114,34 @@ class CanfieldTextEnv(CanfieldEnv):
 
     def _first_observation(self) -> tuple[Any, dict[str, Any]]:
         self.episodes.may_warn = False  # the warning about masked actions is for networks
-        how = _HOW_TO_PLAY.format(stall_limit=self.settings.stall_limit)
-        if self.settings.stock == "reach":
-            how += f" {sentence(_REACH)}"
-        return self._observe_text([rules_text(self.episodes.rules_of(0)), how], illegal=False)
+        text, info = self._observe_text(Choice([], None))
+        return f"{self._instructions()}\n\n{text}", info
 
-    def _observe_text(self, preamble: list[str], illegal: bool) -> tuple[str, dict[str, Any]]:
-        """Return the observation, which begins with the paragraphs of `preamble`, and the info."""
+    def _observe_text(self, choice: Choice) -> tuple[str, dict[str, Any]]:
         self._show()
         _, mask, (_, _, won, _, cards_home) = self.episodes.step_alone(NOTHING)
-        moves, ending = self._legal_moves(), self.episodes.ending(0)
-        listed = "  ".join(f"[{number}] {move}" for number, move in enumerate(moves, 1))
-        last = _ENDINGS[ending] if ending else f"Moves on offer: {listed}"
-        text = "\n\n".join([*preamble, self.episodes.text(0).rstrip(), last])
-        info = self._info(mask, won, illegal, cards_home)
+        info = self._info(mask, won, choice.refusal is not None, cards_home)
         del info["action_mask"]
-        return text, {"moves": moves} | info
+        moves = {"moves": self.episodes.legal_moves(0), "move": choice.move}
+        return self._position_text(choice.refusal), moves | info
 
-    def _legal_moves(self) -> list[str]:
-        """Return the unmasked moves as text. A finished game has none."""
-        actions = [] if self.episodes.ending(0) else np.flatnonzero(self.action_masks()).tolist()
-        return [self.describe(action) for action in actions]
+    def _instructions(self) -> str:
+        how = _HOW_TO_PLAY.format(stall_limit=self.settings.stall_limit)
+        how += f" {sentence(REACH)}" * (self.settings.stock == "reach")
+        return f"{rules_text(self.episodes.rules_of(0))}\n\n{how}"
 
-    def _moves_in(self, reply: str) -> list[str]:
-        """Return the moves that a reply asks for: one move, or several draws."""
-        named = find_last_move(reply)
-        if named is None:
-            raise CanfieldError("your reply names no move")
-        moves = parse_typed_moves(named, self._legal_moves(), self.episodes.layout(0))
-        return moves[-1:] if self.settings.stock == "reach" else moves
+    def _position_text(self, refusal: str | None) -> str:
+        moves, ending = enumerate(self.episodes.legal_moves(0), 1), self.episodes.ending(0)
+        listed = "  ".join(f"[{number}] {move}" for number, move in moves)
+        last = ENDINGS[ending] if ending else f"Moves on offer: {listed}"
+        return "\n\n".join(filter(None, [refusal, self.episodes.text(0).rstrip(), last]))
 
-    def _why_illegal(self, move: str) -> str:
-        """Explain why a move is masked, from only what the view knows."""
-        if self.episodes.is_repeat(0, self.action_of(move)):
-            return "it leads back to a position that you have already met"
-        game = self.game()
-        if self.settings.stock == "reach":
-            if self.action_of(move) == DRAW:
-                return _REACH
-            card, piles = move[:2], game.layout(reveal=True)  # the look has shown the whole stock
-            if card in piles.stock + piles.waste:
-                for _ in range(2 * draws_per_pass(game.rules.draw)):
-                    if card in game.layout().waste[-1:]:
-                        break
-                    game.play("draw")
-                else:
-                    return f"draws cannot bring {card} to the top of the waste"
-        return explain_illegal_move(move, game.layout(), game.rules)
+
+class CanfieldTextEnvV1(CanfieldTextEnv):
+    """`CanfieldText-v1`, which differs from v0 only in its prompt."""
+
+    def _instructions(self) -> str:
+        return instructions(self.episodes, 0)
+
+    def _position_text(self, refusal: str | None) -> str:
+        return position_text(self.episodes, 0, refusal)

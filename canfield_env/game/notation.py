@@ -1,4 +1,4 @@
-"""Moves as text: the notation `7H-8S`, what people type, and what language models reply.
+"""Moves as text: the notation `7H-8S`, and what people type.
 
 The engine counts ranks from the base rank, so every conversion needs it: 0 for an ace.
 """
@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from canfield_env.cards import NAMES, RANKS, card_names, find_card, parse_card
+from canfield_env.cards import NAMES, card_names, find_card, parse_card
 from canfield_env.engine.actions import DESTINATIONS, DRAW, HOME, SPACE
-from canfield_env.engine.pack import CARDS, SUITS, host
+from canfield_env.engine.pack import CARDS, host
 from canfield_env.errors import CanfieldError
 from canfield_env.game.piles import Layout
 from canfield_env.game.rules_text import explain_illegal_move
@@ -110,51 +110,3 @@ def _move_of_lone_card(card: str, legal_moves: Sequence[str], layout: Layout) ->
         raise CanfieldError(f"say which: {' or '.join(own)}")
     why = explain_illegal_move(home, layout, layout.rules)
     raise CanfieldError(f"{card} has no move now. It cannot go home: {why}")
-
-
-# --- Finding the move in a language model's reply ---
-
-_CARD = r"(?:10|[2-9atjqk])[cdhs♣♦♥♠♧♢♡♤]"
-_LINK = r" ?(?:->|[-,>→]) ?| (?:(?:on|onto|to|into) )?"
-_CARD_MOVE = rf"(?P<card>{_CARD})(?P<link>{_LINK})(?:(?:a|the) )?(?P<target>{_CARD}|home|space)"
-_TIMES = r"once|twice|[0-9]{1,9} times?"
-_IN_PROSE = [
-    re.compile(rf"(?<!\w)(?=(?P<move>{pattern})(?!\w))", re.IGNORECASE)
-    for pattern in (
-        rf"(?:draw(?: (?:{_TIMES}))?,? then )?{_CARD_MOVE}",
-        rf"draw(?: (?:{_TIMES}))?",
-        r"\[[0-9]{1,9}\]",
-    )
-]
-# A bare card or number is common in prose, so it counts only at the end of a line, and only if it
-# stands alone or follows one of these words.
-_CUES = "move|play|choose|pick|take|option|number|answer|action|choice"
-_SHORT = rf"{_CARD}(?:(?:{_LINK})(?:{_CARD}))?|[0-9]{{1,9}}|(?:draw|d) ?x?[0-9]{{0,9}}(?: times?)?"
-_ENDS_A_LINE = re.compile(
-    rf"(?:^|\b(?:{_CUES})(?: is)? ?[ :=] ?)(?P<move>{_SHORT}) ?[.!]?$", re.IGNORECASE
-)
-_MARKUP = re.compile(r"</?\w{1,20}>|\\boxed|[*`\"'_(){}#$“”\ufeff]")
-_PLAIN = str.maketrans("\u2010\u2011\u2013\u2014\u2212", "-----", "\ufe0e\ufe0f")
-_ALSO_WORDS = ("as", "ad", "ah", "As", "Ad", "Ah")
-
-
-def find_last_move(reply: str) -> str | None:
-    """Return the last move that `reply` names, in a form for `parse_typed_moves`, or None."""
-    for raw in reversed(reply.splitlines()):
-        line = " ".join(_MARKUP.sub(" ", raw.translate(_PLAIN)).split())
-        if short := _ENDS_A_LINE.search(line):
-            return short["move"]
-        named = [each for form in _IN_PROSE for each in form.finditer(line) if _is_a_move(each)]
-        if named:
-            return max(named, key=lambda each: (each.end("move"), -each.start()))["move"]
-    return None
-
-
-def _is_a_move(found: re.Match[str]) -> bool:
-    """Reject two cards that are merely listed together, unless their ranks make a move."""
-    if found.groupdict().get("link") not in (" ", ",", ", "):
-        return True
-    if found["card"] in _ALSO_WORDS or found["target"] in _ALSO_WORDS:
-        return False
-    card, host = find_card(found["card"]), find_card(found["target"])
-    return card is None or host is None or (host // SUITS - card // SUITS) % len(RANKS) == 1

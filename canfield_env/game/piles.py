@@ -1,9 +1,9 @@
 """A position as piles of named cards, and rendering those as text."""
 
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import NamedTuple
 
 from canfield_env.cards import RANKS, card_names
 from canfield_env.engine.knowledge import ORACLE, TABLE, unknown_cards
@@ -60,6 +60,31 @@ def layout_of(position: Position, deal: Deal, rules: Rules, reveal: bool) -> Lay
     )
 
 
+class KnownCards(NamedTuple):
+    """What a view knows of the covered cards. Any other card is `FACE_DOWN`."""
+
+    waste: Pile  # from the bottom
+    stock: Pile  # in the order of drawing
+    in_reach: Pile
+    face_down: Pile  # of the reserve: from the bottom for the oracle, and else sorted
+    unplaced: Pile  # the names of the cards whose pile is not known
+
+
+def known_cards(position: Position, deal: Deal, rules: Rules, view: int) -> KnownCards:
+    names, piles = card_names(int(deal.base_rank)), layout_of(position, deal, rules, reveal=True)
+    unknown = unknown_cards(position, deal, rule_flags(rules), view)
+    unplaced = tuple(name for card, name in enumerate(names) if unknown >> card & 1)
+    stock, reach = piles.stock[::-1], playable_places(position, True, rules.draw)
+    in_reach = [card for at, card in enumerate(piles.waste + stock, 1) if reach >> at & 1]
+    face_down = () if rules.open_reserve else piles.reserve[:-1]
+    in_order = face_down if view == ORACLE else sorted(face_down, key=names.index)
+    known = (
+        tuple(FACE_DOWN if card in unplaced else card for card in pile)
+        for pile in (piles.waste, stock, in_reach, in_order)
+    )
+    return KnownCards._make([*known, unplaced])
+
+
 def _in_order(position: Position, cards: int) -> list[int]:
     """Return the cards of one column, given as a set, from bottom to top."""
     column = [(cards & int(position.bottoms)).bit_length() - 1] if cards else []
@@ -96,24 +121,18 @@ def render_text(layout: Layout) -> str:
 
 def render_known_cards(position: Position, deal: Deal, rules: Rules, view: int) -> str:
     """Return `render_text`, followed by the covered cards that a player with `view` knows."""
-    names, piles = card_names(int(deal.base_rank)), layout_of(position, deal, rules, reveal=True)
-    unknown = unknown_cards(position, deal, rule_flags(rules), view)
-    hidden = {name: FACE_DOWN for card, name in enumerate(names) if unknown >> card & 1}
-    talon, reach = piles.waste + piles.stock[::-1], playable_places(position, True, rules.draw)
-    face_down = () if rules.open_reserve else piles.reserve[:-1]
-    covered: dict[str, Sequence[str]] = {
-        "waste, from the bottom": piles.waste if view != TABLE else (),
-        "stock, in the order of drawing": piles.stock[::-1],
-        "draws can bring to the top": [c for at, c in enumerate(talon, 1) if reach >> at & 1],
-        "face down in the reserve, in no known order": sorted(face_down, key=names.index),
+    known = known_cards(position, deal, rules, view)
+    order = "from the bottom" if view == ORACLE else "in no known order"
+    covered = {
+        "waste, from the bottom": known.waste if view != TABLE else (),
+        "stock, in the order of drawing": known.stock,
+        "draws can bring to the top": known.in_reach,
+        f"face down in the reserve, {order}": known.face_down,
     }
-    if view == ORACLE:
-        covered.popitem()
-        covered["face down in the reserve, from the bottom"] = face_down
     lines = [
-        textwrap.fill(f"{title}: {' '.join(hidden.get(card, card) for card in cards)}", _WIDTH)
+        textwrap.fill(f"{title}: {' '.join(cards)}", _WIDTH)
         for title, cards in covered.items()
-        if not hidden.keys() >= set(cards)
+        if set(cards) - {FACE_DOWN}
     ]
     return "\n".join([render_text(layout_of(position, deal, rules, reveal=False)), *lines, ""])
 

@@ -1,5 +1,6 @@
 """The rules in words: a description for a new player, and the reason why a move is illegal."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 
 from canfield_env.cards import RANKS, SUITS
@@ -26,9 +27,12 @@ _PARAGRAPHS = {
 _FIELDS = {each.name: each.metadata for each in fields(Rules)}
 
 
-def rules_text(rules: Rules) -> str:
-    """Describe `rules` in a title and a few paragraphs, each on one line."""
-    paragraphs = {topic: [*clauses] for topic, clauses in _PARAGRAPHS.items()}
+def rules_text(rules: Rules, openings: Mapping[str, list[str]] = _PARAGRAPHS) -> str:
+    """Describe `rules` in a title and a few paragraphs, each on one line.
+
+    `openings` holds the clauses with which each topic's paragraph begins.
+    """
+    paragraphs = {topic: [*clauses] for topic, clauses in openings.items()}
     for name, about in _FIELDS.items():
         paragraphs[about["topic"]].append(about["words"][getattr(rules, name)])
     if dollars(rules, 0) is not None:

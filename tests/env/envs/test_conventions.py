@@ -28,13 +28,13 @@ def both_batches(env_id, mode="NextStep", **options):
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
 @pytest.mark.parametrize("options", [{}, {"view": "oracle", "reward": "win"}])
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*CanfieldText-v0 is out of date")
 def test_gymnasiums_checker_has_nothing_to_say(env_id, options):
     check_env(gym.make(env_id, **options).unwrapped, skip_render_check=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env_id", ["CanfieldCasino-v0", "CanfieldText-v0"])
+@pytest.mark.parametrize("env_id", ["CanfieldCasino-v0", "CanfieldText-v1"])
 @pytest.mark.filterwarnings("error")
 def test_nor_has_it_about_the_render_modes(env_id, monkeypatch):
     pytest.importorskip("pygame")

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.gymnasium
 
 ENVS, STEPS = 2, 24
 TEXT_ID = "CanfieldText-v0"
-ARRAY_IDS = [env_id for env_id in ENV_IDS if env_id != TEXT_ID]
+ARRAY_IDS = [env_id for env_id in ENV_IDS if "Text" not in env_id]
 DEAL, *POOL = load_deals("train", 4)
 # Each case has options for the environment, and options for its first reset.
 CASES = {

@@ -1,4 +1,7 @@
+import hashlib
+import itertools
 import random
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -16,8 +19,13 @@ pytestmark = pytest.mark.gymnasium
 DEAL = deal_with(columns="9C 9S 8H 2C", reserve="2S 2D", stock="8C 3D 4D")
 
 
-def started(**options):
-    env = gym.make("CanfieldText-v0", **options).unwrapped
+@pytest.fixture(params=["CanfieldText-v0", "CanfieldText-v1"])
+def env_id(request):
+    return request.param
+
+
+def started(env_id="CanfieldText-v0", **options):
+    env = gym.make(env_id, **options).unwrapped
     env.reset(options={"deal": DEAL})
     return env
 
@@ -59,8 +67,8 @@ def test_it_is_the_same_game_as_under_cards(options):
         ("8H-9S", "already met"),
     ],
 )
-def test_a_refused_reply_counts_as_a_step_and_is_told_why(reply, why):
-    env, strict = started(), started(illegal="raise")
+def test_a_refused_reply_counts_as_a_step_and_is_told_why(env_id, reply, why):
+    env, strict = started(env_id), started(env_id, illegal="raise")
     for each in (env, strict):
         each.step("8H-9S")
         moves = each.step("8H-9C")[-1]["moves"]
@@ -101,8 +109,8 @@ def test_a_reply_outside_the_space_is_an_error(reply, cause):
     assert not env.step("8H-9C".rjust(MAX_REPLY_LENGTH))[-1]["illegal_action"]
 
 
-def test_the_longest_column_fits_the_space(longest):
-    env = gym.make("CanfieldText-v0", stock="press", repeats="allow", stall_limit=999)
+def test_the_longest_column_fits_the_space(env_id, longest):
+    env = gym.make(env_id, stock="press", repeats="allow", stall_limit=999)
     env.reset(options={"deal": longest["deal"]})
     texts = [env.step(move)[0] for move in longest["moves"]]
     assert max(texts, key=len) in env.observation_space and texts[-1].endswith("You have won.")
@@ -119,14 +127,14 @@ def test_a_scorecard_scores_its_games():
     assert (card.result().games, card.result().mean_cards_home) == (3, np.mean(homes))
 
 
-def told_about_every_card(deal, **options):
+def told_about_every_card(env_id, deal, **options):
     """All that a player is told who draws twice, and then tries to send each card home."""
-    env = gym.make("CanfieldText-v0", **options)
+    env = gym.make(env_id, **options)
     replies = sorted(deal)
     told = []
     for reply in replies:
         told.append(env.reset(options={"deal": " ".join(deal)}))
-        told += [env.step("d 2"), env.step(reply)]
+        told += [env.step("d 2"), env.step(reply), env.step(f"draw 2, then {reply}-home")]
     return told
 
 
@@ -140,10 +148,31 @@ def told_about_every_card(deal, **options):
         ({"rules": PRESETS["casino"], "view": "oracle"}, False),
     ],
 )
-def test_no_refusal_tells_where_an_unseen_card_lies(options, is_fair):
+def test_no_refusal_tells_where_an_unseen_card_lies(env_id, options, is_fair):
     cards = DEAL.split()
     twin = cards[10::-1] + cards[11:]
     if options:
         twin = [*cards[41:], *cards[11:41], *cards[:11]]
-    true, other = (told_about_every_card(deal, **options) for deal in (cards, twin))
+    true, other = (told_about_every_card(env_id, deal, **options) for deal in (cards, twin))
     assert (true == other) == is_fair
+
+
+def test_the_table_view_names_only_cards_that_lie_face_up():
+    env = started("CanfieldText-v1", view="table")
+    text = env.step("draw 5")[0].partition("Legal moves")[0]
+    layout = env.game().layout()
+    shown = {*layout.reserve, *layout.waste, *sum(layout.columns + layout.foundations, ())}
+    named = re.findall(r"\b[2-9ATJQK][CDHS]\b", re.sub(r"needs ..|\(takes.*", "", text))
+    assert set(named) == shown - {"??"}
+
+
+def test_the_prompt_of_v1_never_changes():
+    """Models that were trained on it rely on it."""
+    digest = hashlib.sha256()
+    for rules, view in itertools.product(PRESETS, ["table", "memory", "oracle"]):
+        env = gym.make("CanfieldText-v1", rules=rules, view=view)
+        text, info = env.reset(seed=0)
+        for _ in range(6):
+            digest.update(text.encode())
+            text, *_, info = env.step(f"Move: {len(info['moves'])}")
+    assert digest.hexdigest()[:16] == "c2aff9cdbe7e0298"

@@ -1,7 +1,8 @@
 import pytest
 
 from canfield_env import CanfieldError, Game
-from canfield_env.game.notation import find_last_move, parse_typed_moves
+from canfield_env.game.notation import parse_typed_moves
+from canfield_env.game.replies import read_reply
 from games import deal_with
 
 GAME = Game(deal_with(base="7C", columns="9H 8S 9D 7H", reserve="8C 6S 2H"))
@@ -17,34 +18,15 @@ TYPED = {
 }
 
 
-def meant(text):
-    return " ".join(parse_typed_moves(text, GAME.legal_moves(), GAME.layout()))
+def meant(text, parse=parse_typed_moves):
+    return " ".join(parse(text, GAME.legal_moves(), GAME.layout()))
 
 
 @pytest.mark.parametrize(("moves", "forms"), TYPED.items())
 def test_each_form_counts_when_typed_and_at_the_end_of_a_reply(moves, forms):
     for form in forms:
         replies = [form, f"8C-9H is worse.\r\n**Move:** `{form}`.\n\n", f"<answer>{form}</answer>"]
-        assert {meant(form), *(meant(find_last_move(reply)) for reply in replies)} == {moves}
-
-
-@pytest.mark.parametrize(
-    ("reply", "moves"),
-    [
-        ("Not 8C-9H, and no draw. I go for 7H-8S, which frees 9D", "7H-8S"),
-        ("7H-8S as 2H is needed later", "7H-8S"),
-        ("7H-8S. Then the tops are 9H, 9D, 7H\nCards left: 5", "7H-8S"),
-        ("After 3D 7H\u20138S is best", "7H-8S"),
-        ("8C-9H is bad, so I play 7H.", "7H-home"),
-        ("I draw 3 cards", "draw"),
-        ('{"why": "8C-9H is bad", "move": "1"}', "draw"),
-        ("I'd withdraw, as 52 cards are 2 many", None),
-        ("", None),
-    ],
-)
-def test_reasoning_is_not_taken_for_a_move(reply, moves):
-    named = find_last_move(reply)
-    assert (named and meant(named)) == moves
+        assert {meant(form), *(meant(reply, read_reply) for reply in replies)} == {moves}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from canfield_train import evaluate
 from canfield_train.benchmark.records import results_in
 from canfield_train.compare import plots
 from canfield_train.compare.comparison import Comparison, method_rows, seed_row, short_tables
-from canfield_train.tables import as_text
+from canfield_train.tables import Table, as_latex, as_text
 from games import DATA
 
 WINS = DATA / "standard-wins.jsonl"
@@ -175,10 +175,11 @@ def test_seeds_are_pooled_and_their_curves_have_the_human_lines():
     (group,) = comparison.methods
     assert group.runs == [0, 1]
     assert group.mean == pytest.approx((results[0].win_rate + results[1].win_rate) / 2)
-    lines = lines_of(plots.learning_curves(comparison).axes[1])
+    figure = plots.learning_curves(comparison)
+    lines, legend = lines_of(figure.axes[1]), [text.get_text() for text in figure.legends[0].texts]
     assert lines["people, 1 in 14"].get_ydata()[0] == 1 / 14
     assert lines["skilled people"].get_ydata()[0] == 0.35
-    assert "run-20 and others (2 seeds)" in lines and "ceiling" not in lines
+    assert "run-20 and others (2 seeds)" in legend and "ceiling" not in lines
 
 
 def test_a_curve_stands_beside_people_only_if_the_run_trained_on_their_game():
@@ -188,13 +189,40 @@ def test_a_curve_stands_beside_people_only_if_the_run_trained_on_their_game():
     assert "people, 1 in 14" not in lines_of(figure.axes[1])
 
 
-def test_a_methods_name_fits_its_own_runs_and_no_others():
-    result, curve = evaluate("greedy", games=2), [(1, 1, 0)]
+def test_a_curve_is_the_mean_over_seeds_with_students_band():
+    results = [evaluate("greedy", games=2, name=f"run-{seed}") for seed in range(3)]
+    rates = [0.4, 0.5, 0.6]
+    histories = {n: history_of(n, 8, [(10, 60.0, rate, 50 * rate)]) for n, rate in enumerate(rates)}
+    wins, _, cards, _ = plots.learning_curves(Comparison(results, histories)).axes
+    assert wins.lines[0].get_xydata().tolist() == [[10, 0.5]]
+    assert cards.lines[0].get_xydata().tolist() == [[10, 25]]
+    band = wins.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == pytest.approx((0.5 - 0.2484, 0.5 + 0.2484), abs=1e-4)
 
+
+def named(configs, labels="abcdef", sources=None):
+    """The comparison of two seeds of each config."""
+    result, histories = evaluate("greedy", games=2), {}
+    for run in range(2 * len(configs)):
+        source = {"net": {"file": "net.py", "text": sources[run // 2]}} if sources else {}
+        histories[run] = History(configs[run // 2] | {"seed": run}, 1, source=source)
+    comparison = Comparison([replace(result, agent=labels[run]) for run in histories], histories)
+    names = [method.name.removesuffix(" (2 seeds)") for method in comparison.methods]
+    return names, comparison.naming_notes
+
+
+def test_a_method_is_named_by_the_keys_in_which_it_differs():
+    wide, own = {"width": 64, "keep": 1}, {"width": 32, "policy_kwargs": {"gru": True}}
+    assert named([wide, wide | {"width": 32}]) == (["width=64", "width=32"], [])
+    assert named([own, own | {"policy_kwargs": {"gru": False}}])[0][1] == "policy_kwargs.gru=false"
+    many = [dict.fromkeys(("view", "stock", "repeats", "gamma"), word) for word in "xy"]
+    note = "The methods also differ in stock, repeats, gamma."
+    assert named(many) == (["view=x", "view=y"], [note])
+
+
+def test_methods_that_differ_only_in_their_source_are_named_by_their_runs():
     def names(*runs):
-        histories = {n: history_of(n, n // 2, curve) for n in range(4)}
-        comparison = Comparison([replace(result, agent=run) for run in runs], histories)
-        return [method.name.removesuffix(" (2 seeds)") for method in comparison.methods]
+        return named([{}, {}], runs, sources=["one", "two"])[0]
 
     assert names("a/10", "a/11", "s-1-wide", "s-2-wide") == ["a/*", "s-*-wide"]
     assert names("run-1", "run-2", "run-3", "run-4") == ["run-1 and others", "run-3 and others"]
@@ -241,8 +269,10 @@ def test_no_label_overlaps_another(monkeypatch):
         return [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])]
 
     monkeypatch.setattr(RendererAgg, "draw_text", note)
-    monkeypatch.setattr(plots, "_as_png", check)
-    assert list(plots.render_plots(Comparison(results, trainings)).values()) == [[], [], []]
+    monkeypatch.setattr(
+        plots, "_saved", lambda figure, kind: check(figure) if kind == "png" else []
+    )
+    assert list(plots.render_plots(Comparison(results, trainings)).values()) == [[]] * 6
 
 
 def make_run(name, weights="standard", steps=100, **config):
@@ -266,7 +296,7 @@ def test_only_finished_runs_of_one_experiment_are_averaged(compared, command):
     with Path("report/learning-curves.csv").open(newline="") as file:
         curves = {row.pop("run"): row for row in csv.DictReader(file)}
     point = {"experiment": "0", "seed": "2", "steps": "100", "seconds": "1.5", "win_rate": "0.25"}
-    assert curves["run-2"] == point and "ppo" in curves
+    assert curves["run-2"] == point | {"cards_home": "", "rules": ""} and "ppo" in curves
 
 
 def test_two_methods_are_tested_over_their_seeds():
@@ -323,7 +353,7 @@ def test_the_names_of_a_sweep_fit_a_terminal_whole(command):
         make_run(name, seed=number % 2, width=number // 2)
     printed = command("compare", *names, "--games=2").out
     assert max(map(len, printed.splitlines())) <= 80
-    assert {*names, "policy_kwargs.hidden-256_and-more_seed-*"} <= set(printed.split())
+    assert {*names, "width=1"} <= set(printed.split())
 
 
 def test_each_row_says_which_house_rules(compared, command, records_of):
@@ -331,7 +361,7 @@ def test_each_row_says_which_house_rules(compared, command, records_of):
     write("house.jsonl", [*(records_of("greedy", games=1, rules=rules)[0] for rules in house)])
     compared("house.jsonl")
     for text in (command("compare", "house.jsonl").out, Path("report/comparison.md").read_text()):
-        first, second = (line for line in text.splitlines() if "greedy" in line)
+        first, second = (line for line in text.splitlines() if "greedy" in line and "draw=" in line)
         assert "standard + draw=2" in first and "strict + draw=2" in second
 
 
@@ -374,9 +404,21 @@ def test_the_solver_has_no_dollars_as_it_does_not_play_lost_deals(compared, comm
     assert report["pairs"] == []
 
 
-def test_rules_that_are_given_twice_are_an_error(command):
-    ran = command("compare", "greedy", "--games=1", "--rules=strict", "--rules=published")
-    assert ran.status != 0 and "--rules" in ran.err and ran.out == ""
+def test_several_rules_give_a_table_of_agents_by_rules(compared, command):
+    words = "greedy", "tips", "--games=5", "--rules=strict", "--rules=casino", "--rules=strict"
+    greedy, _ = compared(*words)["by_rules"]
+    strict, casino = (evaluate("greedy", games=5, rules=rules) for rules in ("strict", "casino"))
+    assert (greedy["strict low"], greedy["strict high"]) == strict.interval
+    assert greedy["casino"] == casino.mean_dollars
+    assert r"casino (\$)" in Path("report/comparison.tex").read_text()
+    assert command("eval", "greedy", "--rules=strict", "--rules=casino").status != 0
+
+
+def test_a_name_stays_text_in_latex():
+    rows = [{"name": name} for name in ("a", r"\input{x}_%", "[1] & *", "* b")]
+    lines = as_latex(Table("A\ntitle", rows, {"name": str})).splitlines()
+    assert lines[0] == r"% A\ntitle" and r"\textbackslash{}input\{x\}\_\%" in lines[-5]
+    assert lines[-4].startswith(r" {}[1] \& *") and lines[-3].startswith(" {}* b")
 
 
 def test_records_under_moves_are_paired_with_first_once(compared):

@@ -22,7 +22,6 @@ from canfield_env.envs.encodings.card_features import GLOBALS_AT
 from canfield_env.envs.settings import Settings
 from canfield_train import evaluate, make_sb3_env
 from canfield_train.cli import main
-from canfield_train.training import trainer
 from canfield_train.training.buffer import priority_sample
 from canfield_train.training.env import TrainingEnv
 from canfield_train.training.ppo import RecipePPO, scheduled
@@ -387,10 +386,9 @@ def test_a_run_of_an_earlier_release_and_its_repeat_are_one_experiment(unscored,
     ],
 )
 def test_the_last_weights_play_unless_earlier_ones_are_clearly_better(
-    tmp_path, monkeypatch, win_rates, best
+    tmp_path, score_as, win_rates, best
 ):
-    scores = iter(win_rates)
-    monkeypatch.setattr(trainer, "validation_win_rate", lambda *_: next(scores))
+    score_as(iter(win_rates).__next__)
     recipe = TINY | {"validation_games": 500, "validate_every": 64, "steps": 256}
     train(recipe, tmp_path, on_validation=lambda steps, _: steps == 128)
     train(recipe, tmp_path, resume=True)

@@ -1,15 +1,17 @@
 """The benchmark: one agent plays a fixed list of deals to the end. All scoring comes here."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
+from canfield_agents.chat import ChatAgent
 from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, is_deterministic
 from canfield_agents.spec import AgentSpec
@@ -26,6 +28,7 @@ from canfield_env.io import (
     resumable_output,
 )
 from canfield_env.rules import RulesLike
+from canfield_train.benchmark.chat_games import ChatGames
 from canfield_train.benchmark.records import outcome_of
 from canfield_train.benchmark.result import (
     Result,
@@ -34,7 +37,7 @@ from canfield_train.benchmark.result import (
     read_timing,
     write_timing,
 )
-from canfield_train.benchmark.rollout import Chunk, Rollout
+from canfield_train.benchmark.rollout import Chunk, Played, Rollout
 from canfield_train.benchmark.scored_games import Entry
 from canfield_train.benchmark.verdicts import winnable_among
 from canfield_train.parallel import ChunkMap, chunked, local_map
@@ -103,7 +106,8 @@ def evaluate(
             finished evaluation in it.
         resume: Go on from where the same call, with the same `out` or `journal`, was stopped.
         name: The agent's name in the result and the records.
-        workers: How many processes play. It changes no result.
+        workers: How many processes play. It changes no result. A `ChatAgent` uses its own
+            `concurrency` instead.
         map_chunks: Spreads the games in place of `workers`, and works like `map`.
         progress: Whether to show a progress bar in a terminal.
     """
@@ -153,26 +157,36 @@ def evaluate(
         elif file is not None and is_stored:
             file.truncate(0)
 
-        spread = map_chunks or stack.enter_context(local_map(workers))
+        ahead = Path(f"{file.name}.ahead") if file is not None and is_stored else None
+        all_played: Iterator[Played]
+        if isinstance(spec.player, ChatAgent):
+            finished = _finished_ahead(ahead, resume, labels, settings) if ahead else {}
+            chat = ChatGames(rollout, labels, ahead, finished)
+            all_played = stack.enter_context(closing(chat.play_all(chunks)))
+        else:
+            all_played = (map_chunks or stack.enter_context(local_map(workers)))(rollout, chunks)
         bar = stack.enter_context(_progress_bar(entry.agent, len(tally), len(chosen), progress))
         timed_games, seconds, cpu_seconds = 0, 0.0, 0.0  # records hold no times
         try:
-            for played in spread(rollout, chunks):
+            for played in all_played:
                 if file is not None:
                     file.write(b"".join(record_line(each | labels) for each in played.records))
                     file.flush()
                 for outcome in played.outcomes:
                     tally.add(outcome)
-                timed_games += len(played.outcomes)
-                seconds += played.seconds
-                cpu_seconds += played.cpu_seconds
-                times["seconds_a_game"] = seconds / timed_games
-                times["cpu_seconds_a_game"] = cpu_seconds / timed_games
+                if played.is_timed:
+                    timed_games += len(played.outcomes)
+                    seconds += played.seconds
+                    cpu_seconds += played.cpu_seconds
+                    times["seconds_a_game"] = seconds / timed_games
+                    times["cpu_seconds_a_game"] = cpu_seconds / timed_games
                 bar.update(len(played.outcomes))
         except KeyboardInterrupt:
             if len(tally) == 0:
                 raise
             raise Interrupted(tally.result(chosen.name, partial=True, **times)) from None
+        if ahead is not None:
+            ahead.unlink(missing_ok=True)
 
     result = tally.result(chosen.name, **times)
     if path is not None and is_stored and times:
@@ -241,6 +255,23 @@ def _resume(
     said = f"going on after {counted(len(tally), 'game')}" if len(tally) else "nothing to resume"
     print(f"{printable(labels['agent'])}: {said}", file=sys.stderr)
     return chunks
+
+
+def _finished_ahead(
+    path: Path, resume: bool, labels: dict[str, Any], settings: Settings
+) -> dict[str, Record]:
+    """Read the records that `ChatGames` kept in `path`, by their deals, or else empty the file."""
+    content = path.read_bytes() if resume and path.exists() else b""
+    content = content[: content.rfind(b"\n") + 1]  # a kill may cut the last line short
+    records = {}
+    for number, line in enumerate(content.splitlines(), 1):
+        record = parse_record(line, path, number)
+        if difference := _difference(record, deal_text(record.deal), labels, settings):
+            raise _cannot_resume(path, f"it was played with {difference}")
+        records[deal_text(record.deal)] = record
+    if path.exists():
+        os.truncate(path, len(content))
+    return records
 
 
 def _difference(

@@ -107,7 +107,7 @@ def outcome_of(record: Record) -> Outcome:
         whole_number("masked_actions", fields.get("masked_actions", 0), 0),
         error if isinstance(error, str) else None,
         " ".join(_own_opening(record)),
-        len(actions) if isinstance(actions, list) else 0,
+        *(len(each) if isinstance(each, list) else 0 for each in (actions, fields.get("replies"))),
     )
 
 

@@ -91,6 +91,8 @@ class Result(Entry):
     """The actions taken in all games, or 0 if the records do not hold them."""
     masked_actions: int = 0
     """The actions that the mask forbade, in all games. Each did what it does in training."""
+    replies: int = 0
+    """The replies of a `ChatAgent`, in all games. Each refused one is a masked action."""
     repeated: int = 0
     """The games that are left out because their deal had come up before."""
     partial: bool = False
@@ -158,6 +160,11 @@ class Result(Entry):
         if not self.masked_actions:
             return 0.0
         return self.masked_actions / self.actions if self.actions else None
+
+    @property
+    def refused_share(self) -> float | None:
+        """The share of a `ChatAgent`'s replies that were refused."""
+        return self.masked_actions / self.replies if self.replies else None
 
     @property
     def illegal_moves(self) -> int:
@@ -261,6 +268,7 @@ class Result(Entry):
             "masked_share": self.masked_share,
             "baseline_win_rate": baseline.win_rate if baseline else None,
             "digest": self.digest,
+            "refused_share": self.refused_share,
         }
 
     def __str__(self) -> str:
@@ -297,7 +305,7 @@ class Tally:
         self._entry, self._number_at = entry, number_at
         self._outcomes, self._dealt = bytearray(), bytearray()
         self._has_baseline = entry.encoding == "moves" and not entry.late_starts
-        self._actions = self._masked_actions = 0
+        self._actions = self._masked_actions = self._replies = 0
         self._first_error: str | None = None
 
     def __len__(self) -> int:
@@ -325,6 +333,7 @@ class Tally:
             self._dealt.extend(map(_CARD_NUMBERS.__getitem__, game.deal.split()))
         self._actions += game.actions
         self._masked_actions += game.masked_actions
+        self._replies += game.replies
         self._first_error = self._first_error or game.error
 
     def result(self, deals: str, **details: Any) -> Result:
@@ -346,6 +355,7 @@ class Tally:
             repeated=len(games) - len(kept),
             actions=self._actions,
             masked_actions=self._masked_actions,
+            replies=self._replies,
             first_error=self._first_error,
         )
 
@@ -581,11 +591,13 @@ def _notes(result: Result, label: str) -> list[str]:
         notes.append(f"{label}: {counted(result.illegal_moves, 'game')} lost to an illegal move.")
     if result.cut_short:
         notes.append(f"{label}: {counted(result.cut_short, 'game')} lost by being cut short.")
-    if result.masked_actions:
+    if (share := result.refused_share) is not None:
+        notes.append(f"{label}: {percent(share)} of its {result.replies:,} replies were refused.")
+    elif result.masked_actions:
         masked = counted(result.masked_actions, "masked action")
-        share = f", {percent(result.masked_share)} of all" if result.masked_share else ""
+        of_all = f", {percent(result.masked_share)} of all" if result.masked_share else ""
         effect = "played as first would" if result.encoding == "moves" else "changed nothing"
-        notes.append(f"{label}: {masked}{share}. Each {effect}.")
+        notes.append(f"{label}: {masked}{of_all}. Each {effect}.")
     if result.repeated:
         notes.append(f"{label}: {counted(result.repeated, 'repeat')} of a deal not counted.")
     return notes + error_notes(result, label)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from canfield_agents.chat import ChatAgent
 from canfield_agents.protocol import Turn
 from canfield_agents.user_code import cause_of
 from canfield_env.deals import Deals
@@ -36,6 +37,7 @@ class Played:
     records: list[dict[str, Any]] = field(default_factory=list)
     seconds: float = 0.0
     cpu_seconds: float = 0.0
+    is_timed: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,9 @@ class Rollout:
     def play(self, dealer: Dealer, chunk_number: int) -> None:
         """Play all of the dealer's games side by side, one in each row."""
         games = ScoredGames(dealer, self.settings, len(dealer.deals))
+        games.may_warn &= not isinstance(
+            self.player, ChatAgent
+        )  # whose refusals are masked actions
         games.deal(np.arange(games.count))
         shown, searched = games.observe_all(), _SearchedGames(games)
         while not dealer.done:

@@ -132,6 +132,8 @@ class Outcome(NamedTuple):
     """The moves that a late start began after. They make it another game of the same deal."""
     actions: int = 0
     """How many actions the player took, masked ones included."""
+    replies: int = 0
+    """How many replies a language model gave. Each refused one is a masked action."""
 
 
 class Dealer:

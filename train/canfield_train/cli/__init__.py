@@ -19,7 +19,7 @@ COMMANDS = {
     "replay": "step through a recorded game, or write a GIF of it",
     "speed": "time the environments",
     "sweep": "train over several seeds and settings",
-    "export": "turn game records into a Minari data set",
+    "export": "turn game records into a Minari data set, or chat demonstrations",
 }
 _KILLED_BY_SIGNAL = 128  # the shell's convention: this plus the signal's number
 

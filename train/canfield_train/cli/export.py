@@ -1,5 +1,6 @@
-"""`canfield export`: game records as a Minari data set."""
+"""`canfield export`: game records as a Minari data set, or as chat demonstrations."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,8 +10,14 @@ from canfield_train.cli import arguments
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="game records")
     parser.add_argument(
-        "--id", required=True, help="the data set's name in Minari, such as canfield/solver-v0"
+        "--format",
+        type=str.lower,
+        choices=("minari", "chat"),
+        default="minari",
+        help="a Minari data set (the default), or demonstrations for a language model",
     )
+    parser.add_argument("--id", help="for minari: the data set's name, such as canfield/solver-v0")
+    parser.add_argument("--out", metavar="FILE", type=Path, help="for chat: the file to write")
     parser.add_argument(
         "--rules", metavar="R", help="only the games under this preset or TOML file"
     )
@@ -21,14 +28,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
     parser.add_argument("--encoding", metavar="E", type=str.lower, help=f"cards or moves ({own})")
-    parser.epilog = "It goes where Minari looks: $MINARI_DATASETS_PATH, else ~/.minari/datasets."
+    parser.epilog = "A data set goes to $MINARI_DATASETS_PATH, or else to ~/.minari/datasets."
 
 
 def run(args: Namespace) -> None:
+    from canfield_env.errors import CanfieldError
+    from canfield_env.io import descriptor_of
     from canfield_env.rules import load_rules
-    from canfield_train.export import ChosenRecords, export_to_minari
+    from canfield_train.export.episodes import ChosenRecords
 
+    if args.format == "chat" and (args.id or args.encoding or not args.out):
+        raise CanfieldError("--format chat needs --out FILE, and takes no --id or --encoding")
+    if args.format == "minari" and (args.out or not args.id):
+        raise CanfieldError("a Minari data set needs --id. To write --out, give --format chat")
     files = [*map(Path, arguments.expanded(args.files))]
     records = ChosenRecords(files, args.rules and load_rules(args.rules), args.won)
     options = {name: vars(args)[name] for name in ("view", "stock", "encoding") if vars(args)[name]}
-    print(*export_to_minari(records, args.id, options), sep="\n")
+    if args.format == "chat":
+        from canfield_train.export.demonstrations import export_to_chat
+
+        stream = sys.stderr if descriptor_of(args.out) == 1 else sys.stdout
+        print(*export_to_chat(records, args.out, options), sep="\n", file=stream)
+    else:
+        from canfield_train.export.minari_dataset import export_to_minari
+
+        print(*export_to_minari(records, args.id, options), sep="\n")

@@ -1,0 +1,1 @@
+"""Game records as training data: a Minari data set, or demonstrations for a language model."""
