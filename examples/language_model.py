@@ -14,7 +14,7 @@ MODEL = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-135M-Instru
 GAMES = int(sys.argv[2]) if len(sys.argv) > 2 else 3
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
-model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
+model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32", use_kernels=False)
 cache, cached = DynamicCache(), []
 
 
