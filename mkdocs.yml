@@ -35,12 +35,14 @@ nav:
       - Our trainer: training.md
       - The card network: network.md
       - Experiments: research.md
+      - Language models: language-models.md
       - Traps: traps.md
   - Measuring:
       - Benchmark: benchmark.md
       - Results: results.md
       - Solver: solver.md
       - Planner: planner.md
+      - Suggestions and reviews: review.md
   - Reference:
       - Public API: api.md
       - API reference: reference.md

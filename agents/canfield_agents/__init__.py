@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from canfield_agents.network.recurrent import RecurrentCardNetwork
     from canfield_agents.policy import CardPolicy
     from canfield_agents.protocol import Agent, Turn
+    from canfield_agents.suggestions import suggest
 
 __all__ = [
     "Agent",
@@ -25,6 +26,7 @@ __all__ = [
     "Turn",
     "card_features",
     "load_agent",
+    "suggest",
 ]
 
 # Imported on first use, so that only the network needs torch.
@@ -39,5 +41,6 @@ __getattr__, _, _ = lazy_loader.attach(
         "network.recurrent": ["RecurrentCardNetwork"],
         "policy": ["CardPolicy"],
         "protocol": ["Agent", "Turn"],
+        "suggestions": ["suggest"],
     },
 )

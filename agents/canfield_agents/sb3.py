@@ -20,6 +20,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 from sb3_contrib.ars.policies import ARSPolicy
+from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import DQN
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import ConstantSchedule
@@ -116,6 +117,16 @@ class Model:
                 "a model with a state or wrappers takes no Turn: evaluate it itself"
             )
         return actions
+
+    def predict(
+        self, env: VecEnv, observations: Any, state: Any, starts: Any, deterministic: bool
+    ) -> tuple[Any, Any]:
+        """Return the actions and the next state, with the masks of `env` if the model takes any."""
+        masks = {"action_masks": get_action_masks(env)} if self.takes_masks else {}
+        actions, state = self.predictor.predict(
+            observations, state=state, episode_start=starts, deterministic=deterministic, **masks
+        )
+        return actions, state
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:

@@ -123,7 +123,7 @@ def step_share(
         rows = range(np.uint64(first), np.uint64(end))  # so numba tests for no negative index
         for row in rows:
             episode, history, log, action = episodes[row], histories[row], logs[row], actions[row]
-            _prefetch_ahead(episodes, histories, logs, row)
+            _prefetch_ahead(episodes, histories, logs, np.int64(row))  # type: ignore[arg-type]
             if redeal and episode.ending != PLAYING:
                 deal_next(episode, history, log, rule_options, pool)
             else:
@@ -176,8 +176,8 @@ def _prefetch_ahead(episodes: Array, histories: Array, logs: Array, row: int) ->
 
     An episode is fetched earliest, as it says which parts of its history and its log are needed.
     """
-    prefetch(episodes, _EPISODE_BYTES, (np.int64(row) + 2 * _ROWS_AHEAD) * episodes.itemsize)
-    soon = np.uint64(min(np.int64(row) + _ROWS_AHEAD, len(episodes) - 1))
+    prefetch(episodes, _EPISODE_BYTES, (row + 2 * _ROWS_AHEAD) * episodes.itemsize)
+    soon = np.uint64(min(row + _ROWS_AHEAD, len(episodes) - 1))
     episode: EpisodeState = episodes[soon]
     prefetch(histories[soon], _HISTORY_BYTES)
     prefetch(logs[soon, np.uint64(episode.opening + episode.steps)], 1)

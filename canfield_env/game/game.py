@@ -163,6 +163,14 @@ def engine_state(game: Game) -> tuple[Position, Deal]:
     return game._position, game._deal
 
 
+def unseen_cards(game: Game) -> int:
+    """Count the cards that a player with a perfect memory cannot place. A lone one can be."""
+    position = game._position
+    face_down = 0 if game.rules.open_reserve else max(int(position.reserve) - 1, 0)
+    unseen = face_down + int(position.unturned)
+    return unseen if unseen > 1 else 0
+
+
 def play_action(game: Game, action: int) -> None:
     """Play an engine action, after any draws that are needed to bring up its card."""
     for _ in range(2 * draws_per_pass(game.rules.draw)):

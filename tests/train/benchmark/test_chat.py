@@ -92,6 +92,7 @@ def test_a_failed_call_stops_it_and_resuming_repeats_no_finished_game(tmp_path):
     with pytest.raises(CanfieldError, match="cannot resume"):
         evaluate(agent, out=out, resume=True, rules="strict", **DEALS)
     evaluate(agent, out=out, resume=True, **DEALS)
+    evaluate(agent, out=out, resume=True, **DEALS)  # which has nothing left to do
     assert read(out) == whole
     assert len(calls) == len(whole[0]["replies"]) + len(whole[-1]["replies"])
     assert not list(tmp_path.glob(".*"))

@@ -42,7 +42,7 @@ def test_a_hint_is_legal_and_fair_wherever_a_person_has_got_to(untrained, rules)
 
 
 @pytest.mark.slow
-def test_following_the_hints_ends_the_game_and_wins_an_easy_one(untrained, easy):
+def test_following_the_hints_ends_each_game_and_wins_some(untrained):
     def follow(deal):
         game, hinter = Game(deal), Hinter(Rules())
         while not game.won and (move := hinter(game).move):
@@ -50,8 +50,7 @@ def test_following_the_hints_ends_the_game_and_wins_an_easy_one(untrained, easy)
             assert len(game.moves) < 2000
         return game.won
 
-    assert follow(easy["deal"])
-    assert False in list(map(follow, split_deals("validation", 4)))
+    assert set(map(follow, split_deals("validation", 6))) == {True, False}
 
 
 def test_the_same_question_gets_the_same_hint(untrained, easy):

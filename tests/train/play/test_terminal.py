@@ -242,3 +242,9 @@ def test_a_gif_of_no_moves_has_one_frame_and_one_too_large_is_refused(
     assert status == 1 and "at most 10 moves, and this game has 63" in out
     with Image.open(tmp_path / "a.gif") as gif:
         assert (gif.n_frames, gif.info["duration"]) == (1, 3000)
+
+
+def test_why_explains_the_game_just_given_up_and_is_no_help(play, records, easy):
+    status, out = play(["--deal", easy["deal"]], "y", "d", "n", "why")
+    assert status == 0 and out.index("no game has just been lost") < out.index("could still have")
+    assert not any(json.loads(line)["assisted"] for line in records.read_text().splitlines())

@@ -19,10 +19,11 @@ from canfield_env.cards import deal_text
 from canfield_env.deals import DealsLike, choose_deals
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.game.records import AGENT_RECORDS, Record, parse_record, record_line
+from canfield_env.game.records import AGENT_RECORDS, Record, parse_record, read_records, record_line
 from canfield_env.io import (
     FilePath,
     append_output,
+    is_file,
     is_stream,
     refuse_to_overwrite,
     resumable_output,
@@ -157,10 +158,17 @@ def evaluate(
         elif file is not None and is_stored:
             file.truncate(0)
 
-        ahead = Path(f"{file.name}.ahead") if file is not None and is_stored else None
+        ahead = None
         all_played: Iterator[Played]
         if isinstance(spec.player, ChatAgent):
-            finished = _finished_ahead(ahead, resume, labels, settings) if ahead else {}
+            finished = {}
+            if file is not None and is_stored:
+                ahead = Path(f"{file.name}.ahead")
+                finished = _finished_ahead(ahead, resume, labels, settings)
+            if resume and out is not None and is_file(out) and Path(out).stat().st_size:
+                for record in read_records(out):  # calls cost, so none is made twice
+                    if not _difference(record, deal := deal_text(record.deal), labels, settings):
+                        finished[deal] = record
             chat = ChatGames(rollout, labels, ahead, finished)
             all_played = stack.enter_context(closing(chat.play_all(chunks)))
         else:

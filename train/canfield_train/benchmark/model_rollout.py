@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from canfield_agents.sb3 import Model
@@ -46,15 +45,9 @@ class ModelRollout(Rollout):
 
     def _play_on(self, env: VecEnv, observations: Any, dealer: Dealer) -> None:
         state, starts = None, np.ones(env.num_envs, np.bool_)
-        predict, takes_masks = self.player.predictor.predict, self.player.takes_masks
         while not dealer.done:
-            masks = {"action_masks": get_action_masks(env)} if takes_masks else {}
-            actions, state = predict(
-                observations,
-                state=state,
-                episode_start=starts,
-                deterministic=self.deterministic,
-                **masks,
+            actions, state = self.player.predict(
+                env, observations, state, starts, self.deterministic
             )
             if isinstance(env.action_space, gym.spaces.Discrete):
                 actions = checked_actions(actions, env.num_envs, int(env.action_space.n))

@@ -17,6 +17,7 @@ COMMANDS = {
     "solve": "decide which deals can be won with all cards known",
     "play": "play a game yourself",
     "replay": "step through a recorded game, or write a GIF of it",
+    "review": "find the move that lost a recorded game, and why",
     "speed": "time the environments",
     "sweep": "train over several seeds and settings",
     "export": "turn game records into a Minari data set, or chat demonstrations",

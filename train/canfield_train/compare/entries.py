@@ -128,7 +128,8 @@ class Lineup:
 
     def _load(self, name: str, wrappers: Mapping[str, Any], **details: Any) -> Iterator[_Player]:
         for rules in self._rule_sets:
-            game = {"rules": rules} | {key: self._options[key] for key in ("view", "stock")}
+            game = {key: self._options[key] for key in ("view", "stock")}
+            game["rules"] = rules
             agent = load_agent(name, **game, **details)
             if agent.is_model:
                 agent = load_agent(agent, **wrappers)

@@ -176,7 +176,7 @@ def _plot_curves(
 ) -> None:
     """Plot each group's mean, with a band. A group's runs were validated at the same steps."""
     for _, curves, style in groups:
-        places, values = [], []
+        places, values = [], list[Any]()
         for points in zip(*curves, strict=False):
             scores = [getattr(point.scores().get(rules), measure, None) for point in points]
             if None not in scores:

@@ -4,27 +4,25 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from functools import cache
-from math import ceil
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from canfield_agents.loading import load_agent
-from canfield_agents.protocol import Agent, Turn
+from canfield_agents.protocol import Agent
+from canfield_agents.suggestions import suggest
 from canfield_env.cards import NAMES
 from canfield_env.deals import split_deals
 from canfield_env.engine.legal import is_dead_end
 from canfield_env.engine.state import rule_flags
 from canfield_env.engine.stock import draws_per_pass
-from canfield_env.envs.batch import EpisodeBatch
-from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError
 from canfield_env.game.game import Game, engine_state
 from canfield_env.game.piles import FACE_DOWN, Pile
 from canfield_env.rules import Rules
 from canfield_env.solver.solving import solve
 from canfield_train.play.score import score_of
+from canfield_train.reviewing import review
 from canfield_train.tables import as_cells, printable
 
 TRAINED = ("planner", "ppo")
@@ -126,6 +124,11 @@ def can_be_won(game: Game) -> Advice:
     return Advice(verdicts[solve(game, max_nodes=_SOLVER_NODES).verdict])
 
 
+def why_lost(game: Game) -> Advice:
+    """Where a finished game was lost. It may tell of hidden cards."""
+    return Advice(review(game).explanation)
+
+
 def score(records: Path, rules: Rules, rivals: Sequence[str], in_play: str) -> Advice:
     table = score_of(records, rules, rivals, in_play)
     notes = map(printable, table.notes)
@@ -147,63 +150,29 @@ def answer_of(question: Future[Advice]) -> Advice:
 class Hinter:
     """Gives hints from the strongest fair agent that can play the rules.
 
-    While the person follows the hints, the agent plays one episode, so that its mask of repeated
-    positions keeps it from going round in circles.
+    A suggestion runs up to the next unseen card. It is kept while the person follows it, since an
+    agent that is asked afresh at every move could go round in circles.
     """
 
     def __init__(self, rules: Rules) -> None:
-        stock = "press" if rules.passes else "reach"
-        self._name, self._agent = _strongest_agent(rules, stock)
-        self._episodes = EpisodeBatch(Settings.choose(rules, "memory", stock, "mask"), 1)
-        self._deal = ""
+        self._name, self._agent = _strongest_agent(rules)
+        self._deal, self._asked_at = "", 0
         self._line: list[str] = []  # the person's moves, and those that the agent has added
-        self._taken_over_at = 0
 
     def __call__(self, game: Game) -> Advice:
-        # The agent is shown a deal that fits what the person has seen, never the true one.
-        guess, rules = game.sample_hidden(0), game.rules
-        position, _ = engine_state(guess)
-        may_look = position.unturned and not rules.passes
-        if may_look and position.waste % rules.draw == 0:
-            look = ("draw",) * ceil(len(guess.layout().stock) / rules.draw)
-            return Advice(f"Hint: {_in_words(look)}. Seeing the whole stock costs nothing.", look)
-        ahead = self._plan(guess)
-        if may_look and ahead[:1] in ([], ["draw"]):
-            return Advice("Hint: draw, to see the rest of the stock.", ("draw",))
+        moves, deal = game.moves, game.sample_hidden(0).deal  # which tells nothing that is hidden
+        is_followed = self._asked_at <= len(moves) < len(self._line)
+        if not (is_followed and deal == self._deal and self._line[: len(moves)] == moves):
+            self._deal, self._asked_at = deal, len(moves)
+            self._line = moves + suggest(self._agent, game)
+        ahead = self._line[len(moves) :]
         if not ahead:
             return Advice(f"The {self._name} agent sees no way forward from here.")
-        return Advice(f"Hint from {self._name}: {_in_words(ahead)}", tuple(ahead))
-
-    def _plan(self, guess: Game) -> list[str]:
-        """The agent's next draws, up to a card move or a card that the person has not seen.
-
-        It is empty if the agent's episode is over.
-        """
-        episodes, moves = self._episodes, guess.moves
-        followed = len(moves) >= self._taken_over_at and self._line[: len(moves)] == moves
-        if guess.deal != self._deal or not followed:
-            opening = moves if guess.rules.passes else _with_a_first_pass(guess).moves
-            episodes.start(0, episodes.checked_start(guess.deal, opening))
-            self._deal, self._line, self._taken_over_at = guess.deal, moves, len(moves)
-        unseen = engine_state(guess)[0].unturned if guess.rules.passes else 0
-        while True:
-            ahead = self._line[len(moves) :]
-            for at, move in enumerate(ahead):
-                if move != "draw":
-                    return ahead[: at + 1]
-            if ahead and episodes.field("position")["unturned"][0] < unseen:
-                return ahead
-            if episodes.finished[0]:
-                return []
-            self._line = self._line + self._step()
-
-    def _step(self) -> list[str]:
-        """Let the agent take one step, and return the moves that it made."""
-        episodes = self._episodes
-        shown, before = episodes.observe_all(), episodes.game(0)
-        turn = Turn.of(episodes, shown, np.arange(1), lambda _, seed: before.sample_hidden(seed))
-        episodes.step(np.reshape(self._agent.act(turn), 1))
-        return episodes.game(0).moves[len(before.moves) :]
+        draws = len(list(takewhile("draw".__eq__, ahead)))
+        steps = tuple(ahead[: draws + 1])
+        if draws == len(ahead) and not game.rules.passes:
+            return Advice(f"Hint: {_in_words(steps)}. Seeing the whole stock costs nothing.", steps)
+        return Advice(f"Hint from {self._name}: {_in_words(steps)}", steps)
 
 
 _hinter = cache(Hinter)
@@ -216,18 +185,8 @@ def _in_words(moves: Sequence[str]) -> str:
     return ", then ".join([*drawing, *moves[draws:]])
 
 
-def _strongest_agent(rules: Rules, stock: str) -> tuple[str, Agent]:
+def _strongest_agent(rules: Rules) -> tuple[str, Agent]:
     for name in TRAINED:
         with suppress(CanfieldError, ImportError):  # it cannot play these rules, or lacks an extra
-            return name, load_agent(name, rules=rules, view="memory", stock=stock)
-    return "tips", load_agent("tips", rules=rules)
-
-
-def _with_a_first_pass(game: Game) -> Game:
-    """The same position, reached by a player who went through the stock first, as agents do."""
-    looked = Game(game.deal, game.rules)
-    for move in ["draw"] * draws_per_pass(game.rules.draw) + game.moves:
-        # That pass sets off the automatic move, which may take a card that the person moved.
-        if move in looked.legal_moves():
-            looked.play(move)
-    return looked
+            return name, load_agent(name, rules=rules)
+    return "tips", load_agent("tips")

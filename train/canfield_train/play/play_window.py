@@ -34,7 +34,8 @@ _WELCOME_BACK = "This is the game that you left in the middle. New deal gives it
 _CONTROLS = (
     "Click a card and then where it goes, or drag it. A double click sends it home. Click the "
     "stock, or hit Space, to draw. Each button's key is its first letter, but for Same deal (A) "
-    "and Notes (M). If you quit (Q), the game goes on at the next start."
+    "and Notes (M). Y asks why the last game was lost. If you quit (Q), the game goes on at the "
+    "next start."
 )
 _SLACK = 20  # pixels around a column that still belong to it
 _LEAST_DRAG = 8  # pixels
@@ -166,6 +167,8 @@ class PlayWindow(Screen):
             self._board = None
         elif key == pygame.K_ESCAPE:
             self._settle()
+        elif key == pygame.K_y:
+            self._try(self._ask_why)
         elif key in (pygame.K_SPACE, pygame.K_d):
             self._try(partial(self._play, "draw"))
 
@@ -260,6 +263,9 @@ class PlayWindow(Screen):
     def _ask_for(self, kind: Help, adviser: Callable[[Game], Advice]) -> None:
         self._session.note_help(kind)
         self._await(self._workers[kind].submit(adviser, self._session.game.clone()))
+
+    def _ask_why(self) -> None:
+        self._await(self._workers["solver"].submit(advice.why_lost, self._session.lost_game()))
 
     def _await(self, question: Future[Advice]) -> None:
         """Have `tick` show the answer when it comes, in place of that to any earlier question."""

@@ -20,7 +20,7 @@ class Recording:
     """
 
     def __init__(self, path: Path, number: int | None) -> None:
-        number, record = _find(path, number)
+        number, record = find_record(path, number)
         with prefix_errors(f"{path}, line {record.line}"):
             verify_record(record)
         self.game, self.moves, self.at = Game(deal_text(record.deal), record.rules), record.moves, 0
@@ -49,7 +49,7 @@ class Recording:
             self.at += 1
 
 
-def _find(path: Path, wanted: int | None) -> tuple[int, Record]:
+def find_record(path: Path, wanted: int | None) -> tuple[int, Record]:
     """The record with this number, or the last one, with its number."""
     for number, record in enumerate(read_records(path), 1):
         if number == wanted:

@@ -26,7 +26,7 @@ Help = Literal["undo", "hint", "solver"]
 
 NO_WAY_FORWARD = (
     "There is no way forward: no card can leave the reserve, the stock or the waste, and no more "
-    "can go home. Undo, or take a new deal."
+    "can go home. Undo, take a new deal, or ask why (Y)."
 )
 FINISHED_FOR_YOU = "The last game was as good as won, so it counts as a win."
 CAN_FINISH = "This game is as good as won. Finish (F) sends the rest home."
@@ -45,6 +45,7 @@ class Session:
         self.rules, self.records, self.shows_notes = rules, records, notes
         self.hint: Advice | None = None
         """What is left of the latest hint, for as long as the person follows it."""
+        self._last_given_up: Game | None = None
         self._claim = ExitStack()
         self._tries: Counter[str] = Counter()
         games = self._read_games()
@@ -120,6 +121,14 @@ class Session:
             )
         return self._finish.copy()
 
+    def lost_game(self) -> Game:
+        """The game in play if it has no way forward, or else the one before it if that was lost."""
+        if self._stuck_since is not None:
+            return self.game.clone()
+        if self._last_given_up is None:
+            raise CanfieldError("no game has just been lost. Ask again once you give one up")
+        return self._last_given_up
+
     def deal_again(self) -> None:
         """Give the game up, and start another try at the same deal."""
         finished = self._saved and self._leave_game()
@@ -147,6 +156,7 @@ class Session:
             self.game.play(move)
         self._on_new_position()
         self._save(given_up=True)
+        self._last_given_up = None if self.game.won else self.game
         return bool(finish)
 
     def _start(self, name: str, deal: str) -> None:

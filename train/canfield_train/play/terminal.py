@@ -13,16 +13,18 @@ from canfield_train.play import advice
 from canfield_train.play.console import say, say_items, typed_lines
 from canfield_train.play.score import print_score
 from canfield_train.play.session import Session
+from canfield_train.reviewing import review
 
 _HELP = """\
 7H-8S, 7H-home, 7H-space   move a card; `7h 8s` or its number in the list too
 7H                         move it home or, failing that, to its only place
 draw (d, d 9)   undo (u)   hint (h)    winnable (w): can this still be won?
 notes (m): list the cards seen so far  finish (f): play out a sure win
-again (a): the same deal   new (n)     score (s)
+again (a): the same deal   new (n)     score (s)   why (y): where was it lost?
 rules (r)   help (?)       quit (q): the game goes on at the next start"""
 _COMMANDS = ("draw", "undo", "hint", "winnable", "finish", "again", "new", "score", "rules", "quit")
-_SHORT_FORMS = {name[0]: name for name in _COMMANDS} | {"m": "notes", "?": "help", "exit": "quit"}
+_SHORT_FORMS = {name[0]: name for name in _COMMANDS}
+_SHORT_FORMS |= {"m": "notes", "y": "why", "?": "help", "exit": "quit"}
 
 
 def play_in_terminal(session: Session, rivals: Sequence[str]) -> None:
@@ -65,6 +67,10 @@ def _obey(command: str, session: Session, rivals: Sequence[str], hinter: Backgro
             session.note_help("solver")
             say("Solving...")
             say(advice.can_be_won(session.game).text)
+        case "why":
+            lost = session.lost_game()
+            say("Solving...")
+            print(review(lost))
         case "score":
             print_score(session.records, session.rules, rivals, session.game_id)
         case _ if command in changes:
@@ -101,7 +107,7 @@ def _play_typed(text: str, session: Session) -> None:
     game, made = session.game, len(session.game.moves)
     moves = parse_typed_moves(text, game.legal_moves(), game.layout())
     if not moves:
-        raise unknown_name("move or command", text, [*_COMMANDS, "notes", "help"])
+        raise unknown_name("move or command", text, [*_COMMANDS, "notes", "why", "help"])
     try:
         for move in moves:
             session.play(move)
