@@ -3,8 +3,8 @@
 A step takes about as long as waking a thread, which shapes the design:
 
 - Threads claim items in small chunks, so a thread that starts late simply does less.
-- A thread that has finished stays awake for a few milliseconds, which often lasts until the next
-  job. Meanwhile it yields its core to any other thread that wants it.
+- While jobs follow each other closely, a thread that has finished spins until the next one. It
+  yields its core now and then, in case another thread wants it.
 - Each thread starts on its own part of the items, which then stays in its core's cache.
 
 A *job* is an int64 array of atomic counters. A kernel for `Workers.run` calls `begin_share`, then
@@ -14,6 +14,7 @@ A *job* is an int64 array of atomic counters. A kernel for `Workers.run` calls `
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -31,11 +32,14 @@ from canfield_env.jit.structs import Array
 
 _CHUNK = 64
 _LEADER = 0  # the calling thread
-_YIELDS_BEFORE_SLEEPING = 20_000  # a few milliseconds
+_SPINS = 1_000_000  # a few milliseconds
+_SPINS_PER_YIELD = 16_384
+_LONG_PAUSE = 0.002  # seconds between jobs, past which the time to wake a thread hardly matters
 
 # Indexes of a job's counters. From _CLAIMED on, there is one for each thread's part.
 _STRIDE = 16  # in words, so that no two counters share a cache line
 _DONE, _NEXT_JOB_BEGUN, _CLAIMED = range(0, 3 * _STRIDE, _STRIDE)
+_MOST_SPINS = _NEXT_JOB_BEGUN + 1
 
 
 def available_cpus() -> int:
@@ -90,13 +94,11 @@ def end_share(job: Array, items: int, done: int, thread: int) -> None:
     The leader waits until all items are finished, and the other threads until the next job.
     """
     _fetch_add(job, _DONE, done)
-    if thread == _LEADER:
-        while _fetch_add(job, _DONE, 0) < items:
-            _yield_core()
-    else:
-        for _ in range(_YIELDS_BEFORE_SLEEPING):
-            if _fetch_add(job, _NEXT_JOB_BEGUN, 0):
-                break
+    counter, goal = (_DONE, items) if thread == _LEADER else (_NEXT_JOB_BEGUN, 1)
+    spins = 0
+    while _fetch_add(job, counter, 0) < goal and (thread == _LEADER or spins < job[_MOST_SPINS]):
+        spins += 1
+        if spins % _SPINS_PER_YIELD == 0:
             _yield_core()
 
 
@@ -109,6 +111,7 @@ class Workers:
         self._queue: SimpleQueue[Any] = SimpleQueue()
         self._stop: Callable[[], object] = lambda: None
         self._previous_job = self._new_job()
+        self._began = 0.0  # the latest job
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, (self._threads,)
@@ -120,10 +123,13 @@ class Workers:
         """
         previous_job, job = self._previous_job, self._new_job()
         self._previous_job = job
-        if self._threads > 1 and self._process != os.getpid():  # threads do not survive a fork
-            self._start()
-        for _ in range(self._threads - 1):
-            self._queue.put((share, job, previous_job, arguments))
+        if self._threads > 1:
+            if self._process != os.getpid():  # threads do not survive a fork
+                self._start()
+            before, self._began = self._began, time.perf_counter()
+            job[_MOST_SPINS] = _SPINS if self._began - before < _LONG_PAUSE else 0
+            for _ in range(self._threads - 1):
+                self._queue.put((share, job, previous_job, arguments))
         share(job, previous_job, _LEADER, *arguments)
 
     def close(self) -> None:
