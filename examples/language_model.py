@@ -19,8 +19,8 @@ cache, cached = DynamicCache(), []
 
 
 def reply(messages: list[dict]) -> str:
-    """Return the model's reply. It is too small to think, so its reply is begun for it."""
-    chat = [*messages, {"role": "assistant", "content": "Move:"}]
+    """Return the model's reply. It is too small to think, so it only completes a move's number."""
+    chat = [*messages, {"role": "assistant", "content": "Move: ["}]
     prompt = tokenizer.apply_chat_template(
         chat, continue_final_message=True, return_dict=True, return_tensors="pt"
     )
@@ -29,8 +29,8 @@ def reply(messages: list[dict]) -> str:
     same = next((at for at, token in enumerate(tokens[:-1]) if cached[at : at + 1] != [token]), 0)
     cache.crop(same - cache.get_seq_length())
     cached[:] = tokens
-    output = model.generate(**prompt, cache=cache, max_new_tokens=9, do_sample=False)
-    return "Move:" + tokenizer.decode(output[0, len(tokens) :], skip_special_tokens=True)
+    output = model.generate(**prompt, cache=cache, max_new_tokens=2, do_sample=False)
+    return "Move: [" + tokenizer.decode(output[0, len(tokens) :], skip_special_tokens=True)
 
 
 deals = {"split": "validation", "games": GAMES}
