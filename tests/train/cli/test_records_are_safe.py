@@ -166,7 +166,7 @@ def test_compare_checks_every_entry_before_it_plays(command, stopped):
 
 
 def test_a_folder_holds_one_report_and_keeps_what_is_not_ours(command, monkeypatch):
-    monkeypatch.setattr("canfield_train.compare.plots._as_png", lambda _: b"a plot")
+    monkeypatch.setattr("canfield_train.compare.plots._saved", lambda *_: b"a plot")
     command("compare", "greedy", "ppo", "--games=2", "--out=report")
     assert Path("report/pairs.csv").exists() and Path("report/learning-curves.png").exists()
     Path("report/notes.txt").touch()

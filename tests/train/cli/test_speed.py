@@ -18,8 +18,7 @@ def test_it_prints_a_rate_for_each_run(capsys, monkeypatch):
         "copy=False",
         "with work between",
         "limit: only writing",
-        "threads=1",
-        "threads=2",
+        *["threads=1", "threads=2"] * 2,
     ]
     assert rows == ["Canfield-v0", "CartPole-v1"] * 2 + ours
 

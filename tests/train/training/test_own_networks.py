@@ -189,7 +189,7 @@ def test_only_a_run_that_starts_from_nothing_is_pretrained(unscored):
         ("policy=mynet.py:NoValues", "values of shape (2,)"),
         ("policy=mynet.py:NoModule", "not a subclass of torch.nn.Module"),
         ("policy=mynet.py:Absent", "has no Absent"),
-        ("policy=__main__:Net", "a file of its own"),
+        ("policy=__main__:Net", "give the class itself"),
         ("policy=absent.py:Net", "No such file"),
         ("policy=mynet.py:InPlace", "backward failed"),
         ("policy=mynet.py:HiddenState", "keeps a state from one call to the next"),

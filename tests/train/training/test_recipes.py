@@ -22,7 +22,7 @@ def loaded(tmp_path, text, overrides=None, encoding="utf-8"):
 def test_a_shipped_recipe_lists_only_what_differs_from_the_defaults(name):
     written, defaults = tomllib.loads(shipped_recipes()[name].read_text()), Recipe().to_json()
     loaded = load_recipe(name).to_json()
-    assert [key for key in written if key != "format" and loaded[key] == defaults[key]] == []
+    assert [key for key in written.keys() - {"format", "env"} if loaded[key] == defaults[key]] == []
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
