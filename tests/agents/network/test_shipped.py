@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import canfield_agents
-from canfield_agents import RecurrentCardNetwork, load_agent
+from canfield_agents import load_agent
 from canfield_agents.network.weights import (
     BEST,
     SHIPPED_NAMES,
@@ -23,6 +24,7 @@ from canfield_env import CanfieldError
 from canfield_env.rules import load_rules
 from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
+from processes import ROOT
 
 FROM_THEIR_RECIPES = {"general", "rainfall", "ppo-recurrent"}
 
@@ -141,10 +143,7 @@ def test_a_shipped_name_means_the_shipped_weights_and_a_path_means_a_folder(tmp_
 
 
 @pytest.mark.heavy
-def test_ppo_recurrent_wins_by_its_memory(monkeypatch):
+def test_ppo_recurrent_wins_by_its_memory():
     assert evaluate("ppo-recurrent", games=64).win_rate > 0.65
-    forward = RecurrentCardNetwork.forward
-    monkeypatch.setattr(
-        RecurrentCardNetwork, "forward", lambda *given: forward(*given[:-1], 0 * given[-1])
-    )
-    assert evaluate("ppo-recurrent", games=8).wins == 0
+    wiped = runpy.run_path(f"{ROOT}/scripts/wiped_memory.py")["Wiped"]()
+    assert evaluate(wiped, games=8).wins == 0
