@@ -12,11 +12,14 @@ import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from msgspec.structs import replace
 from sb3_contrib import MaskablePPO
 
+from canfield_env import ENV_IDS
 from canfield_train.benchmark import speed
+from canfield_train.cli.train import KEYS
 from canfield_train.training import recipe
 from processes import ROOT, TINY_RUN
 
@@ -105,3 +108,21 @@ def test_the_table_of_recipe_keys_has_every_key_with_its_default():
     page = (ROOT / "docs/training.md").read_text("utf-8").partition("### Keys")[2]
     rows = re.findall(r"^\| `(\w+)` \| `(.*?)` \|", page, re.MULTILINE)
     assert tomllib.loads("\n".join(map(" = ".join, rows))) == recipe.Recipe().to_json()
+
+
+def test_the_help_of_train_lists_every_key():
+    assert sorted(" ".join(KEYS.values()).split()) == sorted(["env", *recipe.Recipe().to_json()])
+
+
+def test_the_table_of_specs_has_every_id_with_its_spaces():
+    page = (ROOT / "docs/environment.md").read_text("utf-8")
+    rows = []
+    for env_id in ENV_IDS:
+        env = gym.make(env_id)
+        space, game = env.observation_space, env.action_space.canfield
+        spaces = (
+            f"{space.dtype} {space.shape} | {env.action_space.n}" if space.shape else "text | text"
+        )
+        options = " | ".join(f"`{game[name]}`" for name in ("rules", "view", "stock", "reward"))
+        rows.append(f"| `{env_id}` | {spaces} | {options} |")
+    assert sorted(re.findall(r"(?m)^\| `Canfield.*", page)) == sorted(rows)

@@ -1,9 +1,22 @@
 """`canfield train`: a PPO run, and then its agent beside the baselines on validation deals."""
 
-from argparse import ArgumentParser, Namespace
+import textwrap
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from canfield_train.cli import arguments
+
+# The keys of a recipe, which are listed here as importing `Recipe` would slow the help.
+KEYS = {
+    "most used": "steps seed rules view policy start_from learning_rate threads",
+    "the game": "env stock repeats encoding deals stall_limit skip_forced",
+    "the reward": "reward progress_reward step_cost",
+    "the network": "width layers plan_features activation slot_prior policy_kwargs device",
+    "PPO": "envs rollout_steps minibatch epochs gamma gae_lambda clip_range "
+    "target_kl entropy_weight value_weight weight_decay max_grad_norm",
+    "methods": "keep optimizer solver_weight critic_view adjudicate_at",
+    "validation and saving": "validate_every validation_games final_games save_seconds",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +39,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     arguments.add_trust(parser)
+    groups = (f"{purpose}: {', '.join(keys.split())}" for purpose, keys in KEYS.items())
+    lines = (
+        textwrap.fill(each, 78, initial_indent="  ", subsequent_indent="    ") for each in groups
+    )
+    parser.epilog = "\n".join(
+        ["keys for --set, which the manual's page Training explains:", *lines]
+    )
+    parser.formatter_class = RawDescriptionHelpFormatter
 
 
 def run(args: Namespace) -> None:
