@@ -16,6 +16,7 @@ HOW_TO_ANSWER = 'End your reply with one legal move or its number, as in "Move: 
 
 _pattern = partial(re.compile, flags=re.IGNORECASE | re.DOTALL | re.MULTILINE)
 
+# Blocks of thinking, in the forms that reasoning models and their chat templates write.
 _THINK = r"(?:think|thinking|thought|reasoning|scratchpad)"
 _OPENS = rf"[<\[]{_THINK}[>\]]|<\|channel\|>analysis"
 _CLOSES = rf"[<\[]/{_THINK}[>\]]|<\|channel\|>final"
@@ -23,6 +24,7 @@ _THINKING = _pattern(rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)")
 _END_OF_THINKING = _pattern(_CLOSES)  # a chat template may have opened the block
 _SPECIAL_TOKEN = _pattern(r"<\|\w{1,30}\|>|</s>|<eos>|<end_of_turn>")
 
+# An explicit answer is in a tag, in \boxed, in a field of JSON, or after a label such as "Move:".
 _FIELD = r"(?:move|answer|action)"
 _LABEL = rf"(?:(?:my|the|final|best|chosen) ){{0,3}}{_FIELD}(?: is)?[*_ ]{{0,4}}:"
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'[^'\n]*+')"""
@@ -34,10 +36,12 @@ _EXPLICIT_ANSWER = _pattern(
     rf"|(?:^|(?<=[.!?] ))[ \t*_#>`-]{{0,12}}{_LABEL}[*_\s]*+([^\n]*)"
 )
 
+# What may surround an answer: Markdown, LaTeX, typographic dashes, and a reason after it.
 _MARKUP = _pattern(rf"</?\w{{1,20}}>|\\[a-z]+|\\[][()]|^{_LABEL}|[*`\"'_{{}}#$“”\\]")
 _PLAIN = str.maketrans("\u2010\u2011\u2013\u2014\u2212", "-----", "\ufe0e\ufe0f\ufeff")
 _COMMENT = _pattern(r"(?:(?<!\d)[.!;] |,? (?:because|since|which)\b| \((?=[a-z]{2,} )).*|[.!]$")
 
+# Moves that a sentence names.
 _CARD = r"(?:10|[2-9atjqk])[cdhs♣♦♥♠♧♢♡♤]"
 _LINK = r"(?: ?(?:->|[->→]) ?| (?:on|onto|to|into) )(?:a |the )?"
 _CARD_MOVE = rf"{_CARD}(?:{_LINK}(?:{_CARD}|home|space)| home| space)"
@@ -49,6 +53,7 @@ _IN_PROSE = _pattern(
     rf"|{_CUE}(\d{{1,9}}|{_CARD}(?:,? {_CARD})?)(?= ?(?:[.!]|$)))"
 )
 
+# Text that is a move and nothing else, where shorter forms are safe.
 _TYPED_MOVE = rf"{_CARD}(?:(?:{_LINK}|, ?| )(?:{_CARD}|home|space))?"
 _TYPED_DRAWS = r"(?:draw|d)(?: once| twice| ?x?\d{1,9}(?: times?)?)?"
 _MOVE = rf"(?P<move>{_TYPED_MOVE}|{_TYPED_DRAWS}(?:,? then {_TYPED_MOVE})?)"

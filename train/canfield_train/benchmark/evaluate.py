@@ -165,10 +165,8 @@ def evaluate(
             if file is not None and is_stored:
                 ahead = Path(f"{file.name}.ahead")
                 finished = _finished_ahead(ahead, resume, labels, settings)
-            if resume and out is not None and is_file(out) and Path(out).stat().st_size:
-                for record in read_records(out):  # calls cost, so none is made twice
-                    if not _difference(record, deal := deal_text(record.deal), labels, settings):
-                        finished[deal] = record
+            if resume and out is not None:  # calls cost, so none is made twice
+                finished |= _finished_before(out, labels, settings)
             chat = ChatGames(rollout, labels, ahead, finished)
             all_played = stack.enter_context(closing(chat.play_all(chunks)))
         else:
@@ -280,6 +278,18 @@ def _finished_ahead(
     if path.exists():
         os.truncate(path, len(content))
     return records
+
+
+def _finished_before(
+    out: FilePath, labels: dict[str, Any], settings: Settings
+) -> dict[str, Record]:
+    """Return the records of this evaluation that `out` already holds, by their deals."""
+    records = read_records(out) if is_file(out) and Path(out).stat().st_size else ()
+    return {
+        deal: record
+        for record in records
+        if not _difference(record, deal := deal_text(record.deal), labels, settings)
+    }
 
 
 def _difference(
