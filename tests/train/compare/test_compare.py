@@ -200,6 +200,19 @@ def test_a_curve_is_the_mean_over_seeds_with_students_band():
     assert (band.min(), band.max()) == pytest.approx((0.5 - 0.2484, 0.5 + 0.2484), abs=1e-4)
 
 
+def test_a_methods_runs_share_one_bar_with_students_interval():
+    results = [evaluate("greedy", games=games, name=f"run-{games}") for games in (20, 30, 40)]
+    comparison = Comparison(results, {seed: history_of(seed, 8, [(1, 1.0, 0)]) for seed in (0, 2)})
+    (method,) = comparison.methods
+    panel = list(zip(comparison.labels, comparison.results, strict=True))
+    axes = plots.scores([panel], comparison.methods).axes[0]
+    assert [label.get_text() for label in axes.get_yticklabels()] == [method.name, "run-30"]
+    assert [bar.get_width() for bar in axes.patches] == [method.mean, results[1].win_rate]
+    margin = 12.706 * abs(results[0].win_rate - results[2].win_rate) / 2
+    ends = axes.collections[0].get_segments()[0][:, 0]
+    assert ends == pytest.approx([method.mean - margin, method.mean + margin], abs=1e-4)
+
+
 def named(configs, labels="abcdef", sources=None):
     """The comparison of two seeds of each config."""
     result, histories = evaluate("greedy", games=2), {}

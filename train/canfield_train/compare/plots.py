@@ -20,7 +20,7 @@ from canfield_agents.runs import History, Point
 from canfield_env.engine.pack import CARDS
 from canfield_train.benchmark.result import Result, dollars_cell, quoted_beside, rules_name
 from canfield_train.benchmark.stats import PEOPLE, QUOTED, Quoted, mean_interval
-from canfield_train.compare.comparison import Comparison, mean_score, trained_runs
+from canfield_train.compare.comparison import Comparison, Method, mean_score, trained_runs
 from canfield_train.tables import percent, percent_range, printable
 
 _STYLE: Any = {
@@ -53,6 +53,19 @@ _Panel = Sequence[tuple[str, Result]]
 """The labelled results of one set of rules, one view and one track."""
 
 
+class _Bar(NamedTuple):
+    """A score with its 95% interval. For a method, `result` is that of its first run."""
+
+    label: str
+    result: Result
+    mean: float
+    interval: tuple[float, float] | None
+
+    @property
+    def text(self) -> str:
+        return (dollars_cell if self.result.track.for_money else percent)(self.mean)
+
+
 class _Curves(NamedTuple):
     """The curves of a method's runs, or that of a run which is in no method."""
 
@@ -70,7 +83,7 @@ def render_plots(comparison: Comparison) -> dict[str, bytes]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = {
-            "win-rates": scores(panels),
+            "win-rates": scores(panels, comparison.methods),
             "learning-curves": learning_curves(comparison),
             "curves-by-rules": curves_by_rules(comparison),
             "budget": budgets(panels),
@@ -83,20 +96,21 @@ def render_plots(comparison: Comparison) -> dict[str, bytes]:
         }
 
 
-def scores(panels: Sequence[_Panel]) -> Figure:
-    """Plot a bar for each result: its win rate, or its dollars where the game is for money."""
-    heights = [max(len(panel), 4) for panel in panels]  # with room for the legend
+def scores(panels: Sequence[_Panel], methods: Sequence[Method] = ()) -> Figure:
+    """Plot a bar for each method or other result: its win rate, or its dollars under `casino`."""
+    all_bars = [_bars(panel, methods) for panel in panels]
+    heights = [max(len(bars), 4) for bars in all_bars]  # with room for the legend
     figure = Figure((_WIDTH, 0.36 * sum(heights) + 0.9 * len(panels) + 0.15))
     grid = figure.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
-    for axes, panel, height in zip(grid, panels, heights, strict=True):
-        results, rows = [result for _, result in panel], np.arange(len(panel))
+    for axes, bars, height in zip(grid, all_bars, heights, strict=True):
+        results, rows = [bar.result for bar in bars], np.arange(len(bars))
         is_fair = results[0].is_random_sample and not results[0].track.unfair
         colour = _FAIR_BAR if is_fair else _MARKED_BAR
-        means = [mean_score(result) for result in results]
-        axes.barh(rows, means, 0.6, color=colour, xerr=_margins(results), capsize=3)
-        axes.set_yticks(rows, [_short(label) for label, _ in panel])
-        spare = (height - len(panel)) / 2 + 0.6
-        axes.set(ylim=(len(panel) - 1 + spare, -spare), title=_title(results))
+        means = [bar.mean for bar in bars]
+        axes.barh(rows, means, 0.6, color=colour, xerr=_margins(bars), capsize=3)
+        axes.set_yticks(rows, [_short(bar.label) for bar in bars])
+        spare = (height - len(bars)) / 2 + 0.6
+        axes.set(ylim=(len(bars) - 1 + spare, -spare), title=_title(results))
         _label_scores(axes.xaxis, results[0])
         if results[0].track.for_money:
             low, high = axes.get_xlim()
@@ -104,9 +118,9 @@ def scores(panels: Sequence[_Panel]) -> Figure:
         else:
             axes.set(xlim=(0, 1.11), xticks=[0, 0.25, 0.5, 0.75, 1])
         # The figures get a column of their own on the right, where no line crosses them.
-        for row, result in enumerate(results):
+        for row, bar in enumerate(bars):
             place: Any = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
-            axes.text(0.99, row, _score_text(result), **place)
+            axes.text(0.99, row, bar.text, **place)
         _plot_quoted(axes.axvline, quoted_beside(results), results[0].view == "memory")
         if ceilings := _ceilings(results):
             rows, shares = np.array([*ceilings]), [*ceilings.values()]
@@ -229,10 +243,11 @@ def budgets(panels: Sequence[_Panel]) -> Figure | None:
             results = [result for result in searches if result.agent == agent]
             spent, means = [*map(_budget, results)], [*map(mean_score, results)]
             style: Any = {"color": colour, "label": _short(printable(agent)), "marker": "o"}
-            axes.errorbar(spent, means, _margins(results), capsize=3, **style)
+            margins = _margins([_bar(agent, result) for result in results])
+            axes.errorbar(spent, means, margins, capsize=3, **style)
         if others := [(label, result) for label, result in panel if not result.budget]:
             label, best = max(others, key=lambda other: mean_score(other[1]))
-            label = f"{_short(label)}: {_score_text(best)}"
+            label = f"{_short(label)}: {_bar(label, best).text}"
             axes.axhline(mean_score(best), color=_GREY, lw=1.2, label=label)
         if ceilings := _ceilings(searches):
             spent = [_budget(searches[index]) for index in ceilings]
@@ -249,8 +264,21 @@ def _budget(result: Result) -> int:
     return result.budget or 0
 
 
-def _score_text(result: Result) -> str:
-    return (dollars_cell if result.track.for_money else percent)(mean_score(result))
+def _bar(label: str, result: Result) -> _Bar:
+    interval = result.dollars_interval if result.track.for_money else result.interval
+    return _Bar(label, result, mean_score(result), interval)
+
+
+def _bars(panel: _Panel, methods: Sequence[Method]) -> list[_Bar]:
+    """Return a panel's bars. A method's runs share one, with the interval over their seeds."""
+    method_of = {id(result): method for method in methods for result in method.results}
+    bars = []
+    for label, result in panel:
+        if (method := method_of.get(id(result))) is None:
+            bars.append(_bar(label, result))
+        elif result is method.first:
+            bars.append(_Bar(method.name, result, method.mean, mean_interval(method.scores)))
+    return bars
 
 
 def _label_scores(axis: Axis, result: Result) -> None:
@@ -261,12 +289,10 @@ def _label_scores(axis: Axis, result: Result) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _margins(results: Sequence[Result]) -> list[list[float]]:
+def _margins(bars: Sequence[_Bar]) -> list[list[float]]:
     """Return how far each interval reaches below its score, and how far above: shape (2, n)."""
     below, above = [], []
-    for result in results:
-        mean = mean_score(result)
-        interval = result.dollars_interval if result.track.for_money else result.interval
+    for _, _, mean, interval in bars:
         low, high = interval or (mean, mean)
         below.append(abs(mean - low))
         above.append(abs(high - mean))
