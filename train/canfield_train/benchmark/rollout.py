@@ -67,9 +67,8 @@ class Rollout:
     def play(self, dealer: Dealer, chunk_number: int) -> None:
         """Play all of the dealer's games side by side, one in each row."""
         games = ScoredGames(dealer, self.settings, len(dealer.deals))
-        games.may_warn &= not isinstance(
-            self.player, ChatAgent
-        )  # whose refusals are masked actions
+        # A refused reply is a masked action, which needs no warning.
+        games.may_warn &= not isinstance(self.player, ChatAgent)
         games.deal(np.arange(games.count))
         shown, searched = games.observe_all(), _SearchedGames(games)
         while not dealer.done:

@@ -61,6 +61,10 @@ def mean_score(result: Result) -> float:
     return float(getattr(result, score_of(result).name))
 
 
+def score_interval(result: Result) -> stats.Interval | None:
+    return result.dollars_interval if result.track.for_money else result.interval
+
+
 class Method(NamedTuple):
     """Two or more finished runs of one experiment, each with its own seed."""
 
@@ -111,6 +115,11 @@ class Comparison:
             details = ", ".join([f"{len(runs)} seeds", *marks_of(results[0])])
             methods.append(Method(f"{name} ({details})", runs, own, results, experiment))
         return methods
+
+    @cached_property
+    def pooled(self) -> set[int]:
+        """The indices of the results that belong to a method."""
+        return {run for runs in self._seeds for run in runs}
 
     @property
     def naming_notes(self) -> list[str]:
@@ -306,13 +315,10 @@ def by_rules_rows(comparison: Comparison) -> list[Row]:
         bounds = (-np.inf, np.inf) if method.first.track.for_money else (0.0, 1.0)
         interval = _seeds_interval(method.scores, *bounds)
         add(method.name, len(method.runs), method.first, method.mean, *interval)
-    pooled = {run for method in comparison.methods for run in method.runs}
-    for index, (label, result) in enumerate(
-        zip(comparison.labels, comparison.results, strict=True)
-    ):
-        if index not in pooled:
-            own = result.dollars_interval if result.track.for_money else result.interval
-            add(label, 1, result, mean_score(result), *own or (None, None))
+    for index, result in enumerate(comparison.results):
+        if index not in comparison.pooled:
+            own = score_interval(result) or (None, None)
+            add(comparison.labels[index], 1, result, mean_score(result), *own)
     if all(len(row) == len(("score", "low", "high")) for row in cells.values()):
         return []
     return [

@@ -20,7 +20,13 @@ from canfield_agents.runs import History, Point
 from canfield_env.engine.pack import CARDS
 from canfield_train.benchmark.result import Result, dollars_cell, quoted_beside, rules_name
 from canfield_train.benchmark.stats import PEOPLE, QUOTED, Quoted, mean_interval
-from canfield_train.compare.comparison import Comparison, Method, mean_score, trained_runs
+from canfield_train.compare.comparison import (
+    Comparison,
+    Method,
+    mean_score,
+    score_interval,
+    trained_runs,
+)
 from canfield_train.tables import percent, percent_range, printable
 
 _STYLE: Any = {
@@ -171,8 +177,7 @@ def curves_by_rules(comparison: Comparison) -> Figure | None:
 def _curves_of(comparison: Comparison) -> list[_Curves]:
     runs = trained_runs(comparison)
     groups = [(each.runs, each.name) for each in comparison.methods if each.runs[0] in runs]
-    pooled = {run for method in comparison.methods for run in method.runs}
-    groups += [([run], comparison.labels[run]) for run in runs if run not in pooled]
+    groups += [([run], comparison.labels[run]) for run in runs if run not in comparison.pooled]
     found = [
         (label, curves)
         for group, label in sorted(groups)
@@ -265,8 +270,7 @@ def _budget(result: Result) -> int:
 
 
 def _bar(label: str, result: Result) -> _Bar:
-    interval = result.dollars_interval if result.track.for_money else result.interval
-    return _Bar(label, result, mean_score(result), interval)
+    return _Bar(label, result, mean_score(result), score_interval(result))
 
 
 def _bars(panel: _Panel, methods: Sequence[Method]) -> list[_Bar]:
