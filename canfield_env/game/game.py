@@ -188,14 +188,19 @@ def record_of(deal: str, rules: Rules, actions: Array) -> dict[str, Any]:
 
 
 def play_with_draws(position: Position, deal: Deal, rules: Rules, actions: Array) -> list[str]:
-    """Play each legal action after the draws that it needs, and return all the moves as text.
+    """Play each legal action after the draws that it needs, and return all the moves as text."""
+    names = move_names(int(deal.base_rank))
+    return [names[move] for move in with_draws(position, deal, rules, actions).tolist()]
+
+
+def with_draws(position: Position, deal: Deal, rules: Rules, actions: Array) -> Array:
+    """Play each legal action after the draws that it needs, and return all the actions played.
 
     One kernel call does it, which is many times faster than a `Game` that can undo its moves.
     """
     moves = np.empty(len(actions) * (2 * draws_per_pass(rules.draw) + 1), np.int64)
     count = _play_with_draws(position, deal, rule_flags(rules), actions.astype(np.int64), moves)
-    names = move_names(int(deal.base_rank))
-    return [names[move] for move in moves[:count].tolist()]
+    return moves[:count].astype(np.uint8)
 
 
 @kernel

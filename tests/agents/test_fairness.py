@@ -36,7 +36,8 @@ OWN_WEIGHTS_GAMES = [
 GAMES = {
     "ppo": OWN_WEIGHTS_GAMES + RELATIVE_GAMES,
     "ppo-recurrent": [("standard", "table", "press")],
-    "planner": BASELINE_GAMES[:1],  # tests/agents/planner/ plays its twins through whole games
+    # tests/agents/planner/ plays more of its twins through whole games.
+    "planner": [BASELINE_GAMES[0], ("rainfall", "memory", "press"), ("casino", "memory", "press")],
 }
 SLOW = ("ppo-recurrent", "planner")
 ENTRIES = [

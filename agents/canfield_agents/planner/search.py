@@ -30,7 +30,7 @@ from canfield_env.engine.state import (
 from canfield_env.envs.encodings.cards import observe
 from canfield_env.envs.episode import PLAYING, EpisodeState, begin, step
 from canfield_env.envs.settings import Settings
-from canfield_env.game.game import Game, engine_state
+from canfield_env.game.game import Game, engine_state, unseen_cards, with_draws
 from canfield_env.jit.compiler import allocating, compile_in_parallel, inline, kernel
 from canfield_env.jit.structs import Array, Struct
 from canfield_env.rules import Rules
@@ -76,11 +76,14 @@ class LineSearch:
     def line(self, game: Game) -> list[int]:
         """Return the actions up to the next card turned, or to the win if no card is hidden.
 
-        The list is empty if no line is found. `game` must be a sample, and not the true deal.
+        The list is empty if no line is found, or if part of the stock has yet to be seen. `game`
+        must be a sample, and not the true deal.
         """
         start, deal = engine_state(game)
-        if not hidden_cards(start.reserve, self._rules):
-            return [*map(int, self._endgame_solver.winning_line(start, deal, self._rules))]
+        if not unseen_cards(game):
+            return [*map(int, self._winning_line(self._endgame_solver, start, deal))]
+        if start.unturned:  # any draw turns an unseen card, so no line is certain
+            return []
         samples = sample_deals(start, deal, range(math.ceil(self._budget / BUDGET_PER_SAMPLE)))
         best = self._best_candidate(samples, start, self.network_lines(start, deal))
         return [*map(int, best.line)] if best else []
@@ -118,7 +121,7 @@ class LineSearch:
             if favourite and wins(favourite.line, sample):
                 won.append(sample)
                 continue
-            line = self._solver.winning_line(start, sample, self._rules)
+            line = self._winning_line(self._solver, start, sample)
             self._solver_nodes += self._solver.nodes
             if len(line):
                 spoiled.append(sample)
@@ -133,6 +136,11 @@ class LineSearch:
                 break
             selection.consider(rival)
         return selection.best
+
+    def _winning_line(self, solver: Solver, start: Position, deal: Deal) -> Array:
+        """Return the actions of a win, if one is found. Limited passes need the draws too."""
+        line = solver.winning_line(start, deal, self._rules)
+        return with_draws(start.copy(), deal, self._rules, line) if self._rules.passes else line
 
     def _wins_after(self, start: Position, line: Array, deal: Deal) -> bool:
         """Whether the solver wins `deal` after `line`.
@@ -193,11 +201,6 @@ class BranchAndBound:
                 self._deals.insert(losses, self._deals.pop(index))
                 losses += 1
         return losses
-
-
-def hidden_cards(reserve: int, rules: Rules) -> int:
-    """Return how many cards of a reserve of this size cannot be placed. A lone one can be."""
-    return 0 if rules.open_reserve or reserve <= 2 else reserve - 1
 
 
 def sample_deals(position: Position, deal: Deal, keys: range) -> list[Deal]:
@@ -333,10 +336,10 @@ def grow_tree(evaluator: Evaluator, nodes: Array, budget: int, reserve: int) -> 
         else:
             node.value = position_value(evaluator)
             evaluated += 1
-            if node.value != DEAD_END:
+            if node.value != DEAD_END and not episode.no_move:
                 logits = evaluator.scratch.outputs[0]
                 surprisal += _log_sum_exp(logits, evaluator.mask)
-                for move in range(DRAW):
+                for move in range(ACTIONS):
                     if evaluator.mask[move]:
                         after = surprisal - logits[move]
                         cost = _SURPRISAL_PRIORITY * after - node.value

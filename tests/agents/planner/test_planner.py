@@ -3,17 +3,18 @@ import random
 import runpy
 import subprocess
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from canfield_agents import load_agent
 from canfield_agents.network.weights import read_shipped
-from canfield_agents.planner.agent import Planner
+from canfield_agents.planner.agent import Planner, _hidden_cards
 from canfield_agents.planner.search import NODES_PER_BUDGET, NODES_PER_SAMPLE, LineSearch
 from canfield_env import CanfieldError, Game, Rules, solve
 from canfield_env.deals import split_deals
 from canfield_env.engine.actions import DRAW
-from canfield_env.game.game import engine_state, replay
+from canfield_env.game.game import engine_state, replay, unseen_cards
 from canfield_env.solver.solving import Solver
 from canfield_train import evaluate
 from games import LATER_MIXES, deal_with, easy_deal
@@ -77,7 +78,7 @@ def twins_played_differently(play, planner_for):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rules", ["standard", "strict", "draw-one", "classic"])
+@pytest.mark.parametrize("rules", ["standard", "strict", "draw-one", "classic", "rainfall"])
 def test_it_makes_the_same_moves_until_a_different_card_is_turned(play, rules):
     planner = load_agent("planner", rules=rules, budget=6)
     assert twins_played_differently(play, lambda deal: planner) == 0
@@ -89,8 +90,9 @@ def test_a_planner_that_peeks_fails_that_test(play):
 
 
 @pytest.mark.slow
-def test_it_beats_its_network_and_never_spoils_a_known_win(play):
-    rules, deals = "strict", list(split_deals("validation", 50))
+@pytest.mark.parametrize("rules", ["strict", "rainfall"])
+def test_it_beats_its_network_and_never_spoils_a_known_win(play, rules):
+    deals = list(split_deals("validation", 50))
     planned = play(load_agent("planner", rules=rules, budget=BUDGET), deals)
     assert not any(record["masked_actions"] for record in planned)
     assert sum(record["won"] for record in planned) > evaluate("ppo", rules=rules, deals=deals).wins
@@ -98,7 +100,7 @@ def test_it_beats_its_network_and_never_spoils_a_known_win(play):
         game = Game(record["deal"], rules)
         for move in record["moves"]:
             game.play(move)
-            if len(game.layout().reserve) == 2:
+            if not unseen_cards(game):
                 assert solve(game, max_nodes=100_000).verdict != "won"
                 break
 
@@ -116,7 +118,7 @@ def test_with_an_open_reserve_it_wins_what_the_solver_wins_with_no_network(play,
 
 @pytest.mark.slow
 def test_it_plays_house_rules_with_no_masked_action(play):
-    mixes = [rules for rules in LATER_MIXES if not (rules.passes or rules.open_reserve)]
+    mixes = [rules for rules in LATER_MIXES if not rules.open_reserve]
     mixes = [*mixes[::2], Rules(auto_home=True, worry_back=False)]
     deals = [easy_deal(0, swaps=10)]
     records = [play(Planner(rules, budget=2), deals)[0] for rules in mixes]
@@ -208,7 +210,7 @@ def test_the_least_budget_still_plays_legally(play):
         ({"budget": 10**9}, "budget must be"),
         ({"view": "table"}, "view 'memory', not 'table'. The agents ppo, tips and greedy can"),
         ({"stock": "press"}, "stock 'reach'"),
-        ({"rules": "casino"}, "under casino the passes are limited. The agents ppo, tips"),
+        ({"rules": "casino", "stock": "reach"}, "stock 'press', not 'reach'"),
     ],
 )
 def test_terms_that_it_cannot_play_are_refused(terms, cause):
@@ -239,3 +241,17 @@ def test_a_run_of_the_card_network_gives_house_rules_a_planner(command, tmp_path
     assert moves_with(stored / "run") != moves_with("standard", house_rules)
     ran = command("eval", "planner", f"--network={stored / 'mlp-run'}")
     assert "holds no card network" in ran.err
+
+
+@pytest.mark.parametrize("rules", ["standard", "superior", "rainfall", "casino"])
+def test_an_observation_tells_how_many_cards_are_unseen(rules):
+    env, rng, counts = gym.make("Canfield-v0", rules=rules), np.random.default_rng(0), set()
+    for seed in range(8):
+        (observation, info), ended = env.reset(seed=seed), False
+        while not ended:
+            game = env.unwrapped.game()
+            assert _hidden_cards(observation, game.rules) == unseen_cards(game)
+            counts.add(unseen_cards(game))
+            action = rng.choice(np.flatnonzero(info["action_mask"]))
+            observation, _, ended, _, info = env.step(action)
+    assert len(counts) > 1 or rules == "superior"

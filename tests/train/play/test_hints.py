@@ -15,14 +15,7 @@ MIXED = Rules(draw=2, passes=2, open_reserve=True)
 
 @pytest.fixture
 def untrained(monkeypatch):
-    monkeypatch.setattr(advice, "TRAINED", ())
-
-
-def first_move_hint(rules, deal):
-    game, hinter = Game(deal, rules), Hinter(rules)
-    while (hint := hinter(game)).move == "draw" and "from" not in hint.text:
-        game.play("draw")
-    return hint
+    monkeypatch.setattr(advice, "HINTER", "tips")
 
 
 @pytest.mark.slow
@@ -100,17 +93,12 @@ def test_with_limited_passes_a_hint_turns_no_card_unseen_but_with_its_last_draw(
         game, hinter, twins_hinter = Game(deal, rules), Hinter(rules), Hinter(rules)
         while not game.won and (hint := hinter(game)).moves:
             assert hint == twins_hinter(game.sample_hidden(len(game.moves)))
-            assert "from ppo" in hint.text and len(game.moves) < 2000
+            assert "from planner" in hint.text and len(game.moves) < 2000
             unseen = engine_state(game)[0].unturned
             for move in hint.moves:
                 assert engine_state(game)[0].unturned == unseen
                 game.play(move)
         assert game.cards_home > 1 and "draw" in game.moves
-
-
-def test_hints_come_from_tips_where_no_other_agent_can_play(monkeypatch, easy):
-    monkeypatch.setattr(advice, "TRAINED", ("no such agent",))
-    assert "from tips" in first_move_hint(HOUSE, easy["deal"]).text
 
 
 def test_the_solver_answers_for_the_position_and_leaves_it_alone(easy):
@@ -121,11 +109,9 @@ def test_the_solver_answers_for_the_position_and_leaves_it_alone(easy):
 
 
 @pytest.mark.slow
-def test_standard_hints_come_from_a_trained_agent_and_win(easy):
-    game, givers = Game(easy["deal"]), set()
+def test_standard_hints_come_from_the_planner_and_win(easy):
+    game = Game(easy["deal"])
     while not game.won:
         hint = advice.hint(game)
-        givers.update(name for name in (*advice.TRAINED, "tips") if name in hint.text)
+        assert "from planner" in hint.text or hint.move == "draw"
         game.play(hint.move)
-    assert len(givers) == 1
-    assert givers <= set(advice.TRAINED)

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from canfield_agents.loading import load_agent
-from canfield_agents.protocol import Agent
 from canfield_agents.suggestions import suggest
 from canfield_env.cards import NAMES
 from canfield_env.deals import split_deals
@@ -25,7 +23,7 @@ from canfield_train.play.score import score_of
 from canfield_train.reviewing import review
 from canfield_train.tables import as_cells, printable
 
-TRAINED = ("planner", "ppo")
+HINTER = "planner"
 WASTE, STOCK, RESERVE = "Waste, from the bottom", "Stock, from the top", "In the reserve, by rank"
 
 _SOLVER_NODES = 20_000_000  # a few seconds, which is as long as a person will wait
@@ -148,14 +146,14 @@ def answer_of(question: Future[Advice]) -> Advice:
 
 
 class Hinter:
-    """Gives hints from the strongest fair agent that can play the rules.
+    """Gives hints from the planner, which is the strongest fair agent.
 
     A suggestion runs up to the next unseen card. It is kept while the person follows it, since an
     agent that is asked afresh at every move could go round in circles.
     """
 
     def __init__(self, rules: Rules) -> None:
-        self._name, self._agent = _strongest_agent(rules)
+        self._agent = load_agent(HINTER, rules=rules)
         self._deal, self._asked_at = "", 0
         self._line: list[str] = []  # the person's moves, and those that the agent has added
 
@@ -167,12 +165,12 @@ class Hinter:
             self._line = moves + suggest(self._agent, game)
         ahead = self._line[len(moves) :]
         if not ahead:
-            return Advice(f"The {self._name} agent sees no way forward from here.")
+            return Advice(f"The {HINTER} agent sees no way forward from here.")
         draws = len(list(takewhile("draw".__eq__, ahead)))
         steps = tuple(ahead[: draws + 1])
         if draws == len(ahead) and not game.rules.passes:
             return Advice(f"Hint: {_in_words(steps)}. Seeing the whole stock costs nothing.", steps)
-        return Advice(f"Hint from {self._name}: {_in_words(steps)}", steps)
+        return Advice(f"Hint from {HINTER}: {_in_words(steps)}", steps)
 
 
 _hinter = cache(Hinter)
@@ -183,10 +181,3 @@ def _in_words(moves: Sequence[str]) -> str:
     draws = moves.count("draw")
     drawing = [f"draw {'once' if draws == 1 else f'{draws} times'}"] if draws else []
     return ", then ".join([*drawing, *moves[draws:]])
-
-
-def _strongest_agent(rules: Rules) -> tuple[str, Agent]:
-    for name in TRAINED:
-        with suppress(CanfieldError, ImportError):  # it cannot play these rules, or lacks an extra
-            return name, load_agent(name, rules=rules)
-    return "tips", load_agent("tips")
