@@ -14,7 +14,7 @@ from canfield_agents.spec import AgentSpec
 from canfield_env.envs.settings import Settings
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.errors import CanfieldError
-from canfield_env.game.game import Game, engine_state, unseen_cards
+from canfield_env.game.game import Game, engine_state, undealt_cards, unseen_cards
 
 
 def suggest(agent: Any, game: Game, seed: int = 0) -> list[str]:
@@ -45,20 +45,14 @@ def suggest(agent: Any, game: Game, seed: int = 0) -> list[str]:
     made, unseen, moves = len(guess.moves), unseen_cards(guess), []
     trial, progress, home = guess.clone(), 0, guess.cards_home
     for move in _agents_moves(spec, settings, guess, seed):
-        left = _cards_left(trial)
+        left = undealt_cards(trial)
         trial.play(move)
         moves = trial.moves[made:]
         if unseen_cards(trial) < unseen:
             return moves
-        if _cards_left(trial) < left or trial.cards_home > home:
+        if undealt_cards(trial) < left or trial.cards_home > home:
             progress, home = len(moves), trial.cards_home
     return moves[:progress] or ["draw"] * bool(must_look)
-
-
-def _cards_left(game: Game) -> int:
-    """Count the cards in the reserve, the stock and the waste."""
-    position, _ = engine_state(game)
-    return int(position.reserve) + int(position.talon).bit_count()
 
 
 def _agents_moves(spec: AgentSpec, settings: Settings, guess: Game, seed: int) -> Iterator[str]:

@@ -22,11 +22,12 @@ from canfield_env.engine.state import (
     start_game,
 )
 from canfield_env.engine.stock import draws_per_pass
-from canfield_env.errors import CanfieldError
+from canfield_env.errors import CanfieldError, prefix_errors
 from canfield_env.game.notation import move_names, parse_move
 from canfield_env.game.piles import Layout, layout_of, render_text
 from canfield_env.game.records import RECORD_FORMAT, Record
 from canfield_env.game.rules_text import explain_illegal_move
+from canfield_env.io import FilePath
 from canfield_env.jit.compiler import kernel
 from canfield_env.jit.structs import Array
 from canfield_env.rules import Rules, RulesLike, load_rules
@@ -171,6 +172,11 @@ def unseen_cards(game: Game) -> int:
     return unseen if unseen > 1 else 0
 
 
+def undealt_cards(game: Game) -> int:
+    """Count the cards in the reserve, the stock and the waste. No card ever goes back there."""
+    return int(game._position.reserve) + int(game._position.talon).bit_count()
+
+
 def play_action(game: Game, action: int) -> None:
     """Play an engine action, after any draws that are needed to bring up its card."""
     for _ in range(2 * draws_per_pass(game.rules.draw)):
@@ -230,6 +236,12 @@ def verify_record(record: Record) -> int:
         said = "won" if record.won else "not won"
         raise CanfieldError(f"the record says {said}, but its moves leave {home} cards home")
     return home
+
+
+def verify_in_file(path: FilePath, record: Record) -> None:
+    """Do as `verify_record`, and name the file and the line in an error."""
+    with prefix_errors(f"{path}, line {record.line}"):
+        verify_record(record)
 
 
 def _quick_replay(record: Record) -> int | None:

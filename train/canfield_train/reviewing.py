@@ -7,7 +7,7 @@ could have gone by.
 
 import threading
 from bisect import bisect_left
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from canfield_env.cards import deal_text
 from canfield_env.engine.stock import draws_per_pass
 from canfield_env.errors import CanfieldError
-from canfield_env.game.game import Game, engine_state, unseen_cards, verify_record
+from canfield_env.game.game import Game, undealt_cards, unseen_cards, verify_record
 from canfield_env.game.records import Record, to_record
 from canfield_env.solver.solving import Solver
 from canfield_train.tables import Table, as_text, counted, percent, wrapped
@@ -190,16 +190,10 @@ def _successors(game: Game, reach: bool) -> dict[str, Game]:
     return found
 
 
-def _undealt(game: Game) -> Hashable:
-    """Return what changes when a card leaves the reserve or the talon, and so clears the mask."""
-    position, _ = engine_state(game)
-    return int(position.reserve), int(position.talon)
-
-
 def _is_cut_off(games: Sequence[Game], reach: bool) -> bool:
     """Whether every win from the last of `games` goes back through an earlier one."""
     solver, start = _solvers.thorough, games[-1]
-    history = {game.key() for game in games if _undealt(game) == _undealt(start)}
+    history = {game.key() for game in games if undealt_cards(game) == undealt_cards(start)}
     if len(history) == 1 or history >= {each.key() for each in _successors(start, reach).values()}:
         return False  # the mask hides no move, or is lifted as it would hide them all
     waiting, visited = [start], {start.key()}
@@ -209,7 +203,7 @@ def _is_cut_off(games: Sequence[Game], reach: bool) -> bool:
                 continue
             visited.add(game.key())
             if solver.decide(game) != "lost":
-                if game.won or _undealt(game) != _undealt(start):
+                if game.won or undealt_cards(game) != undealt_cards(start):
                     return False
                 waiting.append(game)
     return not waiting

@@ -4,10 +4,11 @@ Records are stored in the order of their deals, but games end in any order. So e
 to a second file as soon as its game ends, and resuming takes those that the first file lacks.
 """
 
+import os
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
@@ -16,9 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from canfield_agents.chat import ChatAgent
-from canfield_env.game.records import Record, record_line
-from canfield_env.io import naming
-from canfield_train.benchmark.records import outcome_of
+from canfield_env.cards import deal_text
+from canfield_env.game.records import Record, parse_record, read_records, record_line
+from canfield_env.io import FilePath, is_file, naming
+from canfield_train.benchmark.records import check_same_evaluation, difference, outcome_of
 from canfield_train.benchmark.rollout import Chunk, Played, Rollout
 from canfield_train.parallel import CHUNKS_PER_WORKER
 
@@ -33,21 +35,33 @@ class ChatGames:
     Args:
         rollout: Its player is a `ChatAgent`.
         labels: The fields that every record gets.
-        file: Gets each record as its game ends.
-        finished: The records of games that need not be played, by their deals.
+        journal: The first file, if records are stored.
     """
 
-    def __init__(
-        self,
-        rollout: Rollout,
-        labels: dict[str, Any],
-        file: Path | None,
-        finished: Mapping[str, Record],
-    ) -> None:
-        self._rollout, self._labels, self._file, self._finished = rollout, labels, file, finished
+    def __init__(self, rollout: Rollout, labels: dict[str, Any], journal: str | None) -> None:
+        # A refused reply is a masked action, which needs no warning.
+        self._rollout, self._labels = replace(rollout, may_warn=False), labels
+        self._file = None if journal is None else Path(f"{journal}.ahead")
+        self._finished: dict[str, Record] = {}  # games that need not be played, by their deals
         self._agent: ChatAgent = rollout.player
         self._writing, self._stopped = threading.Lock(), threading.Event()
         self._errors: list[BaseException] = []
+
+    def prepare(self, resume: bool, out: FilePath | None) -> None:
+        """Empty the second file. With `resume`, take its finished games and those of `out`."""
+        same = self._labels, self._rollout.settings
+        if self._file is not None and self._file.exists():
+            content = self._file.read_bytes() if resume else b""
+            content = content[: content.rfind(b"\n") + 1]  # a kill may cut the last line short
+            for number, line in enumerate(content.splitlines(), 1):
+                record = parse_record(line, self._file, number)
+                check_same_evaluation(self._file, record, deal := deal_text(record.deal), *same)
+                self._finished[deal] = record
+            os.truncate(self._file, len(content))
+        if resume and out is not None and is_file(out) and Path(out).stat().st_size:
+            for record in read_records(out):  # calls cost, so none is made twice
+                if not difference(record, deal := deal_text(record.deal), *same):
+                    self._finished[deal] = record
 
     def play_all(self, chunks: Iterable[Chunk]) -> Generator[Played, None, None]:
         """Yield the games in order. The first error stops all games at their next call."""
@@ -65,6 +79,8 @@ class ChatGames:
                     pending.extend(islice(started, 1))
             finally:
                 self._stopped.set()
+        if self._file is not None:
+            self._file.unlink(missing_ok=True)
 
     def _play(self, chunk: Chunk) -> Played:
         if record := self._finished.get(chunk[1][0]):

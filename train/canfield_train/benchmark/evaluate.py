@@ -1,6 +1,5 @@
 """The benchmark: one agent plays a fixed list of deals to the end. All scoring comes here."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,22 +14,20 @@ from canfield_agents.chat import ChatAgent
 from canfield_agents.loading import load_agent
 from canfield_agents.protocol import Agent, is_deterministic
 from canfield_agents.spec import AgentSpec
-from canfield_env.cards import deal_text
 from canfield_env.deals import DealsLike, choose_deals
 from canfield_env.envs.settings import Settings
 from canfield_env.errors import CanfieldError, one_of, whole_number
-from canfield_env.game.records import AGENT_RECORDS, Record, parse_record, read_records, record_line
+from canfield_env.game.records import AGENT_RECORDS, parse_record, record_line
 from canfield_env.io import (
     FilePath,
     append_output,
-    is_file,
     is_stream,
     refuse_to_overwrite,
     resumable_output,
 )
 from canfield_env.rules import RulesLike
 from canfield_train.benchmark.chat_games import ChatGames
-from canfield_train.benchmark.records import outcome_of
+from canfield_train.benchmark.records import cannot_resume, check_same_evaluation, outcome_of
 from canfield_train.benchmark.result import (
     Result,
     Tally,
@@ -158,16 +155,10 @@ def evaluate(
         elif file is not None and is_stored:
             file.truncate(0)
 
-        ahead = None
         all_played: Iterator[Played]
         if isinstance(spec.player, ChatAgent):
-            finished = {}
-            if file is not None and is_stored:
-                ahead = Path(f"{file.name}.ahead")
-                finished = _finished_ahead(ahead, resume, labels, settings)
-            if resume and out is not None:  # calls cost, so none is made twice
-                finished |= _finished_before(out, labels, settings)
-            chat = ChatGames(rollout, labels, ahead, finished)
+            chat = ChatGames(rollout, labels, file.name if file and is_stored else None)
+            chat.prepare(resume, out)
             all_played = stack.enter_context(closing(chat.play_all(chunks)))
         else:
             all_played = (map_chunks or stack.enter_context(local_map(workers)))(rollout, chunks)
@@ -191,8 +182,6 @@ def evaluate(
             if len(tally) == 0:
                 raise
             raise Interrupted(tally.result(chosen.name, partial=True, **times)) from None
-        if ahead is not None:
-            ahead.unlink(missing_ok=True)
 
     result = tally.result(chosen.name, **times)
     if path is not None and is_stored and times:
@@ -247,8 +236,7 @@ def _resume(
             first, found = len(tally) + 1, list(islice(lines, len(deals)))
             records = [parse_record(line, path, at) for at, line in enumerate(found, first)]
             for record, deal in zip(records, deals, strict=False):
-                if difference := _difference(record, deal, labels, settings):
-                    raise _cannot_resume(path, f"it was played with {difference}")
+                check_same_evaluation(path, record, deal, labels, settings)
             if len(records) < len(deals):
                 chunks = chain([(number, deals)], chunks)
                 break
@@ -256,56 +244,8 @@ def _resume(
                 tally.add(outcome_of(record))
             kept_bytes += sum(map(len, found))
         if next(lines, None):
-            raise _cannot_resume(path, "it holds more deals than were asked for")
+            raise cannot_resume(path, "it holds more deals than were asked for")
     file.truncate(kept_bytes)
     said = f"going on after {counted(len(tally), 'game')}" if len(tally) else "nothing to resume"
     print(f"{printable(labels['agent'])}: {said}", file=sys.stderr)
     return chunks
-
-
-def _finished_ahead(
-    path: Path, resume: bool, labels: dict[str, Any], settings: Settings
-) -> dict[str, Record]:
-    """Read the records that `ChatGames` kept in `path`, by their deals, or else empty the file."""
-    content = path.read_bytes() if resume and path.exists() else b""
-    content = content[: content.rfind(b"\n") + 1]  # a kill may cut the last line short
-    records = {}
-    for number, line in enumerate(content.splitlines(), 1):
-        record = parse_record(line, path, number)
-        if difference := _difference(record, deal_text(record.deal), labels, settings):
-            raise _cannot_resume(path, f"it was played with {difference}")
-        records[deal_text(record.deal)] = record
-    if path.exists():
-        os.truncate(path, len(content))
-    return records
-
-
-def _finished_before(
-    out: FilePath, labels: dict[str, Any], settings: Settings
-) -> dict[str, Record]:
-    """Return the records of this evaluation that `out` already holds, by their deals."""
-    records = read_records(out) if is_file(out) and Path(out).stat().st_size else ()
-    return {
-        deal: record
-        for record in records
-        if not _difference(record, deal := deal_text(record.deal), labels, settings)
-    }
-
-
-def _difference(
-    record: Record, deal: str, labels: dict[str, Any], settings: Settings
-) -> str | None:
-    """How a record shows that it is of another evaluation, if it does."""
-    stored = record.fields
-    differs = {
-        "other rules": record.rules != settings.rules,
-        "other options": stored.get("env") != settings.record_options(),
-        "other deals": deal_text(record.deal) != deal,
-        **{f"another {key}": stored.get(key) != labels[key] for key in labels if key != "digest"},
-        "another version of the agent's files": stored.get("digest") != labels.get("digest"),
-    }
-    return next(filter(differs.get, differs), None)
-
-
-def _cannot_resume(path: Path, cause: str) -> CanfieldError:
-    return CanfieldError(f"cannot resume from {path}: {cause}. Leave out --resume to start afresh")

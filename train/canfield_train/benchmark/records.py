@@ -9,7 +9,7 @@ from typing import Any
 from canfield_env.cards import deal_text
 from canfield_env.deals import SUITE_NAME, Deals, suite_index
 from canfield_env.envs.encodings import ENCODINGS
-from canfield_env.envs.settings import REPEATS, STOCKS, VIEWS, default_stall_limit
+from canfield_env.envs.settings import REPEATS, STOCKS, VIEWS, Settings, default_stall_limit
 from canfield_env.errors import CanfieldError, one_of, prefix_errors, whole_number
 from canfield_env.game.game import verify_record
 from canfield_env.game.records import Record, player_kind, read_records
@@ -139,3 +139,30 @@ def _check_none_is_missing(path: Path, player: Entry, keys: set[int], deals: Dea
 
 def _stated(options: dict[str, Any], name: str, known: tuple[str, ...]) -> str | None:
     return one_of(name, options[name], known) if name in options else None
+
+
+# Resuming an evaluation from its records
+
+
+def difference(record: Record, deal: str, labels: dict[str, Any], settings: Settings) -> str | None:
+    """Say how a record shows that it is of another evaluation, or return None."""
+    stored = record.fields
+    differs = {
+        "other rules": record.rules != settings.rules,
+        "other options": stored.get("env") != settings.record_options(),
+        "other deals": deal_text(record.deal) != deal,
+        **{f"another {key}": stored.get(key) != labels[key] for key in labels if key != "digest"},
+        "another version of the agent's files": stored.get("digest") != labels.get("digest"),
+    }
+    return next(filter(differs.get, differs), None)
+
+
+def check_same_evaluation(
+    path: Path, record: Record, deal: str, labels: dict[str, Any], settings: Settings
+) -> None:
+    if found := difference(record, deal, labels, settings):
+        raise cannot_resume(path, f"it was played with {found}")
+
+
+def cannot_resume(path: Path, cause: str) -> CanfieldError:
+    return CanfieldError(f"cannot resume from {path}: {cause}. Leave out --resume to start afresh")

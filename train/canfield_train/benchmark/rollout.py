@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from canfield_agents.chat import ChatAgent
 from canfield_agents.protocol import Turn
 from canfield_agents.user_code import cause_of
 from canfield_env.deals import Deals
@@ -51,6 +50,8 @@ class Rollout:
     deterministic: bool = True
     on_error: str = "raise"
     """`raise`, `lose`, or `explain`, which raises a `CanfieldError` for a command to print."""
+    may_warn: bool = True
+    """Whether to warn if most actions are masked."""
 
     def __call__(self, chunk: Chunk) -> Played:
         started = _clocks()
@@ -67,8 +68,7 @@ class Rollout:
     def play(self, dealer: Dealer, chunk_number: int) -> None:
         """Play all of the dealer's games side by side, one in each row."""
         games = ScoredGames(dealer, self.settings, len(dealer.deals))
-        # A refused reply is a masked action, which needs no warning.
-        games.may_warn &= not isinstance(self.player, ChatAgent)
+        games.may_warn &= self.may_warn
         games.deal(np.arange(games.count))
         shown, searched = games.observe_all(), _SearchedGames(games)
         while not dealer.done:

@@ -3,11 +3,11 @@
 import glob
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 
 def count(text: str) -> int:
@@ -18,6 +18,47 @@ def count(text: str) -> int:
 def seed(text: str) -> int:
     """An argparse type: a whole number from 0 up."""
     return _whole_number(text, least=0)
+
+
+def add_count(parser: _ActionsContainer, flag: str, help: str, default: int | None = None) -> None:
+    """A flag that takes a `count`. Its help ends with the default, if it has one."""
+    shown = "" if default is None else f" (default: {default:,})"
+    parser.add_argument(flag, metavar="N", type=count, default=default, help=help + shown)
+
+
+def add_workers(parser: ArgumentParser, effect: str, default: str) -> None:
+    """`--workers` and `--ray`, for `on_ray`."""
+    add_count(parser, "--workers", f"{effect} (default: {default})")
+    parser.add_argument(
+        "--ray",
+        metavar="ADDRESS",
+        nargs="?",
+        const="auto",
+        type=_ray_address,
+        help="run on the Ray cluster at HOST:PORT or ray://HOST:PORT, or else on this machine's",
+    )
+
+
+def add_game_options(parser: ArgumentParser, default: str) -> None:
+    """`--view`, `--stock` and `--encoding`."""
+    choices = "table, memory or oracle", "press or reach", "cards or moves"
+    for flag, words in zip(("--view", "--stock", "--encoding"), choices, strict=True):
+        described = f"{words} (default: {default})"
+        parser.add_argument(flag, metavar=flag[2].upper(), type=str.lower, help=described)
+
+
+def add_recorded_game(parser: ArgumentParser, default: str) -> None:
+    """A file of records, and `--game` or `--last`, for `find_record`."""
+    parser.add_argument("records", metavar="FILE", type=Path, help="a file of game records")
+    which = parser.add_mutually_exclusive_group()
+    add_count(which, "--game", f"the file's Nth game (default: {default})")
+    which.add_argument("--last", action="store_true", help="the file's last game")
+
+
+def add_repeated(parser: ArgumentParser, flag: str, metavar: str, help: str) -> None:
+    """A flag that may be given many times, and so holds a list."""
+    described = f"{help}; may be repeated"
+    parser.add_argument(flag, metavar=metavar, action="append", default=[], help=described)
 
 
 def add_rules(
@@ -39,12 +80,7 @@ def add_deals(parser: ArgumentParser) -> None:
     """`--deals`, or `--games` and `--split`, for `choose_deals`."""
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--deals", metavar="FILE", type=Path, help="the deals in this file")
-    group.add_argument(
-        "--games",
-        metavar="N",
-        type=count,
-        help="the split's first N deals (default: 20,000)",
-    )
+    add_count(group, "--games", "the split's first N deals (default: 20,000)")
     parser.add_argument(
         "--split",
         metavar="S",
@@ -63,12 +99,7 @@ def add_out(parser: ArgumentParser) -> None:
 def add_evaluation(parser: ArgumentParser, several_rules: bool = False) -> None:
     """What `eval` and `compare` both take, for `evaluate`."""
     add_rules(parser, default=None, several=several_rules)
-    own = "default: the agent's own"
-    parser.add_argument(
-        "--view", metavar="V", type=str.lower, help=f"table, memory or oracle ({own})"
-    )
-    parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
-    parser.add_argument("--encoding", metavar="E", type=str.lower, help=f"cards or moves ({own})")
+    add_game_options(parser, "the agent's own")
     parser.add_argument(
         "--network", metavar="RUN", help="a run of the card network, for the planner to use"
     )
@@ -78,13 +109,7 @@ def add_evaluation(parser: ArgumentParser, several_rules: bool = False) -> None:
         action="store_true",
         help="skip the deals that are not known to be winnable; the result is marked",
     )
-    parser.add_argument(
-        "--workers",
-        metavar="N",
-        type=count,
-        help="play on N processes; the games are the same (default: 1, or all of Ray's)",
-    )
-    add_ray(parser)
+    add_workers(parser, "play on N processes; the games are the same", "1, or all of Ray's")
     for name, what in (("env", "each environment"), ("vec-env", "the VecEnv")):
         parser.add_argument(
             f"--{name}-wrapper",
@@ -126,18 +151,6 @@ def add_trust(parser: ArgumentParser) -> None:
     )
 
 
-def add_ray(parser: ArgumentParser) -> None:
-    """`--ray`, for `on_ray`."""
-    parser.add_argument(
-        "--ray",
-        metavar="ADDRESS",
-        nargs="?",
-        const="auto",
-        type=_ray_address,
-        help="run on the Ray cluster at HOST:PORT or ray://HOST:PORT, or else on this machine's",
-    )
-
-
 def expanded(names: Iterable[str | Path]) -> list[str]:
     """Expand patterns such as `runs/*`, which Windows leaves to the program."""
     return [
@@ -147,15 +160,20 @@ def expanded(names: Iterable[str | Path]) -> list[str]:
     ]
 
 
+def result_stream(out: Path | None) -> TextIO:
+    """Return stdout, or stderr if the file `out` has taken stdout."""
+    from canfield_env.io import descriptor_of
+
+    return sys.stderr if out is not None and descriptor_of(out) == 1 else sys.stdout
+
+
 @contextmanager
 def only_results_on_stdout(out: Path | None = None) -> Iterator[Path | None]:
     """Send what a user's code prints, also in C or in a worker, to stderr.
 
     This gives `out` back, by a name that still leads to the real stdout if `out` named that.
     """
-    from canfield_env.io import descriptor_of
-
-    is_stdout = out is not None and descriptor_of(out) == 1
+    is_stdout = result_stream(out) is not sys.stdout
     sys.stdout.flush()
     real_stdout = os.dup(1)
     os.dup2(2, 1)

@@ -21,9 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_evaluation(parser)
     arguments.add_out(parser)
-    parser.add_argument(
-        "--budget", metavar="N", type=arguments.count, help="the planner's budget, in positions"
-    )
+    arguments.add_count(parser, "--budget", "the planner's budget, in positions")
     parser.add_argument(
         "--seed",
         metavar="N",
@@ -76,11 +74,8 @@ def run(args: Namespace) -> None:
 
 
 def _print(result: "Result", args: Namespace) -> None:
-    """Print the result. It goes to stderr if the records have taken stdout."""
-    from canfield_env.io import descriptor_of
-
-    stream = sys.stderr if args.out and descriptor_of(args.out) == 1 else sys.stdout
-    print(json.dumps(result.to_json(), indent=2) if args.json else result, file=stream, flush=True)
+    text = json.dumps(result.to_json(), indent=2) if args.json else result
+    print(text, file=arguments.result_stream(args.out), flush=True)
 
 
 def _how_to_go_on(out: Path | None) -> str:

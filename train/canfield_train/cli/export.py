@@ -1,6 +1,5 @@
 """`canfield export`: game records as a Minari data set, or as chat demonstrations."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -22,18 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--rules", metavar="R", help="only the games under this preset or TOML file"
     )
     parser.add_argument("--won", action="store_true", help="only the games that were won")
-    own = "default: the first game's"
-    parser.add_argument(
-        "--view", metavar="V", type=str.lower, help=f"observe as table, memory or oracle ({own})"
-    )
-    parser.add_argument("--stock", metavar="S", type=str.lower, help=f"press or reach ({own})")
-    parser.add_argument("--encoding", metavar="E", type=str.lower, help=f"cards or moves ({own})")
+    arguments.add_game_options(parser, "the first game's")
     parser.epilog = "A data set goes to $MINARI_DATASETS_PATH, or else to ~/.minari/datasets."
 
 
 def run(args: Namespace) -> None:
     from canfield_env.errors import CanfieldError
-    from canfield_env.io import descriptor_of
     from canfield_env.rules import load_rules
     from canfield_train.export.episodes import ChosenRecords
 
@@ -47,7 +40,7 @@ def run(args: Namespace) -> None:
     if args.format == "chat":
         from canfield_train.export.demonstrations import export_to_chat
 
-        stream = sys.stderr if descriptor_of(args.out) == 1 else sys.stdout
+        stream = arguments.result_stream(args.out)
         print(*export_to_chat(records, args.out, options), sep="\n", file=stream)
     else:
         from canfield_train.export.minari_dataset import export_to_minari

@@ -10,21 +10,12 @@ _FASTEST = 50  # browsers slow down a GIF with shorter pauses
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("records", metavar="FILE", type=Path, help="a file of game records")
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument(
-        "--game", metavar="N", type=arguments.count, help="the file's Nth game (default: 1)"
-    )
-    which.add_argument("--last", action="store_true", help="the file's last game")
+    arguments.add_recorded_game(parser, default="1")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--terminal", action="store_true", help="step through it in the terminal")
     where.add_argument("--gif", metavar="OUT", type=Path, help="write a GIF of it")
-    parser.add_argument(
-        "--speed", metavar="N", type=arguments.count, default=3, help="moves a second (default: 3)"
-    )
-    parser.add_argument(
-        "--width", metavar="N", type=arguments.count, default=720, help="of the GIF (default: 720)"
-    )
+    arguments.add_count(parser, "--speed", "moves a second", 3)
+    arguments.add_count(parser, "--width", "of the GIF", 720)
 
 
 def run(args: Namespace) -> None:

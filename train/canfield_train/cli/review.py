@@ -2,41 +2,28 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from canfield_train.cli import arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("records", metavar="FILE", type=Path, help="a file of game records")
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("--game", metavar="N", type=arguments.count, help="explain the Nth game")
-    which.add_argument("--last", action="store_true", help="explain the last game")
-    parser.add_argument(
-        "--workers", metavar="N", type=arguments.count, default=1, help="review on N processes"
-    )
+    arguments.add_recorded_game(parser, default="a summary of all")
+    arguments.add_count(parser, "--workers", "review on N processes", 1)
     parser.add_argument("--json", action="store_true", help="print it as JSON")
 
 
 def run(args: Namespace) -> None:
     from tqdm import tqdm
 
-    from canfield_env.errors import prefix_errors
-    from canfield_env.game.game import verify_record
-    from canfield_env.game.records import Record
+    from canfield_env.game.game import verify_in_file
     from canfield_train.export.episodes import ChosenRecords
     from canfield_train.parallel import local_map
     from canfield_train.play.replay import find_record
     from canfield_train.reviewing import A_GUIDE, CAUSES, REVIEW_FORMAT, review
     from canfield_train.tables import Columns, Table, as_text, percent, thousands
 
-    def check(record: Record) -> None:
-        with prefix_errors(f"{args.records}, line {record.line}"):
-            verify_record(record)
-
     if args.game or args.last:
         number, record = find_record(args.records, args.game)
-        check(record)
         found = review(record)
         data = {"format": REVIEW_FORMAT, "game": number} | found.to_json()
         print(json.dumps(data, indent=2) if args.json else f"Game {number}\n\n{found}")
@@ -44,8 +31,8 @@ def run(args: Namespace) -> None:
 
     # A first pass, so that a false record shows before any solving.
     records, total = ChosenRecords([args.records], rules=None, won_only=False), 0
-    for _, record in records:
-        check(record)
+    for path, record in records:
+        verify_in_file(path, record)
         total += 1
     numbers: dict[str, list[int]] = {cause: [] for cause in CAUSES}
     with local_map(args.workers) as spread:

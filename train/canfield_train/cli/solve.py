@@ -1,6 +1,5 @@
 """`canfield solve`: which deals can be won with all cards known."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from canfield_env.solver import DEFAULT_MAX_NODES, DEFAULT_MEMORY_MB
@@ -10,34 +9,18 @@ from canfield_train.cli import arguments
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_rules(parser)
     arguments.add_deals(parser)
-    parser.add_argument(
-        "--max-nodes",
-        metavar="N",
-        type=arguments.count,
-        default=DEFAULT_MAX_NODES,
-        help=f"a deal is unknown after this many positions (default: {DEFAULT_MAX_NODES:,})",
-    )
-    parser.add_argument(
-        "--memory",
-        metavar="MB",
-        type=arguments.count,
-        default=DEFAULT_MEMORY_MB,
-        help=f"the most that each worker's search may use (default: {DEFAULT_MEMORY_MB})",
-    )
-    parser.add_argument(
-        "--workers",
-        metavar="N",
-        type=arguments.count,
-        help="solve on N cores; the results are the same (default: all that the memory allows)",
-    )
-    arguments.add_ray(parser)
+    limit = "a deal is unknown after this many positions"
+    arguments.add_count(parser, "--max-nodes", limit, DEFAULT_MAX_NODES)
+    limit = "the most MB that each worker's search may use"
+    arguments.add_count(parser, "--memory", limit, DEFAULT_MEMORY_MB)
+    effect = "solve on N cores; the results are the same"
+    arguments.add_workers(parser, effect, "all that the memory allows")
     arguments.add_out(parser)
     parser.epilog = "If a run with --out is stopped or killed, the same command resumes it."
 
 
 def run(args: Namespace) -> None:
     from canfield_env.deals import choose_deals
-    from canfield_env.io import descriptor_of
     from canfield_env.rules import load_rules
     from canfield_env.solver.solving import check_limits
     from canfield_train.benchmark.solve import SolveChunk, solve_deals, verdicts_table
@@ -48,6 +31,5 @@ def run(args: Namespace) -> None:
     deals = choose_deals(args.deals, args.games, args.split)
     with on_ray(args.ray, args.workers) as map_chunks:
         verdicts = solve_deals(job, deals, args.out, args.workers, map_chunks)
-    records_on_stdout = args.out is not None and descriptor_of(args.out) == 1
     table = verdicts_table(verdicts, deals, job.rules)
-    print(as_text(table), file=sys.stderr if records_on_stdout else sys.stdout)
+    print(as_text(table), file=arguments.result_stream(args.out))

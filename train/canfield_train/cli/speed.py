@@ -8,18 +8,9 @@ MAX_ENVS = 65_536
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    for flag, default, meaning in (
-        ("--envs", 1024, f"games in a vector environment, at most {MAX_ENVS:,}"),
-        ("--threads", 2, "threads to compare with one"),
-        ("--repeats", 9, "times that each run is timed"),
-    ):
-        parser.add_argument(
-            flag,
-            metavar="N",
-            type=arguments.count,
-            default=default,
-            help=f"{meaning} (default: {default})",
-        )
+    arguments.add_count(parser, "--envs", f"games in a vector environment, to {MAX_ENVS:,}", 1024)
+    arguments.add_count(parser, "--threads", "threads to compare with one", 2)
+    arguments.add_count(parser, "--repeats", "times that each run is timed", 9)
     parser.add_argument(
         "--rules",
         metavar="R",

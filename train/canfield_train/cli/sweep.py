@@ -14,27 +14,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", metavar="DIR", type=Path, help="gets a folder for each run (default: runs/CONFIG)"
     )
     parser.add_argument("--seeds", metavar="LIST", help="such as 1,2,3 or 0-4")
-    parser.add_argument(
-        "--vary",
-        metavar="KEY=A,B",
-        action="append",
-        default=[],
-        help="values to try; may be repeated",
-    )
-    parser.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="for every run; may be repeated",
-    )
-    parser.add_argument(
-        "--workers",
-        metavar="N",
-        type=arguments.count,
-        help="train N runs at once; the runs are the same (default: enough to use all cores)",
-    )
-    arguments.add_ray(parser)
+    arguments.add_repeated(parser, "--vary", "KEY=A,B", "values to try")
+    arguments.add_repeated(parser, "--set", "KEY=VALUE", "for every run")
+    effect = "train N runs at once; the runs are the same"
+    arguments.add_workers(parser, effect, "enough to use all cores")
     parser.add_argument("--resume", action="store_true", help="go on with the runs in DIR")
     arguments.add_trust(parser)
 

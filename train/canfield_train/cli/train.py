@@ -30,13 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", metavar="DIR", type=Path, help="the run's folder (default: a new one in runs/)"
     )
     parser.add_argument("--seed", metavar="N", type=arguments.seed, help="in place of the config's")
-    parser.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="in place of the config's value; may be repeated",
-    )
+    arguments.add_repeated(parser, "--set", "KEY=VALUE", "in place of the config's value")
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     arguments.add_trust(parser)
     groups = (f"{purpose}: {', '.join(keys.split())}" for purpose, keys in KEYS.items())

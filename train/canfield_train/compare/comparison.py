@@ -87,6 +87,11 @@ class Method(NamedTuple):
     def mean(self) -> float:
         return fmean(self.scores)
 
+    @property
+    def interval(self) -> stats.Interval | None:
+        """Student's interval of the mean score."""
+        return _seeds_interval(self.scores, is_share=not self.first.track.for_money)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -253,7 +258,7 @@ def pair_rows(comparison: Comparison) -> Iterator[Row]:
 def seed_row(method: Method) -> dict[str, Any]:
     """Average a method over its seeds, with Student's interval."""
     rates = [result.win_rate for result in method.results]
-    low, high = _seeds_interval(rates, 0.0, 1.0)
+    low, high = _seeds_interval(rates, is_share=True) or (None, None)
     row = {
         "runs": method.labels,
         "mean_win_rate": fmean(rates),
@@ -263,16 +268,16 @@ def seed_row(method: Method) -> dict[str, Any]:
         "rules": method.first.rules.to_json(),
     }
     if method.first.track.for_money:
-        low, high = _seeds_interval(method.scores, -np.inf, np.inf)
+        low, high = method.interval or (None, None)
         row |= {"mean_dollars": method.mean, "dollars_low": low, "dollars_high": high}
     return row
 
 
-def _seeds_interval(scores: list[float], lowest: float, highest: float) -> tuple[Any, Any]:
+def _seeds_interval(scores: list[float], is_share: bool) -> stats.Interval | None:
     if len(set(scores)) == 1:
-        return None, None  # an interval of no width would claim certainty
+        return None  # an interval of no width would claim certainty
     low, high = stats.mean_interval(scores)
-    return max(low, lowest), min(high, highest)
+    return (max(low, 0.0), min(high, 1.0)) if is_share else (low, high)
 
 
 def method_rows(comparison: Comparison) -> list[Row]:
@@ -312,8 +317,7 @@ def by_rules_rows(comparison: Comparison) -> list[Row]:
         cells[marks, seeds, name] |= dict(zip(keys, figures, strict=True))
 
     for method in comparison.methods:
-        bounds = (-np.inf, np.inf) if method.first.track.for_money else (0.0, 1.0)
-        interval = _seeds_interval(method.scores, *bounds)
+        interval = method.interval or (None, None)
         add(method.name, len(method.runs), method.first, method.mean, *interval)
     for index, result in enumerate(comparison.results):
         if index not in comparison.pooled:
@@ -382,12 +386,12 @@ def short_tables(comparison: Comparison) -> Iterator[Table]:
         columns["vs the best"] = Column(partial(_gap_text, score), "gap")
         table = replace(table, rows=rows, columns=columns, notes=[*notes, *table.notes])
         yield table.with_shared_in_title("rules", "view", "stock", "games")
-    yield from by_rules_tables(comparison)
+    yield from by_rules_tables(comparison, by_rules_rows(comparison))
 
 
-def by_rules_tables(comparison: Comparison) -> Iterator[Table]:
+def by_rules_tables(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Table]:
     """Make the table of methods by rules. Marked results get a table of their own."""
-    rows, columns = by_rules_rows(comparison), dict[str, Format | Column](method=str)
+    columns = dict[str, Format | Column](method=str)
     for result in comparison.results:
         rules, scale = rules_name(result.rules), 1 if result.track.for_money else 100
         heading = rules + " ($)" * result.track.for_money
@@ -439,7 +443,7 @@ def _gap_text(score: Score, gap: Difference) -> str:
 
 def full_tables(comparison: Comparison, rows: Mapping[str, Sequence[Row]]) -> Iterator[Table]:
     columns: dict[str, Format | Column]
-    yield from by_rules_tables(comparison)
+    yield from by_rules_tables(comparison, rows["by_rules"])
     yield from (table for _, table in result_tables(comparison.results))
     for score in (WINS, DOLLARS):
         columns = {"agent": str, "against": str, "rules": RULES_COLUMN, "deals": thousands}

@@ -27,6 +27,7 @@ from canfield_train.compare.comparison import (
     score_interval,
     trained_runs,
 )
+from canfield_train.compare.report import PLOT_KINDS, PLOTS
 from canfield_train.tables import percent, percent_range, printable
 
 _STYLE: Any = {
@@ -88,16 +89,12 @@ def render_plots(comparison: Comparison) -> dict[str, bytes]:
     panels = list(by_game.values())
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figures = {
-            "win-rates": scores(panels, comparison.methods),
-            "learning-curves": learning_curves(comparison),
-            "curves-by-rules": curves_by_rules(comparison),
-            "budget": budgets(panels),
-        }
+        curves = learning_curves(comparison), curves_by_rules(comparison)
+        figures = scores(panels, comparison.methods), *curves, budgets(panels)
         return {
             f"{name}.{kind}": _saved(figure, kind)
-            for name, figure in figures.items()
-            for kind in ("png", "pdf")
+            for name, figure in zip(PLOTS, figures, strict=True)
+            for kind in PLOT_KINDS
             if figure
         }
 
@@ -281,7 +278,7 @@ def _bars(panel: _Panel, methods: Sequence[Method]) -> list[_Bar]:
         if (method := method_of.get(id(result))) is None:
             bars.append(_bar(label, result))
         elif result is method.first:
-            bars.append(_Bar(method.name, result, method.mean, mean_interval(method.scores)))
+            bars.append(_Bar(method.name, result, method.mean, method.interval))
     return bars
 
 

@@ -38,10 +38,11 @@ _SHEETS = {
     "by-rules.csv": "by_rules",
     "learning-curves.csv": "learning_curves",
 }
-_PLOTS = "win-rates", "learning-curves", "curves-by-rules", "budget"
+PLOTS = "win-rates", "learning-curves", "curves-by-rules", "budget"
+PLOT_KINDS = "png", "pdf"
 _FILES = (
     *(_PAGE, _LATEX, _MANIFEST, *_SHEETS),
-    *(f"{plot}.{kind}" for plot in _PLOTS for kind in ("png", "pdf")),
+    *(f"{plot}.{kind}" for plot in PLOTS for kind in PLOT_KINDS),
 )
 
 

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from collections import deque
+from itertools import islice
 from pathlib import Path
 
 from canfield_env.cards import deal_text
-from canfield_env.errors import CanfieldError, prefix_errors
-from canfield_env.game.game import Game, verify_record
+from canfield_env.errors import CanfieldError
+from canfield_env.game.game import Game, verify_in_file
 from canfield_env.game.records import Record, read_records
 from canfield_train.play.console import typed_lines
 
@@ -21,8 +23,6 @@ class Recording:
 
     def __init__(self, path: Path, number: int | None) -> None:
         number, record = find_record(path, number)
-        with prefix_errors(f"{path}, line {record.line}"):
-            verify_record(record)
         self.game, self.moves, self.at = Game(deal_text(record.deal), record.rules), record.moves, 0
         outcome = "won" if record.won else "not won"
         self.title = f"Game {number}, {record.rules.name or 'house'} rules, {outcome}"
@@ -50,12 +50,11 @@ class Recording:
 
 
 def find_record(path: Path, wanted: int | None) -> tuple[int, Record]:
-    """The record with this number, or the last one, with its number."""
-    for number, record in enumerate(read_records(path), 1):
-        if number == wanted:
-            return number, record
-    if wanted is not None:
+    """Return the record with this number, or the last one, with its number. It is verified."""
+    [(number, record)] = deque(islice(enumerate(read_records(path), 1), wanted), maxlen=1)
+    if wanted not in (None, number):
         raise CanfieldError(f"{path} has no game {wanted:,}: its last is game {number:,}")
+    verify_in_file(path, record)
     return number, record
 
 
