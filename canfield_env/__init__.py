@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from canfield_env.game.game import Game
     from canfield_env.solver.solving import Solution, solve
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "CanfieldError",

@@ -12,10 +12,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from msgspec.structs import replace
-from scipy import stats
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.network.weights import game_of
@@ -79,18 +77,7 @@ def main() -> None:
         run = {"arm": arm, "seed": seed, "steps": model.num_timesteps, "win_rate": result.win_rate}
         with options.out.open("a") as file:
             print(json.dumps(run | settings), file=file)
-
-    runs = finished_runs(options.out, settings)
-    rates = {
-        arm: [100 * runs[arm, seed]["win_rate"] for seed in options.seeds] for arm in options.arms
-    }
-    for arm, found in rates.items():
-        steps = np.mean([runs[arm, seed]["steps"] for seed in options.seeds])
-        line = f"{arm}: {steps:,.0f} steps, {np.mean(found):.1f}% {np.round(found, 1)}"
-        if (base := ARMS[arm][0]) != arm and base in rates:
-            low, high = stats.ttest_ind(rates[base], found, equal_var=False).confidence_interval()
-            line += f", the method gives {(low + high) / 2:+.1f} ({low:+.1f} to {high:+.1f})"
-        print(line)
+        print(run, flush=True)
 
 
 if __name__ == "__main__":

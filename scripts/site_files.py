@@ -8,7 +8,14 @@ from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
 PAGES = {"index.md": "README.md"} | {name: name for name in ("CONTRIBUTING.md", "CHANGELOG.md")}
-LINKED = ("LICENSE", "CITATION.cff", "examples/*.*", "configs/**/*.toml", "configs/**/*.yml")
+LINKED = (
+    "LICENSE",
+    "CITATION.cff",
+    "examples/*.*",
+    "scripts/*.py",
+    "configs/**/*.toml",
+    "configs/**/*.yml",
+)
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

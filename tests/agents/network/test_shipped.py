@@ -1,10 +1,10 @@
 import json
-import runpy
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +24,6 @@ from canfield_env import CanfieldError
 from canfield_env.rules import load_rules
 from canfield_train import evaluate
 from canfield_train.training.recipe import load_recipe
-from processes import ROOT
 
 FROM_THEIR_RECIPES = {"general", "rainfall", "ppo-recurrent"}
 
@@ -94,7 +93,7 @@ def test_each_name_has_its_history_and_a_recipe_for_its_game(name):
         assert changed <= {"threads", "final_games", "validate_every"}  # none changes a weight
 
 
-# The win rates of docs/results.md. On 300 deals, their standard error is 2.9 points at most.
+# Win rates on thousands of test deals. On 300 deals, their standard error is 2.9 points at most.
 @pytest.mark.heavy
 @pytest.mark.parametrize(
     ("game", "name", "win_rate"),
@@ -145,5 +144,7 @@ def test_a_shipped_name_means_the_shipped_weights_and_a_path_means_a_folder(tmp_
 @pytest.mark.heavy
 def test_ppo_recurrent_wins_by_its_memory():
     assert evaluate("ppo-recurrent", games=64).win_rate > 0.65
-    wiped = runpy.run_path(f"{ROOT}/scripts/wiped_memory.py")["Wiped"]()
+    agent = load_agent("ppo-recurrent")
+    wiped = SimpleNamespace(view="table", stock="press")
+    wiped.act = lambda turn: agent.act(replace(turn, steps=0 * turn.steps))  # as if newly dealt
     assert evaluate(wiped, games=8).wins == 0
