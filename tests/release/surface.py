@@ -19,7 +19,7 @@ import numpy as np
 import canfield_env  # noqa: F401  # registers the ids
 from canfield_train.cli import main
 
-TEXT_ID = "CanfieldText-v0"
+TEXT_IDS = ("CanfieldText-v0", "CanfieldText-v1")
 OPTIONS = {
     "default": {},
     "table": {"view": "table", "stock": "press"},
@@ -47,7 +47,18 @@ NOT_IN_THE_MANUAL = (
     "Result.track",
     "Turn.of",
 )
-COMMANDS = ("train", "eval", "compare", "solve", "play", "replay", "speed", "sweep", "export")
+COMMANDS = (
+    "train",
+    "eval",
+    "compare",
+    "solve",
+    "play",
+    "replay",
+    "review",
+    "speed",
+    "sweep",
+    "export",
+)
 
 
 def registered_ids():
@@ -62,7 +73,7 @@ def spaces_digest(env_id, options):
     """Hash the bounds of the spaces. SB3 loads a model only into the spaces that it saved."""
     env = gym.make(env_id, **options)
     seen, actions = env.observation_space, env.action_space
-    if env_id == TEXT_ID:
+    if env_id in TEXT_IDS:
         bounds = [(space.min_length, space.max_length) for space in (seen, actions)]
     else:
         bounds = [str(seen.dtype), seen.low.tolist(), seen.high.tolist(), int(actions.n)]
@@ -71,7 +82,7 @@ def spaces_digest(env_id, options):
 
 def episodes_digest(env_id, options):
     """Hash all that seeded random play is shown, with an illegal action now and then."""
-    steps = _text_steps if env_id == TEXT_ID else _array_steps
+    steps = _text_steps if env_id in TEXT_IDS else _array_steps
     return hashlib.sha256(b"".join(steps(env_id, options, random.Random(0)))).hexdigest()
 
 

@@ -210,7 +210,7 @@ def test_a_methods_runs_share_one_bar_with_students_interval():
     assert [bar.get_width() for bar in axes.patches] == [method.mean, results[1].win_rate]
     margin = 12.706 * abs(results[0].win_rate - results[2].win_rate) / 2
     ends = axes.collections[0].get_segments()[0][:, 0]
-    assert ends == pytest.approx([method.mean - margin, method.mean + margin], abs=1e-4)
+    assert ends == pytest.approx([max(method.mean - margin, 0), method.mean + margin], abs=1e-4)
 
 
 def named(configs, labels="abcdef", sources=None):

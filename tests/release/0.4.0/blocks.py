@@ -1,0 +1,5 @@
+from torch import nn
+
+
+def layer(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.Tanh())
