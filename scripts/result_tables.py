@@ -107,7 +107,10 @@ def readme_table_view() -> Cells:
     yield ["Player", "What it has", "`standard`", "`strict`"]
     for figure in QUOTED:
         yield [f"{figure.who}, as quoted by {figure.source}", "", percent(figure.rate), ""]
-    no_memory = "a network trained by PPO, with no memory. This is the like-for-like match"
+    no_memory = (
+        "our own network with no memory, trained by PPO with a critic that had perfect notes. This "
+        "is the like-for-like match"
+    )
     yield ["`ppo`", f"{no_memory} with people", *table_view_cells("ppo", rate)]
     memory = (
         "a supervised memory and a hand-written reader, in front of the network that `ppo` uses "

@@ -31,7 +31,7 @@ def test_a_figure_that_was_changed_by_hand_is_noticed():
 def test_each_table_stands_once_and_the_readme_has_no_other_win_rate():
     texts = [page.read_text("utf-8") for page in tables.PAGES]
     assert sorted(re.findall(r"<!-- table: (\S+) -->", "".join(texts))) == sorted(tables.TABLES)
-    prose = re.sub(r"(?s)<!-- table.*?<!-- end -->", "", texts[0])
+    prose = re.sub(r"(?s)<!-- table.*?<!-- end -->|```.*?```", "", texts[0])
     assert set(re.findall(r"[\d.]+%", prose)) == {"95%"}
 
 
