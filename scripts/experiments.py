@@ -7,7 +7,8 @@ from canfield_env.rules import PRESETS
 
 GAMES = 4000
 TABLE_VIEW_GAMES = 20_000
-PLANNER_RULES = "standard", "strict", "rainfall", "casino"
+MAIN_RULES = "standard", "strict"
+PLANNER_RULES = *MAIN_RULES, "rainfall", "casino"
 FINE_TUNED = "standard", "strict", "published", "standard-table", "strict-table"
 README_RUNS = [f"readme-{number}" for number in range(5)]
 
@@ -31,7 +32,7 @@ def _train(recipe: str, folder: str, flags: str = "--seed 0") -> str:
     return f"canfield train {recipe} {flags} --out {folder} --resume"
 
 
-def _stock_ppo(rules: str) -> str:
+def _tuned_mlp(rules: str) -> str:
     return _train("moves", f"moves/{rules}", f"--seed 0 --set rules={rules}")
 
 
@@ -58,12 +59,12 @@ def zoo_model(algorithm: str) -> str:
 
 COMMANDS = {
     "presets": [
-        *map(_stock_ppo, PRESETS),
+        *map(_tuned_mlp, PRESETS),
         _compare("greedy tips ppo", rules=tuple(PRESETS)),
         _compare(*(f"moves/{rules}" for rules in PRESETS)),
     ],
     "table-view": [
-        _compare("greedy tips ppo --view table", rules=PLANNER_RULES[:2], games=TABLE_VIEW_GAMES),
+        _compare("greedy tips ppo --view table", rules=MAIN_RULES, games=TABLE_VIEW_GAMES),
         _compare("ppo-recurrent", games=TABLE_VIEW_GAMES),
     ],
     "planner": [

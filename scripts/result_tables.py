@@ -10,23 +10,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from experiments import FINE_TUNED, README_RUNS, zoo_model
+from experiments import FINE_TUNED, MAIN_RULES, README_RUNS, zoo_model
 
 from canfield_env.rules import PRESETS
-from canfield_train.benchmark.result import dollars_cell
+from canfield_train.benchmark.result import COLUMNS
 from canfield_train.benchmark.stats import QUOTED, welch
-from canfield_train.tables import percent_range, thousands
+from canfield_train.compare.comparison import WINS
+from canfield_train.tables import Row, percent, percent_range, thousands
 
 ROOT = Path(__file__).resolve().parents[1]
 STORE = ROOT / "docs/results"
 PAGES = ROOT / "README.md", ROOT / "docs/results.md"
 
-Row = dict[str, Any]
 Cells = Iterator[list[str]]
 """A table's headings, and then its rows."""
 
 _PLACE = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_MAIN_RULES = "standard", "strict"
 _FIGURE = re.compile(r"[-+]?\d|$")
 
 
@@ -41,10 +40,6 @@ def one(experiment: str, key: str = "results", **wanted: Any) -> Row:
     return row
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}"
-
-
 def rate(row: Row) -> str:
     return percent(row["win_rate"])
 
@@ -55,7 +50,7 @@ def with_interval(row: Row, keys: str = "win_rate win_rate_low win_rate_high") -
 
 
 def points(mean: float, low: Any, high: Any) -> str:
-    return f"{100 * mean:+z.1f} ({100 * low:+z.1f} to {100 * high:+z.1f})"
+    return "{} ({} to {})".format(*map(WINS.format_gap, (mean, low, high)))
 
 
 def gap(row: Row, is_reversed: bool) -> str:
@@ -96,7 +91,7 @@ def quick_runs() -> list[Row]:
 
 
 def table_view_cells(agent: str, show: Callable[[Row], str]) -> list[str]:
-    found = (stored("table-view", agent=agent, rules=rules) for rules in _MAIN_RULES)
+    found = (stored("table-view", agent=agent, rules=rules) for rules in MAIN_RULES)
     return [show(rows[0]) if rows else "" for rows in found]
 
 
@@ -121,9 +116,9 @@ def readme_table_view() -> Cells:
 
 def readme_memory_view() -> Cells:
     def both(experiment: str, agent: str, show: Callable[[Row], str] = rate) -> list[str]:
-        return [show(one(experiment, agent=agent, rules=rules)) for rules in _MAIN_RULES]
+        return [show(one(experiment, agent=agent, rules=rules)) for rules in MAIN_RULES]
 
-    tuned = list(map(tuned_mlp, _MAIN_RULES))
+    tuned = list(map(tuned_mlp, MAIN_RULES))
     first = (percent(row["baseline_win_rate"]) for row in tuned)
     yield ["Player", "What it has", "`standard`", "`strict`"]
     yield ["`first`", "no learning. It plays the first move of a hand-sorted list", *first]
@@ -177,9 +172,7 @@ def casino() -> Cells:
     players["Tuned MLP"] = tuned_mlp("casino")
     players["`planner`"] = one("planner", agent="planner", rules="casino")
     for name, row in players.items():
-        keys = "mean_dollars", "dollars_low", "dollars_high"
-        dollars = "{} ({} to {})".format(*(dollars_cell(row[key]) for key in keys))
-        yield [name, f"{row['mean_cards_home']:.2f}", dollars]
+        yield [name, f"{row['mean_cards_home']:.2f}", COLUMNS["dollars a game"].cell(row)]
 
 
 def table_view() -> Cells:
@@ -190,7 +183,7 @@ def table_view() -> Cells:
 
 def planner() -> Cells:
     yield ["Rules", "Win rate", "Points ahead of `ppo`", "Of winnable deals", "CPU time a game"]
-    for rules in (*_MAIN_RULES, "rainfall"):
+    for rules in (*MAIN_RULES, "rainfall"):
         row, ppo = (one("planner", agent=agent, rules=rules) for agent in ("planner", "ppo"))
         ahead, share = paired_gap("planner", row, ppo), percent(row["share_of_winnable"])
         yield [f"`{rules}`", with_interval(row), ahead, share, cpu_time(row)]

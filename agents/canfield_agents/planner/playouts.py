@@ -36,7 +36,7 @@ class _Scratch(Struct):
 
 
 def playout_line(game: Game, budget: int) -> list[int]:
-    """Return the best actions up to the next card turned, or up to the last one that gains a card.
+    """Return the best actions up to the next card turned, or until no move is worth making.
 
     The line cannot go round in circles. The samples stay the same until a card is turned, and a
     move other than the greedy one is made only if it raises their score.
@@ -64,11 +64,10 @@ def best_action(
     scratch.sample = deal
     most = _cards_home_after(greedy, start, rules, samples, scratch)
     for action in scratch.actions[:legal]:
-        home = (
-            most if action == greedy else _cards_home_after(action, start, rules, samples, scratch)
-        )
-        if home > most:
-            best, most = action, home
+        if action != greedy:
+            home = _cards_home_after(action, start, rules, samples, scratch)
+            if home > most:
+                best, most = action, home
     return best
 
 
